@@ -1,0 +1,65 @@
+"""The building blocks of the schema."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+_RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+
+
+class Settings(BaseModel):
+    """Frozen, with no unknown keys. A field's docstring is its help in the config reference."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, not {str(value).lower()}.")
+    return value
+
+
+def _folder_name(name: str) -> str:
+    if (
+        not re.fullmatch(r"\w([\w .+()=,-]*[\w+()=-])?", name)
+        or len(name.encode()) > 100
+        or _RESERVED_ON_WINDOWS.fullmatch(name)
+    ):
+        raise ValueError(
+            f"{name!r} cannot name a folder or a column. Use at most 100 letters, digits, spaces "
+            "and _ . -, and start with a letter or a digit."
+        )
+    return name
+
+
+Number = Annotated[float, BeforeValidator(_not_boolean)]
+Integer = Annotated[int, BeforeValidator(_not_boolean)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
+Natural = Annotated[int, Field(ge=0), BeforeValidator(_not_boolean)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_boolean)]
+NonNegative = Annotated[float, Field(ge=0), BeforeValidator(_not_boolean)]
+Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_boolean)]
+Name = Annotated[str, AfterValidator(_folder_name)]
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+
+
+class Component(Settings):
+    """A registered name or `package.module:Class`, alone or with parameters."""
+
+    name: str
+    """A registered name, or `package.module:Class`."""
+    params: dict[str, Any] = Field(default_factory=dict)
+    """Keyword arguments for it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value

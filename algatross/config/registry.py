@@ -1,0 +1,148 @@
+"""Finds the class that a config names, and checks it and its parameters before it is called."""
+
+import importlib
+import inspect
+import sys
+import typing
+from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Literal
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from algatross.config.messages import explain
+from algatross.errors import ConfigError, Key, unknown
+
+Slot = Literal["env", "network", "archive", "emitter", "descriptor"]
+
+_QD = "algatross.algorithms.genetic.mo_aim"
+# Paths rather than classes, so that nothing is imported until it is named.
+BUILT_IN: dict[str, dict[str, str]] = {
+    "env": {
+        "simple_tag": "algatross.environments.native.tag:SimpleTag",
+        "simple_spread": "algatross.environments.native.spread:SimpleSpread",
+    },
+    "network": {
+        "mlp": "algatross.policies.networks:MLP",
+        "gru": "algatross.policies.networks:GRU",
+    },
+    "archive": {name: f"{_QD}.recipes:{name}" for name in ("proximity", "grid", "cvt")},
+    "emitter": {
+        name: f"{_QD}.recipes:{name}"
+        for name in ("gaussian", "iso_line", "sep_cma_es", "lm_ma_es", "openai_es")
+    },
+    "descriptor": {
+        "pca": f"{_QD}.descriptors:PCADescriptor",
+        "utilities": f"{_QD}.descriptors:UtilityDescriptor",
+    },
+}
+_registered: dict[str, dict[str, Any]] = {slot: {} for slot in BUILT_IN}
+
+
+def register(slot: Slot, name: str, component: Any) -> None:
+    """Make a class available to YAML as `name`. Call it in a module that `plugins` lists."""
+    if slot not in BUILT_IN:
+        raise ConfigError(unknown("slot", slot, BUILT_IN))
+    if name.lower() in BUILT_IN[slot] or ":" in name or "/" in name:
+        raise ConfigError(f"The {slot} name '{name}' is built in, or has a : or /. Choose another.")
+    _registered[slot][name] = component
+
+
+def is_built_in(slot: Slot, name: str) -> bool:
+    return name.lower() in BUILT_IN[slot]
+
+
+def import_module(name: str, key: Key) -> ModuleType:
+    """Import a user's module, from the working directory too."""
+    # A console script, unlike `python -m`, does not look there by itself.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    if not all(part.isidentifier() for part in name.split(".")) or name.endswith(".py"):
+        raise ConfigError(f"'{name}' is not a module. Write it as in an import: my.module.", key)
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            f"cannot import '{name}': {error}. Install it, or put it in the working directory "
+            "or on PYTHONPATH.",
+            key,
+        ) from error
+    except Exception as error:
+        raise ConfigError(f"importing '{name}' raised {error!r}.", key) from error
+
+
+def load_plugins(modules: Iterable[str]) -> None:
+    for position, module in enumerate(modules):
+        import_module(module, ("plugins", position))
+
+
+def find(slot: Slot, name: str, key: Key) -> Any:
+    """Whatever `name` stands for. It has not been called, and may be anything."""
+    if name in _registered[slot]:
+        return _registered[slot][name]
+    path = BUILT_IN[slot].get(name.lower(), name)
+    if ":" not in path:
+        known = [*BUILT_IN[slot], *_registered[slot]]
+        raise ConfigError(f"{unknown(slot, name, known)} Or give package.module:Class.", key)
+    module_name, _, attribute = path.partition(":")
+    module = import_module(module_name, key)
+    if not hasattr(module, attribute):
+        classes = [each for each, value in vars(module).items() if inspect.isclass(value)]
+        raise ConfigError(unknown(f"class in {module_name}", attribute, classes), key)
+    return getattr(module, attribute)
+
+
+def find_class(slot: Slot, name: str, base: type, key: Key) -> Any:
+    """The subclass of `base` that `name` stands for."""
+    found = find(slot, name, key)
+    if not (inspect.isclass(found) and issubclass(found, base)):
+        raise ConfigError(f"'{name}' must be a subclass of algatross.{base.__name__}.", key)
+    return found
+
+
+def accepted(target: Callable[..., Any], offered: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `offered` that `target` names as parameters."""
+    names = inspect.signature(target).parameters
+    return {name: value for name, value in offered.items() if name in names}
+
+
+def checked_params(
+    target: Callable[..., Any], params: Mapping[str, Any], key: Key, supplied: Collection[str] = ()
+) -> dict[str, Any]:
+    """`params`, checked against the names and annotations of `target`'s parameters.
+
+    `supplied` names those that the caller passes itself. `key` is that of the `params` block.
+    """
+    everything = inspect.signature(target).parameters.values()
+    open_ended = any(each.kind is each.VAR_KEYWORD for each in everything)
+    named = {
+        each.name: each
+        for each in everything
+        if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL) and each.name not in supplied
+    }
+    try:
+        function = target.__init__ if inspect.isclass(target) else target
+        hints = typing.get_type_hints(function, include_extras=True)
+    except Exception:  # Annotations that name types imported only for a type checker.
+        hints = {}
+    checked = {}
+    for name, value in params.items():
+        if name in supplied or (name not in named and not open_ended):
+            raise ConfigError(unknown("parameter", name, named), (*key, name))
+        checked[name] = _typed(value, hints[name], (*key, name)) if name in hints else value
+    for name, parameter in named.items():
+        if parameter.default is parameter.empty and name not in params:
+            raise ConfigError(f"the parameter '{name}' is required. Add it under params.", key)
+    return checked
+
+
+def _typed(value: Any, hint: Any, key: Key) -> Any:
+    try:
+        adapter = TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False))
+    except Exception:  # A type that pydantic cannot check is left to its owner.
+        return value
+    try:
+        return adapter.validate_python(value)
+    except ValidationError as error:
+        raise ConfigError(explain(error.errors()[0]), key) from None

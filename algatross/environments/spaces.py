@@ -1,0 +1,265 @@
+"""Gymnasium spaces as flat vectors, and as JSON so that a saved team needs no environment."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+MASK_KEY = "action_mask"
+Path = tuple[Any, ...]
+_LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+def leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """The plain spaces inside `space`. Dict keys are sorted, so their order never matters."""
+    if isinstance(space, spaces.Dict):
+        for key in sorted(space.spaces, key=str):
+            yield from leaves(space[key], (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for index, part in enumerate(space.spaces):
+            yield from leaves(part, (*path, index))
+    elif isinstance(space, _LEAVES):
+        yield path, space
+    else:
+        raise ValueError(
+            f"{space} is not supported. Use Box, Discrete, MultiDiscrete or MultiBinary, "
+            "alone or inside Dict and Tuple"
+        )
+
+
+def _pick(value: Any, path: Path, leaf: spaces.Space) -> NDArray[Any]:
+    """The flat array at `path`, checked against the size of its space."""
+    where = "".join(f"[{key!r}]" for key in path) or "it"
+    try:
+        for key in path:
+            value = value[key]
+    except (KeyError, IndexError, TypeError):
+        raise ValueError(f"{where} is missing") from None
+    array = np.asarray(value)
+    if (
+        array.shape != leaf.shape
+        and array.squeeze().shape != np.empty(leaf.shape or ()).squeeze().shape
+    ):
+        raise ValueError(f"{where} has shape {array.shape}, but its space has {leaf.shape}")
+    return array.reshape(-1)
+
+
+def _assemble(space: spaces.Space, values: Mapping[Path, Any], path: Path = ()) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _assemble(part, values, (*path, key)) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_assemble(part, values, (*path, i)) for i, part in enumerate(space.spaces))
+    return values[path]
+
+
+def _categories(leaf: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The number of choices, and the first choice, of each entry of a discrete space."""
+    if isinstance(leaf, spaces.MultiBinary):
+        count = int(np.prod(leaf.shape))
+        return np.full(count, 2), np.zeros(count, np.int64)
+    counts = leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec
+    return np.ravel(counts).astype(np.int64), np.ravel(leaf.start).astype(np.int64)
+
+
+def _element(leaf: Any, flat: NDArray[Any]) -> Any:
+    """A member of `leaf` from its flat values."""
+    if isinstance(leaf, spaces.Discrete):
+        return int(flat[0])
+    if not np.issubdtype(leaf.dtype, np.floating):
+        flat = np.rint(flat)
+    return flat.astype(leaf.dtype).reshape(leaf.shape)
+
+
+@dataclass(frozen=True)
+class Image:
+    """Where a picture lies in a flat observation, which keeps the order of its `shape`."""
+
+    offset: int
+    shape: tuple[int, int, int]
+    channels_last: bool
+
+
+def _image(leaf: Any, offset: int) -> Image | None:
+    if not isinstance(leaf, spaces.Box):
+        return None
+    shape = (*leaf.shape, 1) if len(leaf.shape) == 2 and _is_bytes(leaf) else leaf.shape
+    if len(shape) != 3:
+        return None
+    channels_last = shape[0] >= shape[2] or shape[0] == shape[1]
+    if min(shape[:2] if channels_last else shape[1:]) < 8:
+        return None  # A board this small is served better by dense layers.
+    return Image(offset, (shape[0], shape[1], shape[2]), channels_last)
+
+
+def _is_bytes(leaf: Any) -> bool:
+    return isinstance(leaf, spaces.Box) and leaf.dtype == np.uint8 and bool(leaf.high.max() == 255)
+
+
+class ObservationCodec:
+    """Turns one agent's observation into `size` floats.
+
+    Discrete values become one-hot and bytes are scaled to [0, 1]. An entry named `action_mask`
+    is left out: `ActionCodec.mask` reads it.
+    """
+
+    def __init__(self, space: spaces.Space) -> None:
+        self.space = space
+        self.size = 0
+        self._parts: list[tuple[Path, Any, slice, bool]] = []
+        images = []
+        for path, leaf in leaves(space):
+            if MASK_KEY in path:
+                continue
+            one_hot = isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete)
+            width = int(_categories(leaf)[0].sum() if one_hot else np.prod(leaf.shape))
+            images.append(_image(leaf, self.size))
+            self._parts.append((path, leaf, slice(self.size, self.size + width), _is_bytes(leaf)))
+            self.size += width
+        self.images = tuple(image for image in images if image)
+
+    def encode(self, observation: Any, out: NDArray[np.float32] | None = None) -> NDArray[Any]:
+        """Raises ValueError, naming the entry, if the observation does not fit the space."""
+        out = np.empty(self.size, np.float32) if out is None else out
+        for path, leaf, span, is_bytes in self._parts:
+            flat = _pick(observation, path, leaf)
+            if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+                counts, starts = _categories(leaf)
+                chosen = flat - starts
+                if not ((chosen >= 0) & (chosen < counts)).all():
+                    raise ValueError(f"{flat.tolist()} lies outside {leaf}")
+                out[span] = 0
+                out[span][counts.cumsum() - counts + chosen.astype(np.int64)] = 1
+            else:
+                out[span] = flat / np.float32(255) if is_bytes else flat
+        return out
+
+    def decode(self, vector: NDArray[Any], mask: NDArray[np.bool_] | None = None) -> Any:
+        """The observation that `encode` would turn into `vector`, with `mask` put back."""
+        values = {}
+        for path, leaf, span, is_bytes in self._parts:
+            flat = vector[span]
+            if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+                counts, starts = _categories(leaf)
+                flat = starts + [part.argmax() for part in np.split(flat, counts.cumsum()[:-1])]
+            values[path] = _element(leaf, flat * 255 if is_bytes else flat)
+        start = 0
+        for path, leaf in leaves(self.space):
+            if MASK_KEY in path:
+                width = int(np.prod(leaf.shape))
+                allowed = np.ones(width) if mask is None else mask[start : start + width]
+                values[path] = _element(leaf, allowed.astype(np.float32))
+                start += width
+        return _assemble(self.space, values)
+
+
+class ActionCodec:
+    """Lays one agent's action out as `size` floats.
+
+    First come the `continuous` values, in the environment's units and between `low` and `high`.
+    Then comes an index, from 0, for each entry of `choices`. A mask has one flag for each choice
+    of each entry, `mask_size` in all.
+    """
+
+    def __init__(self, space: spaces.Space) -> None:
+        self.space = space
+        parts = list(leaves(space))
+        self._boxes = [part for part in parts if isinstance(part[1], spaces.Box)]
+        self._discrete = [
+            (path, leaf, *_categories(leaf))
+            for path, leaf in parts
+            if not isinstance(leaf, spaces.Box)
+        ]
+        self.low = np.array([x for _, box in self._boxes for x in box.low.flat], np.float32)
+        self.high = np.array([x for _, box in self._boxes for x in box.high.flat], np.float32)
+        self.continuous = len(self.low)
+        self.choices = tuple(int(n) for _, _, counts, _ in self._discrete for n in counts)
+        self.size = self.continuous + len(self.choices)
+        self.mask_size = sum(self.choices)
+
+    def decode(self, vector: NDArray[Any]) -> Any:
+        """The action as the environment takes it."""
+        values, start = {}, 0
+        for path, box in self._boxes:
+            # Clipped again because a float64 bound may lie between two float32 values.
+            value = _element(box, vector[start : start + box.low.size])
+            values[path] = np.minimum(np.maximum(value, box.low, out=value), box.high, out=value)
+            start += box.low.size
+        for path, leaf, counts, starts in self._discrete:
+            values[path] = _element(leaf, vector[start : start + len(counts)] + starts)
+            start += len(counts)
+        return _assemble(self.space, values)
+
+    def encode(self, action: Any) -> NDArray[np.float32]:
+        parts = [_pick(action, path, box) for path, box in self._boxes]
+        parts += [_pick(action, path, leaf) - starts for path, leaf, _, starts in self._discrete]
+        return np.concatenate(parts).astype(np.float32)
+
+    def mask(self, observation: Any, info: Any = None) -> NDArray[np.bool_] | None:
+        """The `action_mask` of an observation or, failing that, of an info."""
+        for source in (observation, info):
+            if isinstance(source, Mapping) and source.get(MASK_KEY) is not None:
+                mask = _flatten_mask(source[MASK_KEY])
+                if len(mask) != self.mask_size:
+                    raise ValueError(
+                        f"{MASK_KEY} has {len(mask)} entries, but {self.space} has "
+                        f"{self.mask_size} choices"
+                    )
+                return mask
+        return None
+
+
+def _flatten_mask(mask: Any) -> NDArray[np.bool_]:
+    if isinstance(mask, Mapping):
+        mask = [mask[key] for key in sorted(mask, key=str)]
+    if isinstance(mask, tuple | list) and not all(np.isscalar(part) for part in mask):
+        return np.concatenate([_flatten_mask(part) for part in mask if part is not None])
+    return np.ravel(mask) != 0
+
+
+def space_to_json(space: spaces.Space) -> dict[str, Any]:
+    """A description that equal spaces share. Infinite bounds are text, as JSON has no infinity."""
+    if isinstance(space, spaces.Dict):
+        keys = sorted(space.spaces, key=str)
+        return {"kind": "dict", "keys": keys, "parts": [space_to_json(space[key]) for key in keys]}
+    if isinstance(space, spaces.Tuple):
+        return {"kind": "tuple", "parts": [space_to_json(part) for part in space.spaces]}
+    ((_, leaf),) = leaves(space)
+    if isinstance(leaf, spaces.Discrete):
+        return {"kind": "discrete", "n": int(leaf.n), "start": int(leaf.start)}
+    if isinstance(leaf, spaces.MultiDiscrete):
+        return {"kind": "multi_discrete", "n": leaf.nvec.tolist(), "start": leaf.start.tolist()}
+    if isinstance(leaf, spaces.MultiBinary):
+        return {"kind": "multi_binary", "shape": list(leaf.shape)}
+
+    def bound(array: NDArray[Any]) -> list[Any]:
+        values = array.ravel()[: 1 if (array == array.flat[0]).all() else None].tolist()
+        return [value if np.isfinite(value) else str(value) for value in values]
+
+    return {
+        "kind": "box",
+        "shape": list(leaf.shape),
+        "dtype": leaf.dtype.name,
+        "low": bound(leaf.low),
+        "high": bound(leaf.high),
+    }
+
+
+def space_from_json(data: Mapping[str, Any]) -> spaces.Space:
+    match data["kind"]:
+        case "dict":
+            parts = map(space_from_json, data["parts"])
+            return spaces.Dict(list(zip(data["keys"], parts, strict=True)))
+        case "tuple":
+            return spaces.Tuple([space_from_json(part) for part in data["parts"]])
+        case "discrete":
+            return spaces.Discrete(data["n"], start=data["start"])
+        case "multi_discrete":
+            return spaces.MultiDiscrete(data["n"], start=data["start"])
+        case "multi_binary":
+            return spaces.MultiBinary(data["shape"])
+    dtype = np.dtype(data["dtype"])
+    low, high = (np.resize(np.array(data[end], dtype), data["shape"]) for end in ("low", "high"))
+    return spaces.Box(low, high, dtype=dtype.type)

@@ -1,0 +1,198 @@
+"""Any environment as an RLlib `MultiAgentEnv`, and RLlib's registry. Nothing here starts Ray."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from ray.rllib.env.env_context import EnvContext
+from ray.rllib.env.multi_agent_env import MultiAgentEnv
+from ray.tune.registry import ENV_CREATOR, _global_registry, register_env
+
+from algatross.config import registry
+from algatross.config.environment import EnvConfig
+from algatross.environments.catalogue import open_environment
+from algatross.environments.protocol import EnvSource, Observation
+from algatross.environments.spaces import MASK_KEY, leaves
+from algatross.errors import ConfigError, EnvError, unknown
+
+ByAgent = dict[str, Any]
+
+
+class RLlibEnv(MultiAgentEnv):
+    """One world of a batched environment, by RLlib's conventions.
+
+    The agents that are observed act next, but for those that have just ended. An agent's info
+    holds every utility other than `reward`, summed since it was last observed, and its
+    `action_mask` if the observation has no place for one. Agent ids are text.
+    """
+
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+
+    def __init__(
+        self, source: EnvSource, reward: Mapping[str, float] | None = None, render: bool = True
+    ) -> None:
+        self._spec = spec = source.spec
+        self._weights = _weights(source, reward)
+        self._env = source.make(1, torch.device("cpu"), render)
+        self.render_mode = "rgb_array" if render else None
+        self.possible_agents = [str(agent) for agent in spec.agents]
+        self.agents = list(self.possible_agents)
+        self.observation_spaces = dict(zip(self.agents, spec.observation_spaces, strict=True))
+        self.action_spaces = dict(zip(self.agents, spec.action_spaces, strict=True))
+        self._mask_in_info = [
+            codec.mask_size > 0 and not any(MASK_KEY in path for path, _ in leaves(space))
+            for codec, space in zip(spec.action_codecs, spec.observation_spaces, strict=True)
+        ]
+        self._reported = [name for name in spec.utilities if name != "reward"]
+        self._owed = np.zeros((len(self._reported), len(self.agents)))
+        self._alive = self._acting = np.zeros(len(self.agents), bool)
+        self._running = False
+        super().__init__()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[ByAgent, ByAgent]:
+        """A seed plays the batched environment's episode of that seed, and seeds later ones."""
+        super().reset(seed=seed)
+        episode = int(self.np_random.integers(2**63)) if seed is None else seed % 2**63
+        observation = self._env.reset(torch.tensor([episode]))
+        self._alive, self._acting = self._presence(observation)
+        self._owed[:] = 0
+        self._running = True
+        self.agents = self._named(self._alive)
+        return self._observe(observation, self._acting)
+
+    def step(self, action_dict: Mapping[str, Any]) -> tuple[ByAgent, ...]:
+        if not self._running:
+            raise EnvError("No episode is running. Call reset() first.")
+        result = self._env.step(self._encode(action_dict))
+        values = {name: result.utilities[name][:, 0].numpy() for name in self._spec.utilities}
+        terminated, truncated = result.terminated[:, 0].numpy(), result.truncated[:, 0].numpy()
+        done = bool(result.done[0])
+        alive, acting = self._presence(result.observation)
+        ended = terminated | truncated
+        present = self._alive | alive | ended
+        self._alive, self._acting = alive & ~ended, acting & ~ended & (not done)
+        self._running = not done
+        # RLlib's checker wants every agent that a step mentions to be listed still.
+        self.agents = self._named(present)
+        for row, name in enumerate(self._reported):
+            self._owed[row] += np.where(present, values[name], 0)
+
+        reward = sum(weight * values[name] for name, weight in self._weights.items())
+        rewards, terminateds, truncateds = (
+            dict(zip(self.agents, np.asarray(each)[present].tolist(), strict=True))
+            for each in (reward, terminated, truncated)
+        )
+        truncateds["__all__"] = done and bool(truncated.any())
+        terminateds["__all__"] = done and not truncateds["__all__"]
+        observations, infos = self._observe(result.observation, self._acting | ended)
+        return observations, rewards, terminateds, truncateds, infos
+
+    def render(self) -> NDArray[np.uint8] | None:
+        return self._env.render(0)
+
+    def close(self) -> None:
+        self._env.close()
+
+    def _named(self, flags: NDArray[np.bool_]) -> list[str]:
+        return [self.possible_agents[a] for a in np.flatnonzero(flags)]
+
+    def _presence(self, observation: Observation) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        alive = np.ones(len(self.possible_agents), bool)
+        if observation.alive is not None:
+            alive = observation.alive[:, 0].numpy()
+        return alive, alive if observation.acting is None else observation.acting[:, 0].numpy()
+
+    def _encode(self, actions: Mapping[str, Any]) -> torch.Tensor:
+        flat = np.zeros((self._spec.action_size, len(self.possible_agents), 1), np.float32)
+        for a in np.flatnonzero(self._acting):
+            agent, codec = self.possible_agents[a], self._spec.action_codecs[a]
+            if agent not in actions:
+                raise EnvError(f"'{agent}' was observed, so step() needs an action for it.")
+            try:
+                flat[: codec.size, a, 0] = codec.encode(actions[agent])
+            except ValueError as error:
+                raise EnvError(f"The action of '{agent}' does not fit: {error}.") from None
+        return torch.from_numpy(flat)
+
+    def _observe(self, observation: Observation, who: NDArray[np.bool_]) -> tuple[ByAgent, ByAgent]:
+        observations, infos = {}, {}
+        features = observation.features[..., 0].numpy()
+        for a in np.flatnonzero(who):
+            agent = self.possible_agents[a]
+            info = dict(zip(self._reported, self._owed[:, a].tolist(), strict=True))
+            self._owed[:, a] = 0
+            mask = None
+            if observation.mask is not None:
+                mask = observation.mask[: self._spec.action_codecs[a].mask_size, a, 0].numpy()
+                if self._mask_in_info[a]:
+                    info[MASK_KEY] = mask.astype(np.int8)
+            observations[agent] = self._spec.observation_codecs[a].decode(features[:, a], mask)
+            infos[agent] = info
+        return observations, infos
+
+
+def _weights(source: EnvSource, reward: Mapping[str, float] | None) -> Mapping[str, float]:
+    names = source.spec.utilities
+    if reward:
+        for name in reward:
+            if name not in names:
+                raise ConfigError(unknown("utility", name, names), ("reward", name))
+        return reward
+    if "reward" in names:
+        return {"reward": 1}
+    return {name: 1 for name in names if name.removeprefix("reward_").isdigit()}
+
+
+def as_rllib_env(
+    source: EnvSource, reward: Mapping[str, float] | None = None, render: bool = True
+) -> RLlibEnv:
+    """One world of `source` as a `MultiAgentEnv`.
+
+    RLlib's reward is one number: the utilities weighted by `reward`. By default that is the
+    utility `reward`, or the sum of a vector reward's entries. Pass `render=False` if no picture
+    will be asked for, as some environments are faster then.
+    """
+    return RLlibEnv(source, reward, render)
+
+
+def _create(config: EnvConfig, env_config: Mapping[str, Any] | None = None) -> RLlibEnv:
+    params = {**config.params, **(env_config or {})}
+    return as_rllib_env(open_environment(config.model_copy(update={"params": params})))
+
+
+def register_environments(config: EnvConfig | None = None) -> None:
+    """Put the native tasks in RLlib's registry, and `config`'s environment under its own name.
+
+    RLlib's `env_config` holds parameters, which override those of `config`.
+    """
+    configs = {name: EnvConfig(name=name) for name in registry.BUILT_IN["env"]}
+    # A name that a plugin registered first is the plugin's.
+    configs = {n: c for n, c in configs.items() if not _global_registry.contains(ENV_CREATOR, n)}
+    if config is not None:
+        configs[config.name] = config
+    for name, each in configs.items():
+        register_env(name, partial(_create, each))
+
+
+def registered_creator(name: str) -> Callable[[Mapping[str, Any]], Any]:
+    """What `ray.tune.register_env` was given for `name`, as a function of the parameters."""
+    if not _global_registry.contains(ENV_CREATOR, name):
+        known = {key for kind, key in _global_registry._to_flush if kind == ENV_CREATOR}
+        known |= {key for kind, key in _global_registry._registered if kind == ENV_CREATOR}
+        raise ConfigError(
+            f"{unknown('RLlib environment', name, sorted(known))} Call ray.tune.register_env in "
+            "a module that `plugins` lists.",
+            ("env", "name"),
+        )
+    creator = _global_registry.get(ENV_CREATOR, name)
+    return lambda params: creator(env_context(params))
+
+
+def env_context(params: Mapping[str, Any]) -> Any:
+    """Parameters as RLlib hands them to an environment. Every copy is worker 0's first."""
+    return EnvContext(dict(params), worker_index=0, num_workers=0)

@@ -22,6 +22,7 @@ BUILT_IN: dict[str, dict[str, str]] = {
     "env": {
         "simple_tag": "algatross.environments.native.tag:SimpleTag",
         "simple_spread": "algatross.environments.native.spread:SimpleSpread",
+        "inspection": "algatross.environments.native.inspection:Inspection",
     },
     "network": {
         "mlp": "algatross.policies.networks:MLP",

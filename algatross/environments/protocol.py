@@ -138,3 +138,5 @@ class EnvSource:
     """Takes the number of worlds, the device, and whether `render` will be called."""
     notes: tuple[str, ...] = ()
     """What the user should be told once, before training."""
+    max_worlds: int | None = None
+    """Set where each world is dear to make. Teams are then scored in batches of this size."""

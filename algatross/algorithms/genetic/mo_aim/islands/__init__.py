@@ -1,0 +1,1 @@
+"""What one unit does within an epoch."""

@@ -1,0 +1,1 @@
+"""Learners that train on their own latest rollout."""

@@ -1,0 +1,1 @@
+"""Indicators, plots and videos."""

@@ -1,0 +1,89 @@
+"""The whole config."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from algatross.config.base import AnyCase, Count, Name, Natural, OneOrMany, Settings
+from algatross.config.environment import EnvConfig
+from algatross.config.evolution import (
+    IslandConfig,
+    IslandSettings,
+    MainlandConfig,
+    MainlandSettings,
+)
+
+DEFAULT_EPOCHS = 10
+# What a resume may change without starting a new run: the stopping point, placement and logging.
+STOPPING = ("epochs", "max_env_steps")
+INCIDENTAL = (*STOPPING, "ckpt_interval_epochs", "device", "threads", "ray")
+
+
+class RayConfig(Settings):
+    """Where the work runs. It never changes the result."""
+
+    address: Annotated[str, Field(min_length=1)] = "local"
+    """`local` starts a private Ray on loopback. `inline` uses no Ray. Anything else is the address
+    of a running cluster."""
+    island_servers: Count | None = None
+    """Actors that share the islands and mainlands. By default as many as the cores allow."""
+
+
+class RunSettings(Settings):
+    algorithm: Annotated[Literal["moaim"], AnyCase] = "moaim"
+    """The method."""
+    seed: Natural = 1000
+    """Every random draw derives from this."""
+    epochs: Natural | None = None
+    """Stop after this epoch, also on a resume. By default 10, unless `max_env_steps` is set."""
+    max_env_steps: Count | None = None
+    """Stop after the first epoch that reaches this many world steps."""
+    ckpt_interval_epochs: Count = 1
+    """Epochs between checkpoints. The first and the last epoch are always saved."""
+    log_dir: Annotated[str, Field(min_length=1)] = "experiments"
+    """The folder that holds runs."""
+    experiment_name: Name | None = None
+    """The run's folder in `log_dir`. By default eight hex digits."""
+    device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
+    """Where tensors live. `auto` takes a GPU if there is one."""
+    threads: Count = 1
+    """Threads of torch and BLAS in each process. Results repeat exactly at one value."""
+    ray: RayConfig = RayConfig()
+    """Placement."""
+    plugins: Annotated[tuple[str, ...], OneOrMany] = ()
+    """Modules to import first, which may call `algatross.register`."""
+    env: EnvConfig
+    """The task."""
+
+
+class ArchipelagoSettings(Settings):
+    warmup_iterations: Count = 2
+    """Island iterations before epoch 0, alone."""
+    island_iterations: Count = 2
+    """Rounds of proposing, training and archiving in an epoch."""
+    mainland_iterations: Count = 5
+    """Generations of teams in an epoch."""
+    islands: dict[Name, IslandConfig] = Field(default_factory=dict)
+    """The islands, by name."""
+    mainlands: dict[Name, MainlandConfig] = Field(default_factory=dict)
+    """The mainlands, by name."""
+
+
+class Config(ArchipelagoSettings, MainlandSettings, IslandSettings, RunSettings):
+    """Everything that a YAML file can set."""
+
+    def finished(self, epoch: int, env_steps: int) -> bool:
+        return (self.epochs is not None and epoch >= self.epochs) or (
+            self.max_env_steps is not None and env_steps >= self.max_env_steps
+        )
+
+
+class ResumeConfig(Settings):
+    """The keys of a resume file. Any other key overrides the run's own config."""
+
+    checkpoint_folder: Annotated[str, Field(min_length=1)]
+    """The run to resume: its folder, or its name in `log_dir`."""
+    resume_epoch: Natural | None = None
+    """The epoch to go on from; by default the latest."""
+    trust_code: bool = False
+    """Import the modules that the run's own config names."""

@@ -1,0 +1,235 @@
+"""YAML as people write it, read into a tree that remembers where each value came from.
+
+Only PyYAML's parser is used. Its constructors would read `3e-4` as text and `010` as eight, let
+the second of two equal keys win, and build objects from tags.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from algatross.config.messages import comma_advice
+from algatross.errors import InputError
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 32
+MAX_VALUES = 100_000  # after aliases are expanded
+
+_INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,60}")
+_FLOAT = re.compile(r"[-+]?(?:[0-9][0-9_]*\.?[0-9_]*|\.[0-9][0-9_]*)([eE][-+]?[0-9]+)?")
+_WORDS: dict[str, Any] = {
+    **dict.fromkeys(("true", "yes", "on"), True),
+    **dict.fromkeys(("false", "no", "off"), False),
+    **dict.fromkeys(("", "~", "null"), None),
+    **{f"{sign}.inf": float(f"{sign}inf") for sign in ("", "+", "-")},
+    ".nan": float("nan"),
+}
+_STANDARD = "tag:yaml.org,2002:"
+_PLAIN_TAGS = {
+    None,
+    "!",
+    *(_STANDARD + name for name in ("str", "int", "float", "bool", "null", "map", "seq")),
+}
+
+
+@dataclass(frozen=True)
+class Node:
+    """A scalar, a list of nodes or a dict of nodes."""
+
+    value: Any
+    origin: str
+    """Such as `config.yml:12`."""
+    text: str | None = None
+    """A scalar as it was written, for settings that are text even if they look like numbers."""
+    size: int = 1
+
+    @classmethod
+    def of(cls, data: Any, origin: str) -> "Node":
+        if isinstance(data, Mapping):
+            return cls({str(key): cls.of(item, origin) for key, item in data.items()}, origin)
+        if isinstance(data, list | tuple):
+            return cls([cls.of(item, origin) for item in data], origin)
+        if isinstance(data, Path):
+            return cls(str(data), origin)
+        return cls(data, origin, str(data) if isinstance(data, int) else None)
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: node.plain() for key, node in self.value.items()}
+        if isinstance(self.value, list):
+            return [node.plain() for node in self.value]
+        return self.value
+
+
+def scalar(text: str) -> Any:
+    """The value of an unquoted scalar."""
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    digits = text.replace("_", "")
+    if _INTEGER.fullmatch(text):
+        return int(digits)
+    if match := _FLOAT.fullmatch(text):
+        number = float(digits)
+        if match[1] and 1 <= abs(number) < 2**63 and (exact := Decimal(digits)) % 1 == 0:
+            return int(exact)  # 1e6 is a count as often as not, and serves as a float too.
+        return number
+    return text
+
+
+def read_yaml(path: Path) -> Node:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path}: is over {MAX_BYTES:,} bytes, too large for a config.")
+    root = parse_yaml(content, str(path))
+    if root.value is None:
+        raise InputError(f"{path}: the file is empty. A config needs at least an `env`.")
+    if not isinstance(root.value, dict):
+        raise InputError(
+            f"{root.origin}: expected `key: value` lines, with a space after the colon."
+        )
+    return root
+
+
+def parse_yaml(content: bytes | str, name: str, numbered: bool = True) -> Node:
+    events = yaml.parse(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    composer = _Composer(events, name, numbered)
+    try:
+        return composer.document()
+    except yaml.reader.ReaderError:
+        raise InputError(f"{name}: is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
+    except yaml.MarkedYAMLError as error:
+        mark: Any = error.problem_mark
+        text = content if isinstance(content, str) else content.decode("latin-1").replace("\0", "")
+        line = [*text.split("\n")[mark.line :], ""][0]
+        if re.match(r" *\t", line):
+            cause = "a tab is used to indent. YAML needs spaces there."
+        elif "escape" in str(error.problem) or "hexdecimal" in str(error.problem):
+            cause = "a backslash inside double quotes starts an escape. Use single quotes."
+        else:
+            begun = error.context_mark
+            context = f" ({error.context}, from line {begun.line + 1})" if begun else ""
+            cause = f"{error.problem}{context}. Check the indentation, quotes and brackets."
+        raise composer.error(mark, cause) from None
+
+
+class _Composer:
+    def __init__(self, events: Iterator[Any], name: str, numbered: bool) -> None:
+        self._events, self._name, self._numbered = events, name, numbered
+        self._anchors: dict[str, Node] = {}
+
+    def origin(self, mark: Any) -> str:
+        return f"{self._name}:{mark.line + 1}" if self._numbered else self._name
+
+    def error(self, mark: Any, message: str) -> InputError:
+        return InputError(f"{self.origin(mark)}: {message}")
+
+    def document(self) -> Node:
+        root = Node(None, self._name)
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                node = self._node(next(self._events), 0)
+                if node.value is not None and root.value is not None:
+                    raise self.error(
+                        event.start_mark, "a second document begins. Remove this `---`."
+                    )
+                root = root if node.value is None else node
+        return root
+
+    def _node(self, event: Any, depth: int) -> Node:
+        mark = event.start_mark
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise self.error(
+                    mark, f"*{event.anchor} has no finished anchor &{event.anchor} above it."
+                )
+            return self._anchors[str(event.anchor)]
+        if event.tag not in _PLAIN_TAGS:
+            tag = event.tag.replace(_STANDARD, "!!")
+            raise self.error(
+                mark, f"the tag {tag} is refused. Write plain values; name a class as module:Class."
+            )
+        if depth > MAX_DEPTH:
+            raise self.error(mark, f"values are nested more than {MAX_DEPTH} deep.")
+        if isinstance(event, yaml.ScalarEvent):
+            is_text = event.tag in ("!", _STANDARD + "str") or (event.style and event.tag is None)
+            node = Node(
+                event.value if is_text else scalar(event.value), self.origin(mark), event.value
+            )
+        else:
+            value: Any
+            if isinstance(event, yaml.MappingStartEvent):
+                value = self._mapping(depth)
+                children = value.values()
+            else:
+                value = children = [self._node(item, depth + 1) for item in self._until_end()]
+            node = Node(value, self.origin(mark), size=1 + sum(child.size for child in children))
+            if node.size > MAX_VALUES:
+                raise self.error(
+                    mark, f"this holds over {MAX_VALUES:,} values once aliases are expanded."
+                )
+        if event.anchor:
+            self._anchors[event.anchor] = node
+        return node
+
+    def _until_end(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _mapping(self, depth: int) -> dict[str, Node]:
+        merged: dict[str, Node] = {}
+        own: dict[str, Node] = {}
+        lines: dict[str, int] = {}
+        previous: Any = None
+        for event in self._until_end():
+            mark = event.start_mark
+            key = self._node(event, depth + 1).text
+            if key is None:
+                raise self.error(mark, "a key must be a word, not a list or a block.")
+            # In `{lr: 0,001}` the comma starts a new key.
+            if isinstance(previous, yaml.ScalarEvent) and previous.end_mark.index + 1 == mark.index:  # type: ignore[union-attr]
+                advice = comma_advice(f"{previous.value},{key}")
+                if advice:
+                    raise self.error(mark, f"{[*lines][-1]}: {advice}")
+            previous = next(self._events)
+            node = self._node(previous, depth + 1)
+            if key == "<<":
+                for base in node.value if isinstance(node.value, list) else [node]:
+                    if not isinstance(base.value, dict):
+                        raise self.error(mark, "`<<` merges blocks of `key: value` lines only.")
+                    merged = merged | {k: v for k, v in base.value.items() if k not in merged}
+            elif key in lines:
+                raise self.error(
+                    mark,
+                    f"'{key}' is given twice, on lines {lines[key]} and {mark.line + 1}. "
+                    "Remove one.",
+                )
+            else:
+                own[key] = replace(node, origin=self.origin(mark))
+            lines[key] = mark.line + 1
+        return merged | own
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        quote = None if isinstance(scalar(text), str) else "'"
+        return self.represent_scalar(_STANDARD + "str", text, quote)
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def dump_yaml(data: Any) -> str:
+    """Text that `parse_yaml` reads back as `data`."""
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)

@@ -1,0 +1,267 @@
+"""The tape machine: the one rollout loop.
+
+A run's *tape* is an endless sequence of episode seeds and action noise, addressed by (seed, unit,
+position). Replaying a position replays its episodes, so nothing of a live world is ever saved.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from algatross.environments.protocol import BatchedEnv, EnvSource, Observation
+from algatross.environments.randomness import hashed
+from algatross.errors import AlgatrossError, EnvError
+from algatross.policies.controllers import Controller, Turn
+from algatross.seeding import derive
+
+# Steps between looks at whether every episode is over. Each look waits for the device.
+_STRETCH = 8
+_KEPT_BATCHES = 6
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """T steps of B worlds."""
+
+    features: Tensor | None
+    """(T, O, A, B): what was seen before each step."""
+    mask: Tensor | None  # (T, M, A, B)
+    actions: Tensor  # (T, D, A, B)
+    acting: Tensor  # (T, A, B)
+    present: Tensor
+    """(T, A, B): alive before the step or after it."""
+    utilities: Tensor  # (T, U, A, B)
+    terminated: Tensor  # (T, A, B)
+    truncated: Tensor  # (T, A, B)
+    done: Tensor  # (T, B)
+    finals: dict[int, Tensor]
+    """(O, A, B) features after step t and before any reset, where `features[t + 1]` may differ."""
+    acting_next: Tensor
+    """(A, B): who acts in the step after the last."""
+
+
+class Worlds:
+    """An environment in the batch sizes that were last asked for."""
+
+    def __init__(self, source: EnvSource, device: torch.device, render: bool = False) -> None:
+        self.source, self.spec, self.device = source, source.spec, device
+        self._render = render
+        self._batches: OrderedDict[int, BatchedEnv] = OrderedDict()
+
+    def batch(self, size: int) -> BatchedEnv:
+        if size not in self._batches:
+            if len(self._batches) == _KEPT_BATCHES:
+                self._batches.popitem(last=False)[1].close()
+            self._batches[size] = self.source.make(size, self.device, self._render)
+        self._batches.move_to_end(size)
+        return self._batches[size]
+
+    def close(self) -> None:
+        while self._batches:
+            self._batches.popitem()[1].close()
+
+
+class TapeMachineRunner:
+    """Plays one unit's tape. Its only state is `position`."""
+
+    def __init__(self, worlds: Worlds, seed: int, unit: str, position: int = 0) -> None:
+        self.worlds = worlds
+        self.seed, self.unit, self.position = seed, unit, position
+
+    def advance(self) -> int:
+        """The key of the present position, for `Playback` and any other draws. Moves on by one."""
+        self.position += 1
+        return derive(self.seed, self.unit, self.position - 1)
+
+
+class Playback:
+    """Live worlds, started from one key of a tape. They carry on from one `roll` to the next.
+
+    With `period` E, world b gets the episodes and the noise of world b mod E, so that whatever
+    plays each run of E worlds meets the same luck.
+    """
+
+    def __init__(
+        self,
+        env: BatchedEnv,
+        controllers: Sequence[Controller],
+        key: int,
+        utilities: Sequence[str],
+        period: int | None = None,
+    ) -> None:
+        self.env, self.controllers, self.utilities = env, controllers, utilities
+        self._period = period or env.num_worlds
+        self._streams = hashed(key, torch.arange(env.num_worlds, device=env.device) % self._period)
+        self._episode = torch.zeros_like(self._streams)
+        self._noise = torch.Generator(env.device).manual_seed(derive(key, "noise"))
+        self._stochastic = any(controller.stochastic for controller in controllers)
+        self._shape = (len(env.spec.agents), env.num_worlds)
+        self._everyone = torch.ones(self._shape, dtype=torch.bool, device=env.device)
+        self._clock = 0
+        self._seen = self._guarded(env.reset, hashed(self._streams, self._episode), None)
+
+    def roll(self, steps: int, restart: bool = True) -> Rollout:
+        """Take `steps` steps. A world whose episode ends starts its next one, if `restart`."""
+        spec = self.env.spec
+        rows: list[tuple[Tensor, ...]] = []
+        masks: list[Tensor] = []
+        finals: dict[int, Tensor] = {}
+        with torch.no_grad():
+            for t in range(steps):
+                seen = self._seen
+                acting = _acting(seen)
+                actions = self._actions(Turn(self.env, seen, acting, self._draw_noise()))
+                result = self._guarded(self.env.step, actions)
+                utilities = self._guarded(self._read, result.utilities)
+                after = self._seen = result.observation
+                present = (
+                    None if seen.alive is None or after.alive is None else seen.alive | after.alive
+                )
+                flags = [self._everyone if each is None else each for each in (acting, present)]
+                ends = (result.terminated, result.truncated, result.done)
+                rows.append((seen.features, actions, *flags, utilities, *ends))
+                masks += [] if seen.mask is None else [seen.mask]
+                self._clock += 1
+                may_end = not spec.fixed_length or self._clock % spec.max_steps == 0
+                if may_end or t == steps - 1:
+                    finals[t] = after.features
+                if may_end or seen.alive is not None:
+                    ended = result.terminated | result.truncated | result.done
+                    for controller in self.controllers:
+                        controller.forget(ended)
+                if may_end and restart:
+                    self._episode = self._episode + result.done
+                    seeds = hashed(self._streams, self._episode)
+                    where = None if spec.fixed_length else result.done
+                    self._seen = self._guarded(self.env.reset, seeds, where)
+        rest: list[Any]
+        features, *rest = (torch.stack(column) for column in zip(*rows, strict=True))
+        acting = _acting(self._seen)
+        rollout = Rollout(
+            features,
+            torch.stack(masks) if masks else None,
+            *rest,
+            finals=finals,  # type: ignore[misc]
+            acting_next=self._everyone if acting is None else acting,
+        )
+        if restart:
+            self._check(rollout, self._everyone[:1].expand(steps, -1))
+        return rollout
+
+    def finish(
+        self,
+        keep: Tensor | None = None,
+        watch: Callable[[BatchedEnv], None] | None = None,
+    ) -> tuple[Rollout, Tensor]:
+        """Play one episode in each world. Also returns (T, B): which steps belong to it.
+
+        Only the observation entries numbered in `keep` are kept. `watch` sees every state.
+        """
+        spec = self.env.spec
+        stretch = 1 if watch else 4 * _STRETCH if spec.fixed_length else _STRETCH
+        over = ~self._everyone[0]
+        parts, lives = [], []
+        if watch:
+            watch(self.env)
+        while self._clock < spec.max_steps and not bool(over.all()):
+            part = self.roll(min(stretch, spec.max_steps - self._clock), restart=False)
+            ends = torch.cat([over[None], part.done]).cumsum(0) > 0
+            over, live = ends[-1], ~ends[:-1]
+            self._check(part, live)
+            assert part.features is not None
+            features = None if keep is None else part.features[:, keep]
+            parts.append(replace(part, features=features, mask=None, finals={}))
+            lives.append(live)
+            if watch:
+                watch(self.env)
+        joined: dict[str, Any] = {
+            name: torch.cat([getattr(part, name) for part in parts])
+            for name, value in vars(parts[-1]).items()
+            if isinstance(value, Tensor) and name != "acting_next"
+        }
+        return replace(parts[-1], **joined), torch.cat(lives)
+
+    def _draw_noise(self) -> Tensor | None:
+        if not self._stochastic:
+            return None
+        shape = (self.env.spec.action_size, self._shape[0], self._period)
+        noise = torch.randn(shape, generator=self._noise, device=self.env.device)
+        repeats = self.env.num_worlds // self._period
+        return noise if repeats == 1 else noise.repeat(1, 1, repeats)
+
+    def _actions(self, turn: Turn) -> Tensor:
+        actions = torch.zeros(self.env.spec.action_size, *self._shape, device=self.env.device)
+        for controller in self.controllers:
+            own = controller.act(turn).transpose(0, 1).flatten(1)
+            actions[: len(own)].flatten(1).index_copy_(1, controller.cells.flatten(), own)
+        return actions
+
+    def _read(self, utilities: Any) -> Tensor:
+        values = [utilities[name] for name in self.utilities]
+        for name, value in zip(self.utilities, values, strict=True):
+            self._check_shape(f"utility '{name}'", value, self._shape)
+        return torch.stack(values).float() if values else self._everyone[None][:0].float()
+
+    def _guarded(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        """Call into the environment, and turn whatever goes wrong there into an EnvError."""
+        try:
+            result = call(*arguments)
+        except AlgatrossError:
+            raise
+        except Exception as error:
+            raise EnvError(
+                f"The environment raised {error!r} in {call.__name__.strip('_')}(), at step "
+                f"{self._clock + 1} of a rollout of agents {', '.join(self.env.spec.agents)}."
+            ) from error
+        seen = getattr(result, "observation", result)
+        if isinstance(seen, Observation):
+            shape = (self.env.spec.observation_size, *self._shape)
+            self._check_shape("observation", seen.features, shape)
+        return result
+
+    def _check_shape(self, field: str, value: Tensor, expected: tuple[int, ...]) -> None:
+        if value.shape != expected:
+            raise EnvError(
+                f"The environment's {field} for agents {', '.join(self.env.spec.agents)} has shape "
+                f"{tuple(value.shape)} at step {self._clock + 1}, but must have {expected}."
+            )
+
+    def _check(self, rollout: Rollout, live: Tensor) -> None:
+        """Name the first value that is not finite. It is sought only once the loop is over."""
+        assert rollout.features is not None
+        steps = len(live)
+        parts = [rollout.features, rollout.actions, rollout.utilities, *rollout.finals.values()]
+        if bool(sum(part.sum() for part in parts).isfinite()):  # type: ignore[union-attr]
+            return
+        first = self._clock - steps
+        for t in range(steps):
+            after = rollout.finals[t] if t in rollout.finals else rollout.features[t + 1]
+            fields = [
+                ("observation", first + t, rollout.features[t]),
+                ("action", first + t + 1, rollout.actions[t]),
+                ("observation", first + t + 1, after),
+                *(
+                    (f"utility '{name}'", first + t + 1, rollout.utilities[t, u : u + 1])
+                    for u, name in enumerate(self.utilities)
+                ),
+            ]
+            for field, step, values in fields:
+                for entry, agent, world in (~values.isfinite() & live[t]).nonzero()[:1].tolist():
+                    cure = (
+                        "Its network has diverged: lower learner.lr."
+                        if field == "action"
+                        else "The environment must return finite numbers."
+                    )
+                    raise EnvError(
+                        f"The {field} of agent '{self.env.spec.agents[agent]}' is "
+                        f"{float(values[entry, agent, world])} at step {step} of world {world}. "
+                        + cure
+                    )
+
+
+def _acting(seen: Observation) -> Tensor | None:
+    return seen.alive if seen.acting is None else seen.acting

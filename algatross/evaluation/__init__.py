@@ -1,0 +1,1 @@
+"""Plays teams against opponents, and scores them. Training and inference share it."""

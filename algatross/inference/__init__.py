@@ -1,0 +1,1 @@
+"""Using the teams of a finished or running run."""

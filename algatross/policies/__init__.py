@@ -1,0 +1,1 @@
+"""Networks, stacked over a population, and what puts them in control of agents."""

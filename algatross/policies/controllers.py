@@ -1,0 +1,129 @@
+"""Controllers choose the actions of some of the agents in some of the worlds."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from algatross.environments.protocol import BatchedEnv, Observation
+from algatross.policies.distributions import ActionHead
+from algatross.policies.stacked import StackedPolicy
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What a controller may use to choose."""
+
+    env: BatchedEnv
+    seen: Observation
+    acting: Tensor | None  # (A, B); None means all
+    noise: Tensor | None  # (D, A, B) standard normal, if any controller is stochastic
+
+
+def gather(values: Tensor, cells: Tensor) -> Tensor:
+    """(..., A, B) to (..., K, N)."""
+    flat = values.reshape(-1, values.shape[-2] * values.shape[-1])
+    return flat.index_select(1, cells.flatten()).view(*values.shape[:-2], *cells.shape)
+
+
+class Controller(ABC):
+    """Acts in (K, N) `cells`, where agent a in world b is cell a·B + b."""
+
+    stochastic = False
+
+    def __init__(self, cells: Tensor) -> None:
+        self.cells = cells
+
+    @abstractmethod
+    def act(self, turn: Turn) -> Tensor:
+        """(K, entries, N) actions, as the environment takes them."""
+
+    def forget(self, ended: Tensor) -> None:  # noqa: B027
+        """Clear the memory of agents whose trajectories have ended, marked in (A, B)."""
+
+    def own(self, values: Tensor | None, entries: int) -> Tensor | None:
+        """The first `entries` of (F, A, B) values, as (K, entries, N)."""
+        if values is None or not entries:
+            return None
+        return gather(values[:entries], self.cells).transpose(0, 1)
+
+
+class RandomController(Controller):
+    stochastic = True
+
+    def __init__(self, head: ActionHead, cells: Tensor) -> None:
+        super().__init__(cells)
+        self._head = head
+
+    def act(self, turn: Turn) -> Tensor:
+        noise = self.own(turn.noise, self._head.size)
+        assert noise is not None
+        mask = self.own(turn.seen.mask, self._head.mask_size)
+        return self._head.to_env(self._head.uniform(mask, noise))
+
+
+class ScriptedController(Controller):
+    def act(self, turn: Turn) -> Tensor:
+        return gather(turn.env.scripted_actions(), self.cells).transpose(0, 1)
+
+
+class Actor:
+    """K genomes as a function from observations to raw actions."""
+
+    def __init__(self, policy: StackedPolicy, genomes: Tensor) -> None:
+        self.policy = policy
+        self.weights = policy.weights(genomes[:, : policy.trained_size])
+        self.scaling = policy.input_scaling(genomes[:, : policy.size])
+
+    def blank_state(self, count: int, columns: int) -> Tensor | None:
+        size = self.policy.actor.state_size
+        return torch.zeros(count, size, columns, device=self.policy.device) if size else None
+
+    def __call__(
+        self, features: Tensor, state: Tensor | None, mask: Tensor | None, noise: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The raw action, the network's outputs and its next state, all (K, ·, N)."""
+        outputs, state = self.policy.actor.stacked(
+            self.weights.actor, self.scaling(features), state
+        )
+        return self.policy.head.choose(outputs, self.weights.log_std, mask, noise), outputs, state
+
+
+class NetworkController(Controller):
+    """Row k of `cells` is played by genome k: greedily, unless it is `exploring`.
+
+    An exploring controller keeps its `decisions`, for a learner to take.
+    """
+
+    def __init__(
+        self, policy: StackedPolicy, genomes: Tensor, cells: Tensor, exploring: bool = False
+    ) -> None:
+        super().__init__(cells)
+        self.stochastic = exploring
+        self.policy = policy
+        self.actor = Actor(policy, genomes)
+        self.state = self.actor.blank_state(*cells.shape)
+        self.decisions: list[tuple[Tensor, Tensor, Tensor | None]] = []
+        """For each step: the raw action, the outputs, and the state before it."""
+
+    def load(self, genomes: Tensor) -> None:
+        """Play on with new weights, keeping the recurrent state."""
+        self.actor = Actor(self.policy, genomes)
+
+    def act(self, turn: Turn) -> Tensor:
+        head = self.policy.head
+        features = gather(turn.seen.features[: self.policy.observations.size], self.cells)
+        noise = self.own(turn.noise, head.size) if self.stochastic else None
+        mask = self.own(turn.seen.mask, head.mask_size)
+        raw, outputs, state = self.actor(features.transpose(0, 1), self.state, mask, noise)
+        if self.stochastic:
+            self.decisions.append((raw, outputs, self.state))
+        if state is not None and self.state is not None and turn.acting is not None:
+            state = state.where(gather(turn.acting, self.cells)[:, None], self.state)
+        self.state = state
+        return head.to_env(raw)
+
+    def forget(self, ended: Tensor) -> None:
+        if self.state is not None:
+            self.state = self.state.masked_fill(gather(ended, self.cells)[:, None], 0)

@@ -1,0 +1,189 @@
+"""Networks. A subclass describes one network; `stacked` runs K of them at once."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from algatross.config.base import Count
+from algatross.config.learning import Activation
+from algatross.environments.spaces import Image
+
+
+class Network(nn.Module):
+    """Base of actors and critics.
+
+    The constructor takes `inputs` and `outputs`, then its `params` from YAML. If it names them,
+    it is also given `hidden`, `activation`, `images` and `gain` (the scale for its last layer).
+
+    `forward(x)` maps (N, inputs) to (N, outputs). A recurrent network sets `state_size`, and its
+    `forward(x, state)` returns the outputs and the next (N, state_size) state. It is run under
+    `torch.vmap`, in evaluation mode, and only its parameters are trained and saved.
+    """
+
+    state_size: int = 0
+
+    def stacked(
+        self, weights: Mapping[str, Tensor], x: Tensor, state: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """(K, inputs, N) to (K, outputs, N), where each weight has a leading K axis."""
+
+        def one(own: dict[str, Tensor], *inputs: Tensor) -> Any:
+            return torch.func.functional_call(self, own, inputs)
+
+        if state is None:
+            return torch.vmap(one)(dict(weights), x.mT).mT, None
+        outputs, state = torch.vmap(one)(dict(weights), x.mT, state.mT)
+        return outputs.mT, state.mT
+
+
+class _Tanh(torch.autograd.Function):
+    """tanh in place, as 2·sigmoid(2x) − 1, which is three times as fast on a CPU."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        ctx.mark_dirty(x)
+        ctx.save_for_backward(_Tanh.in_place(x))
+        return x
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return torch.ops.aten.tanh_backward(grad, ctx.saved_tensors[0])
+
+    @staticmethod
+    def in_place(x: Tensor) -> Tensor:
+        return x.add_(x).sigmoid_().mul_(2).sub_(1)
+
+
+def _tanh_(x: Tensor) -> Tensor:
+    if not x.is_cpu:
+        return x.tanh_()
+    return _Tanh.apply(x) if x.requires_grad else _Tanh.in_place(x)
+
+
+_ACTIVATIONS: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]] = {
+    "tanh": (torch.tanh, _tanh_),
+    "relu": (torch.relu, torch.relu_),
+    "elu": (nn.functional.elu, nn.functional.elu_),
+}
+
+
+def _orthogonal(layer: Any, gain: float) -> Any:
+    nn.init.orthogonal_(layer.weight, gain)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+class _ImageEncoder(nn.Module):
+    """A small CNN over one picture of a flat observation."""
+
+    def __init__(self, image: Image) -> None:
+        super().__init__()
+        self.image = image
+        self.span = slice(image.offset, image.offset + math.prod(image.shape))
+        first, second, third = image.shape
+        channels, *sides = (third, first, second) if image.channels_last else image.shape
+        shrink = [math.ceil(side / 64) for side in sides]
+        sides = [side // factor for side, factor in zip(sides, shrink, strict=True)]
+        layers: list[nn.Module] = [nn.AvgPool2d((shrink[0], shrink[1]))]
+        while max(sides) > 4:
+            layers += [_orthogonal(nn.Conv2d(channels, 16, 3, 2, 1), 2**0.5), nn.ReLU()]
+            channels, sides = 16, [math.ceil(side / 2) for side in sides]
+        self.layers = nn.Sequential(*layers)
+        self.size = channels * math.prod(sides)
+
+    def forward(self, x: Tensor) -> Tensor:
+        pictures = x[:, self.span].unflatten(1, self.image.shape)
+        return self.layers(
+            pictures.movedim(3, 1) if self.image.channels_last else pictures
+        ).flatten(1)
+
+
+class _Trunk(Network):
+    """Pictures through a CNN each, then everything through dense layers."""
+
+    def __init__(
+        self, inputs: int, hidden: Sequence[int], activation: str, images: Sequence[Image]
+    ) -> None:
+        super().__init__()
+        encoders = [_ImageEncoder(image) for image in images]
+        edges = [
+            0,
+            *(end for each in encoders for end in (each.span.start, each.span.stop)),
+            inputs,
+        ]
+        self._plain = [slice(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True)]
+        first = sum(s.stop - s.start for s in self._plain) + sum(each.size for each in encoders)
+        self.encoders = nn.ModuleList(encoders)
+        self.layers = nn.ModuleList(
+            _orthogonal(nn.Linear(a, b), 2**0.5) for a, b in pairwise([first, *hidden])
+        )
+        self.width = hidden[-1] if hidden else first
+        self._activate, self._activate_in_place = _ACTIVATIONS[activation]
+
+    def features(self, x: Tensor) -> Tensor:
+        if self.encoders:
+            x = torch.cat(
+                [*(x[:, s] for s in self._plain), *(each(x) for each in self.encoders)], 1
+            )
+        for layer in self.layers:
+            x = self._activate(layer(x))
+        return x
+
+
+class MLP(_Trunk):
+    """Dense layers, after a small CNN for each picture in the observation."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        hidden: tuple[Count, ...],
+        activation: Activation,
+        images: Sequence[Image] = (),
+        gain: float = 1.0,
+    ) -> None:
+        super().__init__(inputs, hidden, activation, images)
+        self.head = _orthogonal(nn.Linear(self.width, outputs), gain)
+        self._dense = [(f"layers.{i}.weight", f"layers.{i}.bias") for i in range(len(hidden))]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.features(x))
+
+    def stacked(
+        self, weights: Mapping[str, Tensor], x: Tensor, state: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        if self.encoders:
+            return super().stacked(weights, x, state)
+        for weight, bias in self._dense:
+            x = self._activate_in_place(torch.baddbmm(weights[bias][..., None], weights[weight], x))
+        return torch.baddbmm(weights["head.bias"][..., None], weights["head.weight"], x), None
+
+
+class GRU(_Trunk):
+    """The MLP's layers, then a gated recurrent unit (Cho et al. 2014) as wide as the last."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        hidden: tuple[Count, ...],
+        activation: Activation,
+        images: Sequence[Image] = (),
+        gain: float = 1.0,
+    ) -> None:
+        super().__init__(inputs, hidden, activation, images)
+        self.state_size = self.width
+        self.from_input = _orthogonal(nn.Linear(self.width, 3 * self.width), 1.0)
+        self.from_state = _orthogonal(nn.Linear(self.width, 3 * self.width), 1.0)
+        self.head = _orthogonal(nn.Linear(self.width, outputs), gain)
+
+    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        new = self.from_input(self.features(x)).chunk(3, 1)
+        old = self.from_state(state).chunk(3, 1)
+        proposal = torch.tanh(new[2] + torch.sigmoid(new[0] + old[0]) * old[2])
+        state = proposal + torch.sigmoid(new[1] + old[1]) * (state - proposal)
+        return self.head(state), state

@@ -1,0 +1,93 @@
+"""Teams of genomes, and what a genome's numbers mean. Plain data, with no torch."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from gymnasium.spaces import Space
+from numpy.typing import NDArray
+
+from algatross.config.learning import PolicyConfig
+from algatross.environments.spaces import space_to_json
+
+Floats = NDArray[np.float32]
+Integers = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class PolicySpec:
+    """All that is needed to run a genome. It is JSON text, so equal specs share one network."""
+
+    text: str
+
+    @classmethod
+    def of(cls, observations: Space, actions: Space, config: PolicyConfig) -> Self:
+        return cls.from_json(
+            {
+                "observation_space": space_to_json(observations),
+                "action_space": space_to_json(actions),
+                "policy": config.model_dump(mode="json"),
+            }
+        )
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(json.dumps(data, sort_keys=True))
+
+    def to_json(self) -> dict[str, Any]:
+        return json.loads(self.text)
+
+    @property
+    def config(self) -> PolicyConfig:
+        return PolicyConfig.model_validate(self.to_json()["policy"])
+
+    def fits(self, observations: Space, actions: Space) -> bool:
+        return self == PolicySpec.of(observations, actions, self.config)
+
+
+@dataclass(frozen=True)
+class Teams:
+    """N teams of S members."""
+
+    ids: Integers
+    """(N,)"""
+    homes: Integers
+    """(N, S): the island that each member descends from, and so its policy."""
+    genomes: Floats
+    """(N, S, G), padded with zeros to the longest."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: Any) -> "Teams":
+        return Teams(self.ids[rows], self.homes[rows], self.genomes[rows])
+
+    def members(self, slots: Sequence[int]) -> "Teams":
+        return Teams(self.ids, self.homes[:, slots], self.genomes[:, slots])
+
+    def __add__(self, other: "Teams") -> "Teams":
+        return Teams(
+            np.concatenate([self.ids, other.ids]),
+            np.concatenate([self.homes, other.homes]),
+            np.concatenate([self.genomes, other.genomes]),
+        )
+
+    def to_arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
+        return {f"{prefix}.{name}": array for name, array in vars(self).items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], prefix: str) -> Self:
+        return cls(*(arrays[f"{prefix}.{name}"] for name in ("ids", "homes", "genomes")))
+
+
+@dataclass(frozen=True)
+class Bench:
+    """Teams that are ready to play."""
+
+    teams: Teams
+    types: Sequence[str]
+    """The agent type of each of the S slots."""
+    policies: Sequence[PolicySpec]
+    """The policy of each home."""

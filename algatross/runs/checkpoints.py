@@ -1,0 +1,100 @@
+"""An epoch folder: the one checkpoint writer, and its reader."""
+
+import csv
+import hashlib
+import io
+import json
+import shutil
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import safetensors.numpy
+
+from algatross.errors import InputError
+from algatross.runs.files import json_bytes, read_json, sync_folder, write_synced
+from algatross.runs.snapshot import Record, Snapshot, Table
+
+Kind = Literal["islands", "mainlands"]
+MANIFEST = "checkpoint.json"
+_FILES: dict[Kind, tuple[str, str]] = {
+    "islands": ("archive.csv", "policies.safetensors"),
+    "mainlands": ("front.csv", "teams.safetensors"),
+}
+
+
+def write_checkpoint(folder: Path, snapshot: Snapshot) -> None:
+    """Write under a temporary name, sync, then rename, so that `folder` is whole or absent."""
+    files = {"topology.csv": snapshot.topology.to_csv().encode()}
+    for kind, (table, weights) in _FILES.items():
+        for name, record in getattr(snapshot, kind).items():
+            arrays = {key: np.array(array, order="C") for key, array in record.arrays.items()}
+            files[f"{kind}/{name}/{table}"] = record.table.to_csv().encode()
+            files[f"{kind}/{name}/{weights}"] = safetensors.numpy.save(arrays)
+            files[f"{kind}/{name}/state.json"] = json_bytes(record.state)
+    files[MANIFEST] = json_bytes(
+        {
+            "epoch": snapshot.epoch,
+            "env_steps": snapshot.env_steps,
+            "islands": list(snapshot.islands),
+            "mainlands": list(snapshot.mainlands),
+            "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in files.items()},
+        }
+    )
+    draft = folder.with_name(f".{folder.name}.tmp")
+    shutil.rmtree(draft, ignore_errors=True)
+    try:
+        for name, data in files.items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            write_synced(draft / name, data)
+        for inner in [draft, *(path for path in draft.rglob("*") if path.is_dir())]:
+            sync_folder(inner)
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    sync_folder(folder.parent)
+
+
+class Checkpoint:
+    """Reads an epoch folder. Each file is checked against its checksum when it is read."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        manifest = read_json(folder / MANIFEST)
+        try:
+            self.epoch: int = manifest["epoch"]
+            self.env_steps: int = manifest["env_steps"]
+            self.units: dict[Kind, list[str]] = {kind: manifest[kind] for kind in _FILES}
+            self._checksums: dict[str, str] = manifest["sha256"]
+        except (KeyError, TypeError):
+            raise InputError(f"{folder / MANIFEST} is damaged.") from None
+
+    def record(self, kind: Kind, name: str, with_table: bool = False) -> Record:
+        """A unit. Its table only repeats its state, so a spreadsheet may re-save it."""
+        table, weights = _FILES[kind]
+        return Record(
+            json.loads(self._read(f"{kind}/{name}/state.json")),
+            safetensors.numpy.load(self._read(f"{kind}/{name}/{weights}")),
+            self._table(f"{kind}/{name}/{table}") if with_table else Table((), ()),
+        )
+
+    def snapshot(self) -> Snapshot:
+        islands, mainlands = (
+            {name: self.record(kind, name, with_table=True) for name in names}
+            for kind, names in self.units.items()
+        )
+        return Snapshot(self.epoch, self.env_steps, islands, mainlands, self._table("topology.csv"))
+
+    def _table(self, name: str) -> Table:
+        columns, *rows = csv.reader(io.StringIO(self._read(name).decode()))
+        return Table(columns, rows)
+
+    def _read(self, name: str) -> bytes:
+        path = self.folder / name
+        try:
+            data = path.read_bytes()
+        except OSError as error:
+            raise InputError(f"{path} cannot be read ({error.strerror}).") from None
+        if hashlib.sha256(data).hexdigest() != self._checksums.get(name):
+            raise InputError(f"{path} is damaged or was edited: its checksum does not match.")
+        return data

@@ -1,0 +1,82 @@
+"""Reading a run folder."""
+
+import json
+import re
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from algatross.config.yaml_io import Node, read_yaml
+from algatross.errors import InputError
+from algatross.runs.checkpoints import Checkpoint
+from algatross.runs.files import read_json
+
+FORMAT_VERSION = 1
+DEFAULT_LOG_DIR = "experiments"
+_EPOCH = re.compile(r"epoch-([0-9]+)")
+
+
+def runs_in(log_dir: Path) -> list[Path]:
+    """Newest first."""
+    found = sorted(log_dir.glob("*/run.json"), key=lambda path: -path.stat().st_mtime)
+    return [path.parent for path in found]
+
+
+class RunFolder:
+    """A run, named by its folder, a file or an epoch folder in it, or its name in `log_dir`."""
+
+    def __init__(self, name: str | PathLike[str], log_dir: str = DEFAULT_LOG_DIR) -> None:
+        given = Path(name).expanduser()
+        if not given.exists():
+            given = Path(log_dir).expanduser() / given
+        named = _EPOCH.fullmatch(given.name) if not (given / "run.json").exists() else None
+        self.named_epoch = int(named[1]) if named else None
+        self.path = given.parent if named or given.is_file() else given
+        if not (self.path / "run.json").is_file():
+            runs = [str(run) for run in runs_in(Path(log_dir).expanduser())[:10]]
+            listing = (
+                f"Runs, newest first: {', '.join(runs)}."
+                if runs
+                else f"There are no runs in {log_dir} yet."
+            )
+            raise InputError(f"'{name}' is not a run folder: it has no run.json. {listing}")
+        self.info: dict[str, Any] = read_json(self.path / "run.json")
+        version = self.info.get("format_version") if isinstance(self.info, dict) else None
+        if not isinstance(version, int):
+            raise InputError(f"{self.path / 'run.json'} is damaged: it has no format_version.")
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} has format version {version}, and this Algatross reads up to "
+                f"{FORMAT_VERSION}. Upgrade Algatross to open it."
+            )
+
+    def config_tree(self) -> Node:
+        return read_yaml(self.path / "config.yml")
+
+    def epochs(self) -> list[int]:
+        matches = (_EPOCH.fullmatch(path.name) for path in self.path.iterdir() if path.is_dir())
+        return sorted(int(match[1]) for match in matches if match)
+
+    def epoch_folder(self, epoch: int) -> Path:
+        return self.path / f"epoch-{epoch:04d}"
+
+    def checkpoint(self, epoch: int | None = None) -> Checkpoint:
+        """The given epoch, else the one that named this run, else the latest."""
+        saved = self.epochs()
+        if not saved:
+            raise InputError(f"{self.path} has no checkpoint yet. Wait for epoch 0, or resume it.")
+        epoch = next(each for each in (epoch, self.named_epoch, saved[-1]) if each is not None)
+        if epoch not in saved:
+            shown = saved if len(saved) <= 12 else [*saved[:3], "…", *saved[-6:]]
+            raise InputError(
+                f"{self.path} has no epoch {epoch}. Saved: {', '.join(map(str, shown))}."
+            )
+        return Checkpoint(self.epoch_folder(epoch))
+
+    def metrics(self) -> list[dict[str, Any]]:
+        """One dict per epoch. A last line that is still being written is left out."""
+        path = self.path / "metrics.jsonl"
+        try:
+            return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]]
+        except (OSError, ValueError) as error:
+            raise InputError(f"{path} is missing or damaged ({error}).") from None

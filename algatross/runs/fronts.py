@@ -1,0 +1,140 @@
+"""A saved front: what every algorithm writes, and all that inference reads."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from algatross.config.goals import Objective, Selector
+from algatross.errors import InputError, unknown
+from algatross.policies.teams import Bench, PolicySpec, Teams
+from algatross.runs.checkpoints import Checkpoint
+from algatross.runs.snapshot import Record, Table
+
+
+@dataclass(frozen=True)
+class Home:
+    """Where members come from, and so how their genomes are laid out."""
+
+    name: str
+    policy: PolicySpec
+    layout: Mapping[str, Sequence[int]]
+
+    def to_json(self) -> dict[str, Any]:
+        layout = {name: list(shape) for name, shape in self.layout.items()}
+        return {"name": self.name, **self.policy.to_json(), "layout": layout}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        policy = {key: value for key, value in data.items() if key not in ("name", "layout")}
+        return cls(data["name"], PolicySpec.from_json(policy), data["layout"])
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One agent of a team."""
+
+    agent: str
+    type: str
+    members: Sequence[str] = ()
+    """The environment's own agents, if this one is a group of them."""
+
+
+@dataclass(frozen=True)
+class Front:
+    """Teams with their scores, (N, objectives) in the user's units and signs."""
+
+    slots: Sequence[Slot]
+    homes: Sequence[Home]
+    objectives: Mapping[str, Objective]
+    teams: Teams
+    scores: NDArray[np.float64]
+
+    @property
+    def bench(self) -> Bench:
+        return Bench(self.teams, [s.type for s in self.slots], [h.policy for h in self.homes])
+
+    @property
+    def signs(self) -> NDArray[np.int64]:
+        return np.array([objective.sign for objective in self.objectives.values()])
+
+    def only(self, rows: Any) -> Self:
+        return replace(self, teams=self.teams[rows], scores=self.scores[rows])
+
+    def to_record(self) -> Record:
+        state = {
+            "slots": [{**vars(slot), "members": list(slot.members)} for slot in self.slots],
+            "objectives": {name: o.model_dump(mode="json") for name, o in self.objectives.items()},
+            "homes": [home.to_json() for home in self.homes],
+        }
+        rows = [
+            [i, *row] for i, row in zip(self.teams.ids.tolist(), self.scores.tolist(), strict=True)
+        ]
+        arrays = {**self.teams.to_arrays("front"), "front.scores": self.scores}
+        return Record(state, arrays, Table(["team", *self.objectives], rows))
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        state = record.state
+        return cls(
+            [Slot(**slot) for slot in state["slots"]],
+            [Home.from_json(home) for home in state["homes"]],
+            {name: Objective.model_validate(o) for name, o in state["objectives"].items()},
+            Teams.from_arrays(record.arrays, "front"),
+            record.arrays["front.scores"],
+        )
+
+
+def mainland_name(checkpoint: Checkpoint, wanted: str | None) -> str:
+    names = checkpoint.units["mainlands"]
+    if wanted is None and len(names) > 1:
+        raise InputError(f"The run has several mainlands. Name one of: {', '.join(names)}.")
+    if wanted is not None and wanted not in names:
+        raise InputError(unknown("mainland", wanted, names))
+    return wanted or names[0]
+
+
+def read_front(checkpoint: Checkpoint, mainland: str | None) -> Front:
+    return Front.from_record(checkpoint.record("mainlands", mainland_name(checkpoint, mainland)))
+
+
+def within(front: Front, selector: Selector) -> NDArray[np.bool_]:
+    """Which teams pass the selector's `team` and `where`."""
+    names = list(front.objectives)
+    for name in [*(selector.where or ()), *(selector.preference or ())]:
+        if name not in names:
+            raise InputError(unknown("objective", name, names))
+    ids = [str(each) for each in front.teams.ids.tolist()]
+    if selector.team is not None and selector.team not in ids:
+        raise InputError(f"This front has no team {selector.team}. Its teams: {', '.join(ids)}.")
+    kept = np.array([selector.team in (None, each) for each in ids])
+    for name, bounds in (selector.where or {}).items():
+        column = front.scores[:, names.index(name)]
+        before = column[kept]
+        kept &= column >= (-np.inf if bounds.min is None else bounds.min)
+        kept &= column <= (np.inf if bounds.max is None else bounds.max)
+        if not kept.any():
+            raise InputError(
+                f"No team is within the bounds on '{name}': it runs from {before.min():.6g} to "
+                f"{before.max():.6g}. Widen them."
+            )
+    return kept
+
+
+def select(front: Front, selector: Selector) -> Front:
+    """The one team nearest the best corner, by weighted Chebyshev distance."""
+    rows = np.flatnonzero(within(front, selector))
+    preference = (
+        dict.fromkeys(front.objectives, 1.0) if selector.preference is None else selector.preference
+    )
+    weights = np.array([preference.get(name, 0.0) for name in front.objectives])
+    if not weights.any():
+        raise InputError("A preference needs a weight above 0 for at least one objective.")
+    gains = front.scores * front.signs
+    span = np.ptp(gains, axis=0)
+    shortfall = ((gains.max(0) - gains) / np.where(span > 0, span, 1))[rows]
+    weighted = shortfall * weights
+    order = np.lexsort((shortfall.sum(1), weighted.sum(1), weighted.max(1)))
+    return front.only(rows[order[:1]])

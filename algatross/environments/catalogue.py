@@ -1,35 +1,86 @@
 """From the `env` block to an environment."""
 
+import importlib
 import inspect
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 
 from algatross.config import registry
 from algatross.config.environment import EnvConfig
-from algatross.environments.native.particles import MPE2_ONLY
+from algatross.environments.groups import with_groups
+from algatross.environments.native.particles import MPE2_ONLY, ParticleEnv
 from algatross.environments.protocol import BatchedEnv, EnvSource
 from algatross.environments.spec import EnvSpec
 from algatross.environments.time_limit import with_time_limit
+from algatross.environments.utilities import with_registered_utilities
 from algatross.errors import AlgatrossError, ConfigError, unknown
 
+# Those whose adapter is a module of that name, with its own `open_source`.
+_OWN_ADAPTER = ("vmas", "smacv2", "smax")
+LIBRARIES = ("pettingzoo", "momaland", "rllib", *_OWN_ADAPTER)
 
-def open_environment(config: EnvConfig) -> EnvSource:
-    """Find and check the environment. Raises ConfigError if it cannot be used."""
-    found = registry.find("env", config.name, ("env", "name"))
-    if not (inspect.isclass(found) and issubclass(found, BatchedEnv)):
-        raise ConfigError(
-            f"'{config.name}' must be a subclass of algatross.BatchedEnv.", ("env", "name")
-        )
-    if registry.is_built_in("env", config.name) and (only := MPE2_ONLY & set(config.params)):
-        raise ConfigError("only mpe2 itself has this option.", ("env", "params", min(only)))
-    source = with_time_limit(_native(found, config), config.max_steps)
+
+def open_environment(config: EnvConfig, plugins: Sequence[str] = ()) -> EnvSource:
+    """Find and check the environment. Raises ConfigError if it cannot be used.
+
+    `plugins` are modules that have been imported here, for worker processes to import too.
+    """
+    source = with_time_limit(_find(config, plugins), config.max_steps)
+    source = with_groups(with_registered_utilities(source), config.agent_groups)
     return replace(source, spec=_with_types(source.spec, config))
 
 
 def needs_trust(name: str) -> bool:
     """Whether opening the environment `name` may import a module of the user's choosing."""
+    library, slash, _ = name.partition("/")
+    if slash:
+        return library not in LIBRARIES or ":" in name
     return not registry.is_built_in("env", name)
+
+
+def _find(config: EnvConfig, plugins: Sequence[str]) -> EnvSource:
+    library, slash, _ = config.name.partition("/")
+    if slash and library not in LIBRARIES:
+        hint = " Write a module as in an import: my.module:Class." if ":" in config.name else ""
+        raise ConfigError(unknown("library", library, LIBRARIES) + hint, ("env", "name"))
+    if slash and library in _OWN_ADAPTER:
+        _refuse_adapter_settings(config)
+        adapter = importlib.import_module(f"algatross.environments.adapters.{library}")
+        return adapter.open_source(config)
+
+    found = None if slash else registry.find("env", config.name, ("env", "name"))
+    if inspect.isclass(found) and issubclass(found, BatchedEnv):
+        has_original = registry.is_built_in("env", config.name) and issubclass(found, ParticleEnv)
+        if has_original and MPE2_ONLY & config.params.keys():
+            from algatross.environments.adapters import twin
+
+            params = {name: x for name, x in config.params.items() if name not in MPE2_ONLY}
+            native = _native(found, config.model_copy(update={"params": params}))
+            return twin.open_source(config, native, plugins)
+        _refuse_adapter_settings(config)
+        return _native(found, config)
+
+    from algatross.environments.adapters import factories, probe
+
+    if not slash:
+        factory = factories.from_object(config.name, found, config.params)
+    elif library == "rllib":
+        factory = factories.from_rllib(config.name, config.params)
+    else:
+        factory = factories.from_library(config.name, config.params)
+    return probe.open_source(factory, config, plugins)
+
+
+def _refuse_adapter_settings(config: EnvConfig) -> None:
+    given = {"workers": config.workers not in ("auto", 1), "info_keys": bool(config.info_keys)}
+    for key in filter(given.get, given):
+        raise ConfigError(
+            f"this is for PettingZoo, MOMAland and RLlib environments, and '{config.name}' has no "
+            "use for it. Remove this key.",
+            ("env", key),
+        )
 
 
 def _native(cls: type[BatchedEnv], config: EnvConfig) -> EnvSource:

@@ -1,5 +1,6 @@
 """Gymnasium spaces as flat vectors, and as JSON so that a saved team needs no environment."""
 
+import reprlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -32,19 +33,22 @@ def leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 def _pick(value: Any, path: Path, leaf: spaces.Space) -> NDArray[Any]:
     """The flat array at `path`, checked against the size of its space."""
-    where = "".join(f"[{key!r}]" for key in path) or "it"
     try:
         for key in path:
             value = value[key]
     except (KeyError, IndexError, TypeError):
-        raise ValueError(f"{where} is missing") from None
+        raise ValueError(f"{_place(path)} is missing") from None
     array = np.asarray(value)
-    if (
-        array.shape != leaf.shape
-        and array.squeeze().shape != np.empty(leaf.shape or ()).squeeze().shape
-    ):
-        raise ValueError(f"{where} has shape {array.shape}, but its space has {leaf.shape}")
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{_place(path)} is {reprlib.repr(value)}, which is not numeric")
+    shape = leaf.shape or ()
+    if array.shape != shape and array.squeeze().shape != tuple(n for n in shape if n != 1):
+        raise ValueError(f"{_place(path)} has shape {array.shape}, but its space has {shape}")
     return array.reshape(-1)
+
+
+def _place(path: Path) -> str:
+    return "".join(f"[{key!r}]" for key in path) or "it"
 
 
 def _assemble(space: spaces.Space, values: Mapping[Path, Any], path: Path = ()) -> Any:
@@ -68,7 +72,7 @@ def _element(leaf: Any, flat: NDArray[Any]) -> Any:
     """A member of `leaf` from its flat values."""
     if isinstance(leaf, spaces.Discrete):
         return int(flat[0])
-    if not np.issubdtype(leaf.dtype, np.floating):
+    if leaf.dtype.kind != "f" and flat.dtype.kind == "f":
         flat = np.rint(flat)
     return flat.astype(leaf.dtype).reshape(leaf.shape)
 
@@ -95,7 +99,9 @@ def _image(leaf: Any, offset: int) -> Image | None:
 
 
 def _is_bytes(leaf: Any) -> bool:
-    return isinstance(leaf, spaces.Box) and leaf.dtype == np.uint8 and bool(leaf.high.max() == 255)
+    return (
+        isinstance(leaf, spaces.Box) and leaf.dtype == np.uint8 and bool((leaf.high == 255).any())
+    )
 
 
 class ObservationCodec:
@@ -109,12 +115,16 @@ class ObservationCodec:
         self.space = space
         self.size = 0
         self._parts: list[tuple[Path, Any, slice, bool]] = []
+        self._one_hot: dict[Path, tuple[NDArray[np.int64], ...]] = {}
         images = []
         for path, leaf in leaves(space):
             if MASK_KEY in path:
                 continue
-            one_hot = isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete)
-            width = int(_categories(leaf)[0].sum() if one_hot else np.prod(leaf.shape))
+            width = int(np.prod(leaf.shape))
+            if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+                counts, starts = _categories(leaf)
+                self._one_hot[path] = counts, starts, self.size + counts.cumsum() - counts
+                width = int(counts.sum())
             images.append(_image(leaf, self.size))
             self._parts.append((path, leaf, slice(self.size, self.size + width), _is_bytes(leaf)))
             self.size += width
@@ -125,13 +135,13 @@ class ObservationCodec:
         out = np.empty(self.size, np.float32) if out is None else out
         for path, leaf, span, is_bytes in self._parts:
             flat = _pick(observation, path, leaf)
-            if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
-                counts, starts = _categories(leaf)
+            if path in self._one_hot:
+                counts, starts, offsets = self._one_hot[path]
                 chosen = flat - starts
-                if not ((chosen >= 0) & (chosen < counts)).all():
-                    raise ValueError(f"{flat.tolist()} lies outside {leaf}")
+                if not ((chosen >= 0) & (chosen < counts) & (chosen == np.floor(chosen))).all():
+                    raise ValueError(f"{_place(path)} is {flat.tolist()}, outside {leaf}")
                 out[span] = 0
-                out[span][counts.cumsum() - counts + chosen.astype(np.int64)] = 1
+                out[offsets + chosen.astype(np.int64)] = 1
             else:
                 out[span] = flat / np.float32(255) if is_bytes else flat
         return out
@@ -141,8 +151,8 @@ class ObservationCodec:
         values = {}
         for path, leaf, span, is_bytes in self._parts:
             flat = vector[span]
-            if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
-                counts, starts = _categories(leaf)
+            if path in self._one_hot:
+                counts, starts, _ = self._one_hot[path]
                 flat = starts + [part.argmax() for part in np.split(flat, counts.cumsum()[:-1])]
             values[path] = _element(leaf, flat * 255 if is_bytes else flat)
         start = 0
@@ -153,6 +163,12 @@ class ObservationCodec:
                 values[path] = _element(leaf, allowed.astype(np.float32))
                 start += width
         return _assemble(self.space, values)
+
+
+def _bounds(values: list[Any]) -> NDArray[np.float32]:
+    """The largest number of a type stands for no bound; scaling to it would overflow."""
+    bounds = np.array(values, np.float64)
+    return np.where(abs(bounds) < 1e18, bounds, np.copysign(np.inf, bounds)).astype(np.float32)
 
 
 class ActionCodec:
@@ -172,20 +188,28 @@ class ActionCodec:
             for path, leaf in parts
             if not isinstance(leaf, spaces.Box)
         ]
-        self.low = np.array([x for _, box in self._boxes for x in box.low.flat], np.float32)
-        self.high = np.array([x for _, box in self._boxes for x in box.high.flat], np.float32)
+        self.low = _bounds([x for _, box in self._boxes for x in box.low.flat])
+        self.high = _bounds([x for _, box in self._boxes for x in box.high.flat])
         self.continuous = len(self.low)
         self.choices = tuple(int(n) for _, _, counts, _ in self._discrete for n in counts)
         self.size = self.continuous + len(self.choices)
         self.mask_size = sum(self.choices)
+        self._offsets = np.cumsum((0, *self.choices))[:-1]
+        self._first = int(space.start) if isinstance(space, spaces.Discrete) else None
+        self._members = [ActionCodec(s) for s in space] if isinstance(space, spaces.Tuple) else []
 
     def decode(self, vector: NDArray[Any]) -> Any:
         """The action as the environment takes it."""
+        if self._first is not None:
+            return int(vector[0]) + self._first
         values, start = {}, 0
         for path, box in self._boxes:
-            # Clipped again because a float64 bound may lie between two float32 values.
-            value = _element(box, vector[start : start + box.low.size])
-            values[path] = np.minimum(np.maximum(value, box.low, out=value), box.high, out=value)
+            value = vector[start : start + box.low.size].reshape(box.shape)
+            if box.dtype.kind != "f":
+                value = np.rint(value)
+            # Clipped before the cast, which would wrap round, and in the wider of the two types,
+            # because a float64 bound may lie between two float32 values.
+            values[path] = np.asarray(np.minimum(np.maximum(value, box.low), box.high), box.dtype)
             start += box.low.size
         for path, leaf, counts, starts in self._discrete:
             values[path] = _element(leaf, vector[start : start + len(counts)] + starts)
@@ -197,18 +221,64 @@ class ActionCodec:
         parts += [_pick(action, path, leaf) - starts for path, leaf, _, starts in self._discrete]
         return np.concatenate(parts).astype(np.float32)
 
+    def sample(
+        self, generator: np.random.Generator, mask: NDArray[np.bool_] | None = None
+    ) -> NDArray[np.float32]:
+        """A random flat action that `mask` allows. An open side is given a width of 2."""
+        action = np.empty(self.size, np.float32)
+        if self.continuous:
+            low = np.where(np.isfinite(self.low), self.low, np.minimum(self.high, 1) - 2)
+            high = np.where(np.isfinite(self.high), self.high, low + 2)
+            action[: self.continuous] = generator.uniform(low, high)
+        scores = generator.random(self.mask_size) + (0 if mask is None else mask[: self.mask_size])
+        for entry, (start, count) in enumerate(zip(self._offsets, self.choices, strict=True)):
+            action[self.continuous + entry] = scores[start : start + count].argmax()
+        return action
+
     def mask(self, observation: Any, info: Any = None) -> NDArray[np.bool_] | None:
-        """The `action_mask` of an observation or, failing that, of an info."""
-        for source in (observation, info):
-            if isinstance(source, Mapping) and source.get(MASK_KEY) is not None:
-                mask = _flatten_mask(source[MASK_KEY])
-                if len(mask) != self.mask_size:
-                    raise ValueError(
-                        f"{MASK_KEY} has {len(mask)} entries, but {self.space} has "
-                        f"{self.mask_size} choices"
-                    )
-                return mask
+        """The `action_mask` of an observation or, failing that, of an info.
+
+        For a tuple of actions, such as a group's, each member may have its own instead.
+        """
+        found = _find_mask(observation)
+        if found is None and isinstance(info, Mapping):
+            found = info.get(MASK_KEY)
+        if found is None:
+            return self._members_mask(observation, info) if self._members else None
+        mask = _flatten_mask(found)
+        if len(mask) != self.mask_size:
+            raise ValueError(
+                f"{MASK_KEY} has {len(mask)} entries, but {self.space} has {self.mask_size} choices"
+            )
+        return mask
+
+    def leaves_a_choice(self, mask: NDArray[np.bool_]) -> bool:
+        """Whether `mask` allows something for every entry."""
+        return bool(np.logical_or.reduceat(mask, self._offsets).all())
+
+    def _members_mask(self, observation: Any, info: Any) -> NDArray[np.bool_] | None:
+        count = len(self._members)
+        if not isinstance(observation, tuple | list) or len(observation) != count:
+            return None
+        infos = (info.get("_group_info") if isinstance(info, Mapping) else None) or [None] * count
+        masks = [m.mask(o, i) for m, o, i in zip(self._members, observation, infos, strict=True)]
+        if all(mask is None for mask in masks):
+            return None
+        return np.concatenate(
+            [
+                np.ones(member.mask_size, bool) if mask is None else mask
+                for member, mask in zip(self._members, masks, strict=True)
+            ]
+        )
+
+
+def _find_mask(observation: Any) -> Any:
+    """The entry `action_mask`, in a dict or in the dicts inside it."""
+    if isinstance(observation, np.ndarray) or not isinstance(observation, Mapping):
         return None
+    if MASK_KEY in observation:
+        return observation[MASK_KEY]
+    return next((m for m in map(_find_mask, observation.values()) if m is not None), None)
 
 
 def _flatten_mask(mask: Any) -> NDArray[np.bool_]:
@@ -235,7 +305,8 @@ def space_to_json(space: spaces.Space) -> dict[str, Any]:
         return {"kind": "multi_binary", "shape": list(leaf.shape)}
 
     def bound(array: NDArray[Any]) -> list[Any]:
-        values = array.ravel()[: 1 if (array == array.flat[0]).all() else None].tolist()
+        flat = array.ravel()
+        values = flat[: 1 if (flat == flat[:1]).all() else None].tolist()
         return [value if np.isfinite(value) else str(value) for value in values]
 
     return {
@@ -259,7 +330,8 @@ def space_from_json(data: Mapping[str, Any]) -> spaces.Space:
         case "multi_discrete":
             return spaces.MultiDiscrete(data["n"], start=data["start"])
         case "multi_binary":
-            return spaces.MultiBinary(data["shape"])
+            shape = data["shape"]
+            return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
     dtype = np.dtype(data["dtype"])
     low, high = (np.resize(np.array(data[end], dtype), data["shape"]) for end in ("low", "high"))
-    return spaces.Box(low, high, dtype=dtype.type)
+    return spaces.Box(low, high, tuple(data["shape"]), dtype.type)

@@ -1,11 +1,12 @@
 """Any environment as an RLlib `MultiAgentEnv`, and RLlib's registry. Nothing here starts Ray."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from numpy.typing import NDArray
 from ray.rllib.env.env_context import EnvContext
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
@@ -14,8 +15,9 @@ from ray.tune.registry import ENV_CREATOR, _global_registry, register_env
 from algatross.config import registry
 from algatross.config.environment import EnvConfig
 from algatross.environments.catalogue import open_environment
+from algatross.environments.groups import GroupTransition
 from algatross.environments.protocol import EnvSource, Observation
-from algatross.environments.spaces import MASK_KEY, leaves
+from algatross.environments.spaces import MASK_KEY, ActionCodec, leaves
 from algatross.errors import ConfigError, EnvError, unknown
 
 ByAgent = dict[str, Any]
@@ -26,7 +28,8 @@ class RLlibEnv(MultiAgentEnv):
 
     The agents that are observed act next, but for those that have just ended. An agent's info
     holds every utility other than `reward`, summed since it was last observed, and its
-    `action_mask` if the observation has no place for one. Agent ids are text.
+    `action_mask` if the observation has no place for one. A group's info also has
+    `_group_rewards` and `_group_info`. Agent ids are text.
     """
 
     metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
@@ -42,9 +45,9 @@ class RLlibEnv(MultiAgentEnv):
         self.agents = list(self.possible_agents)
         self.observation_spaces = dict(zip(self.agents, spec.observation_spaces, strict=True))
         self.action_spaces = dict(zip(self.agents, spec.action_spaces, strict=True))
-        self._mask_in_info = [
-            codec.mask_size > 0 and not any(MASK_KEY in path for path, _ in leaves(space))
-            for codec, space in zip(spec.action_codecs, spec.observation_spaces, strict=True)
+        self._observed_flags = [
+            np.array(_observed_flags(*both), bool)
+            for both in zip(spec.observation_spaces, spec.action_spaces, strict=True)
         ]
         self._reported = [name for name in spec.utilities if name != "reward"]
         self._owed = np.zeros((len(self._reported), len(self.agents)))
@@ -90,6 +93,9 @@ class RLlibEnv(MultiAgentEnv):
         truncateds["__all__"] = done and bool(truncated.any())
         terminateds["__all__"] = done and not truncateds["__all__"]
         observations, infos = self._observe(result.observation, self._acting | ended)
+        if isinstance(result, GroupTransition):
+            for group in infos.keys() & self._spec.groups.keys():
+                infos[group] |= result.group_info(group)
         return observations, rewards, terminateds, truncateds, infos
 
     def render(self) -> NDArray[np.uint8] | None:
@@ -129,11 +135,25 @@ class RLlibEnv(MultiAgentEnv):
             mask = None
             if observation.mask is not None:
                 mask = observation.mask[: self._spec.action_codecs[a].mask_size, a, 0].numpy()
-                if self._mask_in_info[a]:
+                if not self._observed_flags[a].all():
                     info[MASK_KEY] = mask.astype(np.int8)
+                mask = mask[self._observed_flags[a]]
             observations[agent] = self._spec.observation_codecs[a].decode(features[:, a], mask)
             infos[agent] = info
         return observations, infos
+
+
+def _observed_flags(observation: spaces.Space, action: spaces.Space) -> list[bool]:
+    """For each flag of an action mask, whether the observation holds it. Members may differ."""
+    if (
+        isinstance(observation, spaces.Tuple)
+        and isinstance(action, spaces.Tuple)
+        and len(observation) == len(action)
+    ):
+        pairs = zip(observation.spaces, action.spaces, strict=True)
+        return [flag for pair in pairs for flag in _observed_flags(*pair)]
+    held = any(MASK_KEY in path for path, _ in leaves(observation))
+    return [held] * ActionCodec(action).mask_size
 
 
 def _weights(source: EnvSource, reward: Mapping[str, float] | None) -> Mapping[str, float]:
@@ -179,20 +199,59 @@ def register_environments(config: EnvConfig | None = None) -> None:
         register_env(name, partial(_create, each))
 
 
-def registered_creator(name: str) -> Callable[[Mapping[str, Any]], Any]:
-    """What `ray.tune.register_env` was given for `name`, as a function of the parameters."""
+def registered_creator(name: str) -> Callable[[Any], Any]:
+    """What `ray.tune.register_env` was given for `name`."""
+    if name in registry.BUILT_IN["env"]:
+        register_environments()
     if not _global_registry.contains(ENV_CREATOR, name):
-        known = {key for kind, key in _global_registry._to_flush if kind == ENV_CREATOR}
-        known |= {key for kind, key in _global_registry._registered if kind == ENV_CREATOR}
+        entries = {*_global_registry._to_flush, *_global_registry._registered}
+        known = sorted(key for kind, key in entries if kind == ENV_CREATOR)
         raise ConfigError(
-            f"{unknown('RLlib environment', name, sorted(known))} Call ray.tune.register_env in "
-            "a module that `plugins` lists.",
+            f"{unknown('RLlib environment', name, known)} Call ray.tune.register_env in a module "
+            "that `plugins` lists.",
             ("env", "name"),
         )
-    creator = _global_registry.get(ENV_CREATOR, name)
-    return lambda params: creator(env_context(params))
+    return _global_registry.get(ENV_CREATOR, name)
 
 
-def env_context(params: Mapping[str, Any]) -> Any:
-    """Parameters as RLlib hands them to an environment. Every copy is worker 0's first."""
-    return EnvContext(dict(params), worker_index=0, num_workers=0)
+class WatchedContext(EnvContext):
+    """An `env_config` that adds each key looked up to `asked`, so that a misspelt one shows.
+
+    Every copy is worker 0's first, so that results do not depend on where it runs.
+    """
+
+    def __init__(self, params: Mapping[str, Any], asked: set[Any]) -> None:
+        super().__init__(dict(params), worker_index=0, num_workers=0)
+        self._asked = asked
+
+    def __getitem__(self, key: Any) -> Any:
+        self._asked.add(key)
+        return super().__getitem__(key)
+
+    def __contains__(self, key: Any) -> bool:
+        self._asked.add(key)
+        return super().__contains__(key)
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        self._asked.add(key)
+        return super().get(key, default)
+
+    def pop(self, key: Any, *default: Any) -> Any:
+        self._asked.add(key)
+        return super().pop(key, *default)
+
+    def setdefault(self, key: Any, default: Any = None) -> Any:
+        self._asked.add(key)
+        return super().setdefault(key, default)
+
+    def __iter__(self) -> Iterator[Any]:
+        """Reads every key. Having this method sends `**config` through `__getitem__` too."""
+        self._asked.update(self.keys())
+        return super().__iter__()
+
+    def items(self) -> Any:
+        self._asked.update(self.keys())
+        return super().items()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return EnvContext, (dict(self), 0)

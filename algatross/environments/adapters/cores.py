@@ -1,0 +1,70 @@
+"""Finds idle cores, and shares them out among the processes of one machine."""
+
+import getpass
+import os
+import tempfile
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock
+
+
+def _allowed() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
+def _quota() -> float:
+    """The cores' worth of time that a container is given."""
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return int(quota) / int(period)
+    except (OSError, ValueError):
+        return float("inf")
+
+
+def _ticks() -> tuple[int, int]:
+    """The busy and the total time of the allowed cores, or zeros where Linux does not tell."""
+    try:
+        lines = [line.split() for line in Path("/proc/stat").read_text().splitlines()]
+    except OSError:
+        return 0, 0
+    names = {f"cpu{core}" for core in _allowed()}
+    rows = [[int(count) for count in line[1:9]] for line in lines if line and line[0] in names]
+    return sum(sum(row) - row[3] - row[4] for row in rows), sum(map(sum, rows))
+
+
+class IdleCores:
+    """Counts the cores that nothing has used since this object was made."""
+
+    def __init__(self) -> None:
+        self._start = _ticks()
+
+    def count(self) -> int:
+        cores = len(_allowed())
+        busy, total = (now - then for now, then in zip(_ticks(), self._start, strict=True))
+        if total > 0:
+            load = cores * busy / total
+        else:
+            load = os.getloadavg()[0] if hasattr(os, "getloadavg") else cores
+        return max(0, int(min(cores, _quota()) - max(1, load) + 0.25))
+
+
+def claim(wanted: int, idle: int) -> list[BaseFileLock]:
+    """Up to `wanted` of the `idle` cores, as locks to hold while they are in use.
+
+    Processes that see the same cores idle at the same time cannot both take them.
+    """
+    held: list[BaseFileLock] = []
+    for slot in range(idle):
+        if len(held) == wanted:
+            break
+        try:
+            folder = Path(tempfile.gettempdir()) / f"algatross-cores-{getpass.getuser()}"
+            folder.mkdir(mode=0o700, exist_ok=True)
+            lock = FileLock(folder / f"{min(_allowed())}-{slot}.lock", thread_local=False)
+            lock.acquire(blocking=False)
+        except (OSError, KeyError):  # Taken, or there is nowhere to agree on it.
+            continue
+        held.append(lock)
+    return held

@@ -1,0 +1,275 @@
+"""One world of an ordinary Python environment, behind one interface for three APIs.
+
+The APIs are used by their documented names alone, so nothing here imports their libraries.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gymnasium import spaces
+
+Agent = Any
+"""An id as the environment has it: text, an integer or anything hashable."""
+
+
+class ProtocolError(Exception):
+    """The environment broke a rule of its own API."""
+
+
+@dataclass(slots=True)
+class Moment:
+    """What a reset or a step gave. Its values may be overwritten by the next one."""
+
+    observations: Mapping[Agent, Any]
+    infos: Mapping[Agent, Any]
+    live: Collection[Agent]
+    """In the world from now on."""
+    acting: Collection[Agent]
+    rewards: Mapping[Agent, Any] = field(default_factory=dict)
+    ended: Mapping[Agent, bool] = field(default_factory=dict)
+    """Those that left in this step: True if terminated, False if truncated."""
+    done: bool = False
+
+
+class World(ABC):
+    """Drives one copy of an environment."""
+
+    simultaneous = False
+    """Every live agent acts in every step."""
+    plain = False
+    """It is certain that there are no masks, and that nobody joins late or leaves early."""
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+        self._live: Collection[Agent] = ()
+
+    @property
+    def _has_state(self) -> bool:
+        """A wrapper has the method even when what it wraps keeps data under that name."""
+        inner = getattr(self.env, "unwrapped", self.env)
+        return all(callable(getattr(each, "state", None)) for each in (self.env, inner))
+
+    @abstractmethod
+    def reset(self, seed: int) -> Moment: ...
+
+    @abstractmethod
+    def step(self, actions: dict[Agent, Any]) -> Moment:
+        """Apply the actions of the agents that the last moment named as acting."""
+
+    def cut(self, moment: Moment) -> Moment:
+        """`moment` as the last of its episode, with those still in it truncated."""
+        ended = {**dict.fromkeys(moment.live, False), **moment.ended}
+        return replace(moment, live=(), acting=(), ended=ended, done=True)
+
+    def possible_agents(self) -> list[Agent]:
+        return list(getattr(self.env, "possible_agents", None) or ())
+
+    def spaces(self, agent: Agent) -> tuple[spaces.Space, spaces.Space]:
+        """An agent's observation space and action space."""
+        return self.env.observation_space(agent), self.env.action_space(agent)
+
+    def state(self) -> Any:
+        """The global state, or None if there is none."""
+        try:
+            return self.env.state() if self._has_state else None
+        except NotImplementedError:
+            return None
+
+    def certain_limit(self) -> tuple[int, bool] | None:
+        """For a library whose rules are known: the longest episode, and whether all are so."""
+        return None
+
+
+def _unpack(result: Any, call: str, names: tuple[str, ...]) -> Any:
+    if not isinstance(result, tuple | list) or len(result) != len(names):
+        got = f"{len(result)} values" if isinstance(result, tuple) else type(result).__name__
+        raise ProtocolError(f"{call} must return ({', '.join(names)}), but returned {got}")
+    for name, part in zip(names, result, strict=True):
+        if not isinstance(part, dict | Mapping):
+            raise ProtocolError(
+                f"the {name} from {call} must be a dict by agent, not {type(part).__name__}"
+            )
+    return result
+
+
+_RESET = ("observations", "infos")
+_STEP = ("observations", "rewards", "terminations", "truncations", "infos")
+
+
+class ParallelWorld(World):
+    """PettingZoo's parallel API. The episode is over when nobody is left."""
+
+    simultaneous = True
+
+    def reset(self, seed: int) -> Moment:
+        observations, infos = _unpack(self.env.reset(seed=seed), "reset()", _RESET)
+        self._live = live = dict.fromkeys(getattr(self.env, "agents", observations))
+        return Moment(observations, infos, live, live)
+
+    def step(self, actions: dict[Agent, Any]) -> Moment:
+        result = _unpack(self.env.step(actions), "step()", _STEP)
+        observations, rewards, terminations, truncations, infos = result
+        before = self._live
+        # Some environments go on listing and flagging the dead, so `agents` is not enough.
+        self._live = live = {
+            agent: None
+            for agent in getattr(self.env, "agents", observations)
+            if not (terminations.get(agent) or truncations.get(agent))
+            and (agent in before or agent in observations)
+        }
+        ended = {
+            agent: bool(terminations.get(agent) or not truncations.get(agent))
+            for agent in before
+            if agent not in live
+        }
+        return Moment(observations, infos, live, live, rewards, ended, not live)
+
+
+class TurnWorld(World):
+    """PettingZoo's AEC API. A step is one agent's move; the dead agents' steps are hidden.
+
+    Rewards are those of the move, whoever they go to. An info stays in the environment while
+    its agent waits, so it is reported once, when that agent is next observed.
+    """
+
+    def reset(self, seed: int) -> Moment:
+        self.env.reset(seed=seed)
+        self._live = ()
+        self._infos: dict[Agent, dict[Any, Any]] = {}
+        return self._settle({})
+
+    def step(self, actions: dict[Agent, Any]) -> Moment:
+        (action,) = actions.values()
+        self.env.step(action)
+        # Copied now, because a dead agent's step clears them.
+        rewards = {
+            agent: reward.copy() if hasattr(reward, "copy") else reward
+            for agent, reward in self.env.rewards.items()
+        }
+        return self._settle(rewards)
+
+    def cut(self, moment: Moment) -> Moment:
+        observations, infos = dict(moment.observations), dict(moment.infos)
+        for agent in moment.live:
+            if agent not in observations:
+                self._look(agent, observations, infos)
+        moment = super().cut(replace(moment, observations=observations, infos=infos))
+        flagged = {a: True for a in moment.ended if self.env.terminations.get(a)}
+        return replace(moment, ended={**moment.ended, **flagged})
+
+    def _settle(self, rewards: dict[Agent, Any]) -> Moment:
+        """Let the dead leave, and observe whoever moves next."""
+        env = self.env
+        observations: dict[Agent, Any] = {}
+        infos: dict[Agent, Any] = {}
+        ended: dict[Agent, bool] = {}
+        for agent, info in env.infos.items():
+            if info:
+                self._infos.setdefault(agent, {}).update(info)
+        while True:
+            agents, terminations, truncations = env.agents, env.terminations, env.truncations
+            dead = [agent for agent in agents if terminations[agent] or truncations[agent]]
+            done = len(dead) == len(agents)
+            mover = None if done else env.agent_selection
+            if not done and mover not in dead:
+                break
+            if not done and mover in ended:
+                raise ProtocolError(
+                    f"'{mover}' has ended, but step(None) did not remove it. Begin step() with "
+                    "a call to _was_dead_step() for such an agent"
+                )
+            for agent in dead if done else [mover]:
+                ended[agent] = bool(terminations[agent])
+                self._look(agent, observations, infos)
+            if done:
+                break
+            env.step(None)
+        live = {} if done else dict.fromkeys(agents)
+        for agent in self._live:
+            if agent not in live and agent not in ended:
+                ended[agent] = bool(terminations.get(agent) or not truncations.get(agent))
+                infos[agent] = self._infos.pop(agent, {})
+        self._live = live
+        if not done:
+            self._look(mover, observations, infos)
+        return Moment(observations, infos, live, () if done else (mover,), rewards, ended, done)
+
+    def _look(self, agent: Agent, observations: dict[Agent, Any], infos: dict[Agent, Any]) -> None:
+        # Copied, because the next observe() may fill the same array.
+        observations[agent] = _detached(self.env.observe(agent))
+        info = self._infos.pop(agent, {})
+        info.pop("action_mask", None)  # Only the present one counts.
+        infos[agent] = {**info, **(self.env.infos.get(agent) or {})}
+
+
+def _detached(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _detached(part) for key, part in value.items()}
+    if isinstance(value, tuple):
+        return tuple(_detached(part) for part in value)
+    return value.copy() if hasattr(value, "copy") else value
+
+
+class RLlibWorld(World):
+    """RLlib's `MultiAgentEnv`. Those observed act next, and `__all__` ends the episode."""
+
+    def possible_agents(self) -> list[Agent]:
+        env = self.env.unwrapped
+        for name in ("possible_agents", "observation_spaces", "agents", "_agent_ids"):
+            if agents := getattr(env, name, None):
+                # A set's order differs from process to process.
+                from_set = isinstance(agents, set) or set(agents) == getattr(env, "_agent_ids", 0)
+                return sorted(agents, key=str) if from_set else list(agents)
+        return list(self._live)
+
+    def spaces(self, agent: Agent) -> tuple[spaces.Space, spaces.Space]:
+        env = self.env.unwrapped
+        return env.get_observation_space(agent), env.get_action_space(agent)
+
+    def reset(self, seed: int) -> Moment:
+        observations, infos = _unpack(self.env.reset(seed=seed), "reset()", _RESET)
+        self._live = live = dict.fromkeys(observations)
+        self._joined = set(live)
+        return Moment(observations, infos, live, live)
+
+    def step(self, actions: dict[Agent, Any]) -> Moment:
+        result = _unpack(self.env.step(actions), "step()", _STEP)
+        observations, rewards, terminations, truncations, infos = result
+        if "__all__" not in terminations and "__all__" not in truncations:
+            raise ProtocolError("the terminations and truncations from step() need an '__all__'")
+        finished = bool(terminations.get("__all__"))
+        done = finished or bool(truncations.get("__all__"))
+        # An agent may be paid before its first turn.
+        listed = self.env.unwrapped.agents
+        waiting = [a for a in rewards if a not in self._joined and a in listed]
+        live: dict[Agent, None] = {}
+        ended: dict[Agent, bool] = {}
+        for agent in (*self._live, *observations, *waiting):
+            terminated, truncated = terminations.get(agent), truncations.get(agent)
+            if not (terminated or truncated or done):
+                live[agent] = None
+            elif agent in self._live or agent not in self._joined:
+                ended[agent] = bool(terminated or (finished and not truncated))
+        self._live = live
+        self._joined.update(live, ended)
+        if common := infos.get("__common__"):
+            infos = {agent: {**common, **infos.get(agent, {})} for agent in (*live, *ended)}
+        if "__all__" in rewards:
+            raise ProtocolError("the rewards have an '__all__'. Give each agent its own reward")
+        acting = [agent for agent in observations if agent in live]
+        return Moment(observations, infos, live, acting, rewards, ended, done)
+
+
+_BASES: dict[tuple[str, str], type[World]] = {
+    ("pettingzoo.utils.env", "ParallelEnv"): ParallelWorld,
+    ("pettingzoo.utils.env", "AECEnv"): TurnWorld,
+    ("ray.rllib.env.multi_agent_env", "MultiAgentEnv"): RLlibWorld,
+}
+
+
+def world_for(cls: type) -> type[World] | None:
+    """The driver for an environment class. Bases go by name, as RLlib is slow to import."""
+    bases = ((base.__module__, base.__name__) for base in cls.__mro__)
+    return next((_BASES[base] for base in bases if base in _BASES), None)

@@ -104,6 +104,19 @@ def _is_bytes(leaf: Any) -> bool:
     )
 
 
+def _is_vector(space: spaces.Space) -> bool:
+    return isinstance(space, spaces.Box) and len(space.shape) == 1 and space.dtype == np.float32
+
+
+def _hides_a_mask(observation: Any, space: spaces.Space) -> bool:
+    """PettingZoo's tutorial adds a mask to an observation, but declares the space without it."""
+    return (
+        isinstance(observation, dict)
+        and observation.keys() == {"observation", MASK_KEY}
+        and not (isinstance(space, spaces.Dict) and "observation" in space.spaces)
+    )
+
+
 class ObservationCodec:
     """Turns one agent's observation into `size` floats.
 
@@ -129,10 +142,18 @@ class ObservationCodec:
             self._parts.append((path, leaf, slice(self.size, self.size + width), _is_bytes(leaf)))
             self.size += width
         self.images = tuple(image for image in images if image)
+        self._is_vector = _is_vector(space)
 
     def encode(self, observation: Any, out: NDArray[np.float32] | None = None) -> NDArray[Any]:
         """Raises ValueError, naming the entry, if the observation does not fit the space."""
         out = np.empty(self.size, np.float32) if out is None else out
+        if type(observation) is np.ndarray:
+            fits = observation.shape == (self.size,) and observation.dtype.kind == "f"
+            if fits and self._is_vector:
+                out[: self.size] = observation
+                return out
+        elif _hides_a_mask(observation, self.space):
+            observation = observation["observation"]
         for path, leaf, span, is_bytes in self._parts:
             flat = _pick(observation, path, leaf)
             if path in self._one_hot:
@@ -196,12 +217,15 @@ class ActionCodec:
         self.mask_size = sum(self.choices)
         self._offsets = np.cumsum((0, *self.choices))[:-1]
         self._first = int(space.start) if isinstance(space, spaces.Discrete) else None
+        self._vector = parts[0][1] if _is_vector(space) else None
         self._members = [ActionCodec(s) for s in space] if isinstance(space, spaces.Tuple) else []
 
     def decode(self, vector: NDArray[Any]) -> Any:
         """The action as the environment takes it."""
         if self._first is not None:
             return int(vector[0]) + self._first
+        if self._vector is not None and vector.dtype == np.float32:
+            return np.minimum(np.maximum(vector[: self.size], self._vector.low), self._vector.high)
         values, start = {}, 0
         for path, box in self._boxes:
             value = vector[start : start + box.low.size].reshape(box.shape)

@@ -3,7 +3,7 @@
 import itertools
 import time
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ from torch import Tensor
 from algatross.environments.adapters import workers
 from algatross.environments.adapters.copies import Blueprint, Copies
 from algatross.environments.adapters.cores import IdleCores
-from algatross.environments.protocol import BatchedEnv, LazyUtilities, Observation, Transition
+from algatross.environments.protocol import BatchedEnv, Observation, Transition
 from algatross.errors import EnvError
 
 # With `workers: auto`, seconds of stepping before each look for idle cores, so that a short job
@@ -30,7 +30,8 @@ _numbers = itertools.count()
 class Placement:
     """Runs calls on worlds in whichever process holds them. Process 0 is this one.
 
-    An episode depends on its seed alone, so a world can move when it is reset.
+    Wherever a world is, its results end up in the arrays of `local`. An episode depends on its
+    seed alone, so a world can move when it is reset.
     """
 
     def __init__(
@@ -41,10 +42,10 @@ class Placement:
         processes: int | Literal["auto"],
         plugins: Sequence[str],
     ) -> None:
-        self.local = Copies(blueprint, render)
+        self.local = Copies(blueprint, num_worlds, render)
         self.workers: list[workers.Worker] = []
         self.homes = np.zeros(num_worlds, np.int64)
-        self._parcel = partial(workers.parcel, blueprint, render, plugins)
+        self._parcel = partial(workers.parcel, blueprint, num_worlds, render, plugins)
         self._number = next(_numbers)
         weakref.finalize(self, workers.dismiss, self._number, self.workers)
         self._idle = IdleCores() if processes == "auto" and num_worlds > 1 else None
@@ -52,40 +53,37 @@ class Placement:
         if processes != "auto":
             self._hire(min(processes, num_worlds) - 1)
 
-    def reset(self, worlds: NDArray[np.int64], seeds: NDArray[np.int64], out: NDArray[Any]) -> None:
+    def reset(self, worlds: NDArray[np.int64], seeds: NDArray[np.int64]) -> None:
         if self._idle is not None and self._seconds > PATIENCE:
             self._spread(self._idle.count())
         if self.workers:
             self.homes[worlds] = worlds % (len(self.workers) + 1)
             self.local.close(worlds[self.homes[worlds] > 0].tolist())
-        self.call("reset", worlds, seeds, out)
+        self.call("reset", worlds, seeds)
 
-    def step(self, worlds: NDArray[np.int64], actions: NDArray[Any], out: NDArray[Any]) -> None:
+    def step(self, worlds: NDArray[np.int64], actions: NDArray[Any]) -> None:
         start = time.perf_counter()
-        self.call("step", worlds, actions, out)
+        self.call("step", worlds, actions)
         self._seconds += time.perf_counter() - start
         self._steps += 1
 
-    def call(
-        self, method: str, worlds: NDArray[np.int64], inputs: NDArray[Any], out: NDArray[Any]
-    ) -> None:
-        """Give a method of `Copies` the rows `worlds` of `inputs`; fill those rows of `out`."""
-
-        def store(rows: NDArray[np.int64], data: bytes) -> None:
-            out[rows] = np.frombuffer(data, out.dtype).reshape(len(rows), out.shape[1])
-
+    def call(self, method: str, worlds: NDArray[np.int64], inputs: NDArray[Any]) -> None:
+        """Call a method of `Copies` on `worlds`, with their rows of `inputs`."""
+        here = getattr(self.local, method)
+        if not self.workers:
+            here(worlds.tolist(), inputs if len(worlds) == len(inputs) else inputs[worlds])
+            return
         homes = self.homes[worlds]
-        own = worlds[homes == 0] if self.workers else worlds
         with workers.exchange:
             asked = []
             for home, worker in enumerate(self.workers, 1):
                 if len(rows := worlds[homes == home]):
                     worker.send(self._number, method, rows.tolist(), inputs[rows])
                     asked.append((worker, rows))
-            if len(own):
-                store(own, getattr(self.local, method)(own.tolist(), inputs[own]))
+            own = worlds[homes == 0]
+            here(own.tolist(), inputs[own])
             for worker, rows in asked:
-                store(rows, worker.receive())
+                self.local.output(method)[rows] = worker.receive()
 
     def picture(self, world: int) -> NDArray[np.uint8] | None:
         if not self.homes[world]:
@@ -142,35 +140,48 @@ class CopiesEnv(BatchedEnv):
         self.spec = blueprint.spec
         self.placement = Placement(blueprint, num_worlds, render, processes, plugins)
         self._blueprint, self._render = blueprint, render
-        self._bytes = np.zeros((num_worlds, blueprint.record.itemsize), np.uint8)
-        records = self._bytes.view(blueprint.record)[:, 0]
+        records = self.placement.local.bytes.view(blueprint.record)[:, 0]
         # Views with the axes reversed, which puts worlds last.
         self._fields = {name: records[name].T for name in blueprint.record.names or ()}
         self._done = self._fields["done"][0]
         self._done[:] = True
         self._fields["mask"][:] = True
+        self._all = self._stepped = np.arange(num_worlds)
+        self._on_host = self.device.type == "cpu"
+        self._seen = self._observe()
 
     def reset(self, seeds: Tensor, where: Tensor | None = None) -> Observation:
-        chosen = np.ones(self.num_worlds, bool) if where is None else where.cpu().numpy()
-        self.placement.reset(np.flatnonzero(chosen), seeds.cpu().numpy(), self._bytes)
-        return self._observe(self._tensor(self._fields["flags"]))
+        chosen = self._all if where is None else np.flatnonzero(where.cpu().numpy())
+        if len(chosen):
+            self.placement.reset(chosen, seeds.cpu().numpy())
+            self._seen = self._observe()
+        return self._seen
 
     def step(self, actions: Tensor) -> Transition:
-        running = np.flatnonzero(~self._done)
-        if len(running) < self.num_worlds:
+        flags = self._fields["flags"]
+        self._stepped = self._all
+        if b"\1" in self._done.tobytes():
+            self._stepped = np.flatnonzero(~self._done)
             self._fields["rewards"][..., self._done] = 0
-            self._fields["flags"][..., self._done] = False
-        self.placement.step(running, actions.detach().cpu().numpy().T, self._bytes)
-        flags, rewards = self._tensor(self._fields["flags"]), self._tensor(self._fields["rewards"])
-        # The spec lists the rewards first, then the infos.
-        recipes = {
-            name: partial(rewards.select, 0, i)
-            if i < len(rewards)
-            else partial(self._info, name.removeprefix("info."), running)
-            for i, name in enumerate(self.spec.utilities)
-        }
-        done = self._tensor(self._done)
-        return Transition(self._observe(flags), LazyUtilities(recipes), flags[2], flags[3], done)
+            flags[..., self._done] = False
+        values = actions.numpy(force=True)
+        if b"\0" in np.isfinite(values).tobytes():
+            self._refuse_actions(values)
+        self.placement.step(self._stepped, values.T)
+        self._seen = self._observe()
+        ends = self._tensor(flags[2]), self._tensor(flags[3]), self._tensor(self._done)
+        return Transition(self._seen, _Utilities(self), *ends)
+
+    def utility(self, name: str) -> Tensor:
+        """(A, B) values for the last step."""
+        if name not in self.spec.utilities:
+            raise KeyError(name)
+        if name.startswith("info."):
+            keys = np.full(self.num_worlds, name.removeprefix("info."))
+            self.placement.call("info", self._stepped, keys)
+            return self._tensor(self.placement.local.infos.T)
+        # The spec lists the rewards first.
+        return self._tensor(self._fields["rewards"][self.spec.utilities.index(name)])
 
     def render(self, world: int = 0) -> NDArray[np.uint8] | None:
         return self.placement.picture(world) if self._render else None
@@ -179,18 +190,40 @@ class CopiesEnv(BatchedEnv):
         self.placement.close()
 
     def _tensor(self, values: NDArray[Any]) -> Tensor:
-        return torch.from_numpy(values.copy(order="C")).to(self.device)
+        tensor = torch.from_numpy(values.copy())
+        return tensor if self._on_host else tensor.to(self.device)
 
-    def _observe(self, flags: Tensor) -> Observation:
+    def _observe(self) -> Observation:
+        blueprint, fields = self._blueprint, self._fields
         return Observation(
-            self._tensor(self._fields["features"]),
-            alive=None if self._blueprint.constant_cast else flags[0],
-            acting=None if self._blueprint.simultaneous else flags[1],
-            mask=self._tensor(self._fields["mask"]) if self._blueprint.masked else None,
-            state=self._tensor(self._fields["state"]) if self.spec.state_size else None,
+            self._tensor(fields["features"]),
+            alive=None if blueprint.plain else self._tensor(fields["flags"][0]),
+            acting=None if blueprint.simultaneous else self._tensor(fields["flags"][1]),
+            mask=self._tensor(fields["mask"]) if blueprint.masked else None,
+            state=self._tensor(fields["state"]) if self.spec.state_size else None,
         )
 
-    def _info(self, key: str, worlds: NDArray[np.int64]) -> Tensor:
-        values = np.zeros((self.num_worlds, len(self.spec.agents)), np.float32)
-        self.placement.call("info", worlds, np.full(self.num_worlds, key), values)
-        return self._tensor(values.T)
+    def _refuse_actions(self, actions: NDArray[np.float32]) -> None:
+        """Stop at an action that is not finite, before the environment is blamed for it."""
+        for entry, a, world in np.argwhere(~np.isfinite(actions) & self._fields["flags"][1]):
+            if entry < self.spec.action_codecs[a].size:
+                raise EnvError(
+                    f"The action of '{self.spec.agents[a]}' is {actions[entry, a, world]} in "
+                    f"world {world}. Its network has diverged: lower learner.lr."
+                )
+
+
+class _Utilities(Mapping[str, Tensor]):
+    """Read from the worlds on demand, and so only until their next step or reset."""
+
+    def __init__(self, env: CopiesEnv) -> None:
+        self._env = env
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._env.utility(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._env.spec.utilities)
+
+    def __len__(self) -> int:
+        return len(self._env.spec.utilities)

@@ -3,25 +3,27 @@
 Worker processes run this module, so it does without torch.
 """
 
-import random
-import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.random.mtrand import get_bit_generator, set_bit_generator
 from numpy.typing import NDArray
 
+from algatross.environments.adapters.generators import (
+    borrowed_generators,
+    seed_generators,
+    short_seed,
+)
 from algatross.environments.adapters.worlds import Agent, Moment, ProtocolError, World
 from algatross.environments.spaces import ObservationCodec
 from algatross.environments.spec import EnvSpec
 from algatross.errors import EnvError
 
-_SPARE_BITS = np.random.MT19937(0)
+_NUMBERS = (float, int, np.floating, np.integer)
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,8 @@ class Blueprint:
     masked: bool = True
     simultaneous: bool = False
     """Every live agent acts in every step."""
-    constant_cast: bool = False
-    """Every agent is in the world from the first step to the last."""
+    plain: bool = False
+    """Every agent stays from the first step to the last, and no step uses a global generator."""
     single_use: bool = False
     """A copy remembers its earlier episodes, so each episode needs a new one."""
 
@@ -57,37 +59,6 @@ class Blueprint:
             ("done", np.bool_, (1,)),
         ]
         return np.dtype(fields, align=True)
-
-
-@contextmanager
-def borrowed_generators() -> Iterator[None]:
-    """Let environments use the global random generators, then put those back as they were."""
-    torch = sys.modules.get("torch")
-    python_state, numpy_bits = random.getstate(), get_bit_generator()
-    torch_state = torch.get_rng_state() if torch else None
-    set_bit_generator(_SPARE_BITS)  # Far quicker than get_state and set_state.
-    try:
-        yield
-    finally:
-        random.setstate(python_state)
-        set_bit_generator(numpy_bits)
-        if torch:
-            torch.set_rng_state(torch_state)
-
-
-def seed_generators(seed: int, step: int) -> None:
-    """Seed the global generators for one call, since all the copies in a process share them."""
-    mixed = (seed + (step + 1) * 0x9E3779B97F4A7C15) % 2**64
-    mixed = (mixed ^ mixed >> 31) * 0xBF58476D1CE4E5B9 % 2**64 >> 32
-    random.seed(mixed)
-    np.random.seed(mixed)
-    if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(mixed)
-
-
-def short_seed(seed: int) -> int:
-    """31 bits, which every library takes. A seed that fits already is unchanged."""
-    return (seed ^ seed >> 31 ^ seed >> 62) % 2**31
 
 
 def describe(error: BaseException) -> str:
@@ -114,15 +85,17 @@ def as_number(value: Any) -> float | None:
 
 
 class Copy:
-    """One world. Call it inside `borrowed_generators`."""
+    """One world, which keeps its record in `out`. Call it inside `borrowed_generators`."""
 
-    def __init__(self, blueprint: Blueprint, render: bool = False) -> None:
+    def __init__(
+        self, blueprint: Blueprint, render: bool = False, out: NDArray[np.uint8] | None = None
+    ) -> None:
         self.blueprint = blueprint
         self.reward_size = blueprint.reward_size
         self.world: World | None = None
         self._render = render
         self._positions = {agent: a for a, agent in enumerate(blueprint.agents)}
-        self.bytes = np.zeros(blueprint.record.itemsize, np.uint8)
+        self.bytes = np.zeros(blueprint.record.itemsize, np.uint8) if out is None else out
         record = self.bytes.view(blueprint.record)
         self.features, self.state, self.rewards, self.mask, self.flags, self.done = (
             record[name][0] for name in blueprint.record.names or ()
@@ -164,7 +137,8 @@ class Copy:
         for agent in self.moment.acting:
             a = positions[agent]
             chosen[agent] = spec.action_codecs[a].decode(actions[a])
-        seed_generators(self.seed, self.steps)
+        if not self.blueprint.plain:
+            seed_generators(self.seed, self.steps)
         try:
             moment = self.world.step(chosen)
             if self.steps >= spec.max_steps and not moment.done:
@@ -209,7 +183,7 @@ class Copy:
     def close(self) -> None:
         world, self.world = self.world, None
         if world is not None:
-            world.env.close()
+            world.close()
 
     def error(self, problem: str) -> EnvError:
         when = f"step {self.steps}" if self.steps else "reset (step 0)"
@@ -224,34 +198,39 @@ class Copy:
         return self._positions[agent]
 
     def _write(self, world: World, moment: Moment) -> None:
-        self.moment = moment
+        blueprint, self.moment = self.blueprint, moment
+        if moment.done or not (self.steps and blueprint.plain):
+            self._write_flags(moment)
+        for agent in moment.acting:
+            a, observation = self._positions[agent], moment.observations.get(agent)
+            if observation is None:
+                raise self.error(f"the observation of '{agent}' is missing, though it acts next.")
+            self._observe(agent, a, observation)
+            if blueprint.masked:
+                self._allow(agent, a, observation, moment.infos.get(agent))
+        if len(moment.rewards) < len(blueprint.agents):
+            self.rewards[:] = 0
+        for agent, reward in moment.rewards.items():
+            self._pay(agent, self._position(agent, "rewards"), reward)
+        if blueprint.state_codec is not None:
+            self._write_state(world, blueprint.state_codec, moment.done)
+        if b"\0" in np.isfinite(self._floats).tobytes():  # Several times quicker than all().
+            raise self._not_finite()
+
+    def _write_flags(self, moment: Moment) -> None:
         flags = self.flags
         flags[:] = False
-        self.rewards[:] = 0
         self.done[0] = moment.done
         for agent in moment.live:
             flags[self._position(agent, "agents"), 0] = True
+        for agent in moment.acting:
+            flags[self._position(agent, "agents"), 1] = True
         for agent, terminated in moment.ended.items():
             a = self._position(agent, "agents")
             flags[a, 2 if terminated else 3] = True
             self.mask[a] = True
             if moment.observations.get(agent) is not None:
                 self._observe(agent, a, moment.observations[agent])
-        for agent in moment.acting:
-            a = self._position(agent, "agents")
-            flags[a, 1] = True
-            observation = moment.observations.get(agent)
-            if observation is None:
-                raise self.error(f"the observation of '{agent}' is missing, though it acts next.")
-            self._observe(agent, a, observation)
-            if self.blueprint.masked:
-                self._allow(agent, a, observation, moment.infos.get(agent))
-        for agent, reward in moment.rewards.items():
-            self._pay(agent, self._position(agent, "rewards"), reward)
-        if self.blueprint.state_codec is not None:
-            self._write_state(world, self.blueprint.state_codec, moment.done)
-        if not np.isfinite(self._floats).all():
-            raise self._not_finite()
 
     def _observe(self, agent: Agent, a: int, observation: Any) -> None:
         try:
@@ -273,7 +252,7 @@ class Copy:
         self.mask[a, : codec.mask_size] = True if mask is None else mask
 
     def _pay(self, agent: Agent, a: int, reward: Any) -> None:
-        if not self.reward_size and isinstance(reward, float | int):
+        if not self.reward_size and isinstance(reward, _NUMBERS):
             self.rewards[a, 0] = reward
         else:
             self.rewards[a] = self.checked_reward(agent, reward)
@@ -313,31 +292,37 @@ class Copy:
 
 
 class Copies:
-    """The worlds of one batch that one process holds. Each is made when it is first reset."""
+    """The worlds of one batch that one process holds. Each is made when it is first reset.
 
-    def __init__(self, blueprint: Blueprint, render: bool) -> None:
+    Row b of `bytes` is world b's record, and row b of `infos` the last info that was asked of it.
+    """
+
+    def __init__(self, blueprint: Blueprint, num_worlds: int, render: bool) -> None:
         self._blueprint, self._render = blueprint, render
         self._copies: dict[int, Copy] = {}
+        self.bytes = np.zeros((num_worlds, blueprint.record.itemsize), np.uint8)
+        self.infos = np.zeros((num_worlds, len(blueprint.agents)), np.float32)
 
-    def reset(self, worlds: Sequence[int], seeds: NDArray[np.int64]) -> bytes:
+    def reset(self, worlds: Sequence[int], seeds: NDArray[np.int64]) -> None:
         with borrowed_generators():
             for world, seed in zip(worlds, seeds.tolist(), strict=True):
                 if world not in self._copies:
-                    self._copies[world] = Copy(self._blueprint, self._render)
+                    self._copies[world] = Copy(self._blueprint, self._render, self.bytes[world])
                 self._copies[world].reset(seed)
-        return self._records(worlds)
 
-    def step(self, worlds: Sequence[int], actions: NDArray[np.float32]) -> bytes:
-        with borrowed_generators():
-            for world, own in zip(worlds, actions, strict=True):
-                self._copies[world].step(own)
-        return self._records(worlds)
+    def step(self, worlds: Sequence[int], actions: NDArray[np.float32]) -> None:
+        with nullcontext() if self._blueprint.plain else borrowed_generators():
+            for row, world in enumerate(worlds):
+                self._copies[world].step(actions[row])
 
-    def info(self, worlds: Sequence[int], keys: NDArray[np.str_]) -> bytes:
-        values = np.zeros((len(worlds), len(self._blueprint.agents)), np.float32)
-        for world, key, out in zip(worlds, keys.tolist(), values, strict=True):
-            self._copies[world].info(key, out)
-        return values.tobytes()
+    def info(self, worlds: Sequence[int], keys: NDArray[np.str_]) -> None:
+        self.infos[:] = 0
+        for world, key in zip(worlds, keys.tolist(), strict=True):
+            self._copies[world].info(key, self.infos[world])
+
+    def output(self, method: str) -> NDArray[Any]:
+        """The array that `reset`, `step` or `info` fills."""
+        return self.infos if method == "info" else self.bytes
 
     def picture(self, world: int) -> NDArray[np.uint8] | None:
         with borrowed_generators():
@@ -347,6 +332,3 @@ class Copies:
         for world in list(self._copies) if worlds is None else worlds:
             if world in self._copies:
                 self._copies.pop(world).close()
-
-    def _records(self, worlds: Sequence[int]) -> bytes:
-        return b"".join([self._copies[world].bytes.data for world in worlds])

@@ -1,7 +1,9 @@
 """Learns what a Python environment's API does not tell, from a short spell of seeded play."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -15,21 +17,23 @@ from algatross.environments.adapters.copies import (
     Blueprint,
     Copy,
     as_number,
-    borrowed_generators,
     describe,
     info_entries,
-    seed_generators,
 )
 from algatross.environments.adapters.factories import Factory
+from algatross.environments.adapters.generators import borrowed_generators, seed_generators
 from algatross.environments.adapters.worlds import Agent, World
 from algatross.environments.protocol import BatchedEnv, EnvSource
 from algatross.environments.spaces import MASK_KEY, ObservationCodec
 from algatross.environments.spec import EnvSpec
 from algatross.errors import ConfigError
 
-STEPS, EPISODES, REPLAYED_STEPS = 256, 16, 16
+STEPS, EPISODES, REPLAYED_STEPS = 256, 16, 48
+# The first episode may run on, since limits and many infos show only at an episode's end.
+FIRST_STEPS = DEFAULT_MAX_STEPS
 LARGEST_STATE = 2**16
-MAX_WORLDS = 64
+# A batch for scoring teams: enough worlds to hide the networks' time, and little to pad.
+MAX_WORLDS, BATCH_BYTES = 32, 2**24
 _ENDLESS = 10**9
 _LIMIT_NAMES = (
     *("max_cycles", "max_steps", "max_episode_steps", "max_episode_length", "max_timesteps"),
@@ -42,8 +46,8 @@ class _Episode:
     steps: int
     ended: bool
     truncated: bool
-    opening: list[bytes]
-    """The first records, to compare with a replay."""
+    opening: list[int]
+    """Checksums of the first records, to compare with a replay."""
 
 
 class _Scout(Copy):
@@ -55,14 +59,14 @@ class _Scout(Copy):
         self.reward_size, self._sure = reward_size or 0, reward_size is not None
         self.numeric: dict[str, bool] = {}
 
-    def play(self, seed: int, limit: int) -> _Episode:
-        generator = np.random.default_rng(seed)
+    def play(self, seed: int, limit: int, action_seed: int = 0) -> _Episode:
+        generator = np.random.default_rng(action_seed)
         self.reset(seed)
-        opening = [self.bytes.tobytes()]
+        opening = [zlib.crc32(self.bytes.data)]
         while self.steps < limit and not self.moment.done:
             self.step(self._random_actions(generator))
             if self.steps <= REPLAYED_STEPS:
-                opening.append(self.bytes.tobytes())
+                opening.append(zlib.crc32(self.bytes.data))
             for agent in self._positions.keys() & self.moment.infos.keys():
                 for key, value in info_entries(self.moment.infos[agent]):
                     if value is not None and key != MASK_KEY:
@@ -96,14 +100,15 @@ def open_source(factory: Factory, config: EnvConfig, plugins: Sequence[str] = ()
         try:
             blueprint, notes = _survey(factory, world, config)
         finally:
-            world.env.close()
+            world.close()
 
     def make(num_worlds: int, device: torch.device, render: bool = False) -> BatchedEnv:
         return CopiesEnv(
             blueprint, num_worlds, device, render, processes=config.workers, plugins=plugins
         )
 
-    return EnvSource(blueprint.spec, make, tuple(notes), MAX_WORLDS)
+    fitting = max(1, min(MAX_WORLDS, BATCH_BYTES // blueprint.record.itemsize))
+    return EnvSource(blueprint.spec, make, tuple(notes), fitting)
 
 
 def _survey(factory: Factory, world: World, config: EnvConfig) -> tuple[Blueprint, list[str]]:
@@ -113,11 +118,14 @@ def _survey(factory: Factory, world: World, config: EnvConfig) -> tuple[Blueprin
     certain, hints = world.certain_limit(), set(_limit_hints(factory, world))
 
     # Fewer steps of an environment with large pictures, as opening it must stay quick.
-    budget = 2 if certain else int(np.clip(2**26 // blueprint.record.itemsize, 4, STEPS))
-    episodes: list[_Episode] = []
-    while budget > 0 and len(episodes) < EPISODES:
-        episodes.append(scout.play(len(episodes), min(budget, config.max_steps or budget)))
-        budget -= episodes[-1].steps
+    affordable = 2 if certain else max(4, 2**26 // blueprint.record.itemsize)
+    longest = min(affordable, config.max_steps or affordable)
+    episodes = [scout.play(0, min(FIRST_STEPS, longest))]
+    while len(episodes) < EPISODES:
+        left = min(STEPS, affordable) - sum(episode.steps for episode in episodes)
+        if left <= 0:
+            break
+        episodes.append(scout.play(len(episodes), min(left, longest), len(episodes)))
     notes += factory.unread()
     single_use = not certain and _needs_new_copies(scout, episodes[0], notes)
 
@@ -143,8 +151,10 @@ def _survey(factory: Factory, world: World, config: EnvConfig) -> tuple[Blueprin
                 ("env", "info_keys", position),
             )
         if key not in keys:
+            near = get_close_matches(key, sorted(keys), n=1, cutoff=0.8)
             notes.append(
                 f"The info '{key}' did not appear in a short trial. It is 0 until it does."
+                + (f" Did you mean '{near[0]}'?" if near else "")
             )
         keys.add(key)
     rewards = [f"reward_{i}" for i in range(scout.reward_size)] or ["reward"]
@@ -189,7 +199,7 @@ def _outline(factory: Factory, world: World) -> Blueprint:
         spec,
         masked=spec.mask_size > 0 and not world.plain,
         simultaneous=world.simultaneous,
-        constant_cast=world.plain,
+        plain=world.plain,
     )
 
 
@@ -268,10 +278,9 @@ def _needs_new_copies(scout: _Scout, first: _Episode, notes: list[str]) -> bool:
         return False
     fresh = _Scout(replace(scout.blueprint, single_use=True), None, scout.reward_size)
     try:
-        same, again = (fresh.play(0, steps).opening for _ in range(2))
-        fresh.reset(1)
+        same, again, other = (fresh.play(seed, steps).opening for seed in (0, 0, 1))
         # An environment that is seeded only when it is made would repeat one episode for ever.
-        cured = same == again and fresh.bytes.tobytes() != same[0]
+        cured = same == again != other
     finally:
         fresh.close()
     notes.append(

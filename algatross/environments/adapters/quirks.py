@@ -18,8 +18,17 @@ class MpeWorld(ParallelWorld):
         return self._last
 
     def step(self, actions: dict[Agent, Any]) -> Moment:
-        self._last = super().step(actions)
+        observations, rewards, terminations, _, infos = self.env.step(actions)
+        if self.env.agents:
+            self._last = Moment(observations, infos, self._live, self._live, rewards)
+        else:
+            self._last = Moment(observations, infos, (), (), rewards, terminations, True)
         return self._last
+
+    def close(self) -> None:
+        # mpe2's close() quits pygame, and with it the fonts of every other copy in the process.
+        if self.env.unwrapped.renderOn:
+            self.env.close()
 
     def state(self) -> NDArray[Any]:
         # mpe2's own state() would compute every observation a second time.

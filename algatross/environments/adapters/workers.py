@@ -133,10 +133,16 @@ def dismiss(batch: int, workers: list[Worker]) -> None:
                 worker.closed_batches.append(batch)
 
 
-def parcel(blueprint: Blueprint, render: bool, plugins: Sequence[str]) -> tuple[Any, ...]:
+def parcel(
+    blueprint: Blueprint, num_worlds: int, render: bool, plugins: Sequence[str]
+) -> tuple[Any, ...]:
     """The arguments of the request "open". Classes of a script or notebook go by value."""
     try:
-        return list(map(str, sys.path)), list(plugins), cloudpickle.dumps((blueprint, render))
+        return (
+            list(map(str, sys.path)),
+            list(plugins),
+            cloudpickle.dumps((blueprint, num_worlds, render)),
+        )
     except Exception as error:
         raise EnvError(
             f"{blueprint.name} cannot be sent to another process: {error!r}. Define it in a "
@@ -180,8 +186,11 @@ def serve() -> None:
                     batches.pop(each).close()
                 if method == "open":
                     batches[batch] = _open(*arguments)
+                elif method == "picture":
+                    result = batches[batch].picture(*arguments)
                 else:
-                    result = getattr(batches[batch], method)(*arguments)
+                    getattr(batches[batch], method)(*arguments)
+                    result = batches[batch].output(method)[arguments[0]]
             except EnvError as error:
                 problem = str(error)
             except Exception as error:

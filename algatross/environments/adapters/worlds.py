@@ -39,7 +39,8 @@ class World(ABC):
     simultaneous = False
     """Every live agent acts in every step."""
     plain = False
-    """It is certain that there are no masks, and that nobody joins late or leaves early."""
+    """It is certain that there are no masks, that nobody joins late or leaves early, and that no
+    step draws from a global generator."""
 
     def __init__(self, env: Any) -> None:
         self.env = env
@@ -77,17 +78,20 @@ class World(ABC):
         except NotImplementedError:
             return None
 
+    def close(self) -> None:
+        self.env.close()
+
     def certain_limit(self) -> tuple[int, bool] | None:
         """For a library whose rules are known: the longest episode, and whether all are so."""
         return None
 
 
 def _unpack(result: Any, call: str, names: tuple[str, ...]) -> Any:
-    if not isinstance(result, tuple | list) or len(result) != len(names):
+    if not isinstance(result, (tuple, list)) or len(result) != len(names):
         got = f"{len(result)} values" if isinstance(result, tuple) else type(result).__name__
         raise ProtocolError(f"{call} must return ({', '.join(names)}), but returned {got}")
     for name, part in zip(names, result, strict=True):
-        if not isinstance(part, dict | Mapping):
+        if type(part) is not dict and not isinstance(part, Mapping):
             raise ProtocolError(
                 f"the {name} from {call} must be a dict by agent, not {type(part).__name__}"
             )

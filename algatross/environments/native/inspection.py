@@ -1,0 +1,243 @@
+"""inspection: deputies fly round a chief spacecraft to see its sunlit surface on little fuel.
+
+N is the number of points on the chief, a sphere of radius 1 m at the origin of Hill's frame.
+"""
+
+import math
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from numpy.typing import NDArray
+from torch import Tensor
+
+from algatross.config.base import Count, Positive
+from algatross.environments.protocol import BatchedEnv, LazyUtilities, Observation, Transition
+from algatross.environments.randomness import uniform
+from algatross.environments.spec import EnvSpec
+from algatross.errors import ConfigError
+
+MEAN_MOTION = 0.001027  # rad/s
+MASS = 12.0  # kg
+START_RANGE = (50.0, 100.0)  # m
+START_SPEED = 1.6 * MEAN_MOTION  # m/s, at most
+CRASH_RANGE = 15.0  # m
+MAX_RANGE = 800.0  # m
+# Light grazes this far past the terminator, as for a ray that starts 10 µm above the surface.
+LIT_ABOVE = -0.00447
+POINT_REWARD = 0.01
+FUEL_COST = 0.1  # per m/s
+# How strongly the direction of unseen points favours those near the deputy.
+FOCUS = 4.0
+
+
+def surface_points(count: int) -> Tensor:
+    """(N, 3) unit vectors on rings of latitude, each with about the same area to itself."""
+    rings = max(1, round(math.sqrt(math.pi * count) / 2))
+    polar = (torch.arange(rings, dtype=torch.float64) + 0.5) * math.pi / rings
+    shares = count * polar.sin() / polar.sin().sum()
+    sizes = shares.floor()
+    # Rounded, so that mirrored rings tie exactly on every machine.
+    neediest = (sizes - shares).round(decimals=9).argsort(stable=True)
+    sizes[neediest[: count - int(sizes.sum())]] += 1
+    azimuth = torch.cat([torch.arange(size, dtype=size.dtype) / size for size in sizes])
+    return _direction(polar.repeat_interleave(sizes.long()), 2 * math.pi * azimuth).T
+
+
+def propagator(seconds: float) -> Tensor:
+    """(6, 9): the exact Clohessy–Wiltshire step of (position, velocity, constant thrust)."""
+    n = MEAN_MOTION
+    rates = torch.zeros(9, 9, dtype=torch.float64)
+    rates[:3, 3:6] = torch.eye(3)
+    rates[3:6, 6:] = torch.eye(3, dtype=torch.float64) / MASS
+    rates[3, 0], rates[3, 4], rates[4, 3], rates[5, 2] = 3 * n * n, 2 * n, -2 * n, -n * n
+    return torch.linalg.matrix_exp(rates * seconds)[:6]
+
+
+def _direction(polar: Tensor, azimuth: Tensor) -> Tensor:
+    return torch.stack([polar.sin() * azimuth.cos(), polar.sin() * azimuth.sin(), polar.cos()])
+
+
+def _length(vectors: Tensor) -> Tensor:
+    return vectors.square().sum(0).sqrt_()
+
+
+def _unit(vectors: Tensor) -> Tensor:
+    return vectors / _length(vectors).clamp_min_(1e-12)
+
+
+class Inspection(BatchedEnv):
+    """After the multi-agent inspection task of AFRL's `safe-autonomy-sims`.
+
+    State has torch's default dtype: float32, unless a test asks for float64.
+    """
+
+    motion: Tensor  # (6, A, B): position in m, then velocity in m/s
+    unseen: Tensor  # (N, B): 1 until the point has been inspected, then 0
+
+    def __init__(
+        self,
+        num_worlds: int,
+        device: torch.device | str = "cpu",
+        num_deputies: Count = 2,
+        num_points: Count = 100,
+        time_limit: Positive = 1000.0,
+        time_step: Positive = 1.0,
+        max_thrust: Positive = 1.0,
+    ) -> None:
+        super().__init__(num_worlds, device)
+        steps = round(time_limit / time_step)
+        if not math.isclose(steps * time_step, time_limit):
+            raise ConfigError(
+                f"{time_limit:g} s is not a whole number of steps of {time_step:g} s. Make "
+                f"time_limit a multiple of time_step, such as {max(steps, 1) * time_step:g}.",
+                ("env", "params", "time_limit"),
+            )
+        self._time_step, self._max_thrust = time_step, max_thrust
+        dtype = torch.get_default_dtype()
+        self.points = surface_points(num_points).to(self.device, dtype).contiguous()
+        self._propagator = propagator(time_step).to(self.device, dtype)
+        self._shape = (num_deputies, num_worlds)
+        self._steps = torch.zeros(num_worlds, dtype=torch.int64, device=self.device)
+        self._first_angle = self.points.new_zeros(num_worlds)
+        self.motion = self.points.new_zeros(6, *self._shape)
+        self.unseen = self.points.new_ones(num_points, num_worlds)
+        self._look()
+
+        low = np.array([-np.inf] * 6 + [0, 0, -1, -1, -1], np.float32)
+        high = np.array([np.inf] * 6 + [2 * np.pi, num_points, 1, 1, 1], np.float32)
+        self.spec = EnvSpec(
+            agents=tuple(f"deputy_{i}" for i in range(num_deputies)),
+            observation_spaces=[spaces.Box(low, high)] * num_deputies,
+            action_spaces=[spaces.Box(-max_thrust, max_thrust, (3,))] * num_deputies,
+            max_steps=steps,
+            utilities=(
+                *("reward", "observed_points", "own_points", "coverage", "delta_v"),
+                *("success", "crash", "out_of_bounds", "range"),
+            ),
+            scripted=True,
+        )
+
+    def reset(self, seeds: Tensor, where: Tensor | None = None) -> Observation:
+        if where is None:
+            where = torch.ones_like(seeds, dtype=torch.bool)
+        elif where.is_cpu and not where.any():  # On a GPU, asking would stall the queue.
+            return self._observation
+        draws = uniform(seeds, 6 * self._shape[0] + 1, self.points.dtype)
+        size, polar, azimuth = draws[1:].view(3, 2, *self._shape)
+        near, far = START_RANGE
+        heading = _direction((1 - 2 * polar).acos(), 2 * math.pi * azimuth)
+        motion = torch.cat(
+            [heading[:, 0] * (near + (far - near) * size[0]), heading[:, 1] * START_SPEED * size[1]]
+        )
+        return self.place(motion, 2 * math.pi * draws[0], where)
+
+    def place(self, motion: Tensor, sun_angle: Tensor, where: Tensor) -> Observation:
+        """Start episodes from (6, A, B) `motion` and (B,) `sun_angle` in the marked worlds."""
+        self.motion = motion.where(where, self.motion)
+        self._first_angle = sun_angle.where(where, self._first_angle)
+        self._steps = self._steps * ~where
+        self.unseen = self.unseen.maximum(where.to(self.unseen.dtype))
+        self._look()
+        return self._observation
+
+    def step(self, actions: Tensor) -> Transition:
+        thrust = actions.clamp(-self._max_thrust, self._max_thrust).to(self.motion.dtype)
+        start, unseen, count = self.motion[:3], self.unseen, self._count
+        self.motion = (self._propagator @ torch.cat([self.motion, thrust]).flatten(1)).view_as(
+            self.motion
+        )
+        self._steps = self._steps + 1
+        self._look()
+
+        # The nearest point of the whole move, so that a long step cannot jump the keep-out zone.
+        move = self.motion[:3] - start
+        along = -(start * move).sum(0) / move.square().sum(0).clamp_min_(1e-12)
+        crash = _length(start.addcmul(move, along.clamp_(0, 1))) < CRASH_RANGE
+        lost = self._range > MAX_RANGE
+        success = self._count == len(self.points)
+        terminated = (crash | lost).any(0) | success
+        done = terminated | (self._steps >= self.spec.max_steps)
+
+        found = self._count - count
+
+        def delta_v() -> Tensor:
+            return thrust.abs().sum(0) * (self._time_step / MASS)
+
+        def reward() -> Tensor:
+            return POINT_REWARD * found + success - FUEL_COST * delta_v() - crash.float()
+
+        utilities = {
+            "reward": reward,
+            "observed_points": lambda: found.expand(self._shape),
+            "own_points": lambda: self._shares(unseen - self.unseen),
+            "coverage": lambda: (self._count / len(self.points)).expand(self._shape),
+            "delta_v": delta_v,
+            "success": lambda: success.float().expand(self._shape),
+            "crash": crash.float,
+            "out_of_bounds": lost.float,
+            "range": lambda: self._range,
+        }
+        return Transition(
+            self._observation,
+            LazyUtilities(utilities),
+            terminated.expand(self._shape),
+            (done ^ terminated).expand(self._shape),
+            done,
+        )
+
+    def scripted_actions(self) -> Tensor:
+        """Circle at 40 m towards the unseen points, or else towards where the sun will rise."""
+        position, velocity = self.motion[:3], self.motion[3:]
+        outward = _unit(position)
+        dawn = self._sun(self._angle + math.pi / 2)[:, None]
+        target = self._wanted + 0.3 * dawn
+        sideways = target - outward * (target * outward).sum(0)
+        # Slow enough to brake within a few metres, and to take several looks on the way.
+        speed = min(0.3, 10 / self._time_step, math.sqrt(10 * self._max_thrust / MASS))
+        wish = speed * (_unit(sideways) + outward * ((40 - self._range) / 20).clamp(-1, 1))
+        thrust = MASS * (wish - velocity) / max(self._time_step, 20)
+        return thrust.clamp(-self._max_thrust, self._max_thrust).float()
+
+    def render(self, world: int = 0) -> NDArray[np.uint8]:
+        from algatross.environments.native.inspection_picture import draw
+
+        sun = self._sun(self._angle)[:, world]
+        parts = (self.motion[:3, :, world].T, sun, self.points, self.unseen[:, world] == 0)
+        deputies, light, points, seen = (part.cpu().numpy() for part in parts)
+        seconds = float(self._steps[world]) * self._time_step
+        return draw(deputies, light, points, seen, points @ light > LIT_ABOVE, CRASH_RANGE, seconds)
+
+    @staticmethod
+    def _sun(angle: Tensor) -> Tensor:
+        return torch.stack([angle.cos(), -angle.sin(), torch.zeros_like(angle)])
+
+    def _heights(self, vectors: Tensor) -> Tensor:
+        """(N, A, B): each point's dot product with (3, A, B) vectors."""
+        return (self.points @ vectors.flatten(1)).view(-1, *self._shape)
+
+    def _shares(self, found: Tensor) -> Tensor:
+        """Each of the (N, B) newly found points, split among the deputies that see it."""
+        sees = self._heights(self.motion[:3]).ge_(1)
+        return (sees * (found / sees.sum(1).clamp_min_(1))[:, None]).sum(0)
+
+    def _look(self) -> None:
+        """Inspect what is in view, and observe. Looking twice changes nothing.
+
+        Flags over points are floats, compared in place: on a CPU that is several times faster.
+        """
+        position = self.motion[:3]
+        elapsed = self._steps.to(position.dtype) * self._time_step
+        self._angle = (self._first_angle + MEAN_MOTION * elapsed) % (2 * math.pi)
+        self._range = _length(position)
+        lit = (self.points @ self._sun(self._angle)).gt_(LIT_ABOVE).mul_(self.unseen)
+        heights = self._heights(position)
+        found = heights.amax(1).ge_(1).mul_(lit)
+        self.unseen = self.unseen - found
+        self._count = len(self.points) - self.unseen.sum(0)
+
+        weights = heights.mul_(FOCUS / self._range.clamp_min(1)).exp_().mul_((lit - found)[:, None])
+        self._wanted = _unit(self.points.T @ weights.flatten(1)).view_as(position)
+        shared = torch.stack([self._angle, self._count])[:, None].expand(2, *self._shape)
+        features = torch.cat([self.motion, shared, self._wanted.clamp(-1, 1)])
+        self._observation = Observation(features.float())

@@ -12,9 +12,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from algatross.environments.protocol import BatchedEnv, EnvSource, Observation
+from algatross.environments.protocol import BatchedEnv, EnvSource, Observation, Transition
 from algatross.environments.randomness import hashed
-from algatross.errors import AlgatrossError, EnvError
+from algatross.errors import AlgatrossError, EnvError, RunError
 from algatross.policies.controllers import Controller, Turn
 from algatross.seeding import derive
 
@@ -45,7 +45,10 @@ class Rollout:
 
 
 class Worlds:
-    """An environment in the batch sizes that were last asked for."""
+    """An environment in the batch sizes that were last asked for.
+
+    A batch is lent again and again, so finish with one `Playback` before starting the next.
+    """
 
     def __init__(self, source: EnvSource, device: torch.device, render: bool = False) -> None:
         self.source, self.spec, self.device = source, source.spec, device
@@ -107,7 +110,7 @@ class Playback:
     def roll(self, steps: int, restart: bool = True) -> Rollout:
         """Take `steps` steps. A world whose episode ends starts its next one, if `restart`."""
         spec = self.env.spec
-        rows: list[tuple[Tensor, ...]] = []
+        rows: list[dict[str, Tensor]] = []
         masks: list[Tensor] = []
         finals: dict[int, Tensor] = {}
         with torch.no_grad():
@@ -118,34 +121,39 @@ class Playback:
                 result = self._guarded(self.env.step, actions)
                 utilities = self._guarded(self._read, result.utilities)
                 after = self._seen = result.observation
-                present = (
-                    None if seen.alive is None or after.alive is None else seen.alive | after.alive
+                present = self._everyone
+                if seen.alive is not None and after.alive is not None:
+                    present = seen.alive | after.alive
+                rows.append(
+                    {
+                        "features": seen.features,
+                        "actions": actions,
+                        "acting": self._everyone if acting is None else acting,
+                        "present": present,
+                        "utilities": utilities,
+                        "terminated": result.terminated,
+                        "truncated": result.truncated,
+                        "done": result.done,
+                    }
                 )
-                flags = [self._everyone if each is None else each for each in (acting, present)]
-                ends = (result.terminated, result.truncated, result.done)
-                rows.append((seen.features, actions, *flags, utilities, *ends))
                 masks += [] if seen.mask is None else [seen.mask]
                 self._clock += 1
                 may_end = not spec.fixed_length or self._clock % spec.max_steps == 0
                 if may_end or t == steps - 1:
                     finals[t] = after.features
-                if may_end or seen.alive is not None:
-                    ended = result.terminated | result.truncated | result.done
-                    for controller in self.controllers:
-                        controller.forget(ended)
+                ended = result.terminated | result.truncated | result.done
+                for controller in self.controllers:
+                    controller.forget(ended)
                 if may_end and restart:
                     self._episode = self._episode + result.done
                     seeds = hashed(self._streams, self._episode)
                     where = None if spec.fixed_length else result.done
                     self._seen = self._guarded(self.env.reset, seeds, where)
-        rest: list[Any]
-        features, *rest = (torch.stack(column) for column in zip(*rows, strict=True))
         acting = _acting(self._seen)
         rollout = Rollout(
-            features,
-            torch.stack(masks) if masks else None,
-            *rest,
-            finals=finals,  # type: ignore[misc]
+            **{name: torch.stack([row[name] for row in rows]) for name in rows[0]},
+            mask=torch.stack(masks) if masks else None,
+            finals=finals,
             acting_next=self._everyone if acting is None else acting,
         )
         if restart:
@@ -203,7 +211,7 @@ class Playback:
     def _read(self, utilities: Any) -> Tensor:
         values = [utilities[name] for name in self.utilities]
         for name, value in zip(self.utilities, values, strict=True):
-            self._check_shape(f"utility '{name}'", value, self._shape)
+            self._check_field(f"utility '{name}'", value, self._shape, None)
         return torch.stack(values).float() if values else self._everyone[None][:0].float()
 
     def _guarded(self, call: Callable[..., Any], *arguments: Any) -> Any:
@@ -217,26 +225,53 @@ class Playback:
                 f"The environment raised {error!r} in {call.__name__.strip('_')}(), at step "
                 f"{self._clock + 1} of a rollout of agents {', '.join(self.env.spec.agents)}."
             ) from error
-        seen = getattr(result, "observation", result)
+        spec, seen = self.env.spec, result
+        if isinstance(result, Transition):
+            seen = result.observation
+            self._check_field("terminated", result.terminated, self._shape)
+            self._check_field("truncated", result.truncated, self._shape)
+            self._check_field("done", result.done, self._shape[1:])
         if isinstance(seen, Observation):
-            shape = (self.env.spec.observation_size, *self._shape)
-            self._check_shape("observation", seen.features, shape)
+            shape = (spec.observation_size, *self._shape)
+            self._check_field("observation", seen.features, shape, torch.float32)
+            for name, leading in (("alive", ()), ("acting", ()), ("mask", (spec.mask_size,))):
+                if (flags := getattr(seen, name)) is not None:
+                    self._check_field(name, flags, (*leading, *self._shape))
         return result
 
-    def _check_shape(self, field: str, value: Tensor, expected: tuple[int, ...]) -> None:
-        if value.shape != expected:
-            raise EnvError(
-                f"The environment's {field} for agents {', '.join(self.env.spec.agents)} has shape "
-                f"{tuple(value.shape)} at step {self._clock + 1}, but must have {expected}."
-            )
+    def _check_field(
+        self, field: str, value: Any, shape: tuple[int, ...], dtype: torch.dtype | None = torch.bool
+    ) -> None:
+        """A wrong shape could broadcast, and spoil the data without any error."""
+        if not isinstance(value, Tensor):
+            fault = f"has type {type(value).__name__}", "be a tensor"
+        elif value.shape != shape:
+            fault = f"has shape {tuple(value.shape)}", f"have {shape}"
+        elif dtype not in (None, value.dtype):
+            fault = f"has type {value.dtype}", f"have {dtype}"
+        else:
+            return
+        raise EnvError(
+            f"The environment's {field} for agents {', '.join(self.env.spec.agents)} {fault[0]} "
+            f"at step {self._clock + 1}, but must {fault[1]}."
+        )
 
     def _check(self, rollout: Rollout, live: Tensor) -> None:
         """Name the first value that is not finite. It is sought only once the loop is over."""
         assert rollout.features is not None
         steps = len(live)
         parts = [rollout.features, rollout.actions, rollout.utilities, *rollout.finals.values()]
-        if bool(sum(part.sum() for part in parts).isfinite()):  # type: ignore[union-attr]
+        # A categorical turns NaN into a valid choice, so the weights are looked at too.
+        sums = [(c, own) for c in self.controllers if (own := c.checksums()) is not None]
+        parts += [own for _, own in sums]
+        if bool(torch.stack([part.sum() for part in parts]).isfinite().all()):
             return
+        for controller, own in sums:
+            for cell in controller.cells[~own.isfinite()][:1, 0].tolist():
+                raise RunError(
+                    f"The weights of agent '{self.env.spec.agents[cell // self._shape[1]]}' are "
+                    "not finite. Lower learner.lr, or scale down huge rewards or observations."
+                )
         first = self._clock - steps
         for t in range(steps):
             after = rollout.finals[t] if t in rollout.finals else rollout.features[t + 1]

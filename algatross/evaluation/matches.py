@@ -22,7 +22,7 @@ from algatross.policies.teams import Bench, Floats, Integers, PolicySpec
 from algatross.seeding import generator
 
 Side = Literal["random", "scripted"] | Bench
-# Different teams drawn from each bench of opponents, at most. They share the episodes equally.
+# Teams drawn from each bench of opponents: the most, up to this, that divide the episodes.
 _DRAWS = 8
 # Worlds in a batch, if the environment sets no limit. On a CPU, more would spill out of the cache.
 _WAVE = {"cpu": 1024, "cuda": 65536}
@@ -52,6 +52,7 @@ class Match:
     def opponents(self, lanes: int) -> list[Controller]:
         spec, cells = self.worlds.spec, self.cells(lanes)
         draws = max(n for n in range(1, _DRAWS + 1) if self.episodes % n == 0)
+        draws = self.episodes if draws == 1 else draws  # A prime number of episodes.
         controllers: list[Controller] = []
         for name, positions in spec.types.items():
             sides = {id(self.others[a]): self.others[a] for a in positions if a in self.others}
@@ -115,6 +116,8 @@ class Match:
         """The team and slot for each agent and draw. All types take the same teams of a bench."""
         drawn = np.resize(generator(self.key, "draws").permutation(len(bench.teams)), draws)
         slots = [slot for slot, each in enumerate(bench.types) if each == type_name]
+        if not slots:
+            raise ValueError(f"A bench of {list(bench.types)} cannot play a '{type_name}'.")
         rows = [np.roll(drawn, rank // len(slots)) for rank in ranks]
         return np.concatenate(rows), np.repeat([slots[r % len(slots)] for r in ranks], draws)
 

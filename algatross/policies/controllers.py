@@ -42,6 +42,10 @@ class Controller(ABC):
     def forget(self, ended: Tensor) -> None:  # noqa: B027
         """Clear the memory of agents whose trajectories have ended, marked in (A, B)."""
 
+    def checksums(self) -> Tensor | None:
+        """(K,) numbers that are finite unless that row's weights are not."""
+        return None
+
     def own(self, values: Tensor | None, entries: int) -> Tensor | None:
         """The first `entries` of (F, A, B) values, as (K, entries, N)."""
         if values is None or not entries:
@@ -73,8 +77,9 @@ class Actor:
 
     def __init__(self, policy: StackedPolicy, genomes: Tensor) -> None:
         self.policy = policy
+        self.genomes = genomes[:, : policy.size]
         self.weights = policy.weights(genomes[:, : policy.trained_size])
-        self.scaling = policy.input_scaling(genomes[:, : policy.size])
+        self.scaling = policy.input_scaling(self.genomes)
 
     def blank_state(self, count: int, columns: int) -> Tensor | None:
         size = self.policy.actor.state_size
@@ -123,6 +128,9 @@ class NetworkController(Controller):
             state = state.where(gather(turn.acting, self.cells)[:, None], self.state)
         self.state = state
         return head.to_env(raw)
+
+    def checksums(self) -> Tensor:
+        return self.actor.genomes.sum(1)
 
     def forget(self, ended: Tensor) -> None:
         if self.state is not None:

@@ -26,9 +26,11 @@ class ActionHead:
         self.outputs = codec.continuous + codec.mask_size
         bounded = np.isfinite(codec.low) & np.isfinite(codec.high)
         low, high = np.where(bounded, codec.low / 2, -0.5), np.where(bounded, codec.high / 2, 0.5)
+        # With one open side, 0 may lie beyond the other, where every sample would be clipped.
+        middle = np.clip(high + low, codec.low, codec.high)
         self._bounded, self._low, self._high, self._middle, self._half = (
             torch.tensor(column, device=device)[:, None]
-            for column in (bounded, codec.low, codec.high, high + low, high - low)
+            for column in (bounded, codec.low, codec.high, middle, high - low)
         )
         self._shape = (len(codec.choices), max(codec.choices, default=0))
         self._padding: tuple[Tensor, Tensor] | None = None

@@ -43,7 +43,15 @@ class StackedPolicy:
         self.observations = ObservationCodec(space_from_json(described["observation_space"]))
         self.actions = ActionCodec(space_from_json(described["action_space"]))
         self.head = ActionHead(self.actions, device)
-        self.actor, self.critic = (network.to(device) for network in self._networks(seed=0))
+        actor, critic = self._networks(seed=0)
+        if critic.state_size:
+            raise ConfigError(
+                f"'{self.config.critic.name}' is recurrent, and a critic cannot be. Use mlp.",
+                ("critic",),
+            )
+        self._try_out("actor", actor, self.head.outputs)
+        self._try_out("critic", critic, 1)
+        self.actor, self.critic = actor.to(device), critic.to(device)
 
         self.layout = {f"actor.{n}": tuple(p.shape) for n, p in self.actor.named_parameters()}
         self.layout["log_std"] = (self.actions.continuous, 1)
@@ -56,10 +64,10 @@ class StackedPolicy:
             self.layout[f"{name}.count"] = (1, 1)
         self.size = sum(map(math.prod, self.layout.values()))
 
-        # Pictures are left as they are: scaling each pixel apart would defeat a convolution.
-        self._scaled = torch.ones(self.observations.size, 1, dtype=torch.bool, device=device)
-        for image in self.observations.images:
-            self._scaled[image.offset : image.offset + math.prod(image.shape)] = False
+        self._pictures = [
+            slice(image.offset, image.offset + math.prod(image.shape))
+            for image in self.observations.images
+        ]
 
     def new_genome(self, seed: int) -> Tensor:
         """(G,) on the CPU, so that it is the same for every device."""
@@ -89,9 +97,9 @@ class StackedPolicy:
     def input_scaling(self, genomes: Tensor) -> "InputScaling":
         if not self.config.normalise_observations:
             return InputScaling(None)
-        normaliser, _ = self.normalisers(genomes)
-        scale = normaliser.deviation().reciprocal().where(self._scaled, 1)
-        return InputScaling((normaliser.mean.where(self._scaled, 0), scale))
+        # A picture is scaled as a whole: scaling each pixel apart would defeat a convolution.
+        normaliser = self.normalisers(genomes)[0].pooled(self._pictures)
+        return InputScaling((normaliser.mean, normaliser.deviation().reciprocal()))
 
     def _networks(self, seed: int) -> tuple[Network, Network]:
         with torch.random.fork_rng(devices=[]):
@@ -112,6 +120,33 @@ class StackedPolicy:
             raise
         except Exception as error:
             raise ConfigError(f"making '{component.name}' raised {error!r}.", (role,)) from error
+
+    def _try_out(self, role: str, network: Network, outputs: int) -> None:
+        """Run two copies on three samples, so that a faulty class is refused before training."""
+        name, size = getattr(self.config, role).name, self.observations.size
+        weights = {n: p.expand(2, *p.shape) for n, p in network.named_parameters()}
+        if not weights:
+            raise ConfigError(f"'{name}' has no parameters to train. Give it a layer.", (role,))
+        state = torch.zeros(2, network.state_size, 3) if network.state_size else None
+        try:
+            results = network.stacked(weights, torch.zeros(2, size, 3), state)
+        except Exception as error:
+            call = "forward(x)" if state is None else "forward(x, state)"
+            raise ConfigError(
+                f"running '{name}' on (N, {size}) inputs raised {error!r}. Its {call} must work "
+                "under torch.vmap: no .item(), no branch on a value, and cells such as nn.GRUCell "
+                "in place of nn.GRU.",
+                (role,),
+            ) from error
+        widths = {"outputs": outputs, "state": network.state_size}
+        for (what, width), result in zip(widths.items(), results, strict=True):
+            if width and (result is None or result.shape != (2, width, 3)):
+                found = None if result is None else tuple(result.mT.shape[1:])
+                raise ConfigError(
+                    f"'{name}' must return {what} of shape (N, {width}), but for N = 3 it "
+                    f"returned {found}.",
+                    (role,),
+                )
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """PPO (Schulman et al. 2017) for P learners at once. None of them can affect another."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -9,6 +10,7 @@ from torch import Tensor
 from algatross.algorithms.on_policy.advantages import generalised_advantages
 from algatross.algorithms.on_policy.experience import Experience
 from algatross.config.learning import LearnerConfig
+from algatross.errors import ConfigError
 from algatross.policies.stacked import StackedPolicy, Weights
 
 METRICS = ("policy_loss", "value_loss", "entropy", "kl")
@@ -38,6 +40,16 @@ class Batch:
             return x.flatten(0, -2).index_select(1, chosen).unflatten(0, x.shape[:-1])
 
         return Batch(**{name: x if x is None else pick(x) for name, x in vars(self).items()})  # type: ignore[arg-type]
+
+
+def check_minibatches(config: LearnerConfig, samples: int) -> None:
+    """Refuse more minibatches than one learner's rollout has steps."""
+    if config.minibatches > samples:
+        raise ConfigError(
+            f"a rollout has {samples} samples, too few for {config.minibatches} minibatches. "
+            "Lower this, or raise num_envs or rollout_steps.",
+            ("learner", "minibatches"),
+        )
 
 
 class StackedPPO:
@@ -132,9 +144,20 @@ class StackedPPO:
 
     def minibatches(self, batch: Batch, order: torch.Generator) -> Iterator[Batch]:
         """Every sample once, in a fresh order that all learners share."""
-        shuffled = torch.randperm(batch.inputs.shape[-1], generator=order, device=order.device)
-        for chosen in shuffled.tensor_split(self.config.minibatches):
-            yield batch.columns(chosen)
+        count, columns = self.config.minibatches, batch.weights.shape[-1]
+        samples = batch.weights[0].numel()
+        check_minibatches(self.config, samples)
+        shuffled = torch.randperm(columns, generator=order, device=order.device)
+        if count <= columns:
+            yield from map(batch.columns, shuffled.tensor_split(count))
+            return
+        # Too few sequences to go round: each is run whole, and counts for a stretch of its steps.
+        steps = samples // columns
+        place = torch.arange(samples, device=order.device).view(columns, steps).T
+        for start, stop in pairwise(samples * n // count for n in range(count + 1)):
+            span = slice(start // steps, (stop - 1) // steps + 1)
+            part, own = batch.columns(shuffled[span]), place[:, span]
+            yield replace(part, weights=part.weights * ((own >= start) & (own < stop)))
 
     def ratios_and_entropy(self, weights: Weights, batch: Batch) -> tuple[Tensor, Tensor]:
         """The log of new over old probability, and the entropy: both (P, 1, S)."""

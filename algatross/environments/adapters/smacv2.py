@@ -1,0 +1,284 @@
+"""`smacv2/<scenario>`: SMACv2 (Ellis et al. 2023). A running battle is a StarCraft II process."""
+
+import copy
+import importlib
+import logging
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from algatross.config import registry
+from algatross.config.base import Count
+from algatross.config.environment import EnvConfig
+from algatross.environments.adapters.battles import Battles, battle_spec
+from algatross.environments.protocol import EnvSource
+from algatross.environments.spec import EnvSpec
+from algatross.errors import AlgatrossError, ConfigError, EnvError, unknown
+
+log = logging.getLogger(__name__)
+
+# The benchmark's odds for each unit, and the units of which a team may not wholly consist.
+RACES = {
+    "protoss": ({"stalker": 0.45, "zealot": 0.45, "colossus": 0.1}, []),
+    "terran": ({"marine": 0.45, "marauder": 0.45, "medivac": 0.1}, ["medivac"]),
+    "zerg": ({"zergling": 0.45, "baneling": 0.1, "hydralisk": 0.45}, ["baneling"]),
+}
+SIZES = ("5_vs_5", "10_vs_10", "10_vs_11", "20_vs_20", "20_vs_23")
+LOSSES_IN_A_ROW = 5
+_NO_OP = 0
+_NAME, _PARAMS = ("env", "name"), ("env", "params")
+_NOT_PARAMETERS = {
+    "map_name": "The scenario in env.name chooses the map.",
+    "seed": "Games are seeded from the run's own seed.",
+    "continuing_episode": "The time limit is always a truncation.",
+    "heuristic_ai": "It would discard the agents' actions.",
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The `env.params` that are not passed on to SMACv2."""
+
+    keep_dead: bool = False
+    max_games: Count = 8
+
+
+class Game:
+    """One StarCraft II process, launched by its first battle."""
+
+    def __init__(self, build: Callable[[int], Any]) -> None:
+        self._build = build
+        self.env: Any = None
+        self._proven = False
+        self.steps = self.dead_allies = self.dead_enemies = 0
+
+    def start(self, seed: int) -> None:
+        # Until it has finished a battle, SMACv2 launches a game at each reset and leaks the last.
+        if not self._proven:
+            self.close()
+            self.env = self._build(seed % 2**31)
+        self.steps = self.dead_allies = self.dead_enemies = 0
+        self.env.reset()
+
+    def step(self, actions: list[int]) -> tuple[float, bool, Mapping[str, Any]]:
+        self.steps += 1
+        reward, ended, info = self.env.step(actions)
+        self._proven |= bool(ended and info)
+        return reward, ended, info
+
+    def close(self) -> None:
+        env, self.env, self._proven = self.env, None, False
+        if env is not None:
+            env.close()
+
+
+class Smacv2(Battles):
+    """B battles. A finished one hands its game to `idle`, which batches of every size share."""
+
+    def __init__(
+        self,
+        spec: EnvSpec,
+        num_worlds: int,
+        device: torch.device | str,
+        keep_dead: bool,
+        build: Callable[[int], Any],
+        idle: list[Game],
+    ) -> None:
+        super().__init__(spec, num_worlds, device, keep_dead)
+        self._build, self._idle = build, idle
+        self._games: dict[int, Game] = {}
+        self._last: dict[int, Game] = {}
+        self._losses = np.zeros(num_worlds, np.int64)
+
+    def begin(self, worlds: NDArray[np.int64], seeds: NDArray[np.int64]) -> None:
+        for world, seed in zip(worlds.tolist(), seeds.tolist(), strict=True):
+            if world not in self._games:
+                self._games[world] = self._idle.pop() if self._idle else Game(self._build)
+            game = self._last[world] = self._games[world]
+            with _blaming("reset()"):
+                game.start(seed)
+                self._read(world, game.env)
+
+    def fight(self, worlds: NDArray[np.int64], actions: NDArray[np.float32]) -> None:
+        for world, own in zip(worlds.tolist(), actions[..., 0], strict=True):
+            game = self._games[world]
+            chosen = np.where(self.standing[world], own, _NO_OP).astype(np.int64).tolist()
+            for unit, action in enumerate(chosen):
+                if not (0 <= action < self.spec.mask_size and self.mask[world, unit, action]):
+                    raise EnvError(
+                        f"SMACv2, at step {game.steps + 1}: the action {action} of "
+                        f"'{self.spec.agents[unit]}' is masked. Choose one that its mask allows."
+                    )
+            with _blaming(f"step {game.steps + 1}"):
+                reward, ended, info = game.step(chosen)
+                if ended and not info:
+                    self._lose_connection(world, game)
+                else:
+                    self._read(world, game.env)
+                    self._score(world, game, reward, ended, info)
+            if ended:
+                self._idle.append(self._games.pop(world))
+
+    def render(self, world: int = 0) -> NDArray[np.uint8] | None:
+        if world not in self._last or self._last[world].env is None:
+            return None
+        with _blaming("render()"):
+            return np.asarray(self._last[world].env.render(mode="rgb_array"), np.uint8)
+
+    def close(self) -> None:
+        self._idle += self._games.values()
+        self._games.clear()
+        while self._idle:
+            self._idle.pop().close()
+
+    def _read(self, world: int, env: Any) -> None:
+        self.features[world] = env.get_obs()
+        self.state[world] = env.get_state()
+        self.mask[world] = env.get_avail_actions()
+        self.standing[world] = ~self.mask[world, :, _NO_OP]  # Only the dead may do nothing.
+
+    def _score(
+        self, world: int, game: Game, reward: float, ended: bool, info: Mapping[str, Any]
+    ) -> None:
+        won = bool(info.get("battle_won"))
+        allies, enemies = info["dead_allies"], info["dead_enemies"]
+        self.earned[world] = reward, won, enemies - game.dead_enemies, allies - game.dead_allies
+        game.dead_allies, game.dead_enemies = allies, enemies
+        # SMACv2 reports its time limit as it does a defeat.
+        timed_out = game.steps >= self.spec.max_steps and not won and self.standing[world].any()
+        self.decided[world] = ended and not timed_out
+        if ended:
+            self._losses[world] = 0
+
+    def _lose_connection(self, world: int, game: Game) -> None:
+        """SMACv2 has relaunched the game. The battle is cut short at what was last seen of it."""
+        self.interrupted[world] = True
+        self._losses[world] += 1
+        if self._losses[world] >= LOSSES_IN_A_ROW:
+            raise EnvError(
+                f"SMACv2 lost its connection to StarCraft II in {LOSSES_IN_A_ROW} battles in a "
+                f"row, the last at step {game.steps}. If memory is short, lower learner.num_envs "
+                "and env.params.max_games."
+            )
+        log.warning("StarCraft II was lost at step %d, so that battle is truncated.", game.steps)
+
+
+@contextmanager
+def _blaming(when: str) -> Iterator[None]:
+    try:
+        yield
+    except AlgatrossError:
+        raise
+    except Exception as error:
+        raise EnvError(f"SMACv2 raised {error!r} in {when}.") from error
+
+
+def open_source(config: EnvConfig) -> EnvSource:
+    """Launches the game once, so that a missing one is reported before training."""
+    own = {name: x for name, x in config.params.items() if name in Options.__annotations__}
+    options = Options(**registry.checked_params(Options, own, _PARAMS))
+    given = {name: x for name, x in config.params.items() if name not in own}
+    arguments = _arguments(config.name.removeprefix("smacv2/"), given)
+    package = _import_smacv2()
+    if hasattr(package, "StarCraft2Env"):  # The wrapper hands its **kwargs to this class.
+        registry.checked_params(package.StarCraft2Env, given, _PARAMS)
+
+    def build(seed: int) -> Any:
+        # SMACv2 writes into the capability config that it is given.
+        return package.StarCraftCapabilityEnvWrapper(**copy.deepcopy(arguments), seed=seed)
+
+    spec = _survey(config.name, build)
+    idle: list[Game] = []
+    return EnvSource(
+        spec,
+        lambda worlds, device, _: Smacv2(spec, worlds, device, options.keep_dead, build, idle),
+        notes=("SMACv2 draws teams and positions without a seed, so runs cannot be repeated.",),
+        max_worlds=options.max_games,
+    )
+
+
+def _arguments(scenario: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The benchmark's settings for `scenario`, with the user's laid over them."""
+    races = "|".join(RACES)
+    match = re.fullmatch(rf"({races})_([1-9]\d*)_vs_([1-9]\d*)|10gen_({races})", scenario)
+    if not match:
+        known = [f"{race}_{size}" for race in RACES for size in SIZES]
+        raise ConfigError(unknown("SMACv2 scenario", scenario, known), _NAME)
+    for name in given.keys() & _NOT_PARAMETERS.keys():
+        raise ConfigError(f"{_NOT_PARAMETERS[name]} Remove this key.", (*_PARAMS, name))
+    race = match[1] or match[4]
+    odds, never_alone = RACES[race]
+    team = {"dist_type": "weighted_teams", "observe": True}
+    team |= {"unit_types": list(odds), "weights": list(odds.values())}
+    if never_alone:
+        team["exception_unit_types"] = never_alone
+    positions = {"dist_type": "surrounded_and_reflect", "p": 0.5, "map_x": 32, "map_y": 32}
+    benchmark = {
+        "map_name": f"10gen_{race}",
+        "obs_own_pos": True,
+        "use_unit_ranges": True,
+        "capability_config": {
+            "n_units": int(match[2] or 5),
+            "n_enemies": int(match[3] or 5),
+            "team_gen": team,
+            "start_positions": positions,
+        },
+    }
+    return _merged(benchmark, given)
+
+
+def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in over.items():
+        nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        merged[key] = _merged(base[key], value) if nested else value
+    return merged
+
+
+def _import_smacv2() -> ModuleType:
+    try:
+        return importlib.import_module("smacv2.env")
+    except Exception as error:  # A newer protobuf makes it raise a TypeError.
+        cause = str(error).partition("\n")[0]
+        raise ConfigError(
+            f"SMACv2 cannot be imported ({cause}). It needs StarCraft II and: pip install "
+            '"protobuf<3.21" git+https://github.com/oxwhirl/smacv2.git. For like battles with no '
+            "game, use smax/smacv2_5_units.",
+            _NAME,
+        ) from error
+
+
+def _survey(name: str, build: Callable[[int], Any]) -> EnvSpec:
+    try:
+        env = build(0)
+    except Exception as error:
+        raise ConfigError(
+            f"making '{name}' raised {error!r}. Check env.params.", ("env",)
+        ) from error
+    try:
+        env.reset()
+        info = env.get_env_info()
+    except Exception as error:
+        raise ConfigError(
+            f"StarCraft II could not be started: {error!r}. Install the game, set SC2PATH to its "
+            "folder, and put SMACv2's 32x32_flat.SC2Map in Maps/SMAC_Maps there. For like battles "
+            "with no game, use smax/smacv2_5_units.",
+            _NAME,
+        ) from error
+    finally:
+        env.close()
+    return battle_spec(
+        info["n_agents"],
+        info["obs_shape"],
+        spaces.Discrete(info["n_actions"]),
+        info["state_shape"],
+        info["episode_limit"],
+    )

@@ -53,6 +53,10 @@ def _find(config: EnvConfig, plugins: Sequence[str]) -> EnvSource:
     found = None if slash else registry.find("env", config.name, ("env", "name"))
     if inspect.isclass(found) and issubclass(found, BatchedEnv):
         has_original = registry.is_built_in("env", config.name) and issubclass(found, ParticleEnv)
+        if has_original:
+            known = [*list(inspect.signature(found).parameters)[2:], *sorted(MPE2_ONLY)]
+            for name in (name for name in config.params if name not in known):
+                raise ConfigError(unknown("parameter", name, known), ("env", "params", name))
         if has_original and MPE2_ONLY & config.params.keys():
             from algatross.environments.adapters import twin
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from algatross.config import registry
 from algatross.environments.adapters.copies import describe
-from algatross.environments.adapters.quirks import BeachWorld, MpeWorld
+from algatross.environments.adapters.quirks import NEEDED_PARAMS, driver_for
 from algatross.environments.adapters.worlds import RLlibWorld, World, world_for
 from algatross.errors import AlgatrossError, ConfigError, unknown
 
@@ -177,6 +177,8 @@ def _modules_of(name: str) -> dict[str, str]:
 def from_library(name: str, params: Mapping[str, Any]) -> Factory:
     """`pettingzoo/<module>` or `momaland/<env>`. Only their environment modules are imported."""
     library, _, short = name.partition("/")
+    short = short.replace("/", ".").replace("-v", "_v")  # PettingZoo's ids: classic/rps-v2.
+    name = f"{library}/{short}"
     modules = _modules_of(name)
     if not modules:
         cure = '".[momaland]"' if library == "momaland" else "pettingzoo mpe2"
@@ -197,12 +199,8 @@ def from_library(name: str, params: Mapping[str, Any]) -> Factory:
     except ImportError as error:
         raise _not_installed(name, error) from error
     function = getattr(module, "parallel_env", None) or module.env
-    driver: type[World] | None = None
-    if module.__name__.startswith("mpe2."):
-        driver = MpeWorld
-    elif module.__name__ == "momaland.envs.beach.mobeach_v0":
-        driver = BeachWorld
-    return Factory(name, function, _typed(params, module.raw_env), driver=driver)
+    params = _typed({**NEEDED_PARAMS.get(module.__name__, {}), **params}, module.raw_env)
+    return Factory(name, function, params, driver=driver_for(module.__name__))
 
 
 def _typed(params: Mapping[str, Any], raw_env: Any) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from algatross.environments.adapters.worlds import Agent, Moment, ParallelWorld
+from algatross.environments.adapters.worlds import Agent, Moment, ParallelWorld, World
 
 
 class MpeWorld(ParallelWorld):
@@ -45,22 +45,40 @@ class MpeBodiesWorld(MpeWorld):
     """Gives as its state what a native twin needs: E positions, A velocities and A pushes."""
 
     def state(self) -> NDArray[Any]:
-        world = self.env.unwrapped.world
+        raw = self.env.unwrapped
+        world = raw.world
         pushes = [
-            np.zeros(2) if agent.action.u is None else agent.action.u / (agent.accel or 5.0)
+            agent.action.u / (agent.accel or 5.0) if raw.steps else np.zeros(2)
             for agent in world.agents
         ]
         positions = [entity.state.p_pos for entity in world.entities]
         return np.concatenate([*positions, *(agent.state.p_vel for agent in world.agents), *pushes])
 
 
-class BeachWorld(ParallelWorld):
-    """MOMAland's beach, which returns its terminations in the place of its truncations.
+class SwappedFlagsWorld(ParallelWorld):
+    """MOMAland's beach and item gathering return terminations and truncations the wrong way round.
 
-    It pays only in its last step, so nothing may be bootstrapped after that.
+    Their attributes are right, so those decide who is bootstrapped.
     """
 
     def step(self, actions: dict[Agent, Any]) -> Moment:
         moment = super().step(actions)
-        moment.ended = dict.fromkeys(moment.ended, True)
+        terminations = self.env.unwrapped.terminations
+        moment.ended = {agent: bool(terminations[agent]) for agent in moment.ended}
         return moment
+
+
+def driver_for(module: str) -> type[World] | None:
+    """The driver for a library's environment module, if it needs a special one."""
+    if module.startswith("mpe2."):
+        return MpeWorld
+    if module.endswith((".mobeach_v0", ".moitem_gathering_v0")):
+        return SwappedFlagsWorld
+    return None
+
+
+NEEDED_PARAMS = {
+    # Without a render mode it never draws, and every observation is black.
+    "pettingzoo.butterfly.cooperative_pong_v6": {"render_mode": "rgb_array"},
+}
+"""Defaults without which a library's environment cannot be learnt."""

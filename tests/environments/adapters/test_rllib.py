@@ -2,12 +2,13 @@ import pytest
 import ray
 import torch
 from ray.rllib.utils.pre_checks.env import check_multiagent_environments
-from ray.tune.registry import ENV_CREATOR, _global_registry
+from ray.tune.registry import ENV_CREATOR, _global_registry, register_env
 
 from algatross.config.environment import EnvConfig
 from algatross.environments.adapters.rllib import as_rllib_env, register_environments
 from algatross.environments.catalogue import open_environment
 from algatross.errors import EnvError
+from tests.support.playing import opened, same_action, started
 
 
 def create(name, **env_config):
@@ -55,3 +56,42 @@ def test_unseeded_resets_differ_and_follow_from_the_last_seed():
     runs = [[env.reset(seed=s)[0]["agent_0"].tolist() for s in (3, None, None)] for _ in range(2)]
     assert runs[0] == runs[1]
     assert len({tuple(start) for start in runs[0]}) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "params"),
+    [
+        ("pettingzoo/classic.tictactoe_v3", {}),
+        ("pettingzoo/mpe2.simple_speaker_listener_v4", {"continuous_actions": True}),
+        ("Lives", {"steps": {"A": [1], "B": [1, 2, 3], "late": [2, 3]}}),
+        ("Thrifty", {}),
+    ],
+)
+def test_an_adapted_environment_passes_rllibs_check(name, params):
+    check_multiagent_environments(as_rllib_env(opened(name, params)))
+
+
+@pytest.mark.parametrize("name", ["Dice", "pettingzoo/classic.tictactoe_v3", "simple_tag"])
+def test_an_environment_is_unchanged_by_a_trip_through_rllib(name):
+    source = opened(name)
+    register_env("round_trip", lambda _: as_rllib_env(source, render=False))
+    episodes = []
+    for each in (source, opened("rllib/round_trip")):
+        env, seen = started(each, seeds=[5, 6])
+        episodes.append([])
+        for _ in range(7):
+            allowed = torch.ones(1, 1, 1) if seen.mask is None else seen.mask.float()
+            result = env.step(same_action(env) + allowed.argmax(0))
+            ends = result.terminated, result.truncated, result.done
+            episodes[-1].append((seen.features, result.utilities["reward"], *ends))
+            seen = env.reset(torch.tensor([7, 8]), result.done)
+    torch.testing.assert_close(*episodes)
+
+
+def test_a_vector_reward_is_summed_or_weighted():
+    source = opened("Paid", {"rewards": [[1, 10]]})
+    for weights, expected in [(None, 11), ({"reward_0": 2, "reward_1": -1}, -8)]:
+        env = as_rllib_env(source, weights)
+        env.reset(seed=0)
+        _, rewards, _, _, infos = env.step({"a_0": 0, "a_1": 0})
+        assert (rewards["a_0"], infos["a_0"]["reward_1"]) == (expected, 10)

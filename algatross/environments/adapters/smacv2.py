@@ -1,4 +1,4 @@
-"""`smacv2/<scenario>`: SMACv2 (Ellis et al. 2023). A running battle is a StarCraft II process."""
+"""`smacv2/<scenario>`: the SMACv2 benchmark. A running battle is a StarCraft II process."""
 
 import copy
 import importlib

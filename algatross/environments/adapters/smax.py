@@ -1,4 +1,4 @@
-"""`smax/<scenario>`: JaxMARL's SMAX (Rutherford et al. 2024) against its scripted enemy."""
+"""`smax/<scenario>`: JaxMARL's SMAX against its scripted enemy."""
 
 import importlib
 import io

@@ -1,6 +1,7 @@
 """From files, dicts and `--set` to a checked config, with errors that name file, line and key."""
 
-import typing
+import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,30 +10,41 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
-from algatross.config.messages import explain
+from algatross.config.base import Component
+from algatross.config.environment import EnvConfig
+from algatross.config.goals import Objective, Reference
+from algatross.config.keys import fields_at, is_block, is_list, item_type, type_at
+from algatross.config.messages import explain, unknown_key
 from algatross.config.schema import DEFAULT_EPOCHS, Config, ResumeConfig
-from algatross.config.yaml_io import Node, parse_yaml, read_yaml
+from algatross.config.yaml_io import Node, parse_yaml, read_yaml, scalar
 from algatross.errors import ConfigError, InputError, Key, unknown
 
 ConfigSource = str | PathLike[str] | Mapping[str, Any]
 Model = TypeVar("Model", bound=BaseModel)
 MAX_EXTENDS = 16
 PRESETS = Path(__file__).with_name("presets")
-_COMPONENTS = ("env", "actor", "critic", "archive", "descriptor", "emitters")
+# Top-level keys that start so are no settings. They hold anchors.
+_HOLDERS = ("x-", "_", ".")
 
 
 def read_tree(source: ConfigSource) -> Node:
     """A file or a dict, merged over whatever it extends."""
     if isinstance(source, Mapping):
         return _extended(Node.of(source, "config"), Path(), ())
-    path = Path(source).expanduser()
+    if not isinstance(source, str | PathLike):
+        raise InputError(f"A config is the path of a YAML file or a dict, not {source!r:.60}.")
+    path = _expanded(source)
     return _extended(read_yaml(path), path.parent, (path.resolve(),))
 
 
+def _expanded(path: str | PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111  Path's own raises on ~unknown.
+
+
 def _extended(root: Node, folder: Path, chain: tuple[Path, ...]) -> Node:
-    # Keys that start with x- only hold anchors.
-    entries = {key: node for key, node in root.value.items() if not key.startswith("x-")}
+    entries = {key: node for key, node in root.value.items() if not key.startswith(_HOLDERS)}
     bases = entries.pop("extends", Node([], root.origin))
     tree = Node({}, root.origin)
     for base in bases.value if isinstance(bases.value, list) else [bases]:
@@ -42,16 +54,16 @@ def _extended(root: Node, folder: Path, chain: tuple[Path, ...]) -> Node:
         presets = {f"preset:{file.stem}": file for file in sorted(PRESETS.glob("*.yml"))}
         if name.startswith("preset:") and name not in presets:
             raise InputError(f"{base.origin}: extends: {unknown('preset', name, presets)}")
-        path = presets.get(name) or folder / Path(name).expanduser()
+        path = presets.get(name) or folder / _expanded(name)
+        if not os.path.isfile(path):  # noqa: PTH113  Path's own raises on a name too long.
+            raise InputError(
+                f"{base.origin}: extends: there is no file {path}. "
+                "The path is relative to the file that names it."
+            )
         if path.resolve() in chain or len(chain) > MAX_EXTENDS:
             raise InputError(
                 f"{base.origin}: extends: {path} leads back to itself, or through more than "
                 f"{MAX_EXTENDS} files. Remove one `extends`."
-            )
-        if not path.is_file():
-            raise InputError(
-                f"{base.origin}: extends: there is no file {path}. "
-                "The path is relative to the file that names it."
             )
         tree = merge(tree, _extended(read_yaml(path), path.parent, (*chain, path.resolve())))
     return merge(tree, replace(root, value=entries))
@@ -60,17 +72,34 @@ def _extended(root: Node, folder: Path, chain: tuple[Path, ...]) -> Node:
 def merge(base: Node | None, over: Node, key: Key = ()) -> Node:
     """Blocks merge key by key, and `null` removes a key. Anything else replaces what was there."""
     base = base and _long_form(base, key)
-    is_reference = key[-2:-1] in (("opponents",), ("eval_opponents",))
-    if is_reference or not (base and isinstance(base.value, dict) and isinstance(over.value, dict)):
+    if not (base and isinstance(base.value, dict | list)):
+        return over
+    if over.is_blank and type_at(Config, key) is not Any:
+        return base
+    both_blocks = isinstance(base.value, dict) and isinstance(over.value, dict)
+    if not both_blocks or type_at(Config, key) is Reference:
         return over
     entries = dict(base.value)
     for name, node in over.value.items():
         _put(entries, name, merge(entries.get(name), node, (*key, name)), key)
+    if _renames(base, over.value.get("name"), key):
+        return over
     return replace(over, value=entries)
 
 
+def _renames(block: Node, name: Node | None, key: Key) -> bool:
+    """Whether a component becomes another, to which its parameters mean nothing.
+
+    An environment keeps them, because one task may go by several names.
+    """
+    if item_type(type_at(Config, key)) is not Component or not name or "name" not in block.value:
+        return False
+    return str(block.value["name"].value).lower() != str(name.value).lower()
+
+
 def _put(entries: dict[str, Node], name: str, node: Node, key: Key) -> None:
-    if node.value is None and name in entries and "params" not in key:
+    is_null = node.value is None and not node.is_blank
+    if is_null and name in entries and type_at(Config, (*key, name)) is not Any:
         del entries[name]
     else:
         entries[name] = node
@@ -78,47 +107,70 @@ def _put(entries: dict[str, Node], name: str, node: Node, key: Key) -> None:
 
 def _long_form(node: Node, key: Key) -> Node:
     """`env: simple_tag` as `env: {name: simple_tag}`, so that more can be merged into it."""
-    if isinstance(node.value, str) and key and "params" not in key:
-        if key[-2:-1] == ("objectives",):
-            return replace(node, value={"goal": node})
-        if key[-1] in _COMPONENTS or key[-2:-1] == ("emitters",):
-            return replace(node, value={"name": node})
-    return node
+    field = {Component: "name", EnvConfig: "name", Objective: "goal"}.get(
+        item_type(type_at(Config, key))
+    )
+    return replace(node, value={field: node}) if field and isinstance(node.value, str) else node
 
 
 def with_overrides(tree: Node, overrides: Iterable[str]) -> Node:
     """Apply `a.b=value` settings, whose values are YAML."""
     for override in overrides:
         origin = f"--set {override}"
-        dotted, equals, text = override.partition("=")
-        path = dotted.strip().split(".")
+        dotted, equals, text = (part.strip() for part in override.partition("="))
+        path = dotted.split(".")
         if not equals or not all(path):
             raise InputError(f"{origin}: expected key=value, such as learner.lr=3e-4.")
-        tree = _assign(tree, path, parse_yaml(text, origin, numbered=False), ())
+        if not text:
+            raise InputError(f"{origin}: the value is missing. To remove the key, write null.")
+        if text[0] in "[{'\"!":
+            node = parse_yaml(text, origin, numbered=False)
+        else:  # One scalar, even if it has a # or a colon in it.
+            node = Node(scalar(text), origin, text)
+        tree = _assign(tree, path, node, ())
     return tree
 
 
 def _assign(node: Node | None, path: list[str], new: Node, key: Key) -> Node:
     if not path:
         return merge(node, new, key)
-    node = _long_form(node, key) if node else Node({}, new.origin)
+    if node is None or node.value is None:
+        node = _default(key, new.origin)
+    node = _long_form(node, key)
     name, *rest = path
-    if key[-1:] == ("emitters",) and name.isdigit() and not isinstance(node.value, list):
-        node = replace(node, value=[node if node.value else Node("gaussian", new.origin)])
+    if is_list(type_at(Config, key)) and name.isdecimal() and not isinstance(node.value, list):
+        node = replace(node, value=[] if node.value is None else [node])
     if isinstance(node.value, list):
-        if not name.isdigit() or int(name) >= len(node.value):
+        items = list(node.value)
+        if is_list(type_at(Config, key)) and len(items) == 1 and not name.isdecimal():
+            name, rest = "0", path
+        if not name.isdecimal() or int(name) >= len(items):
             raise InputError(
-                f"{new.origin}: {key[-1]} is a list of {len(node.value)}. "
+                f"{new.origin}: {key[-1]} is a list of {len(items)}. "
                 "Set it whole, or give a position from 0."
             )
-        items = list(node.value)
         items[int(name)] = _assign(items[int(name)], rest, new, (*key, int(name)))
         return replace(node, value=items)
+    if not isinstance(node.value, dict):
+        node = Node({}, new.origin)
     if name == "info" and rest and key[-1:] in (("reward",), ("objectives",), ("reference_point",)):
         name = f"info.{rest.pop(0)}"
-    entries = dict(node.value) if isinstance(node.value, dict) else {}
+    entries = {} if name == "name" and _renames(node, new, key) else dict(node.value)
     _put(entries, name, _assign(entries.get(name), rest, new, (*key, name)), key)
     return replace(node, value=entries)
+
+
+def _default(key: Key, origin: str) -> Node:
+    """The list or component that stands where none is written, so that a part of it can be set."""
+    field = fields_at(Config, key[:-1]).get(str(key[-1]))
+    # What a unit inherits is not the schema's default.
+    if (
+        field
+        and key[0] not in ("islands", "mainlands")
+        and isinstance(field.default, tuple | Component)
+    ):
+        return Node.of(field.default, origin)
+    return Node(None, origin)
 
 
 def _trail(tree: Node, key: Key) -> list[Node]:
@@ -147,85 +199,74 @@ def located(tree: Node) -> Iterator[None]:
 
 def validate(model: type[Model], tree: Node) -> Model:
     """Raises ConfigError, with the key, for the first thing that is wrong."""
-    tree = _copy(tree, ())
+    tree = _tidied(model, tree, ())
     while True:
         try:
             return model.model_validate(tree.plain())
         except ValidationError as failure:
-            errors = failure.errors()
-        # A misspelt key explains a missing one, so it goes first.
-        error = min(errors, key=lambda each: each["type"] != "extra_forbidden")
-        key = tuple(part for part in error["loc"] if part != "[key]")
-        *parents, node = _trail(tree, key)
-        if error["type"] == "extra_forbidden":
-            raise ConfigError(_unknown_key(model, key), key)
-        is_text = isinstance(node.value, str) or node.value is None
-        if error["type"] != "string_type" or is_text or node.text is None:
-            raise ConfigError(explain(error), key)
-        # Text that looked like a number or a truth value: take it as it was written.
-        siblings = parents[-1].value
-        places = siblings if isinstance(siblings, dict) else range(len(siblings))
-        siblings[next(p for p in places if siblings[p] is node)] = Node(node.text, node.origin)
+            errors = [each for each in failure.errors() if each["type"] != "too_short"]
+            errors = errors or failure.errors()  # A list is also short for want of a bad item.
+        if not sum(_take_as_text(tree, error) for error in errors):
+            break
+    # A misspelt key explains a missing one, so it goes first.
+    error = min(errors, key=lambda each: each["type"] != "extra_forbidden")
+    key = tuple(part for part in error["loc"] if part != "[key]")
+    if error["type"] == "extra_forbidden":
+        raise ConfigError(_unknown_key(model, key, _trail(tree, key)[-1]), key)
+    message = explain(error)
+    if error["type"] == "model_type" and len(names := fields_at(model, key)) <= 12:
+        message += f" Its keys: {', '.join(names)}."
+    raise ConfigError(message, key)
 
 
-def _copy(node: Node, key: Key) -> Node:
-    """A tree with no shared nodes, less the blocks whose lines have all been commented out."""
+def _take_as_text(tree: Node, error: ErrorDetails) -> bool:
+    """Where text is wanted and looked like a number or a truth value, take it as it was written."""
+    *parents, node = _trail(tree, error["loc"])
+    if error["type"] != "string_type" or isinstance(node.value, str | None) or node.text is None:
+        return False
+    siblings = parents[-1].value
+    place = next(
+        p for p in reversed(error["loc"]) if isinstance(p, str) != isinstance(siblings, list)
+    )
+    siblings[place] = Node(node.text, node.origin)
+    return True
+
+
+def _tidied(model: type[BaseModel], node: Node, key: Key) -> Node:
+    """A tree with no shared nodes, less the blocks that are empty. Refuses mistyped quotes."""
     if isinstance(node.value, list):
-        return replace(node, value=[_copy(item, key) for item in node.value])
+        return replace(node, value=[_tidied(model, x, (*key, n)) for n, x in enumerate(node.value)])
     if isinstance(node.value, dict):
-        kept = {
-            name: _copy(child, (*key, name))
-            for name, child in node.value.items()
-            if not (
-                child.text == "" and child.value is None and name in _BLOCKS and "params" not in key
-            )
-        }
+        fields = fields_at(model, key)
+        kept = {}
+        for name, child in node.value.items():
+            is_container = is_block(type_at(model, (*key, name))) or name == "plugins"
+            if not (child.value is None and name in fields and is_container):
+                kept[name] = _tidied(model, child, (*key, name))
         return replace(node, value=kept)
+    if isinstance(node.value, str) and type_at(model, key) is not Any:
+        if re.search(r"[\x00-\x1f]", node.value):
+            raise ConfigError(
+                f"{node.value!r:.60} holds a control character. Inside double quotes a backslash "
+                "starts an escape: use single quotes.",
+                key,
+            )
+        if re.fullmatch("[“„‘].*[”“’]", node.value):
+            raise ConfigError(f"{node.value} has curly quotes. Use straight ones, or none.", key)
     return replace(node)
 
 
-def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-    for argument in typing.get_args(annotation):
-        yield from _models_in(argument)
-
-
-def _all_keys(model: type[BaseModel], prefix: Key = ()) -> Iterator[tuple[Key, Any]]:
-    for name, field in model.model_fields.items():
-        yield (*prefix, name), field.annotation
-        for inner in _models_in(field.annotation):
-            by_name = typing.get_origin(field.annotation) in (dict, tuple)
-            yield from _all_keys(inner, (*prefix, name, *(["*"] if by_name else [])))
-
-
-_BLOCKS = {"plugins"} | {
-    key[-1]
-    for key, annotation in _all_keys(Config)
-    if typing.get_origin(annotation) is dict or any(_models_in(annotation))
-}
-
-
-def _unknown_key(model: type[BaseModel], key: Key) -> str:
-    keys = [each for each, _ in _all_keys(model)]
-    siblings = [
-        each[-1]
-        for each in keys
-        if len(each) == len(key)
-        and all(a in (b, "*") for a, b in zip(each[:-1], key, strict=False))
-    ]
-    if model is Config and len(key) == 1:
-        siblings += ["extends", *ResumeConfig.model_fields]
-    name = str(key[-1])
-    if ":" in name:
-        return "a colon needs a space after it."
-    if len(key) == 1 and name in siblings:
-        return f"'{name}' belongs in a file that has a checkpoint_folder."
-    homes = sorted((each for each in keys if each[-1] == name), key=len)
-    elsewhere = f" '{name}' belongs at {'.'.join(map(str, homes[0]))}." if homes else ""
-    if not homes and "params" in siblings:
-        elsewhere = " A parameter belongs under `params`."
-    return unknown("key", name, siblings) + elsewhere
+def _unknown_key(model: type[BaseModel], key: Key, node: Node) -> str:
+    if model is not Config or len(key) > 1:
+        return unknown_key(model, key)
+    if key[0] == "extends":
+        return "only a file can extend another. Write this key in the file."
+    if key[0] == "checkpoint_folder":
+        return "this key resumes a run, and only a resume file can have it."
+    if key[0] in ResumeConfig.model_fields:
+        return f"'{key[0]}' belongs in a file that has a checkpoint_folder."
+    holder = f" If it only holds an anchor, name it x-{key[0]}." if node.anchored else ""
+    return unknown_key(model, key, ["extends", *ResumeConfig.model_fields]) + holder
 
 
 def to_config(tree: Node) -> Config:

@@ -1,10 +1,13 @@
-"""Turns pydantic's findings into a cause and a cure."""
+"""Turns the findings of PyYAML and pydantic into a cause and a cure."""
 
 import re
+from collections.abc import Iterable
 
+from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
-from algatross.errors import unknown
+from algatross.config.keys import ANY_NAME, fields_at, homes_of
+from algatross.errors import Key, unknown
 
 _EXPECTED = {
     "int": "a whole number",
@@ -17,6 +20,19 @@ _EXPECTED = {
     "tuple": "a list, such as [a, b]",
     "list": "a list, such as [a, b]",
 }
+_TYPING_SLIPS = {
+    r"^ *\t": "a tab is used to indent. YAML needs spaces there.",
+    r"^[^#]*[^\S\t ]": "there is a non-breaking or other special space. Retype it as a plain one.",
+    r"^\s*```": "``` marks code in Markdown, and is not YAML. Remove this line.",
+    r"^\s*[\w.-]+\s*：": "the colon is a full-width one. Type a plain colon and a space.",
+    r"^\s*[A-Za-z_][\w.-]*:[^\s/\\]": "a colon needs a space after it.",
+    r"^\s*[\w.-]+\s*=": "YAML has `key: value` in place of `key = value`.",
+}
+
+
+def slip_advice(line: str) -> str | None:
+    """The cure for a common slip in typing, if a line that could not be used has one."""
+    return next((cure for slip, cure in _TYPING_SLIPS.items() if re.search(slip, line)), None)
 
 
 def comma_advice(text: str) -> str | None:
@@ -36,11 +52,46 @@ def explain(error: ErrorDetails) -> str:
     if kind == "missing":
         return f"'{error['loc'][-1]}' is required. Add it."
     if kind == "literal_error":
-        return unknown("value", given, re.findall(r"'([^']*)'", error["ctx"]["expected"]))
+        choices = re.split(r", | or ", error["ctx"]["expected"])
+        return unknown("value", given, [each.strip("'") for each in choices])
     if kind == "too_short":
         return f"needs at least {error['ctx']['min_length']} entry."
     shown = "nothing" if given is None else f"{given!r:.60}"
     if expected := _EXPECTED.get(kind.partition("_")[0]):
-        advice = comma_advice(given) if isinstance(given, str) and "number" in expected else None
-        return advice or f"expected {expected}, but found {shown}."
+        return _advice(error, expected) or f"expected {expected}, but found {shown}."
     return f"{error['msg'].replace('Input should', 'must')}, but it is {shown}."
+
+
+def _advice(error: ErrorDetails, expected: str) -> str | None:
+    """A better message than "expected this, found that", for a value whose intent is plain."""
+    given = error["input"]
+    if not isinstance(given, str):
+        looks_otherwise = expected == "text" and isinstance(given, int | float)
+        return f"expected text, but found {given!r}. Put it in quotes." if looks_otherwise else None
+    if given == "None":
+        return f"expected {expected}, but found 'None'. YAML calls that null."
+    if "block" in expected:
+        return slip_advice(given)
+    is_item = error["type"] == "int_parsing" and error["loc"][-1:] == (0,)
+    if (is_item or "list" in expected) and re.fullmatch(r"\(?\d+([, ]+\d+)+\)?", given):
+        items = ", ".join(re.findall(r"\d+", given))
+        return f"a list needs square brackets. Write [{items}]."
+    return comma_advice(given) if "number" in expected else None
+
+
+def unknown_key(model: type[BaseModel], key: Key, also: Iterable[str] = ()) -> str:
+    """Offer the nearest of the valid keys, which include `also`, or say where this one belongs."""
+    name, siblings = str(key[-1]), [*fields_at(model, key[:-1]), *also]
+    if advice := slip_advice(name):
+        return advice
+    if "params" in siblings:
+        return f"{unknown('key', name, siblings)} A parameter belongs under `params`."
+    homes = homes_of(model, name)
+    if not homes:
+        return unknown("key", name, siblings)
+    # A setting that was written inside a unit was meant for that unit.
+    unit = key[:2] if len(key) > 2 else ()
+    inside = [(*unit, *home[2:]) for home in homes if unit and home[:2] == (unit[0], ANY_NAME)]
+    block = ".".join(map(str, (inside or homes)[0][:-1]))
+    place = f"under {block}" if block else "at the top level"
+    return f"unknown key '{name}' here. It belongs {place}."

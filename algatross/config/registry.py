@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from algatross.config.messages import explain
+from algatross.config.messages import comma_advice, explain
 from algatross.errors import ConfigError, Key, unknown
 
 Slot = Literal["env", "network", "archive", "emitter", "descriptor"]
@@ -69,7 +69,7 @@ def import_module(name: str, key: Key) -> ModuleType:
             "or on PYTHONPATH.",
             key,
         ) from error
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise ConfigError(f"importing '{name}' raised {error!r}.", key) from error
 
 
@@ -131,7 +131,16 @@ def checked_params(
     for name, value in params.items():
         if name in supplied or (name not in named and not open_ended):
             raise ConfigError(unknown("parameter", name, named), (*key, name))
-        checked[name] = _typed(value, hints[name], (*key, name)) if name in hints else value
+        default = named[name].default if name in named else inspect.Parameter.empty
+        if name in hints and not (value is None and default is None):
+            value = _typed(value, hints[name], (*key, name))
+        elif (
+            isinstance(value, str)
+            and isinstance(default, int | float)
+            and (cure := comma_advice(value))
+        ):
+            raise ConfigError(cure, (*key, name))
+        checked[name] = value
     for name, parameter in named.items():
         if parameter.default is parameter.empty and name not in params:
             raise ConfigError(f"the parameter '{name}' is required. Add it under params.", key)

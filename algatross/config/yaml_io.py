@@ -4,22 +4,28 @@ Only PyYAML's parser is used. Its constructors would read `3e-4` as text and `01
 the second of two equal keys win, and build objects from tags.
 """
 
+import codecs
+import math
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import BaseModel
 
-from algatross.config.messages import comma_advice
-from algatross.errors import InputError
+from algatross.config.messages import comma_advice, slip_advice
+from algatross.errors import InputError, Key
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
 MAX_VALUES = 100_000  # after aliases are expanded
 
+_TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep."
 _INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,60}")
 _FLOAT = re.compile(r"[-+]?(?:[0-9][0-9_]*\.?[0-9_]*|\.[0-9][0-9_]*)([eE][-+]?[0-9]+)?")
 _WORDS: dict[str, Any] = {
@@ -47,16 +53,31 @@ class Node:
     text: str | None = None
     """A scalar as it was written, for settings that are text even if they look like numbers."""
     size: int = 1
+    height: int = 0
+    anchored: bool = False
 
     @classmethod
-    def of(cls, data: Any, origin: str) -> "Node":
+    def of(cls, data: Any, origin: str, key: Key = ()) -> "Node":
+        """Python values as the plain ones that a run's `config.yml` can hold."""
+        if len(key) > MAX_DEPTH:
+            raise InputError(f"{origin}: {key[0]}: {_TOO_DEEP}")
+        data = _plain(data)
         if isinstance(data, Mapping):
-            return cls({str(key): cls.of(item, origin) for key, item in data.items()}, origin)
-        if isinstance(data, list | tuple):
-            return cls([cls.of(item, origin) for item in data], origin)
-        if isinstance(data, Path):
-            return cls(str(data), origin)
+            named = {str(_plain(name)): item for name, item in data.items()}
+            return cls({k: cls.of(item, origin, (*key, k)) for k, item in named.items()}, origin)
+        if isinstance(data, list | tuple | range):
+            return cls([cls.of(item, origin, (*key, n)) for n, item in enumerate(data)], origin)
+        if not isinstance(data, str | int | float | None):
+            raise InputError(
+                f"{origin}: {'.'.join(map(str, key))}: {data!r:.60} cannot be saved with a run. "
+                "Use text, numbers, lists and dicts; name a class as 'module:Class'."
+            )
         return cls(data, origin, str(data) if isinstance(data, int) else None)
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether nothing follows its key, as when a block's lines are all commented out."""
+        return self.value is None and self.text == ""
 
     def plain(self) -> Any:
         if isinstance(self.value, dict):
@@ -64,6 +85,16 @@ class Node:
         if isinstance(self.value, list):
             return [node.plain() for node in self.value]
         return self.value
+
+
+def _plain(data: Any) -> Any:
+    if isinstance(data, Enum):
+        return _plain(data.value)
+    if isinstance(data, BaseModel):
+        return data.model_dump(exclude_unset=True)
+    if isinstance(data, str | os.PathLike):
+        return str(os.fspath(data))
+    return data.tolist() if hasattr(type(data), "tolist") else data  # NumPy and torch
 
 
 def scalar(text: str) -> Any:
@@ -75,9 +106,9 @@ def scalar(text: str) -> Any:
         return int(digits)
     if match := _FLOAT.fullmatch(text):
         number = float(digits)
-        if match[1] and 1 <= abs(number) < 2**63 and (exact := Decimal(digits)) % 1 == 0:
+        if match[1] and 1 <= abs(number) < 2**53 and (exact := Decimal(digits)) % 1 == 0:
             return int(exact)  # 1e6 is a count as often as not, and serves as a float too.
-        return number
+        return number if math.isfinite(number) else text  # such as the run name 12e45678
     return text
 
 
@@ -85,8 +116,9 @@ def read_yaml(path: Path) -> Node:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise InputError(f"{path}: cannot be read ({cause}). Check the path.") from None
     if len(content) > MAX_BYTES:
         raise InputError(f"{path}: is over {MAX_BYTES:,} bytes, too large for a config.")
     root = parse_yaml(content, str(path))
@@ -105,20 +137,35 @@ def parse_yaml(content: bytes | str, name: str, numbered: bool = True) -> Node:
     try:
         return composer.document()
     except yaml.reader.ReaderError:
-        raise InputError(f"{name}: is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
+        raise InputError(
+            f"{name}: is not UTF-8 or UTF-16 text, or holds a control character. Save it as UTF-8."
+        ) from None
     except yaml.MarkedYAMLError as error:
-        mark: Any = error.problem_mark
-        text = content if isinstance(content, str) else content.decode("latin-1").replace("\0", "")
-        line = [*text.split("\n")[mark.line :], ""][0]
-        if re.match(r" *\t", line):
-            cause = "a tab is used to indent. YAML needs spaces there."
-        elif "escape" in str(error.problem) or "hexdecimal" in str(error.problem):
-            cause = "a backslash inside double quotes starts an escape. Use single quotes."
-        else:
-            begun = error.context_mark
-            context = f" ({error.context}, from line {begun.line + 1})" if begun else ""
-            cause = f"{error.problem}{context}. Check the indentation, quotes and brackets."
-        raise composer.error(mark, cause) from None
+        raise composer.error(*_diagnose(error, content)) from None
+
+
+def _diagnose(error: yaml.MarkedYAMLError, content: bytes | str) -> tuple[Any, str]:
+    """Where the mistake is, which may be above where the parser gave up, and what to do."""
+    mark: Any = error.problem_mark
+    begun, problem = error.context_mark, str(error.problem)
+    if "escape" in problem or "hexdecimal" in problem:
+        return mark, "a backslash inside double quotes starts an escape. Use single quotes."
+    if isinstance(content, bytes):
+        is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        content = content.decode("utf-16" if is_wide else "utf-8-sig", "replace")
+    lines = content.splitlines()
+    if begun and "simple key" in str(error.context):
+        mark, begun = begun, None
+    suspects = [mark.line]
+    # A line with no `: ` is read as text, and the parser trips on the key that follows.
+    if "mapping values" in problem or "expected key" in problem:
+        written = [n for n, line in enumerate(lines[: mark.line]) if line.split("#")[0].strip()]
+        suspects += written[-1:]
+    for number in suspects:
+        if number < len(lines) and (advice := slip_advice(lines[number])):
+            return yaml.Mark("", 0, number, 0, None, 0), advice
+    context = f" ({error.context}, from line {begun.line + 1})" if begun else ""
+    return mark, f"{problem}{context}. Check the indentation, quotes and brackets."
 
 
 class _Composer:
@@ -158,7 +205,7 @@ class _Composer:
                 mark, f"the tag {tag} is refused. Write plain values; name a class as module:Class."
             )
         if depth > MAX_DEPTH:
-            raise self.error(mark, f"values are nested more than {MAX_DEPTH} deep.")
+            raise self.error(mark, _TOO_DEEP)
         if isinstance(event, yaml.ScalarEvent):
             is_text = event.tag in ("!", _STANDARD + "str") or (event.style and event.tag is None)
             node = Node(
@@ -171,13 +218,17 @@ class _Composer:
                 children = value.values()
             else:
                 value = children = [self._node(item, depth + 1) for item in self._until_end()]
-            node = Node(value, self.origin(mark), size=1 + sum(child.size for child in children))
+            size = 1 + sum(child.size for child in children)
+            height = 1 + max((child.height for child in children), default=0)
+            node = Node(value, self.origin(mark), size=size, height=height)
+            if height > MAX_DEPTH:  # Aliases can nest what was written flat.
+                raise self.error(mark, _TOO_DEEP)
             if node.size > MAX_VALUES:
                 raise self.error(
                     mark, f"this holds over {MAX_VALUES:,} values once aliases are expanded."
                 )
         if event.anchor:
-            self._anchors[event.anchor] = node
+            node = self._anchors[event.anchor] = replace(node, anchored=True)
         return node
 
     def _until_end(self) -> Iterator[Any]:
@@ -194,24 +245,25 @@ class _Composer:
             key = self._node(event, depth + 1).text
             if key is None:
                 raise self.error(mark, "a key must be a word, not a list or a block.")
-            # In `{lr: 0,001}` the comma starts a new key.
-            if isinstance(previous, yaml.ScalarEvent) and previous.end_mark.index + 1 == mark.index:  # type: ignore[union-attr]
-                advice = comma_advice(f"{previous.value},{key}")
-                if advice:
-                    raise self.error(mark, f"{[*lines][-1]}: {advice}")
-            previous = next(self._events)
+            before, previous = previous, next(self._events)
             node = self._node(previous, depth + 1)
-            if key == "<<":
+            # In `{lr: 0,001}` the comma starts a new key, which has no value.
+            adjoins = (
+                isinstance(before, yaml.ScalarEvent) and before.end_mark.index + 1 == mark.index
+            )  # type: ignore[union-attr]
+            if adjoins and node.is_blank and (advice := comma_advice(f"{before.value},{key}")):
+                raise self.error(mark, f"{[*lines][-1]}: {advice}")
+            if key in lines:
+                cure = "Write <<: [*first, *second]." if key == "<<" else "Remove one."
+                raise self.error(
+                    mark,
+                    f"'{key}' is given twice, on lines {lines[key]} and {mark.line + 1}. {cure}",
+                )
+            if key == "<<" and not getattr(event, "style", None):
                 for base in node.value if isinstance(node.value, list) else [node]:
                     if not isinstance(base.value, dict):
                         raise self.error(mark, "`<<` merges blocks of `key: value` lines only.")
                     merged = merged | {k: v for k, v in base.value.items() if k not in merged}
-            elif key in lines:
-                raise self.error(
-                    mark,
-                    f"'{key}' is given twice, on lines {lines[key]} and {mark.line + 1}. "
-                    "Remove one.",
-                )
             else:
                 own[key] = replace(node, origin=self.origin(mark))
             lines[key] = mark.line + 1
@@ -220,14 +272,18 @@ class _Composer:
 
 class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        quote = None if isinstance(scalar(text), str) else "'"
-        return self.represent_scalar(_STANDARD + "str", text, quote)
+        # Other readers take 12e45678 for a number, so whatever has that form is quoted.
+        quote = "'" if text.lower() in _WORDS or _FLOAT.fullmatch(text) else None
+        return self.represent_scalar(
+            _STANDARD + "str", str(text), quote if text.isprintable() else '"'
+        )
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_multi_representer(str, _Dumper.represent_text)
 
 
 def dump_yaml(data: Any) -> str:

@@ -1,0 +1,43 @@
+"""Algatross: one YAML file to a Pareto front of trained multi-agent teams.
+
+The names in `__all__` are the public interface. Each is imported when it is first used.
+"""
+
+import importlib
+from typing import Any
+
+_PUBLIC = {
+    "train": "algatross.experiments.ray_experiment:train",
+    "load_team": "algatross.inference.team:load_team",
+    "Team": "algatross.inference.team:Team",
+    "EntityId": "algatross.entities:EntityId",
+    "register": "algatross.config.registry:register",
+    "register_utility": "algatross.environments.utilities:register_utility",
+    "UtilityInput": "algatross.environments.utilities:UtilityInput",
+    "BatchedEnv": "algatross.environments.protocol:BatchedEnv",
+    "EnvSpec": "algatross.environments.spec:EnvSpec",
+    "Observation": "algatross.environments.protocol:Observation",
+    "Transition": "algatross.environments.protocol:Transition",
+    "Network": "algatross.policies.networks:Network",
+    "Archive": "ribs.archives:ArchiveBase",
+    "Emitter": "ribs.emitters:EmitterBase",
+    "Descriptor": "algatross.algorithms.genetic.mo_aim.descriptors:Descriptor",
+    "Behaviours": "algatross.algorithms.genetic.mo_aim.descriptors:Behaviours",
+    "AlgatrossError": "algatross.errors:AlgatrossError",
+    "InputError": "algatross.errors:InputError",
+    "RunError": "algatross.errors:RunError",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version(__name__)
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'algatross' has no attribute '{name}'")
+    module, _, attribute = _PUBLIC[name].partition(":")
+    return getattr(importlib.import_module(module), attribute)
+
+
+def __dir__() -> list[str]:
+    return sorted(_PUBLIC)

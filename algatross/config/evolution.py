@@ -99,10 +99,12 @@ class IslandSettings(LearningSettings):
     )
     """`gaussian`, `iso_line`, `sep_cma_es`, `lm_ma_es`, `openai_es`, or subclasses of
     `algatross.Emitter`. Their `batch_size`s add up to the candidates of an iteration."""
+    parent_tournament: Count = 3
+    """Members that compete on fitness each time an emitter draws one. 1 draws uniformly."""
     descriptor: Component = Component(name="pca")
     """`pca`, `utilities`, or a subclass of `algatross.Descriptor`."""
     candidate_updates: Count | None = None
-    """PPO updates per candidate. By default 10, or enough for two of the longest episodes."""
+    """PPO updates per candidate. By default 10, or more until every world has had two episodes."""
     fitness_episodes: Count = 16
     """Episodes that measure a policy's fitness and behaviour."""
     seats: Annotated[Literal["one", "all"], AnyCase] = "one"

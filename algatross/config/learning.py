@@ -63,3 +63,5 @@ class LearnerConfig(Settings):
     """Passes over each rollout."""
     minibatches: Count = 4
     """Gradient steps per pass."""
+    updates_per_epoch: Count | None = None
+    """For a plain learner. By default 20, or more until every world has finished two episodes."""

@@ -5,13 +5,14 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from algatross.config.base import AnyCase, Count, Name, Natural, OneOrMany, Settings
-from algatross.config.environment import EnvConfig
+from algatross.config.environment import Agents, EnvConfig
 from algatross.config.evolution import (
     IslandConfig,
     IslandSettings,
     MainlandConfig,
     MainlandSettings,
 )
+from algatross.config.goals import Weights
 
 DEFAULT_EPOCHS = 10
 # What a resume may change without starting a new run: the stopping point, placement and logging.
@@ -30,7 +31,7 @@ class RayConfig(Settings):
 
 
 class RunSettings(Settings):
-    algorithm: Annotated[Literal["moaim"], AnyCase] = "moaim"
+    algorithm: Annotated[Literal["moaim", "ippo"], AnyCase] = "moaim"
     """The method."""
     seed: Natural = 1000
     """Every random draw derives from this."""
@@ -69,7 +70,17 @@ class ArchipelagoSettings(Settings):
     """The mainlands, by name."""
 
 
-class Config(ArchipelagoSettings, MainlandSettings, IslandSettings, RunSettings):
+class PlainSettings(Settings):
+    reward: Weights = Field(default_factory=lambda: {"reward": 1.0})
+    """What a plain learner trains on: a signed weight per utility. A vector reward needs them."""
+    team_reward: Annotated[Literal["own", "sum", "mean"], AnyCase] | None = None
+    """How that is pooled within a team. By default `own`: not at all."""
+    teams: tuple[Agents, ...] = ()
+    """Types or agents that pool their reward, as in `[[agent], [adversary]]`. Those that are not
+    named make one team."""
+
+
+class Config(PlainSettings, ArchipelagoSettings, MainlandSettings, IslandSettings, RunSettings):
     """Everything that a YAML file can set."""
 
     def finished(self, epoch: int, env_steps: int) -> bool:

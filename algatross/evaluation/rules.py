@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from algatross.config.goals import RANDOM, Objective, Reference
+from algatross.config.schema import Config
 from algatross.environments.spec import EnvSpec
 from algatross.errors import ConfigError, Key, unknown
 from algatross.policies.teams import Bench
@@ -30,6 +31,26 @@ def positions_of(spec: EnvSpec, name: str, key: Key) -> tuple[int, ...]:
     raise ConfigError(
         unknown("agent type", name, dict.fromkeys([*spec.families, *spec.types])), key
     )
+
+
+def types_of(spec: EnvSpec, name: str, key: Key) -> list[str]:
+    """The type `name`, or the parts of a family whose agents have different spaces."""
+    if types := spec.types_named(name):
+        return types
+    if name in spec.index:
+        kind = type_of(spec, spec.index.position(name))
+        raise ConfigError(
+            f"'{name}' is one agent of the type '{kind}'. Name the type, or give the agent a type "
+            "of its own in env.types.",
+            key,
+        )
+    raise ConfigError(unknown("agent type", name, {**spec.families, **spec.types}), key)
+
+
+def team_types(spec: EnvSpec, names: Sequence[str], key: Key) -> list[str]:
+    """The types of a team, in the environment's order. Naming none names all."""
+    named = {kind for i, name in enumerate(names) for kind in types_of(spec, name, (*key, i))}
+    return [kind for kind in spec.types if kind in named or not names]
 
 
 def type_of(spec: EnvSpec, position: int) -> str:
@@ -84,7 +105,7 @@ def references_by_agent(
                 raise ConfigError(
                     "this environment has no scripted policy. Use random.", (*key, name)
                 )
-            if reference.run is not None:
+            if reference.label in guests:
                 _check_guest(spec, a, guests[reference.label], (*key, name))
     return spread
 
@@ -92,16 +113,32 @@ def references_by_agent(
 def fixed_references(
     spec: EnvSpec, references: Mapping[str, Reference], guests: Mapping[str, Front], key: Key
 ) -> dict[int, Reference]:
-    """An `eval_opponents` block for every agent."""
+    """`references_by_agent`, for opponents that must not evolve."""
     for name, reference in references.items():
         if reference.evolves:
             raise ConfigError(
-                "these opponents must stay fixed, so that epochs can be compared. "
-                "Use random, scripted or {run: path}.",
+                "these opponents must stay fixed. Use random, scripted or {run: path}.",
                 (*key, name),
             )
-    given = references_by_agent(spec, references, guests, key)
-    return {a: given.get(a, RANDOM) for a in range(len(spec.agents))}
+    return references_by_agent(spec, references, guests, key)
+
+
+def eval_references(
+    spec: EnvSpec, config: Config, mainland: str, guests: Mapping[str, Front]
+) -> dict[int, Reference]:
+    """For every agent: the mainland's own `eval_opponents`, else the top level's, else random."""
+    chosen = dict.fromkeys(range(len(spec.agents)), RANDOM)
+    chosen |= fixed_references(spec, config.eval_opponents, guests, ("eval_opponents",))
+    if own := config.mainlands.get(mainland):
+        key = ("mainlands", mainland, "eval_opponents")
+        chosen |= fixed_references(spec, own.eval_opponents, guests, key)
+    return chosen
+
+
+def check_not_seated(spec: EnvSpec, names: Iterable[str], seats: Sequence[int], key: Key) -> None:
+    for name in names:
+        if set(positions_of(spec, name, (*key, name))) <= set(seats):
+            raise ConfigError(f"the team itself plays '{name}'. Remove this entry.", (*key, name))
 
 
 def fixed_sides(

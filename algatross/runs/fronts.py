@@ -1,6 +1,6 @@
 """A saved front: what every algorithm writes, and all that inference reads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from algatross.config.goals import Objective, Selector
-from algatross.errors import InputError, unknown
+from algatross.errors import ConfigError, InputError, Key, unknown
 from algatross.policies.teams import Bench, PolicySpec, Teams
 from algatross.runs.checkpoints import Checkpoint
 from algatross.runs.snapshot import Record, Table
@@ -30,6 +30,20 @@ class Home:
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         policy = {key: value for key, value in data.items() if key not in ("name", "layout")}
         return cls(data["name"], PolicySpec.from_json(policy), data["layout"])
+
+    def check_same(self, new: "Home", own_settings: Collection[str], unit: Key) -> None:
+        """Refuse a resume that would give these genomes another meaning."""
+        cure = "That cannot change on a resume: keep it, or start a new run."
+        before, after = self.policy.to_json(), new.policy.to_json()
+        for name, value in before["policy"].items():
+            if after["policy"][name] != value:
+                key = (*(unit if name in own_settings else ()), "policy", name)
+                raise ConfigError(f"the networks of '{self.name}' have {value}. {cure}", key)
+        if before != after:
+            raise ConfigError(f"'{self.name}' has been trained on other spaces. {cure}", ("env",))
+        if self.to_json()["layout"] != new.to_json()["layout"]:
+            message = f"the networks of '{self.name}' had other parameters. {cure}"
+            raise ConfigError(message, ("policy",))
 
 
 @dataclass(frozen=True)
@@ -62,6 +76,9 @@ class Front:
 
     def only(self, rows: Any) -> Self:
         return replace(self, teams=self.teams[rows], scores=self.scores[rows])
+
+    def scored(self, scores: NDArray[np.float64]) -> Self:
+        return replace(self, scores=scores)
 
     def to_record(self) -> Record:
         state = {

@@ -11,6 +11,7 @@ learner:
   rollout_steps: 25
 candidate_updates: 50
 emitters: [{name: gaussian, params: {sigma: 0.1, batch_size: 1}}]
+parent_tournament: 1
 descriptor: {name: pca, params: {dimensions: 20}}
 archive: {name: proximity, params: {k_neighbors: 20}}
 archive_size: 100

@@ -1,0 +1,103 @@
+"""Descriptors place policies in the space in which an archive keeps them apart."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from algatross.config.base import Count, OneOrMany
+from algatross.policies.teams import Floats
+
+Matrix = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Behaviours:
+    """How N policies played the same E episodes."""
+
+    trajectories: Floats
+    """(N, E, 8, F): the observation and the action, at eight evenly spaced decisions."""
+    utilities: Mapping[str, Matrix]
+    """(N, E) episode sums of those that the descriptor names."""
+
+    def __getitem__(self, rows: Any) -> "Behaviours":
+        return Behaviours(self.trajectories[rows], {k: x[rows] for k, x in self.utilities.items()})
+
+    def __add__(self, other: "Behaviours") -> "Behaviours":
+        return Behaviours(
+            np.concatenate([self.trajectories, other.trajectories]),
+            {
+                name: np.concatenate([x, other.utilities[name]])
+                for name, x in self.utilities.items()
+            },
+        )
+
+
+class Descriptor(ABC):
+    """Base of descriptors. Attributes that are numbers or arrays are saved with the run."""
+
+    dimensions: int
+    utilities: Sequence[str] = ()
+    """Those that `describe` reads."""
+
+    @abstractmethod
+    def describe(self, behaviours: Behaviours) -> Matrix:
+        """(N, dimensions), for an archive's members and newcomers together.
+
+        Nothing is kept of earlier results, so a descriptor may refit itself at every call.
+        """
+
+
+class PCADescriptor(Descriptor):
+    """The mean of a policy's episodes, projected on their principal components.
+
+    Each dimension has unit deviation over the policies, so that a threshold keeps its meaning.
+    """
+
+    def __init__(self, dimensions: Count = 4) -> None:
+        self.dimensions = dimensions
+        self.components: Matrix | None = None
+
+    def describe(self, behaviours: Behaviours) -> Matrix:
+        from sklearn.decomposition import PCA
+
+        count, episodes = behaviours.trajectories.shape[:2]
+        rows = behaviours.trajectories.reshape(count, episodes, -1).astype(np.float64)
+        # What all policies share in an episode tells of its start, not of them.
+        rows = _scaled((rows - rows.mean(0)).reshape(count * episodes, -1), rows)
+        components = np.zeros((self.dimensions, rows.shape[1]))
+        if rows.any():
+            fitted = min(self.dimensions, (count - 1) * episodes, rows.shape[1])
+            solver = "covariance_eigh" if len(rows) >= rows.shape[1] else "full"
+            components[:fitted] = PCA(fitted, svd_solver=solver).fit(rows).components_
+        if self.components is not None and self.components.shape == components.shape:
+            components[(components * self.components).sum(1) < 0] *= -1  # So that plots stay put.
+        self.components = components
+        return _scaled(rows.reshape(count, episodes, -1).mean(1) @ components.T, np.ones(1))
+
+
+class UtilityDescriptor(Descriptor):
+    """Named utilities' mean episode sums: with unit deviation over the policies, or as they are."""
+
+    def __init__(
+        self,
+        utilities: Annotated[tuple[str, ...], OneOrMany, Field(min_length=1)],
+        standardise: bool = True,
+    ) -> None:
+        self.utilities, self.dimensions = utilities, len(utilities)
+        self.standardise = standardise
+
+    def describe(self, behaviours: Behaviours) -> Matrix:
+        means = np.stack([behaviours.utilities[name].mean(1) for name in self.utilities], 1)
+        return _scaled(means - means.mean(0), means) if self.standardise else means
+
+
+def _scaled(centred: Matrix, original: Matrix) -> Matrix:
+    """Columns at unit deviation. One that varies only by the rounding of `original` becomes 0."""
+    deviation = centred.std(0)
+    size = np.abs(original).reshape(-1, original.shape[-1]).max(0)
+    return centred / np.where(deviation > 1e-6 * size, deviation, np.inf)

@@ -1,0 +1,130 @@
+"""User-defined algorithms (UDAs): from a population to a better one."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from algatross.algorithms.genetic.mo_aim.islands.problem import IslandProblem, MainlandProblem
+from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
+from algatross.algorithms.genetic.mo_aim.population import Outcome, PopulationServer
+from algatross.algorithms.genetic.selection import tournament
+from algatross.algorithms.genetic.variation import breed
+from algatross.algorithms.on_policy.experience import take_experience
+from algatross.algorithms.on_policy.ppo import METRICS, StackedPPO
+from algatross.algorithms.on_policy.rollouts import rollouts
+from algatross.analysis.dominance import Gains, best_first, front_ranks
+from algatross.environments.runners import Playback
+from algatross.errors import RunError
+from algatross.evaluation.matches import Side
+from algatross.policies.controllers import NetworkController
+from algatross.policies.stacked import stacked_policy
+from algatross.policies.teams import Floats
+from algatross.seeding import derive, generator
+
+_LEAST_UPDATES = 10
+
+
+class QualityDiversityPPO:
+    """An island's: emitters propose, PPO trains all candidates at once, and the archive chooses."""
+
+    def __init__(self, plan: IslandPlan) -> None:
+        self.plan = plan
+
+    def evolve(
+        self,
+        population: PopulationServer,
+        problem: IslandProblem,
+        others: Mapping[int, Side],
+        iterations: int,
+    ) -> Outcome:
+        name = self.plan.name
+        residents, position = population.residents(name)
+        problem.begin(position, others)
+        if len(residents):
+            population.rescore(name, problem.assess(residents))
+        metrics: dict[str, float] = {}
+        for _ in range(iterations):
+            trained, metrics = self.train(problem, population.ask(name))
+            population.tell(name, trained, problem.assess(trained))
+        return Outcome(problem.env_steps, problem.runner.position, metrics)
+
+    def train(self, problem: IslandProblem, candidates: Floats) -> tuple[Floats, dict[str, float]]:
+        """The candidates after PPO, and its mean metrics."""
+        config, count = self.plan.config.learner, len(candidates)
+        policy = stacked_policy(self.plan.home.policy, problem.device)
+        genomes = torch.tensor(candidates, device=problem.device)
+        match = problem.match(config.num_envs)
+        cells = match.cells(count)[list(match.seats)].transpose(0, 1).flatten(1)
+        controller = NetworkController(policy, genomes, cells, exploring=True)
+        env = match.worlds.batch(count * config.num_envs)
+        controllers = [*match.opponents(count), controller]
+        playback = Playback(env, controllers, match.key, problem.utilities, config.num_envs)
+        learner = StackedPPO(policy, genomes, config)
+        metrics = []
+        updates = self.plan.config.candidate_updates
+        for update, rollout in enumerate(
+            rollouts(playback, config.rollout_steps, updates, _LEAST_UPDATES)
+        ):
+            experience = take_experience(controller, rollout, problem.rewards(rollout))
+            metrics.append(learner.update(experience, derive(match.key, "minibatches", update)))
+            controller.load(genomes)
+        problem.env_steps += len(metrics) * config.rollout_steps * env.num_worlds
+        if not bool(genomes.isfinite().all()):
+            raise RunError(f"A network of '{self.plan.name}' has diverged: lower learner.lr.")
+        means = torch.stack(metrics).mean((0, 2)).tolist()
+        return genomes.cpu().numpy(), dict(zip(METRICS, means, strict=True))
+
+
+class NSGA2:
+    """A mainland's: score every team, keep the elites, and replace the rest by their children."""
+
+    def __init__(self, plan: ArchipelagoPlan, mainland: MainlandPlan) -> None:
+        self.plan = mainland
+        self._actor_sizes = np.array([island.actor_size for island in plan.islands])
+
+    def evolve(
+        self,
+        population: PopulationServer,
+        problem: MainlandProblem,
+        others: Mapping[int, Side],
+        iterations: int,
+    ) -> Outcome:
+        plan, config = self.plan, self.plan.config
+        state = population.mainland(plan.name)
+        problem.begin(state.position, others)
+        teams, next_id = state.teams, state.next_id
+        earned, members = np.zeros((2, len(self._actor_sizes)))
+        for _ in range(iterations):
+            scores, conspecific = problem.score(teams)
+            gains = scores * plan.signs
+            by_rank = config.topology.credit == "rank"
+            np.add.at(earned, teams.homes, _standing(gains)[:, None] if by_rank else conspecific)
+            np.add.at(members, teams.homes, 1)
+
+            order = best_first(gains)
+            elites, rng = teams[order[: plan.elites]], generator(problem.runner.advance())
+            count = config.n_teams - len(elites)
+            parents = teams[tournament(order, count, config.selection.tournament, rng)]
+            mates = elites[rng.integers(len(elites), size=count)]
+            ids, next_id = next_id + np.arange(count), next_id + count
+            teams = elites + breed(parents, mates, ids, self._actor_sizes, config.variation, rng)
+        ledger = problem.judge(state.ledger, elites)
+        position = problem.runner.position
+        state = replace(
+            state,
+            teams=teams,
+            elites=len(elites),
+            next_id=next_id,
+            position=position,
+            ledger=ledger,
+        )
+        credit = earned / np.maximum(members, 1) if by_rank else earned
+        return Outcome(problem.env_steps, position, ledger.metrics(), state, credit)
+
+
+def _standing(gains: Gains) -> Gains:
+    """Teams' fronts, standardised so that the best is highest."""
+    ranks = front_ranks(gains)
+    return (ranks.mean() - ranks) / (ranks.std() or 1)

@@ -1,0 +1,183 @@
+"""User-defined problems (UDPs): from genomes to fitness, objectives and trajectories."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from algatross.algorithms.genetic.mo_aim.components import make_descriptor
+from algatross.algorithms.genetic.mo_aim.descriptors import Behaviours
+from algatross.algorithms.genetic.mo_aim.members import Assessment
+from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
+from algatross.environments.runners import Rollout, TapeMachineRunner, Worlds
+from algatross.evaluation.judge import Judge
+from algatross.evaluation.ledger import Ledger
+from algatross.evaluation.matches import Match, Side
+from algatross.evaluation.objectives import score_teams
+from algatross.evaluation.rules import Measure, fixed_sides
+from algatross.policies.controllers import gather
+from algatross.policies.teams import Bench, Floats, Teams
+from algatross.runs.fronts import Front
+from algatross.seeding import derive
+
+# A trajectory keeps this many decisions, and at most so many entries of observation and action.
+_DECISIONS = 8
+_ENTRIES = 64
+
+
+@dataclass(frozen=True)
+class RotatingMatch(Match):
+    """A match in which the agents of `circle` change places from one episode to the next."""
+
+    circle: Sequence[int]
+
+    def cells(self, lanes: int) -> Tensor:
+        cells, circle = super().cells(lanes), list(self.circle)
+        turn = torch.arange(len(circle))[:, None, None] + torch.arange(self.episodes)
+        turn = (turn % len(circle)).to(cells.device).expand(-1, lanes, -1)
+        cells[circle] = cells[circle].gather(0, turn)
+        return cells
+
+
+class Problem:
+    """What both kinds share: the unit's tape, its opponents and its count of steps."""
+
+    def __init__(self, plan: ArchipelagoPlan, unit: str, worlds: Worlds) -> None:
+        self.runner = TapeMachineRunner(worlds, plan.config.seed, unit)
+        self.others: Mapping[int, Side] = {}
+        self.env_steps = 0
+
+    def begin(self, position: int, others: Mapping[int, Side]) -> None:
+        """Start an epoch."""
+        self.runner.position, self.others, self.env_steps = position, others, 0
+
+
+class IslandProblem(Problem):
+    """Single policies, beside frozen partners and opponents, under the island's reward."""
+
+    def __init__(self, plan: ArchipelagoPlan, island: IslandPlan, worlds: Worlds) -> None:
+        super().__init__(plan, island.name, worlds)
+        self.island, self.device = island, worlds.device
+        self._described = list(make_descriptor(island.config.descriptor).utilities)
+        self.utilities = list(dict.fromkeys([*island.config.reward, *self._described]))
+        weights = [island.config.reward.get(name, 0.0) for name in self.utilities]
+        self._weights = torch.tensor(weights, device=self.device)[:, None, None]
+        self._seats = island.seats if island.config.seats == "all" else island.seats[:1]
+
+        codec = worlds.spec.action_codecs[island.seats[0]]
+        self._observed = self._spaced(worlds.spec.observation_codecs[island.seats[0]].size)
+        # Continuous entries as they are, then a flag for each option of each choice.
+        columns = [(entry, -1) for entry in range(codec.continuous)]
+        columns += [
+            (codec.continuous + c, i) for c, n in enumerate(codec.choices) for i in range(n)
+        ]
+        table = torch.tensor(columns, device=self.device)[self._spaced(len(columns))]
+        self._entries, self._options = table.T
+
+    def begin(self, position: int, others: Mapping[int, Side]) -> None:
+        super().begin(position, others)
+        self._trial = self.match(self.island.config.fitness_episodes)
+
+    def match(self, episodes: int) -> Match:
+        """The next episodes of the tape."""
+        others = {a: side for a, side in self.others.items() if a not in self._seats}
+        worlds, key = self.runner.worlds, self.runner.advance()
+        return RotatingMatch(worlds, self._seats, others, episodes, key, self.island.seats)
+
+    def rewards(self, rollout: Rollout) -> Tensor:
+        """(T, A, B)"""
+        return (rollout.utilities * self._weights).sum(1)
+
+    def assess(self, genomes: Floats) -> Assessment:
+        """Play each of (N, G) genomes greedily, on the episodes of this epoch's trial."""
+        shape = (len(genomes), len(self._seats))
+        members = np.broadcast_to(genomes[:, None], (*shape, genomes.shape[1]))
+        teams = Teams(np.arange(len(genomes)), np.zeros(shape, np.int64), members)
+        bench = Bench(teams, [self.island.type] * shape[1], [self.island.home.policy])
+        sums, trajectories = [], []
+        for lanes, rollout, live in self._trial.play(bench, self.utilities, self._observed):
+            cells = self._trial.cells(live.shape[1] // self._trial.episodes)[
+                list(self._seats), :lanes
+            ]
+            totals = rollout.utilities.where(live[:, None, None], 0).sum(0)
+            sums.append(gather(totals, cells).mean(1))
+            trajectories.append(self._trajectories(rollout, live, cells[0]))
+            self.env_steps += int(live[:, : cells[0].numel()].sum())
+        by_utility = torch.cat(sums, 1).double()
+        fitness = (by_utility * self._weights).sum(0).mean(1).cpu().numpy()
+        named = {n: by_utility[self.utilities.index(n)].cpu().numpy() for n in self._described}
+        return Assessment(fitness, Behaviours(torch.cat(trajectories).cpu().numpy(), named))
+
+    def _trajectories(self, rollout: Rollout, live: Tensor, cells: Tensor) -> Tensor:
+        """(N, E, decisions, F) for (N, E) cells. Episodes of any length are sampled evenly."""
+        assert rollout.features is not None
+        taken = (
+            gather(rollout.acting & live[:, None], cells).cumsum(0).permute(1, 2, 0).contiguous()
+        )
+        shares = (torch.arange(_DECISIONS, device=self.device) + 0.5) / _DECISIONS
+        steps = torch.searchsorted(taken, (shares * taken[..., -1:]).long() + 1)
+        steps, places = steps.clamp_max(len(live) - 1), cells[..., None]
+        seen = rollout.features.flatten(2)[steps, :, places]
+        done = rollout.actions.flatten(2)[steps, :, places][..., self._entries]
+        done = done.where(self._options < 0, done == self._options)
+        return torch.cat([seen, done], 3).where(taken[..., -1:, None] > 0, 0)
+
+    def _spaced(self, count: int) -> Tensor:
+        return torch.linspace(0, count - 1, min(count, _ENTRIES), device=self.device).round().long()
+
+
+class MainlandProblem(Problem):
+    """Whole teams, against the mainland's objectives."""
+
+    def __init__(self, plan: ArchipelagoPlan, mainland: MainlandPlan, worlds: Worlds) -> None:
+        super().__init__(plan, mainland.name, worlds)
+        self.mainland, self._homes, config = mainland, plan.homes, mainland.config
+        # Conspecific credit also needs each member's mean of each utility that a home rewards.
+        rewards = [island.config.reward for island in plan.islands]
+        fed = [rewards[i] for feeders in mainland.feeders.values() for i in feeders]
+        wanted = config.topology.credit == "conspecific"
+        names = list(dict.fromkeys(name for reward in fed for name in reward if wanted))
+        self._weights = np.array([[reward.get(name, 0.0) for name in names] for reward in rewards])
+        self._own = [Measure(name, (a,), "mean") for a in mainland.seats for name in names]
+        key = derive(plan.config.seed, mainland.name, "front")
+        labels = [each.label for each in mainland.eval_opponents.values()]
+        objectives = {name: each.model_dump() for name, each in config.objectives.items()}
+        task = plan.config.env.model_dump(mode="json", exclude={"workers"})
+        self._judge = Judge(
+            worlds,
+            mainland.seats,
+            fixed_sides(mainland.eval_opponents, plan.guests),
+            mainland.measures,
+            config.front.episodes,
+            config.front.size,
+            key,
+            derive(key, labels, list(objectives.items()), task, config.front.episodes),
+            config.reference_point,
+        )
+
+    def score(self, teams: Teams) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Play all teams on the tape's next episodes.
+
+        Returns their (N, objectives) scores, and each member's (N, S) reward per step under its
+        home's weights, which is 0 unless the topology needs it.
+        """
+        plan, episodes = self.mainland, self.mainland.config.selection.episodes
+        match = Match(self.runner.worlds, plan.seats, self.others, episodes, self.runner.advance())
+        result = score_teams(match, self._front(teams).bench, [*plan.measures, *self._own])
+        self.env_steps += result.env_steps
+        scores, own = np.split(result.means, [len(plan.measures)], 1)
+        weights = self._weights[teams.homes]
+        return scores, (own.reshape(weights.shape) * weights).sum(2)
+
+    def judge(self, ledger: Ledger | None, teams: Teams) -> Ledger:
+        ledger, steps = self._judge.offer(ledger, self._front(teams))
+        self.env_steps += steps
+        return ledger
+
+    def _front(self, teams: Teams) -> Front:
+        objectives = self.mainland.config.objectives
+        scores = np.zeros((len(teams), len(objectives)))
+        return Front(self.mainland.slots, self._homes, objectives, teams, scores)

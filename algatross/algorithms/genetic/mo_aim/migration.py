@@ -1,0 +1,69 @@
+"""Policies on the move, from islands to mainlands and back."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from algatross.algorithms.genetic.mo_aim import topology
+from algatross.algorithms.genetic.mo_aim.archive import IslandArchive
+from algatross.algorithms.genetic.mo_aim.mainland import Mainland
+from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
+from algatross.algorithms.genetic.selection import tournament
+from algatross.policies.teams import Teams
+
+
+def migrant_teams(
+    plan: MainlandPlan,
+    logits: NDArray[np.float64],
+    archives: Sequence[IslandArchive],
+    ids: NDArray[np.int64],
+    rng: np.random.Generator,
+) -> Teams:
+    """New teams. For each slot an island is drawn by the topology, then one of its members."""
+    genes = max(len(archives[i].plan.founder) for each in plan.feeders.values() for i in each)
+    homes = np.zeros((len(ids), len(plan.slots)), np.int64)
+    genomes = np.zeros((*homes.shape, genes), np.float32)
+    for column, slot in enumerate(plan.slots):
+        feeders = list(plan.feeders[slot.type])
+        homes[:, column] = rng.choice(feeders, len(ids), p=topology.shares(logits[feeders]))
+    for home in np.unique(homes):
+        members, places = archives[home].members.genomes, homes == home
+        order = np.arange(len(members))
+        drawn = tournament(order, int(places.sum()), plan.config.migration.tournament, rng)
+        genomes[places, : members.shape[1]] = members[drawn]
+    return Teams(ids, homes, genomes)
+
+
+def found(
+    plan: MainlandPlan, archives: Sequence[IslandArchive], rng: np.random.Generator
+) -> Mainland:
+    """A mainland with every slot filled by migration."""
+    logits, count = np.zeros(len(archives)), plan.config.n_teams
+    teams = migrant_teams(plan, logits, archives, np.arange(count), rng)
+    return Mainland(teams, plan.elites, logits, count)
+
+
+def send_home(
+    mainland: Mainland, number: int, archives: Sequence[IslandArchive], epoch: int
+) -> None:
+    """Queue the members of elite teams at their home islands."""
+    elites = mainland.teams[: mainland.elites]
+    for home in np.unique(elites.homes):
+        archives[home].welcome(elites.genomes[elites.homes == home], epoch, number)
+
+
+def receive(
+    plan: MainlandPlan,
+    mainland: Mainland,
+    archives: Sequence[IslandArchive],
+    rng: np.random.Generator,
+) -> tuple[Mainland, Teams]:
+    """The mainland with part of its non-elite teams rebuilt from migrants, and those teams."""
+    others = len(mainland.teams) - mainland.elites
+    count = int(np.ceil(others * plan.config.migration.fraction))
+    ids = mainland.next_id + np.arange(count)
+    migrants = migrant_teams(plan, mainland.logits, archives, ids, rng)
+    teams = mainland.teams[: len(mainland.teams) - count] + migrants
+    return replace(mainland, teams=teams, next_id=mainland.next_id + count), migrants

@@ -1,0 +1,109 @@
+"""An archipelago with every setting settled. `planning` makes it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from algatross.algorithms.placement import Inline
+from algatross.algorithms.trainer import Plan, Trainer
+from algatross.config.evolution import IslandConfig, MainlandConfig
+from algatross.config.goals import Reference
+from algatross.config.schema import Config
+from algatross.errors import ConfigError
+from algatross.evaluation.rules import Measure
+from algatross.policies.teams import Floats, Integers
+from algatross.runs.fronts import Home, Slot
+from algatross.runs.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class IslandPlan:
+    name: str
+    number: int
+    """Its place among the islands, by which members remember their home."""
+    config: IslandConfig
+    type: str
+    seats: tuple[int, ...]
+    """The agents that a candidate plays: all at once, or one in each episode."""
+    opponents: Mapping[int, Reference]
+    """Who plays each agent when a candidate does not."""
+    home: Home
+    founder: Floats
+    """The genome that the first candidates come from."""
+    actor_size: int
+    cost: float
+    """A rough measure of an epoch's work, for placement."""
+
+
+@dataclass(frozen=True)
+class MainlandPlan:
+    name: str
+    config: MainlandConfig
+    seats: tuple[int, ...]
+    slots: tuple[Slot, ...]
+    measures: tuple[Measure, ...]
+    feeders: Mapping[str, Sequence[int]]
+    """For each type that it fields, the numbers of the islands that play it."""
+    opponents: Mapping[int, Reference]
+    eval_opponents: Mapping[int, Reference]
+    cost: float
+
+    @property
+    def elites(self) -> int:
+        wanted = round(self.config.n_teams * self.config.selection.elite_fraction)
+        return min(max(wanted, 1), self.config.n_teams - 1)
+
+    @property
+    def signs(self) -> Integers:
+        return np.array([objective.sign for objective in self.config.objectives.values()])
+
+
+@dataclass(frozen=True)
+class ArchipelagoPlan(Plan):
+    islands: tuple[IslandPlan, ...]
+    mainlands: tuple[MainlandPlan, ...]
+
+    @property
+    def units(self) -> dict[str, IslandPlan | MainlandPlan]:
+        return {each.name: each for each in self.islands} | {m.name: m for m in self.mainlands}
+
+    @property
+    def homes(self) -> list[Home]:
+        return [island.home for island in self.islands]
+
+    def start(self, placement: Inline) -> Trainer:
+        from algatross.algorithms.genetic.mo_aim.archipelago.ray_archipelago import (
+            MOAIMRayArchipelago,
+        )
+
+        return placement.start(MOAIMRayArchipelago, self, placement, self.gpus(placement))
+
+    def check_continues(self, before: Config, snapshot: Snapshot) -> None:
+        cure = "It cannot change on a resume: keep it, or start a new run."
+        if self.config.warmup_iterations != before.warmup_iterations:
+            raise ConfigError(f"the warm-up is over. {cure}", ("warmup_iterations",))
+        for kind in ("islands", "mainlands"):
+            saved = list(getattr(snapshot, kind))
+            if list(getattr(self.config, kind)) != saved:
+                raise ConfigError(f"the run's are {', '.join(saved)}. {cure}", (kind,))
+        for island in self.islands:
+            state = snapshot.islands[island.name].state
+            if state["type"] != island.type:
+                key = ("islands", island.name, "plays")
+                raise ConfigError(f"it has been playing '{state['type']}'. {cure}", key)
+            own = self.config.islands[island.name]
+            Home.from_json(state["home"]).check_same(
+                island.home, own.policy.model_fields_set, ("islands", island.name)
+            )
+        for mainland in self.mainlands:
+            agents = [slot["agent"] for slot in snapshot.mainlands[mainland.name].state["slots"]]
+            if agents != [slot.agent for slot in mainland.slots]:
+                moved = (
+                    self.config.mainlands[mainland.name].team
+                    != before.mainlands[mainland.name].team
+                )
+                raise ConfigError(
+                    f"the teams of '{mainland.name}' are {', '.join(agents)}. {cure}",
+                    ("mainlands", mainland.name, "team") if moved else ("env",),
+                )

@@ -1,0 +1,38 @@
+"""Children of teams. A team stays together, each member in its slot."""
+
+import numpy as np
+
+from algatross.config.evolution import VariationConfig
+from algatross.policies.teams import Floats, Integers, Teams
+
+
+def simulated_binary(first: Floats, second: Floats, eta: float, rng: np.random.Generator) -> Floats:
+    """The child nearer `first`, of simulated binary crossover (Deb and Agrawal 1995)."""
+    u = rng.random(first.shape, np.float32)
+    spread = np.where(u <= 0.5, 2 * u, 0.5 / (1 - u)) ** np.float32(1 / (eta + 1))
+    return first + (1 - spread) / 2 * (second - first)
+
+
+def breed(
+    parents: Teams,
+    mates: Teams,
+    ids: Integers,
+    actor_sizes: Integers,
+    config: VariationConfig,
+    rng: np.random.Generator,
+) -> Teams:
+    """One child of each parent and its mate. `actor_sizes` gives, by home, the genes that vary."""
+    swapped, crossed, mutated = (
+        rng.random(parents.homes.shape) < chance
+        for chance in (config.swap, config.crossover, config.mutation)
+    )
+    crossed &= ~swapped & (parents.homes == mates.homes)
+    homes = np.where(swapped, mates.homes, parents.homes)
+    genomes = np.where(swapped[..., None], mates.genomes, parents.genomes)
+    for size in np.unique(actor_sizes[homes]):
+        actors, sized = genomes[..., :size], actor_sizes[homes] == size
+        rows = crossed & sized
+        actors[rows] = simulated_binary(actors[rows], mates.genomes[rows, :size], config.eta, rng)
+        rows = mutated & sized
+        actors[rows] += config.sigma * rng.standard_normal((rows.sum(), size), np.float32)
+    return Teams(ids, homes, genomes)

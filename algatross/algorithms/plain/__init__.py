@@ -1,0 +1,1 @@
+"""Plain learners: one team, trained by gradients on one reward."""

@@ -1,0 +1,47 @@
+"""What an experiment needs of any algorithm."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from algatross.algorithms.placement import Inline
+from algatross.config.schema import Config
+from algatross.errors import ConfigError
+from algatross.processes import Surroundings
+from algatross.runs.fronts import Front
+from algatross.runs.snapshot import EpochReport, Snapshot
+
+
+class Trainer(Protocol):
+    def restore(self, snapshot: Snapshot | None) -> None:
+        """Go back to the end of an epoch, or to before epoch 0."""
+
+    def evolve(self) -> EpochReport:
+        """Play the next epoch."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Plan(ABC):
+    """A config that has been checked against its environment. It is plain data, for any process."""
+
+    config: Config
+    guests: Mapping[str, Front]
+    """The teams of other runs, by their reference's label."""
+    surroundings: Surroundings
+
+    @abstractmethod
+    def start(self, placement: Inline) -> Trainer: ...
+
+    @abstractmethod
+    def check_continues(self, before: Config, snapshot: Snapshot) -> None:
+        """Raise ConfigError if this plan cannot go on from a snapshot that `before` made."""
+
+    def gpus(self, placement: Inline) -> int:
+        """How many of the GPUs at hand may be used."""
+        gpus = 0 if self.config.device == "cpu" else placement.gpus()
+        if self.config.device == "cuda" and not gpus:
+            raise ConfigError("there is no GPU that torch can use. Use cpu or auto.", ("device",))
+        return gpus

@@ -1,0 +1,27 @@
+"""The `algatross` command."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from algatross.errors import AlgatrossError, InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    from algatross.cli.commands import app
+
+    run(app, arguments, "algatross")
+
+
+def run(app: Any, arguments: Sequence[str] | None, name: str | None = None) -> NoReturn:
+    """Exit with 0 on success, 2 for bad input, 1 for a failed run and 130 if interrupted."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(args=arguments, prog_name=name)
+    except AlgatrossError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    sys.exit(0)

@@ -1,0 +1,32 @@
+"""The command behind scripts/visualize/cleanrl/viz_moaim_island.py."""
+
+from typing import Annotated
+
+import typer
+
+from algatross.cli import options as flags
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.command()
+def visualize(
+    experiment_config: Annotated[
+        str,
+        typer.Argument(
+            help="A run folder, its config.yml, a resume file, or the config it came from."
+        ),
+    ],
+    num_episodes: Annotated[int, typer.Argument(min=1, help="Episodes in each GIF.")] = 3,
+    epoch: flags.Epoch = None,
+    trust_code: flags.TrustCode = False,
+) -> None:
+    """Write a GIF of each island and mainland into the run folder, and print their paths."""
+    from algatross.experiments.locate import run_of
+
+    run, named, trusted = run_of(experiment_config)
+
+    from algatross.analysis.episodes import write_unit_gifs
+
+    epoch = named if epoch is None else epoch
+    print(*write_unit_gifs(run, epoch, num_episodes, trust_code or trusted), sep="\n")

@@ -1,0 +1,73 @@
+"""Keeps a ledger up to date, by playing the teams that are offered to it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from algatross.analysis.dominance import non_dominated_rows
+from algatross.environments.runners import Worlds
+from algatross.evaluation.ledger import Ledger, Scores
+from algatross.evaluation.matches import Match, Side
+from algatross.evaluation.objectives import TeamScores, score_teams
+from algatross.evaluation.rules import Measure
+from algatross.policies.teams import Teams
+from algatross.runs.fronts import Front
+from algatross.seeding import derive
+
+# The default reference point lies this share of an objective's range below its worst value.
+_MARGIN = 0.1
+
+
+@dataclass(frozen=True)
+class Judge:
+    worlds: Worlds
+    seats: Sequence[int]
+    opponents: Mapping[int, Side]
+    measures: Sequence[Measure]
+    episodes: int
+    size: int
+    """The most teams kept."""
+    key: int
+    """Of the fixed episodes."""
+    conditions: int
+    reference_point: Mapping[str, float] | None
+
+    def offer(self, ledger: Ledger | None, offered: Front) -> tuple[Ledger, int]:
+        """The ledger with the best of the offered teams in it, and the world steps this took."""
+        teams, validation, tested = offered.teams, np.zeros((0, len(self.measures))), {}
+        if ledger:
+            teams = ledger.kept.teams + teams[~np.isin(teams.ids, ledger.kept.teams.ids)]
+            if ledger.conditions == self.conditions:
+                validation = ledger.validation
+                tested = dict(zip(ledger.kept.teams.ids.tolist(), ledger.kept.scores, strict=True))
+        trial = self._score(offered, teams[len(validation) :], "validation")
+        validation = np.concatenate([validation, trial.means])
+        corner = ledger.reference_point if ledger and tested else self._corner(validation, offered)
+        if self.reference_point:
+            corner = np.array([self.reference_point[name] for name in offered.objectives])
+
+        rows = non_dominated_rows(validation * offered.signs, self.size)
+        rows = rows[np.argsort(teams.ids[rows])]
+        teams = teams[rows]
+        new = teams[~np.isin(teams.ids, list(tested))]
+        tested |= zip(new.ids.tolist(), self._score(offered, new, "test").means, strict=True)
+        scores = np.array([tested[each] for each in teams.ids.tolist()])
+        kept = replace(offered, teams=teams, scores=scores)
+        return Ledger(kept, validation[rows], corner, self.conditions), trial.env_steps
+
+    def _match(self, purpose: str) -> Match:
+        key = derive(self.key, purpose)
+        return Match(self.worlds, self.seats, self.opponents, self.episodes, key)
+
+    def _score(self, like: Front, teams: Teams, purpose: str) -> TeamScores:
+        if not len(teams):
+            return TeamScores(np.zeros((0, self.episodes, len(self.measures))), 0)
+        return score_teams(self._match(purpose), replace(like.bench, teams=teams), self.measures)
+
+    def _corner(self, scores: Scores, like: Front) -> Scores:
+        """A little worse than random play and than every team so far."""
+        chance = score_teams(self._match("validation").at_random(), None, self.measures)
+        gains = np.concatenate([scores, chance.means]) * like.signs
+        span = np.maximum(np.ptp(gains, axis=0), chance.episodes[0].std(0))
+        return (gains.min(0) - _MARGIN * np.where(span > 0, span, 1)) * like.signs

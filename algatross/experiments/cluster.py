@@ -1,0 +1,116 @@
+"""Starts a private Ray that stays on loopback, or joins the user's own."""
+
+import logging
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest import mock
+
+from algatross.algorithms.placement import Inline, OnRay, usable_cores
+from algatross.config.schema import Config
+from algatross.errors import ConfigError, RunError
+from algatross.processes import threads_limited
+
+_EMBEDDED = {
+    # Despite its name this holds on Linux too. Without it Ray finds its own address by aiming a
+    # socket at a public resolver, and listens on that address.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Under `uv run`, Ray would copy the working directory and set up a new environment in it.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+}
+# Snapshots and genomes pass through the store; what does not fit is spilled to disk.
+_OBJECT_STORE_BYTES = 512 * 2**20
+# Ray puts sockets some 70 bytes deep in its folder, and a socket's path has at most 107.
+_LONGEST_TEMP_ROOT = 20
+
+
+@contextmanager
+def placement_for(config: Config) -> Iterator[Inline]:
+    address = config.ray.address
+    if address == "inline":
+        with threads_limited(config.threads):
+            yield Inline()
+    elif "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield OnRay()  # The caller's own, which stays up.
+    elif address == "local":
+        with embedded_ray(gpus=0 if config.device == "cpu" else Inline().gpus()):
+            yield OnRay()
+    else:
+        with _joined(address):
+            yield OnRay()
+
+
+@contextmanager
+def embedded_ray(gpus: int = 0, cpus: int | None = None) -> Iterator[None]:
+    """A Ray that opens no connection beyond this machine, and leaves nothing behind."""
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, _EMBEDDED))
+        import ray
+        from ray._private import node, ray_constants
+
+        guards = [
+            # Ray reads those variables when it is imported, which may have been earlier.
+            (ray_constants, "ENABLE_RAY_CLUSTER", False),
+            (ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+            # The dashboard process starts even when it is not asked for, and looks up cloud
+            # metadata addresses.
+            (node.Node, "start_api_server", lambda *_, **__: None),
+        ]
+        for owner, name, value in guards:
+            if not hasattr(owner, name):
+                raise RunError(
+                    f"Ray {ray.__version__} has no {name}, so it cannot be kept on loopback. "
+                    "Install the locked version of Ray, or set ray.address to inline."
+                )
+            stack.enter_context(mock.patch.object(owner, name, value))
+        root = tempfile.gettempdir()
+        folder = tempfile.mkdtemp(
+            prefix="ray", dir=root if len(root) <= _LONGEST_TEMP_ROOT else "/tmp"
+        )
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        stack.callback(ray.shutdown, wait_for_processes=True)
+        _init(
+            address="local",
+            num_cpus=cpus or usable_cores(),
+            num_gpus=gpus,
+            include_dashboard=False,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            _temp_dir=folder,
+        )
+        yield
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    import ray
+
+    try:
+        _init(address=address)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise ConfigError(
+            f"cannot join a Ray cluster at '{address}' ({error}). Check the address, or use "
+            "local or inline.",
+            ("ray", "address"),
+        ) from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _init(**options: Any) -> None:
+    """`ray.init`, which would otherwise keep SIGTERM for itself."""
+    import ray
+
+    handler = signal.getsignal(signal.SIGTERM)
+    ray.init(logging_level=logging.WARNING, **options)
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)

@@ -1,0 +1,199 @@
+"""From a config or a resume file to a job that is ready to run. Nothing is started or written."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from algatross.config import registry
+from algatross.config.loader import (
+    ConfigSource,
+    located,
+    merge,
+    read_tree,
+    to_config,
+    validate,
+    with_overrides,
+)
+from algatross.config.schema import INCIDENTAL, STOPPING, Config, ResumeConfig
+from algatross.config.yaml_io import Node
+from algatross.errors import ConfigError, InputError, Key
+from algatross.processes import Surroundings
+from algatross.runs.folder import DEFAULT_LOG_DIR, RunFolder
+from algatross.runs.guests import gather_guests
+from algatross.runs.snapshot import Snapshot
+from algatross.runs.trust import code_in, require_trust
+
+if TYPE_CHECKING:
+    from algatross.algorithms.trainer import Plan
+
+
+@dataclass(frozen=True)
+class Job:
+    plan: "Plan"
+    tree: Node
+    """Where each setting was written."""
+    notes: tuple[str, ...]
+    """What the user is told before training."""
+    source: RunFolder | None = None
+    """The run that this one goes on from."""
+    snapshot: Snapshot | None = None
+    in_place: bool = False
+    """Whether it goes on in that run's own folder."""
+
+    @property
+    def config(self) -> Config:
+        return self.plan.config
+
+    @property
+    def finished(self) -> bool:
+        last = self.snapshot
+        return last is not None and self.config.finished(last.epoch, last.env_steps)
+
+
+def prepare(source: ConfigSource, overrides: Iterable[str] = (), requeued: bool = False) -> Job:
+    """Raises InputError for anything wrong. A `requeued` job goes on in its folder, if any."""
+    tree = with_overrides(read_tree(source), overrides)
+    if "checkpoint_folder" in tree.value:
+        return _resumed(tree)
+    config = to_config(tree)
+    if not requeued:
+        return _planned(config, tree)
+    with located(tree):
+        if config.experiment_name is None:
+            raise ConfigError("--resume needs this, to find the run. Add it.", ("experiment_name",))
+        path = Path(config.log_dir).expanduser() / config.experiment_name
+        if not (path / "run.json").exists():
+            return _planned(config, tree)
+        run = RunFolder(path)
+        if key := _first_change(to_config(run.config_tree()), config):
+            raise ConfigError(
+                f"this differs from the config of {path}, so --resume cannot go on with it. "
+                "Change experiment_name, or use `algatross resume`.",
+                key,
+            )
+    return _continued(_planned(config, tree, run), run, None, in_place=True)
+
+
+def _planned(
+    config: Config, tree: Node, run: RunFolder | None = None, trust_code: bool = False
+) -> Job:
+    from algatross.algorithms.catalogue import make_plan, unused_settings
+    from algatross.algorithms.placement import Inline
+    from algatross.environments.catalogue import open_environment
+
+    with located(tree):
+        registry.load_plugins(config.plugins)
+        source = open_environment(config.env, config.plugins)
+        guests = gather_guests(config, run, trust_code)
+        plan = make_plan(
+            config, source.spec, guests, Surroundings((), config.plugins, config.threads)
+        )
+        if config.ray.address in ("local", "inline"):
+            plan.gpus(Inline())
+    # Only now, since finding a user's module may have added the working directory.
+    path = tuple(str(Path(entry).absolute()) for entry in sys.path)
+    plan = replace(plan, surroundings=replace(plan.surroundings, search_path=path))
+    notes = list(source.notes)
+    if unused := unused_settings(config):
+        notes.append(f"Unused by {config.algorithm}: {', '.join(unused)}.")
+    return Job(plan, tree, tuple(notes))
+
+
+def split_resume(tree: Node) -> tuple[ResumeConfig, RunFolder, Node]:
+    """A resume file's own keys, the run that it names, and its overrides."""
+    own = {key: node for key, node in tree.value.items() if key in ResumeConfig.model_fields}
+    rest = {key: node for key, node in tree.value.items() if key not in own}
+    log_dir = (
+        rest["log_dir"].text or rest["log_dir"].value if "log_dir" in rest else DEFAULT_LOG_DIR
+    )
+    with located(tree):
+        request = validate(ResumeConfig, replace(tree, value=own))
+        try:
+            run = RunFolder(request.checkpoint_folder, str(log_dir))
+        except InputError as error:
+            if tree.origin == "config":
+                raise
+            cure = "Name one in this file, or pass --set checkpoint_folder=RUN."
+            raise ConfigError(f"{error} {cure}", ("checkpoint_folder",)) from None
+    return request, run, replace(tree, value=rest)
+
+
+def _resumed(given: Node) -> Job:
+    request, run, overrides = split_resume(given)
+    saved = run.config_tree()
+    before = to_config(saved)
+    if any(key in overrides.value for key in STOPPING):  # A new stopping point replaces the old.
+        saved = replace(saved, value={k: x for k, x in saved.value.items() if k not in STOPPING})
+    tree = merge(saved, overrides)
+    config = to_config(tree)
+    if not request.trust_code:
+        require_trust(
+            [each for each in code_in(config) if each not in set(_texts(overrides.plain()))],
+            run.path,
+        )
+
+    epochs = run.epochs()
+    epoch = run.checkpoint(request.resume_epoch).epoch if epochs or request.resume_epoch else None
+    log_dir = Path(config.log_dir).expanduser() if "log_dir" in overrides.value else run.path.parent
+    renamed = config.experiment_name not in (before.experiment_name, run.path.name)
+    in_place = (
+        epoch == (epochs[-1] if epochs else None)
+        and not _first_change(before, config)
+        and not renamed
+        and (config.log_dir == before.log_dir or log_dir.resolve() == run.path.parent.resolve())
+    )
+    if not in_place:
+        place = {
+            "log_dir": str(log_dir),
+            "experiment_name": config.experiment_name if renamed else None,
+        }
+        config = config.model_copy(update=place)
+    with located(tree):
+        if config.algorithm != before.algorithm:
+            raise ConfigError(
+                f"the run's is {before.algorithm}. Keep it, or start a new run.", ("algorithm",)
+            )
+    job = _continued(_planned(config, tree, run, request.trust_code), run, epoch, in_place)
+    with located(tree):
+        if job.snapshot:
+            job.plan.check_continues(before, job.snapshot)
+        if job.finished and not in_place:
+            key = STOPPING[config.epochs is None or config.epochs > (epoch or 0)]
+            raise ConfigError(
+                f"epoch {epoch} has reached this, so nothing would be trained. Raise it.", (key,)
+            )
+    return job
+
+
+def _continued(job: Job, run: RunFolder, epoch: int | None, in_place: bool) -> Job:
+    snapshot = run.checkpoint(epoch).snapshot() if run.epochs() else None
+    return replace(job, source=run, snapshot=snapshot, in_place=in_place)
+
+
+def _texts(data: Any) -> Iterable[str]:
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, list | dict):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from _texts(item)
+
+
+def _first_change(before: Config, after: Config) -> Key:
+    """The first setting whose change would change results, if there is one."""
+    ignored: dict[str, Any] = dict.fromkeys((*INCIDENTAL, "log_dir", "experiment_name"), True)
+    old: Any
+    new: Any
+    old, new = (
+        c.model_dump(mode="json", exclude=ignored | {"env": {"workers"}}) for c in (before, after)
+    )
+    key: Key = ()
+    while old != new and isinstance(old, Mapping) and isinstance(new, Mapping):
+        name = next(k for k in [*new, *old] if k not in old or k not in new or old[k] != new[k])
+        key, old, new = (*key, name), old.get(name), new.get(name)
+    return key
+
+
+def same_results(first: Config, second: Config) -> bool:
+    return not _first_change(first, second)

@@ -1,0 +1,38 @@
+"""Finds the run that a user means by a config file."""
+
+from pathlib import Path
+
+from algatross.config.loader import read_tree, to_config
+from algatross.errors import InputError
+from algatross.experiments.jobs import same_results, split_resume
+from algatross.runs.folder import RunFolder, runs_in
+from algatross.runs.trust import code_in
+
+
+def run_of(name: str) -> tuple[RunFolder, int | None, bool]:
+    """The run, the epoch if one is named, and whether its code is trusted.
+
+    `name` is a run folder, a file in one, a resume file, or a config, which stands for the newest
+    run that was trained from it.
+    """
+    path = Path(name).expanduser()
+    if not path.is_file() or (path.parent / "run.json").exists():
+        return RunFolder(name), None, False
+    tree = read_tree(path)
+    if "checkpoint_folder" in tree.value:
+        request, run, _ = split_resume(tree)
+        return run, request.resume_epoch, request.trust_code
+    config = to_config(tree)
+    log_dir = Path(config.log_dir).expanduser()
+    for folder in runs_in(log_dir):
+        try:
+            run = RunFolder(folder)
+            saved = to_config(run.config_tree())
+        except InputError:
+            continue
+        named = config.experiment_name
+        if (folder.name == named if named else same_results(saved, config)) and run.epochs():
+            return run, None, bool(code_in(saved)) and set(code_in(saved)) <= set(code_in(config))
+    raise InputError(
+        f"No run in {log_dir} was trained from {name}. Train it, or name a run folder."
+    )

@@ -1,0 +1,102 @@
+"""Progress on stderr: a live bar on a terminal, and plain lines anywhere else."""
+
+import sys
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from algatross.config.schema import Config
+
+Metrics = Mapping[str, Any]
+
+
+class Progress:
+    """Says nothing."""
+
+    def say(self, message: str) -> None:
+        pass
+
+    def show(self, metrics: Metrics, before: Metrics) -> None:
+        """Report an epoch, given the metrics of the one before it, if any."""
+
+    def close(self) -> None:
+        pass
+
+
+class Lines(Progress):
+    def __init__(self, config: Config) -> None:
+        self._config = config
+
+    def say(self, message: str) -> None:
+        print(message, file=sys.stderr, flush=True)
+
+    def show(self, metrics: Metrics, before: Metrics) -> None:
+        scores = [f"{unit} {name} {value:.4g}" for unit, name, value in headlines(metrics)]
+        self.say(" | ".join([self._status(metrics, before)[1], *scores]))
+
+    def _status(self, metrics: Metrics, before: Metrics) -> tuple[float, str]:
+        """The share that is done, and a line about it."""
+        config, epoch, steps = self._config, metrics["epoch"], metrics["env_steps"]
+        seconds = max(metrics["seconds"] - before.get("seconds", 0), 1e-6)
+        taken = steps - before.get("env_steps", 0)
+        left = [] if config.epochs is None else [config.epochs - epoch]
+        if config.max_env_steps is not None and taken:
+            left.append(-((steps - config.max_env_steps) // taken))
+        epochs = max(min(left), 0) if left else None
+        parts = [
+            f"epoch {epoch}" + ("" if config.epochs is None else f"/{config.epochs}"),
+            f"{steps:,} steps",
+            f"{taken / seconds:,.0f} steps/s",
+        ]
+        if epochs is None or not taken:
+            return 0, ", ".join(parts)
+        parts.append(f"{timedelta(seconds=round(epochs * seconds))} left")
+        return (epoch + 1) / (epoch + 1 + epochs), ", ".join(parts)
+
+
+class Bar(Lines):
+    def __init__(self, config: Config, console: Console) -> None:
+        super().__init__(config)
+        self._live = Live(console=console, auto_refresh=False, redirect_stdout=False)
+
+    def say(self, message: str) -> None:
+        self._live.console.print(Text(message), soft_wrap=True)
+
+    def show(self, metrics: Metrics, before: Metrics) -> None:
+        share, status = self._status(metrics, before)
+        top, scores = Table.grid(padding=(0, 2)), Table.grid(padding=(0, 2))
+        top.add_row(ProgressBar(total=1, completed=share, width=20), Text(status))
+        for unit, name, value in headlines(metrics):
+            scores.add_row(Text(unit, "bold"), Text(name), f"{value:.4g}")
+        self._live.start()
+        self._live.update(Group(top, scores), refresh=True)
+
+    def close(self) -> None:
+        self._live.stop()
+
+
+def headlines(metrics: Metrics) -> list[tuple[str, str, float]]:
+    """Each island's best fitness, and each mainland's hypervolume or else its scores."""
+    shown = []
+    for key, value in metrics.items():
+        unit, _, name = key.partition("/")
+        if name in ("best_fitness", "hypervolume"):
+            shown.append((unit, name.replace("_", " "), value))
+        elif name.startswith("best/") and f"{unit}/hypervolume" not in metrics:
+            shown.append((unit, name.removeprefix("best/"), value))
+    return shown
+
+
+def progress_for(config: Config) -> Progress:
+    console = Console(stderr=True)
+    return (
+        Bar(config, console)
+        if sys.stderr.isatty() and not console.is_dumb_terminal
+        else Lines(config)
+    )

@@ -1,0 +1,46 @@
+"""Settings of a whole process: its threads, and the user's modules."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from threadpoolctl import threadpool_limits
+
+from algatross.config import registry
+
+
+def limit_threads(count: int) -> None:
+    """For torch and for the BLAS libraries that are loaded by now."""
+    import torch
+
+    threadpool_limits(count)
+    torch.set_num_threads(count)
+
+
+@contextmanager
+def threads_limited(count: int) -> Iterator[None]:
+    """`limit_threads` in the caller's own process, which gets its settings back."""
+    import torch
+
+    before = torch.get_num_threads()
+    try:
+        with threadpool_limits(count):
+            torch.set_num_threads(count)
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What a worker process needs in order to see the same components as the driver."""
+
+    search_path: tuple[str, ...]
+    plugins: tuple[str, ...]
+    threads: int
+
+    def adopt(self) -> None:
+        sys.path += [entry for entry in self.search_path if entry not in sys.path]
+        registry.load_plugins(self.plugins)
+        limit_threads(self.threads)

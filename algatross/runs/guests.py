@@ -1,0 +1,93 @@
+"""Teams of other runs that a config names. A run keeps its own copy of each."""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from algatross.config.goals import Reference
+from algatross.config.schema import Config
+from algatross.errors import ConfigError, InputError, Key
+from algatross.runs.files import replace_file
+from algatross.runs.folder import RunFolder
+from algatross.runs.fronts import Front, read_front, select
+from algatross.runs.snapshot import Record, Table
+from algatross.runs.trust import code_in, networks_in
+
+
+def references_in(config: Config) -> Iterator[tuple[Key, Reference]]:
+    """Those that name another run."""
+    units = [
+        ((kind, n), u)
+        for kind in ("islands", "mainlands")
+        for n, u in getattr(config, kind).items()
+    ]
+    for key, unit in [((), config), *units]:
+        for block in ("opponents", "eval_opponents"):
+            for name, reference in getattr(unit, block, {}).items():
+                if reference.run is not None:
+                    yield (*key, block, name), reference
+
+
+def fetch_guest(reference: Reference, log_dir: str, trusted: Collection[str] | None) -> Front:
+    """The team that `reference` selects. It may name the code in `trusted`, or any if None."""
+    assert reference.run is not None
+    checkpoint = RunFolder(reference.run, log_dir).checkpoint(reference.epoch)
+    guest = select(read_front(checkpoint, reference.mainland), reference)
+    _check_trusted(guest, trusted)
+    return guest
+
+
+def gather_guests(
+    config: Config, run: RunFolder | None, trust_code: bool = False, own_config: bool = True
+) -> dict[str, Front]:
+    """By their reference's label: the copies in `run`, and the rest from where they were trained.
+
+    The code that `config` names is trusted if it is the user's `own_config`.
+    """
+    guests, trusted = {}, None if trust_code else code_in(config) if own_config else []
+    for key, reference in references_in(config):
+        try:
+            if run and (path := _path(run.path, reference.label)).exists():
+                guests[reference.label] = _read(path)
+                _check_trusted(guests[reference.label], trusted)
+            elif reference.label not in guests:
+                guests[reference.label] = fetch_guest(reference, config.log_dir, trusted)
+        except InputError as error:
+            raise ConfigError(str(error), key) from error
+    return guests
+
+
+def write_guests(run: Path, guests: Mapping[str, Front]) -> None:
+    for label, guest in guests.items():
+        record, path = guest.to_record(), _path(run, label)
+        arrays = {name: np.ascontiguousarray(array) for name, array in record.arrays.items()}
+        path.parent.mkdir(exist_ok=True)
+        described = json.dumps({"reference": json.loads(label), **record.state})
+        replace_file(path, safetensors.numpy.save(arrays, {"guest": described}))
+
+
+def _check_trusted(guest: Front, trusted: Collection[str] | None) -> None:
+    for name in networks_in(guest) if trusted is not None else ():
+        if name not in (trusted or ()) and name.partition(":")[0] not in (trusted or ()):
+            raise InputError(
+                f"that team's network is '{name}', which only its run folder names. If you trust "
+                "it, list its module under `plugins`, or pass --trust-code."
+            )
+
+
+def _path(run: Path, label: str) -> Path:
+    return run / "guests" / f"{hashlib.sha256(label.encode()).hexdigest()[:16]}.safetensors"
+
+
+def _read(path: Path) -> Front:
+    try:
+        with safetensors.safe_open(path, "np") as file:
+            state = json.loads(file.metadata()["guest"])
+        return Front.from_record(Record(state, safetensors.numpy.load_file(path), Table((), ())))
+    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path} is damaged ({error}).") from None

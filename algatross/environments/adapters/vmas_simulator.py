@@ -1,0 +1,209 @@
+"""A VMAS environment whose episodes follow from seeds, and whose resets are batched."""
+
+import inspect
+import re
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from numpy.typing import NDArray
+from torch import Tensor
+
+from algatross.environments.adapters.vmas_randomness import DrawsByWorld, Stream
+from algatross.environments.adapters.vmas_scenario import PARAMS, Task, unknown_parameter, vmas
+from algatross.environments.adapters.vmas_state import ScenarioState
+from algatross.errors import AlgatrossError, ConfigError
+from algatross.seeding import derive
+
+Tree = Any
+"""A tensor with worlds on its first axis, or a dict of trees."""
+
+
+def map_trees(function: Callable[..., Any], *trees: Tree) -> Tree:
+    if isinstance(trees[0], Mapping):
+        return {key: map_trees(function, *(tree[key] for tree in trees)) for key in trees[0]}
+    return function(*trees)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One step. Lists follow the order of the agents."""
+
+    observations: list[Tree]
+    rewards: list[Tensor]  # (B,) each
+    infos: list[Tree]
+    terminated: Tensor  # (B,)
+    truncated: Tensor  # (B,): never together with `terminated`
+
+
+class Simulator:
+    """What the adapter and the public wrappers share. Tensors have worlds on their first axis."""
+
+    def __init__(self, task: Task, num_worlds: int, device: torch.device) -> None:
+        self.task, self.num_worlds, self.device = task, num_worlds, device
+        self._steps = torch.zeros(num_worlds, dtype=torch.int64, device=device)
+        # Equal seeds, so that whatever building leaves behind is the same in every world.
+        with Stream(0, device).active(), DrawsByWorld(self._steps):
+            self.env = _build(task, num_worlds, device)
+        self._state = ScenarioState(self.env.scenario)
+        # Without VMAS's own swap of generators, whose one state all its environments share.
+        self._step = inspect.unwrap(type(self.env).step)
+        self._noise = Stream(0, device, torch_only=task.shipped)
+        self.observations: list[Tree] = []
+
+        self.agents: list[str] = [agent.name for agent in self.env.agents]
+        self.observation_spaces = [_space(space) for space in self.env.observation_space]
+        self.action_spaces = [_space(space) for space in self.env.action_space]
+        self.groups: dict[str, list[int]] = {}
+        for position, name in enumerate(self.agents):
+            self.groups.setdefault(re.sub(r"(?<=\D)[_ ]\d+$", "", name), []).append(position)
+
+    def reset(self, seeds: Tensor, where: Tensor | None = None) -> list[Tree]:
+        """Start episodes in the worlds marked by `where`, or in all. Returns all observations."""
+        if where is None or not self.observations or bool(where.all()):
+            first = int(seeds[0])
+            self._noise = Stream(derive(first, "steps"), self.device, self.task.shipped)
+            self.observations = self._start(seeds, first)
+            self._steps = torch.zeros_like(self._steps)
+        elif bool(where.any()):
+            restart = self._restart_together if self.task.separable else self._restart_in_turn
+            fresh = restart(seeds, where)
+
+            def choose(new: Tensor, old: Tensor) -> Tensor:
+                return new.where(where.view(-1, *[1] * (new.ndim - 1)), old)
+
+            pairs = zip(fresh, self.observations, strict=True)
+            self.observations = [map_trees(choose, *pair) for pair in pairs]
+            self._steps = self._steps * ~where
+        return self.observations
+
+    def step(self, actions: Sequence[Tensor]) -> Outcome:
+        """Each agent's (B, size) actions, which must lie within its space."""
+        with self._noise.active():
+            self.observations, rewards, terminated, _, infos = self._step(self.env, list(actions))
+        self._steps = self._steps + 1
+        truncated = (self._steps >= self.task.max_steps) > terminated
+        rewards = [reward.reshape(self.num_worlds) for reward in rewards]
+        return Outcome(self.observations, rewards, infos, terminated, truncated)
+
+    def infos(self) -> list[Tree]:
+        with Stream(0, self.device).active():
+            return [map_trees(Tensor.clone, self.env.scenario.info(a)) for a in self.env.agents]
+
+    def render(self, world: int) -> NDArray[np.uint8] | None:
+        """A picture drawn with no display, or None if there is no OpenGL."""
+        if not _has_opengl():
+            return None
+        if self.env.viewer is not None:
+            self.env.viewer.window.switch_to()  # VMAS clears whichever window was drawn last.
+        with Stream(0, self.device).active():
+            draw = inspect.unwrap(type(self.env).render)
+            return np.ascontiguousarray(draw(self.env, mode="rgb_array", env_index=world))
+
+    def close(self) -> None:
+        if self.env.viewer is not None:
+            self.env.viewer.close()
+            self.env.viewer = None
+
+    def _start(self, seeds: Tensor, first: int) -> list[Tree]:
+        """Reset every world. A draw that all worlds share comes from the seed `first`."""
+        self._state.renew()
+        with Stream(first, self.device).active():
+            with DrawsByWorld(seeds):
+                self.env.scenario.env_reset_world_at(None)
+            return self._observe()
+
+    def _restart_together(self, seeds: Tensor, where: Tensor) -> list[Tree]:
+        """Reset all worlds, then undo that in the unmarked ones, with no loop over worlds."""
+        first = int(seeds[where][0])
+        running = self._state.save()
+        # The other worlds copy one that is wanted, so as not to prolong a search for free places.
+        observations = self._start(seeds.where(where, first), first)
+        self._state.bring_back(running, but=where)
+        return observations
+
+    def _restart_in_turn(self, seeds: Tensor, where: Tensor) -> list[Tree]:
+        for world, seed in zip(where.nonzero()[:, 0].tolist(), seeds[where].tolist(), strict=True):
+            with Stream(seed, self.device).active():
+                self.env.scenario.env_reset_world_at(world)
+        with Stream(derive(seed, "observation"), self.device).active():
+            return self._observe()
+
+    def _observe(self) -> list[Tree]:
+        scenario = self.env.scenario
+        return [map_trees(Tensor.clone, scenario.observation(agent)) for agent in self.env.agents]
+
+
+def _build(task: Task, num_worlds: int, device: torch.device) -> Any:
+    try:
+        with warnings.catch_warnings():
+            # VMAS only warns of a parameter that nothing reads, and of a search with no end.
+            warnings.filterwarnings("error", "Scenario kwargs|It is taking many iterations")
+            env = vmas.make_env(
+                task.scenario(),
+                num_worlds,
+                device,
+                continuous_actions=task.continuous_actions,
+                multidiscrete_actions=task.multidiscrete_actions,
+                terminated_truncated=True,
+                seed=0,
+                **task.params,
+            )
+    except (AlgatrossError, MemoryError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:
+        raise refusal(task, error) from error
+    if not env.agents:
+        raise ConfigError(
+            f"every agent of '{task.name}' is scripted with these parameters. Leave one to train.",
+            PARAMS,
+        )
+    return env
+
+
+def refusal(task: Task, error: Exception) -> ConfigError:
+    """Why a scenario cannot be used, from what it raised."""
+    text = str(error)
+    if text.startswith("Scenario kwargs"):
+        for name in (name for name in task.params if f"'{name}':" in text):
+            return unknown_parameter(task.scenario, name)
+    if text.startswith("It is taking many iterations"):
+        return ConfigError(f"'{task.name}' has no room for so many entities. Use fewer.", PARAMS)
+    frame = inspect.getinnerframes(error.__traceback__)[-1] if error.__traceback__ else None
+    line = f" at `{frame.code_context[0].strip()}`" if frame and frame.code_context else ""
+    cure = " Check its parameters." if task.params else ""
+    return ConfigError(f"the VMAS scenario '{task.name}' raised {error!r}{line}.{cure}", ("env",))
+
+
+def _space(space: Any) -> spaces.Space:
+    """The Gymnasium form of a space of the old `gym`."""
+    if hasattr(space, "spaces"):
+        return spaces.Dict({key: _space(part) for key, part in space.spaces.items()})
+    if hasattr(space, "nvec"):
+        return spaces.MultiDiscrete(space.nvec)
+    if hasattr(space, "n"):
+        return spaces.Discrete(space.n)
+    return spaces.Box(space.low, space.high, space.shape)
+
+
+@cache
+def _has_opengl() -> bool:
+    try:
+        import pyglet
+
+        try:
+            pyglet.lib.load_library("EGL")
+            pyglet.options["headless"] = True
+        except ImportError:
+            pass  # A hidden window on a display may serve instead.
+        from vmas.simulator.rendering import Viewer
+
+        Viewer(8, 8, visible=False).close()
+    except Exception:  # Each missing library, driver or display raises a type of its own.
+        return False
+    return True

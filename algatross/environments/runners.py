@@ -105,7 +105,8 @@ class Playback:
         self._shape = (len(env.spec.agents), env.num_worlds)
         self._everyone = torch.ones(self._shape, dtype=torch.bool, device=env.device)
         self._clock = 0
-        self._seen = self._guarded(env.reset, hashed(self._streams, self._episode), None)
+        with torch.inference_mode():  # Here too, for `reset` may change what `step` made.
+            self._seen = self._guarded(env.reset, hashed(self._streams, self._episode), None)
 
     def roll(self, steps: int, restart: bool = True) -> Rollout:
         """Take `steps` steps. A world whose episode ends starts its next one, if `restart`."""
@@ -113,7 +114,7 @@ class Playback:
         rows: list[dict[str, Tensor]] = []
         masks: list[Tensor] = []
         finals: dict[int, Tensor] = {}
-        with torch.no_grad():
+        with torch.inference_mode():
             for t in range(steps):
                 seen = self._seen
                 acting = _acting(seen)
@@ -199,7 +200,7 @@ class Playback:
         shape = (self.env.spec.action_size, self._shape[0], self._period)
         noise = torch.randn(shape, generator=self._noise, device=self.env.device)
         repeats = self.env.num_worlds // self._period
-        return noise if repeats == 1 else noise.repeat(1, 1, repeats)
+        return noise[:, :, None].expand(-1, -1, repeats, -1).flatten(2)
 
     def _actions(self, turn: Turn) -> Tensor:
         actions = torch.zeros(self.env.spec.action_size, *self._shape, device=self.env.device)

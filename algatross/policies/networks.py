@@ -12,6 +12,8 @@ from algatross.config.base import Count
 from algatross.config.learning import Activation
 from algatross.environments.spaces import Image
 
+_MINUS_ONE = torch.tensor(-1.0, dtype=torch.float32, device="cpu")
+
 
 class Network(nn.Module):
     """Base of actors and critics.
@@ -55,7 +57,7 @@ class _Tanh(torch.autograd.Function):
 
     @staticmethod
     def in_place(x: Tensor) -> Tensor:
-        return x.add_(x).sigmoid_().mul_(2).sub_(1)
+        return torch.add(_MINUS_ONE, x.add_(x).sigmoid_(), alpha=2, out=x)
 
 
 def _tanh_(x: Tensor) -> Tensor:

@@ -28,6 +28,18 @@ class Weights:
     log_std: Tensor  # (K, C, 1)
     critic: dict[str, Tensor]
 
+    def parts(self) -> list[Tensor]:
+        """In the order of the layout."""
+        return [*self.actor.values(), self.log_std, *self.critic.values()]
+
+    def trainable(self) -> "Weights":
+        """The same memory, as leaves of autograd's graph."""
+        actor, critic = (
+            {name: view.detach().requires_grad_() for name, view in role.items()}
+            for role in (self.actor, self.critic)
+        )
+        return Weights(actor, self.log_std.detach().requires_grad_(), critic)
+
 
 class StackedPolicy:
     """Gives meaning to genomes: flat float32 vectors with a named `layout`.

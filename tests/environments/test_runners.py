@@ -233,6 +233,16 @@ def test_a_faulty_environment_gets_an_error_that_names_the_fault(spoil, message)
         at_random(Faulty(spoil)).roll(4)
 
 
+def test_an_environment_may_update_its_own_state_in_place_across_playbacks():
+    class InPlace(Echo):
+        def reset(self, seeds, where=None):
+            self.t.mul_(1 if where is not None else 0)
+            return super().reset(seeds, where)
+
+    env = InPlace(2)
+    assert torch.equal(at_random(env).roll(5).features, at_random(env).roll(5).features)
+
+
 def test_batches_are_reused_and_each_is_closed_once():
     closed = []
 

@@ -22,16 +22,19 @@ def generalised_advantages(
     the agent's next one, and is discounted once. A decision whose outcome is still open when the
     rollout ends is no sample: its value only bootstraps the decision before it.
     """
-    advantages, samples = torch.zeros_like(values), torch.zeros_like(acting)
-    ahead = gamma * next_values[-1]  # Rewards since this step, and the discounted λ-return.
-    known = acting_next
     ended = terminated | truncated
-    at_end = (gamma * next_values).masked_fill_(terminated, 0)
-    for t in reversed(range(len(rewards))):
-        ahead = at_end[t].where(ended[t], ahead) + rewards[t]
-        known = known | ended[t]
-        samples[t] = acting[t] & known
-        advantages[t] = (ahead - values[t]) * samples[t]
-        ahead = (gamma * (values[t] + lam * advantages[t])).where(acting[t], ahead)
-        known = known | acting[t]
-    return advantages, samples
+    # A decision's outcome is known if the trajectory ends, or the agent acts again, from then on.
+    settles = ended | torch.cat([acting[1:], acting_next[None]])
+    samples = acting & (settles.flip(0).cumsum(0).flip(0) > 0)
+
+    # What step t passes back is `own[t] + share[t] * returns[t]`: all of its return while the agent
+    # waits, and where it acts, the discounted λ-mixture of that return and its value.
+    share = (gamma * lam * samples.to(values.dtype)).where(acting, 1)
+    own = ((gamma - share) * values).where(acting, 0)
+    bootstrap = (gamma * next_values).masked_fill_(terminated, 0)
+    base = rewards + bootstrap.where(ended, torch.cat([own[1:], bootstrap[-1:]]))
+    carry = share[1:].masked_fill(ended[:-1], 0).unbind()
+    returns = list(base.unbind())
+    for t in reversed(range(len(carry))):
+        returns[t] = returns[t].addcmul(carry[t], returns[t + 1])
+    return (torch.stack(returns) - values) * samples, samples

@@ -66,12 +66,15 @@ class StackedPPO:
         config, policy = self.config, self.policy
         batch = self.prepare(experience)
         order = torch.Generator(self.genomes.device).manual_seed(seed)
+        # Views into the genomes, so each gradient step reaches them.
+        weights = policy.weights(self.genomes[:, : policy.trained_size]).trainable()
+        leaves = weights.parts()
         for _ in range(config.sgd_epochs):
             metrics = []
             for minibatch in self.minibatches(batch, order):
-                trained = self.genomes[:, : policy.trained_size].detach().requires_grad_()
-                loss, measured = self.loss(policy.weights(trained), minibatch)
-                self._step(*torch.autograd.grad(loss, trained))
+                loss, measured = self.loss(weights, minibatch)
+                gradients = torch.autograd.grad(loss, leaves, materialize_grads=True)
+                self._step(torch.cat([each.reshape(len(each), -1) for each in gradients], 1))
                 metrics.append(measured)
         means = torch.stack(metrics).mean(0)
         if config.kl_target is not None:

@@ -72,6 +72,12 @@ def test_lambda_mixes_the_one_step_and_the_full_return():
     assert targets({"a": "aa"}, slope=10, gae_lambda=0.25)["a"][0] == 0.75 * one_step + 0.25 * full
 
 
+def test_each_wait_is_discounted_once_however_long_it_is():
+    found = targets({"a": "awwawa"}, slope=1, gamma=0.5, gae_lambda=0.5)
+    second = 2 + 0.5 * (0.5 * 5 + 0.5 * 1)
+    assert found == {"a": {0: 3 + 0.5 * (0.5 * 3 + 0.5 * second), 3: second, 5: 1}}
+
+
 numbers = st.floats(-5, 5)
 steps = st.tuples(numbers, numbers, numbers, st.sampled_from(["", "", "terminated", "truncated"]))
 

@@ -262,8 +262,11 @@ def behaviour(policy=None, **learner):
     return Learners(Echo(4), policy=policy, **LEARNER | learner).train(2).greedy_returns().item()
 
 
-# `num_envs` is the size of the batch that the learner is handed, so its caller honours it.
-@pytest.mark.parametrize("key", sorted(LearnerConfig.model_fields.keys() - {"num_envs"}))
+# The size of a batch and the number of updates are up to the learner's caller.
+CALLERS = {"num_envs", "updates_per_epoch"}
+
+
+@pytest.mark.parametrize("key", sorted(LearnerConfig.model_fields.keys() - CALLERS))
 def test_every_learner_setting_changes_what_is_learnt(key):
     assert behaviour(**{key: LEARNER_CHANGES[key]}) != behaviour()
 

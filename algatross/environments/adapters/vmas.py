@@ -1,6 +1,6 @@
 """`vmas/<scenario>`: VMAS behind the batched protocol, with no copies through NumPy."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial, reduce
 from operator import getitem
@@ -64,10 +64,13 @@ class VmasEnv(BatchedEnv):
             zeros = torch.zeros(self.num_worlds, device=self.device)
             return torch.stack([each.get(name, zeros).float() for each in entries])
 
+        recipes: dict[str, Callable[[], Tensor]]
         recipes = {name: partial(info, name) for name in self.spec.utilities}
+        recipes["reward"] = lambda: torch.stack(outcome.rewards).float()
+        recipes["effort"] = self.simulator.efforts
         return Transition(
             self._observe(outcome.observations),
-            LazyUtilities({**recipes, "reward": lambda: torch.stack(outcome.rewards).float()}),
+            LazyUtilities(recipes),
             outcome.terminated.expand(self._shape),
             outcome.truncated.expand(self._shape),
             outcome.terminated | outcome.truncated,
@@ -154,4 +157,4 @@ def _trial(task: Task) -> EnvSpec:
         idle = [torch.zeros(_TRIAL_WORLDS, c.size, dtype=dtype) for c in spec.action_codecs]
         for info in simulator.step(idle).infos:
             infos.update({name: None for name, _ in _numbers(info, "info")})
-    return replace(spec, utilities=("reward", *infos))
+    return replace(spec, utilities=("reward", "effort", *infos))

@@ -91,6 +91,10 @@ class Simulator:
         rewards = [reward.reshape(self.num_worlds) for reward in rewards]
         return Outcome(self.observations, rewards, infos, terminated, truncated)
 
+    def efforts(self) -> Tensor:
+        """(A, B): the square of the force with which each agent drove itself in the last step."""
+        return torch.stack([agent.state.force for agent in self.env.agents]).square().sum(-1)
+
     def infos(self) -> list[Tree]:
         with Stream(0, self.device).active():
             return [map_trees(Tensor.clone, self.env.scenario.info(a)) for a in self.env.agents]

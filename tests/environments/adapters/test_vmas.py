@@ -203,15 +203,16 @@ def test_own_scenario_with_dict_observations_infos_and_both_endings(race):
     opened = source(race, max_steps=2)
     env, spec = opened.make(3, CPU, False), opened.spec
     assert spec.types == {"runner": (0, 2), "judge": (1,)}
-    assert spec.utilities == ("reward", "info.won", "info.clock.age_0", "info.clock.age_1")
+    assert spec.utilities[2:] == ("info.won", "info.clock.age_0", "info.clock.age_1")
     assert not opened.notes
     env.reset(torch.arange(3))
     actions = torch.zeros(2, 3, 3)
-    actions[0, 0, 0] = 1
+    actions[0, 0, 0] = 0.5
     result = env.step(actions)
     assert result.terminated.tolist() == [[True, False, False]] * 3
     assert not result.truncated.any()
     assert result.utilities["reward"].equal(torch.ones(3, 3))
+    assert result.utilities["effort"].tolist() == [[0.25, 0, 0], [0] * 3, [0] * 3]
     assert result.utilities["info.won"].tolist() == [[1, 0, 0], [0, 0, 0], [1, 0, 0]]
     assert result.utilities["info.clock.age_1"].tolist() == [[0] * 3, [1] * 3, [0] * 3]
 

@@ -47,6 +47,9 @@ class Spy(TorchDispatchMode):
         self.calls, self.waits, self.mixed = 0, Counter(), Counter()
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        with self:  # In inference mode, operations such as item() arrive before they are split up.
+            if (result := func.decompose(*args, **(kwargs or {}))) is not NotImplemented:
+                return result
         tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
         name = func.overloadpacket.__name__
         if name.startswith("index") and name != "index_select":
@@ -92,9 +95,10 @@ def meta_device(monkeypatch):
     return META
 
 
-def test_the_spy_sees_waits_and_mixed_devices():
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_the_spy_sees_waits_and_mixed_devices(mode):
     x = torch.ones(2)
-    with Spy() as spy:
+    with Spy() as spy, mode():
         x.sum().item(), x.nonzero(), x[x > 0], torch.ones(2, device=META)[x.long()]
     assert spy.waits.keys() == {"_local_scalar_dense", "nonzero", "index"}
     assert spy.mixed.keys() == {"index"}

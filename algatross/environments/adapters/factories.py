@@ -10,7 +10,7 @@ import traceback
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -244,6 +244,15 @@ def from_object(name: str, found: Any, params: Mapping[str, Any]) -> Factory:
             "factory called `parallel_env` or `env`.",
             _NAME,
         )
+    module, _, attribute = name.partition(":")
+    if attribute == "parallel_env" and module.partition(".")[0] in (
+        "mpe2",
+        "momaland",
+        "pettingzoo",
+    ):
+        listed = f"{'momaland' if module.startswith('momaland') else 'pettingzoo'}/{module}"
+        if listed in _modules_of(listed):  # What is known of a library's task holds by any name.
+            return replace(from_library(listed, params), name=name)
     if inspect.isclass(found) and world_for(found) is RLlibWorld and _wants_config(found, params):
         return Factory(name, found, dict(params), takes_config=True)
     return Factory(name, found, registry.checked_params(found, params, _PARAMS))

@@ -9,25 +9,38 @@ from algatross.environments.adapters.worlds import Agent, Moment, ParallelWorld,
 
 
 class MpeWorld(ParallelWorld):
-    """A task of mpe2. Nobody joins or leaves, and its state is its observations joined."""
+    """A task of mpe2. Nobody joins or leaves, and its state is its observations joined.
+
+    It is stepped beneath PettingZoo's wrappers, which would compute every observation twice and
+    check actions that are known to be in bounds.
+    """
 
     plain = True
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self._raw = env.unwrapped
 
     def reset(self, seed: int) -> Moment:
         self._last = super().reset(seed)
         return self._last
 
     def step(self, actions: dict[Agent, Any]) -> Moment:
-        observations, rewards, terminations, _, infos = self.env.step(actions)
-        if self.env.agents:
-            self._last = Moment(observations, infos, self._live, self._live, rewards)
+        raw, live = self._raw, self._live
+        for agent in live:
+            raw.step(actions[agent])
+        observations = {agent: raw.observe(agent) for agent in live}
+        if any(raw.terminations.values()) or any(raw.truncations.values()):
+            self._last = Moment(
+                observations, raw.infos, (), (), raw.rewards, raw.terminations, True
+            )
         else:
-            self._last = Moment(observations, infos, (), (), rewards, terminations, True)
+            self._last = Moment(observations, raw.infos, live, live, raw.rewards)
         return self._last
 
     def close(self) -> None:
         # mpe2's close() quits pygame, and with it the fonts of every other copy in the process.
-        if self.env.unwrapped.renderOn:
+        if self._raw.renderOn:
             self.env.close()
 
     def state(self) -> NDArray[Any]:
@@ -35,7 +48,7 @@ class MpeWorld(ParallelWorld):
         return np.concatenate(list(self._last.observations.values()))
 
     def certain_limit(self) -> tuple[int, bool]:
-        raw = self.env.unwrapped
+        raw = self._raw
         never_ends_early = type(raw.scenario).is_terminal.__qualname__.startswith("BaseScenario.")
         fixed = never_ends_early or getattr(raw.scenario, "terminate_on_success", None) is False
         return max(1, int(np.ceil(raw.max_cycles))), fixed
@@ -45,8 +58,7 @@ class MpeBodiesWorld(MpeWorld):
     """Gives as its state what a native twin needs: E positions, A velocities and A pushes."""
 
     def state(self) -> NDArray[Any]:
-        raw = self.env.unwrapped
-        world = raw.world
+        raw, world = self._raw, self._raw.world
         pushes = [
             agent.action.u / (agent.accel or 5.0) if raw.steps else np.zeros(2)
             for agent in world.agents

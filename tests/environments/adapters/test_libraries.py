@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from algatross.config import registry
 from algatross.errors import ConfigError
 from tests.support.playing import CPU, opened, random_rollout, same_action, started
 
@@ -46,7 +47,11 @@ def compare_an_episode(source, original, seed=11):
 @pytest.mark.parametrize("continuous", [False, True])
 @pytest.mark.parametrize(
     "task",
-    ["simple_tag_v4", "simple_spread_v4", "simple_speaker_listener_v4", "collect_treasure_v1"],
+    [
+        *("simple_tag_v4", "simple_spread_v4", "simple_speaker_listener_v4", "simple_v3"),
+        *("simple_adversary_v3", "simple_crypto_v3", "simple_formation_v2", "simple_line_v2"),
+        *("simple_push_v3", "simple_reference_v3", "simple_world_comm_v3", "collect_treasure_v1"),
+    ],
 )
 def test_mpe2_is_played_as_it_plays_itself(task, continuous):
     params = {"continuous_actions": continuous, "max_cycles": 8}
@@ -59,10 +64,15 @@ def test_mpe2_is_played_as_it_plays_itself(task, continuous):
     assert not last.terminated.any()
 
 
-def test_a_factory_of_mpe2_gives_the_same_as_its_library_name():
-    source = opened("mpe2.simple_v3:parallel_env", {"max_cycles": 5})
-    assert source.spec.max_steps == 5
-    compare_an_episode(source, importlib.import_module("mpe2.simple_v3").parallel_env(max_cycles=5))
+@pytest.mark.parametrize(
+    ("name", "known"), [("mpe2.simple_v3:parallel_env", True), ("mine", False)]
+)
+def test_mpe2_plays_the_same_through_a_factory(name, known, monkeypatch):
+    factory = importlib.import_module("mpe2.simple_v3").parallel_env
+    monkeypatch.setitem(registry._registered["env"], "mine", factory)
+    source = opened(name, {"max_cycles": 5})
+    assert (source.spec.max_steps, source.spec.fixed_length) == (5, known)
+    compare_an_episode(source, factory(max_cycles=5))
 
 
 def test_a_batch_can_be_drawn_after_another_is_closed():

@@ -14,6 +14,7 @@ import torch
 from algatross.config import registry
 from algatross.environments.adapters import batch, cores
 from algatross.errors import EnvError
+from algatross.experiments.cluster import embedded_ray
 from tests.support.pettingzoo_envs import Clock
 from tests.support.playing import (
     CPU,
@@ -153,3 +154,22 @@ def test_a_hanging_worker_ends_when_its_parent_is_killed(tmp_path):
         parent.wait()
     assert marker.exists()
     assert eventually(lambda: not running(worker.pid))
+
+
+def test_a_ray_actor_starts_workers_and_takes_them_along_when_killed(monkeypatch):
+    class Host:
+        def play(self):
+            self.env, _ = started(opened("Located", workers=2), seeds=[0, 1])
+            located = self.env.step(same_action(self.env)).utilities["info.pid"][0]
+            return located.int().tolist(), random_rollout(opened("Dice", workers=2), 9, worlds=4)
+
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    with embedded_ray(cpus=1):
+        import ray
+
+        host = ray.remote(Host).remote()
+        (actor, worker), rollout = ray.get(host.play.remote())
+        assert psutil.Process(worker).ppid() == actor
+        ray.kill(host)
+        assert eventually(lambda: not running(worker))
+    assert_same_rollout(rollout, random_rollout(opened("Dice"), 9, worlds=4))

@@ -1,0 +1,56 @@
+"""The environments in examples/environments, opened from their own YAML files."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+from pettingzoo.test import api_test, parallel_api_test
+from ray.rllib.env.multi_agent_env import MultiAgentEnv
+from ray.rllib.utils.pre_checks.env import check_multiagent_environments
+
+import algatross
+from algatross.config.environment import EnvConfig
+from algatross.environments.adapters.rllib import as_rllib_env
+from algatross.environments.checker import check_environment
+from examples.environments.foraging import Foraging
+from examples.environments.nim import Nim
+from examples.environments.signalling import Signalling
+from tests.support.playing import opened
+
+FOLDER = Path(__file__).parents[3] / "examples/environments"
+EXAMPLES = sorted(FOLDER.glob("*.py"))
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+def test_an_example_passes_the_checker_and_has_the_utilities_that_it_trains_on(example):
+    config = yaml.safe_load(example.with_suffix(".yml").read_text())
+    report = check_environment(EnvConfig(**config["env"]))
+    assert (report.problems, report.notes) == ((), ())
+    assert set(config.get("reward", ["reward"])) <= set(report.spec.utilities)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_examples_pass_their_own_libraries_checks():
+    parallel_api_test(Foraging())
+    api_test(Nim())
+    check_multiagent_environments(Signalling())
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [("foraging", Foraging), ("nim", Nim), ("signalling", Signalling), ("rendezvous", None)],
+)
+def test_an_example_trains_and_its_team_plays_the_bare_environment(name, make, tmp_path):
+    short = ["max_env_steps=1", "learner.updates_per_epoch=1", "learner.num_envs=4"]
+    settings = [*short, "ray.address=inline", f"log_dir={tmp_path}"]
+    run = algatross.train(FOLDER / f"{name}.yml", settings, progress=False)
+    assert json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])["env_steps"] > 0
+
+    env = make() if make else as_rllib_env(opened("examples.environments.rendezvous:Rendezvous"))
+    started = env.reset(seed=0)
+    seen = started[0] if started else {env.agent_selection: env.observe(env.agent_selection)}
+    actions = algatross.load_team(run).act(seen)
+    assert actions.keys() == seen.keys()
+    space = env.get_action_space if isinstance(env, MultiAgentEnv) else env.action_space
+    assert all(space(agent).contains(action) for agent, action in actions.items())

@@ -18,6 +18,8 @@ _PUBLIC = {
     "EnvSpec": "algatross.environments.spec:EnvSpec",
     "Observation": "algatross.environments.protocol:Observation",
     "Transition": "algatross.environments.protocol:Transition",
+    "VmasSingleGroupEnv": "algatross.environments.adapters.vmas_wrappers:VmasSingleGroupEnv",
+    "VmasMultiGroupEnv": "algatross.environments.adapters.vmas_wrappers:VmasMultiGroupEnv",
     "Network": "algatross.policies.networks:Network",
     "Archive": "ribs.archives:ArchiveBase",
     "Emitter": "ribs.emitters:EmitterBase",

@@ -1,10 +1,12 @@
 """Settings of a whole process: its threads, and the user's modules."""
 
+import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import cloudpickle
 from threadpoolctl import threadpool_limits
 
 from algatross.config import registry
@@ -39,8 +41,14 @@ class Surroundings:
     search_path: tuple[str, ...]
     plugins: tuple[str, ...]
     threads: int
+    registered: bytes = b""
+    """What the driver's own program has registered or defined, packed by that same program."""
 
     def adopt(self) -> None:
         sys.path += [entry for entry in self.search_path if entry not in sys.path]
         registry.load_plugins(self.plugins)
+        for module, entries in (
+            cloudpickle.loads(self.registered).items() if self.registered else ()
+        ):
+            importlib.import_module(module).adopt_registered(entries)
         limit_threads(self.threads)

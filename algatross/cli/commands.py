@@ -60,6 +60,37 @@ def check(config: flags.ConfigFile, overrides: flags.Overrides = None) -> None:
 
 
 @app.command()
+def check_env(
+    name: Annotated[str, typer.Argument(help="A value of env.name, or a YAML file with an env.")],
+    overrides: Annotated[
+        flags.Texts,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="A parameter, as num_good=2, or a setting, as env.max_steps=50.",
+        ),
+    ] = None,
+) -> None:
+    """Describe an environment, and test it for the usual mistakes. Exits with 1 if it has any."""
+    from algatross.config.loader import located, read_tree, to_config, with_overrides
+
+    is_file = name.lower().endswith((".yml", ".yaml"))
+    settings = [
+        each if each.startswith(("env.", "env=", "plugins=")) else f"env.params.{each}"
+        for each in overrides or ()
+    ]
+    tree = with_overrides(read_tree(name if is_file else {"env": name}), settings)
+    config = to_config(tree)
+
+    from algatross.environments.checker import check_environment
+
+    with located(tree), redirect_stdout(sys.stderr):
+        report = check_environment(config.env, config.plugins)
+    print(report)
+    raise typer.Exit(0 if report.ok else 1)
+
+
+@app.command()
 def evaluate(
     run: flags.Run,
     episodes: Annotated[int, typer.Option(min=1, help="Episodes per team.")] = 100,

@@ -15,6 +15,7 @@ class Settings(BaseModel):
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
+        ser_json_inf_nan="constants",
         use_attribute_docstrings=True,
         defer_build=True,
     )

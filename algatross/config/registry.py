@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import itertools
 import sys
 import typing
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -48,6 +49,22 @@ def register(slot: Slot, name: str, component: Any) -> None:
     if name.lower() in BUILT_IN[slot] or ":" in name or "/" in name:
         raise ConfigError(f"The {slot} name '{name}' is built in, or has a : or /. Choose another.")
     _registered[slot][name] = component
+
+
+def registered(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """Those of `names` that another process could not find: registered, or in `__main__`."""
+    found: dict[str, dict[str, Any]] = {slot: {} for slot in _registered}
+    for name, slot in itertools.product(names, found):
+        if name in _registered[slot]:
+            found[slot][name] = _registered[slot][name]
+        elif name.startswith("__main__:"):
+            found[slot][name] = getattr(sys.modules["__main__"], name.partition(":")[2], None)
+    return found
+
+
+def adopt_registered(entries: Mapping[str, Mapping[str, Any]]) -> None:
+    for slot, components in entries.items():
+        _registered[slot] = {**components, **_registered[slot]}
 
 
 def is_built_in(slot: Slot, name: str) -> bool:

@@ -1,6 +1,6 @@
 """Utilities that a plugin computes from what any environment returns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -51,6 +51,14 @@ def register_utility(name: str, function: UtilityFunction) -> None:
     if name in _registered and not _is_redefinition(_registered[name], function):
         raise ConfigError(f"The utility '{name}' is already registered. Choose another name.")
     _registered[name] = function
+
+
+def registered(names: Iterable[str]) -> dict[str, UtilityFunction]:
+    return {name: _registered[name] for name in names if name in _registered}
+
+
+def adopt_registered(functions: Mapping[str, UtilityFunction]) -> None:
+    _registered.update({**functions, **_registered})
 
 
 def _is_redefinition(old: UtilityFunction, new: UtilityFunction) -> bool:

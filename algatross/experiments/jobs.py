@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import cloudpickle
+
 from algatross.config import registry
 from algatross.config.loader import (
     ConfigSource,
@@ -87,18 +89,32 @@ def _planned(
         registry.load_plugins(config.plugins)
         source = open_environment(config.env, config.plugins)
         guests = gather_guests(config, run, trust_code)
-        plan = make_plan(
-            config, source.spec, guests, Surroundings((), config.plugins, config.threads)
-        )
+        plan = make_plan(config, source.spec, guests, Surroundings((), (), config.threads))
         if config.ray.address in ("local", "inline"):
             plan.gpus(Inline())
-    # Only now, since finding a user's module may have added the working directory.
-    path = tuple(str(Path(entry).absolute()) for entry in sys.path)
-    plan = replace(plan, surroundings=replace(plan.surroundings, search_path=path))
+        if config.ray.address != "inline":
+            # Only now, since finding a user's module may have added the working directory.
+            plan = replace(plan, surroundings=_surroundings(config))
     notes = list(source.notes)
     if unused := unused_settings(config):
         notes.append(f"Unused by {config.algorithm}: {', '.join(unused)}.")
     return Job(plan, tree, tuple(notes))
+
+
+def _surroundings(config: Config) -> Surroundings:
+    from algatross.environments import utilities
+
+    names = set(_texts(config.model_dump(mode="json")))
+    try:
+        packed = cloudpickle.dumps({x.__name__: x.registered(names) for x in (registry, utilities)})
+    except Exception as error:
+        raise ConfigError(
+            f"a component cannot be sent to Ray's workers ({error!r}). Define it in a module that "
+            "`plugins` lists, or use inline.",
+            ("ray", "address"),
+        ) from error
+    path = tuple(str(Path(entry).absolute()) for entry in sys.path)
+    return Surroundings(path, config.plugins, config.threads, packed)
 
 
 def split_resume(tree: Node) -> tuple[ResumeConfig, RunFolder, Node]:
@@ -176,7 +192,7 @@ def _texts(data: Any) -> Iterable[str]:
     if isinstance(data, str):
         yield data
     elif isinstance(data, list | dict):
-        for item in data.values() if isinstance(data, dict) else data:
+        for item in [*data, *data.values()] if isinstance(data, dict) else data:
             yield from _texts(item)
 
 

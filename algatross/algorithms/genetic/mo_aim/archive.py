@@ -92,7 +92,7 @@ class IslandArchive:
         count, waiting = len(self.members), self.immigrants
         self._buffer, self.immigrants = assessment[:count], waiting[:0]
         added = self._admit(waiting, assessment[count:])[1]
-        self.admitted = {"candidates": 0, "immigrants": sum(bool(a["status"]) for a in added)}
+        self.admitted = {"candidates": 0, "immigrants": sum(bool(a["status"][0]) for a in added)}
 
     def ask(self) -> Floats:
         """Candidates: the emitters' actors, each with the rest of the nearest member's genome."""
@@ -108,12 +108,14 @@ class IslandArchive:
     def tell(self, trained: Floats, assessment: Assessment, epoch: int) -> None:
         """Let the trained candidates compete, and tell each emitter how its own did."""
         measures, added = self._admit(self._numbered(trained, epoch, BRED_HERE), assessment)
-        self.admitted["candidates"] += sum(bool(each["status"]) for each in added)
+        self.admitted["candidates"] += sum(bool(each["status"][0]) for each in added)
         start = 0
         for emitter, asked in zip(self.emitters, self._asked, strict=True):
             own = slice(start, start := start + len(asked))
             if len(asked):
-                info = {name: np.array([each[name] for each in added[own]]) for name in added[0]}
+                info = {
+                    name: np.concatenate([each[name] for each in added[own]]) for name in added[0]
+                }
                 rows = {ROW: np.arange(own.start, own.stop)}
                 emitter.tell(asked, assessment.fitness[own], measures[own], info, **rows)
 
@@ -150,7 +152,7 @@ class IslandArchive:
         rebuild(np.arange(count))
         # One by one, since pyribs does not compare the rows of a batch with each other.
         added = [
-            self._archive.add_single(*(column[row] for column in columns), **{ROW: row})
+            self._archive.add(*(column[[row]] for column in columns), **{ROW: np.array([row])})
             for row in range(count, len(everyone))
         ]
         rows = np.union1d(self._archive.data(ROW), [known.fitness.argmax()])

@@ -1,0 +1,137 @@
+"""The config reference, generated from the schema: `python -m algatross.config.reference`."""
+
+import inspect
+import json
+import typing
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
+
+from algatross.config import registry
+from algatross.config.base import Component
+from algatross.config.evolution import IslandSettings, LearningSettings, MainlandSettings
+from algatross.config.goals import Reference
+from algatross.config.schema import ArchipelagoSettings, PlainSettings, ResumeConfig, RunSettings
+
+_SECTIONS: dict[str, tuple[type[BaseModel], str]] = {
+    "The run": (RunSettings, ""),
+    "Learning": (LearningSettings, "An island or a mainland may override each of these."),
+    "Plain learners": (PlainSettings, ""),
+    "MO-AIM": (ArchipelagoSettings, ""),
+    "Islands": (IslandSettings, "Given at the top level, or inside an island for it alone."),
+    "Mainlands": (MainlandSettings, "Given at the top level, or inside a mainland for it alone."),
+}
+_SHARED = {*IslandSettings.model_fields, *MainlandSettings.model_fields}
+_SUPPLIED = {"num_worlds", "device", "inputs", "outputs", "images", "gain", "hidden", "activation"}
+_LIMITS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
+
+
+@dataclass(frozen=True)
+class Setting:
+    key: str
+    field: FieldInfo
+    is_block: bool
+
+
+def settings() -> Iterator[Setting]:
+    """Every key of a config, once."""
+    for model, _ in _SECTIONS.values():
+        yield from _section(model)
+
+
+def _section(model: type[BaseModel]) -> Iterator[Setting]:
+    extends = model is not LearningSettings and issubclass(model, LearningSettings)
+    return _walk(model, "", LearningSettings.model_fields if extends else ())
+
+
+def _walk(model: type[BaseModel], prefix: str, skip: Collection[str]) -> Iterator[Setting]:
+    for name, field in model.model_fields.items():
+        if name in skip:
+            continue
+        by_name = typing.get_origin(field.annotation) is dict
+        inner = typing.get_args(field.annotation)[1] if by_name else field.annotation
+        is_block = (
+            inspect.isclass(inner)
+            and issubclass(inner, BaseModel)
+            and inner not in (Component, Reference)
+        )
+        yield Setting(prefix + name, field, is_block)
+        if is_block:
+            shared = _SHARED if issubclass(inner, LearningSettings) else ()
+            yield from _walk(inner, f"{prefix}{name}.{'<name>.' if by_name else ''}", shared)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, tuple) and value:
+        return f"[{', '.join(map(_shown, value))}]"
+    if isinstance(value, Component):
+        return value.name
+    return json.dumps(to_jsonable_python(value)).replace('"', "")
+
+
+def _values(annotation: Any) -> Iterator[str]:
+    """The choices and the limits that an annotation sets."""
+    if typing.get_origin(annotation) is Literal:
+        yield from (f"`{each}`" for each in typing.get_args(annotation))
+    elif typing.get_origin(annotation) is not dict:
+        for part in (*typing.get_args(annotation), *getattr(annotation, "metadata", ())):
+            yield from _values(part)
+        yield from (
+            f"{sign} {getattr(annotation, n)}"
+            for n, sign in _LIMITS.items()
+            if hasattr(annotation, n)
+        )
+
+
+def _table(rows: Iterator[Setting]) -> list[str]:
+    lines = ["| Key | Default | Values | Meaning |", "|---|---|---|---|"]
+    for row in rows:
+        field = row.field
+        default = (
+            "required"
+            if field.is_required()
+            else f"`{_shown(field.get_default(call_default_factory=True))}`"
+        )
+        values = ", ".join([*_values(field.annotation), *_values(field)])
+        meaning = " ".join((field.description or "").split())
+        lines.append(f"| `{row.key}` | {'' if row.is_block else default} | {values} | {meaning} |")
+    return [*lines, ""]
+
+
+def _components() -> list[str]:
+    lines = ["| Slot | Name | `params` and their defaults | What it is |", "|---|---|---|---|"]
+    slots: tuple[registry.Slot, ...] = typing.get_args(registry.Slot)
+    for slot, name in [(s, n) for s in slots for n in registry.BUILT_IN[s]]:
+        target = registry.find(slot, name, ())
+        params = [
+            f"`{each.name}`"
+            if each.default is each.empty
+            else f"`{each.name}: {_shown(each.default)}`"
+            for each in inspect.signature(target).parameters.values()
+            if each.name not in _SUPPLIED and each.name not in ("measure_dim", "common")
+        ]
+        summary = " ".join((inspect.getdoc(target) or "").partition("\n\n")[0].split())
+        lines.append(f"| {slot} | `{name}` | {', '.join(params)} | {summary} |")
+    return [*lines, ""]
+
+
+def markdown() -> str:
+    lines = [
+        "# Config reference",
+        "",
+        "Generated by `python -m algatross.config.reference > docs/config-reference.md`.",
+        "[Configuration](configuration.md) explains files, overrides, components and opponents.",
+        "",
+    ]
+    for title, (model, remark) in _SECTIONS.items():
+        lines += [f"## {title}", "", *([remark, ""] if remark else []), *_table(_section(model))]
+    lines += ["## Resume files", "", *_table(_walk(ResumeConfig, "", ()))]
+    return "\n".join([*lines, "## Built-in components", "", *_components()])
+
+
+if __name__ == "__main__":
+    print(markdown(), end="")

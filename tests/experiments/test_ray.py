@@ -1,0 +1,137 @@
+"""With real Ray."""
+
+import ipaddress
+import json
+import signal
+import time
+
+import psutil
+import pytest
+import ray
+
+import algatross
+import tests.support.tripwire  # noqa: F401
+from algatross.algorithms.genetic.mo_aim.archipelago.ray_archipelago import MOAIMRayArchipelago
+from algatross.algorithms.placement import OnRay, gpu_share
+from algatross.errors import EnvError, RunError
+from algatross.experiments.cluster import embedded_ray
+from algatross.experiments.jobs import prepare
+from tests.support.archipelago import orchard, saved_bytes
+from tests.support.commands import launch, written
+from tests.support.tasks import Orchard
+
+
+def running(processes):
+    """Those that have not ended within ten seconds."""
+    deadline = time.monotonic() + 10
+    while True:
+        left = []
+        for process in processes:
+            try:
+                left += [process.cmdline()] * (process.status() != psutil.STATUS_ZOMBIE)
+            except psutil.NoSuchProcess:
+                continue
+        if not left or time.monotonic() > deadline:
+            return left
+        time.sleep(0.1)
+
+
+def test_ray_stays_on_loopback_stops_cleanly_and_gives_the_bytes_of_inline(tmp_path):
+    config = orchard(log_dir=str(tmp_path), experiment_name="ray", epochs=1000, ray={})
+    file = written(tmp_path / "run.yml", config | {"plugins": "tests.support.tripwire"})
+    driver = launch("-m", "algatross", "train", file)
+    assert any(line.startswith("epoch 2/") for line in driver.stderr)
+    family = psutil.Process(driver.pid).children(recursive=True)
+    titles = " ".join(" ".join(process.cmdline()[:3]) for process in family)
+    sockets = [each for p in [psutil.Process(driver.pid), *family] for each in p.net_connections()]
+    driver.send_signal(signal.SIGTERM)
+    _, errors = driver.communicate()
+
+    assert driver.returncode == 130
+    assert f"algatross resume {tmp_path / 'ray'} --trust-code" in errors
+    assert "Traceback" not in errors
+    assert running(family) == []
+    for actor in ("MOAIMRayArchipelago", "PopulationServer", "IslandServer"):
+        assert f"ray::{actor}" in titles
+    assert "dashboard.py" not in titles
+    hosts = [ipaddress.ip_address(end.ip) for s in sockets for end in (s.laddr, s.raddr) if end]
+    assert hosts
+    assert all((getattr(host, "ipv4_mapped", None) or host).is_loopback for host in hosts)
+
+    run = tmp_path / "ray"
+    assert json.loads((run / "run.json").read_text())["status"] == "interrupted"
+    inline = algatross.train(orchard(log_dir=str(tmp_path), epochs=4))
+    resume = {"checkpoint_folder": run, "resume_epoch": 2, "epochs": 4, "trust_code": True}
+    resumed = algatross.train(resume, ["ray.island_servers=3"])
+    assert not ray.is_initialized()
+    assert running(psutil.Process().children(recursive=True)) == []
+    assert saved_bytes(run, 2) == saved_bytes(inline, 2)
+    assert saved_bytes(resumed, 4) == saved_bytes(inline, 4)
+
+
+class TestOnARayThatIsUp:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def address():
+        with embedded_ray(gpus=2, cpus=2):
+            yield ray.get_runtime_context().gcs_address
+
+    @pytest.mark.parametrize(("device", "share"), [("cuda", 0.5), ("cpu", 0)])
+    def test_island_servers_ask_for_their_share_of_the_gpus(self, address, device, share):
+        settings = [f"ray={{address: '{address}', island_servers: 3}}", f"device={device}"]
+        plan = prepare(orchard(), settings).plan
+        archipelago = MOAIMRayArchipelago(plan, OnRay(), plan.gpus(OnRay()))
+
+        def placed(server):
+            return server.device, ray.get_runtime_context().get_assigned_resources()
+
+        try:
+            found = ray.get(
+                [each.handle.__ray_call__.remote(placed) for each in archipelago.servers]
+            )
+        finally:
+            archipelago.close()
+        assert [(kind, own.get("GPU", 0)) for kind, own in found] == [(device, share)] * 3
+
+    def test_a_clusters_address_is_joined_and_the_cluster_left_up(self, address, tmp_path):
+        config = {key: orchard()[key] for key in ("env", "device", "learner")}
+        config |= {"algorithm": "ippo", "epochs": 1, "log_dir": str(tmp_path)}
+        file = written(tmp_path / "run.yml", config | {"ray": {"address": address}})
+        driver = launch("-m", "algatross", "train", file, "--set", "experiment_name=joined")
+        output, errors = driver.communicate()
+        assert output.splitlines()[-1:] == [str(tmp_path / "joined")], errors
+        assert ray.cluster_resources()["GPU"] == 2
+        inline = algatross.train(config, ["ray.address=inline"])
+        assert saved_bytes(tmp_path / "joined", 1) == saved_bytes(inline, 1)
+
+    def test_what_the_callers_program_registered_reaches_the_workers(self, address, tmp_path):
+        class Doubled(Orchard):
+            def __init__(self, num_worlds, device):
+                super().__init__(num_worlds, device, prize=2)
+
+        algatross.register("env", "doubled", Doubled)
+        config = {"algorithm": "ippo", "env": "doubled", "epochs": 0, "log_dir": str(tmp_path)}
+        runs = [
+            algatross.train(config, [f"ray.address={x}", "device=cpu"]) for x in ("local", "inline")
+        ]
+        assert saved_bytes(runs[0], 0) == saved_bytes(runs[1], 0)
+
+    def test_an_error_in_an_actor_arrives_as_it_was_raised(self, address, tmp_path):
+        config = {"algorithm": "ippo", "env": orchard()["env"], "log_dir": str(tmp_path)}
+        with pytest.raises(EnvError, match=r"^The utility 'apples' of agent 'picker_0' is nan"):
+            algatross.train(config, ["env.params.nan_after=20", "reward={apples: 1}", "device=cpu"])
+        assert ray.is_initialized()
+
+
+@pytest.mark.parametrize(
+    ("gpus", "servers", "share"), [(1, 3, 0.3333), (2, 3, 0.5), (8, 2, 1), (0, 2, 0)]
+)
+def test_a_server_never_spans_two_gpus(gpus, servers, share):
+    assert gpu_share(gpus, servers) == share
+
+
+def test_a_ray_that_cannot_be_guarded_is_not_started(monkeypatch):
+    monkeypatch.delattr(ray._private.node.Node, "start_api_server")
+    monkeypatch.setattr(ray, "init", lambda **_: pytest.fail("Ray was started."))
+    with pytest.raises(RunError, match="cannot be kept on loopback"), embedded_ray():
+        pass

@@ -1,0 +1,69 @@
+"""A whole MO-AIM config that plays an epoch in a fraction of a second."""
+
+import hashlib
+import json
+
+import yaml
+
+from algatross.algorithms.placement import Inline
+from algatross.experiments.jobs import prepare
+
+ORCHARD = """
+env: tests.support.tasks:Orchard
+ray: {address: inline}
+device: cpu
+epochs: 2
+warmup_iterations: 1
+island_iterations: 1
+mainland_iterations: 2
+candidate_updates: 2
+fitness_episodes: 4
+archive_size: 5
+n_teams: 8
+selection: {episodes: 4}
+front: {episodes: 8}
+policy: {hidden: [8]}
+learner: {lr: 0.02, num_envs: 4, rollout_steps: 4, sgd_epochs: 2, minibatches: 2}
+emitters: {name: gaussian, params: {sigma: 0.2}}
+islands:
+  apple: {plays: picker, reward: {apples: 1}}
+  pear: {plays: picker, reward: {pears: 1}}
+  porter: {plays: porter}
+mainlands:
+  harvest: {team: [picker], objectives: {apples: max, pears: max}}
+"""
+
+
+def orchard(**changes):
+    return yaml.safe_load(ORCHARD) | changes
+
+
+def started(config, *overrides, snapshot=None):
+    trainer = prepare(config, overrides).plan.start(Inline())
+    trainer.restore(snapshot)
+    return trainer
+
+
+def reports(config, *overrides, epochs=2):
+    """Of epoch 0 and the next `epochs`, with no run folder."""
+    trainer = started(config, *overrides)
+    return [trainer.evolve() for _ in range(epochs + 1)]
+
+
+def digest(snapshot, with_state=True):
+    """A hash of a snapshot. Its state repeats some settings, which `with_state` leaves out."""
+    found = hashlib.sha256(snapshot.topology.to_csv().encode())
+    for record in [*snapshot.islands.values(), *snapshot.mainlands.values()]:
+        found.update(record.table.to_csv().encode())
+        found.update(json.dumps(record.state if with_state else None).encode())
+        for name in sorted(record.arrays):
+            found.update(record.arrays[name].tobytes())
+    return found.hexdigest()
+
+
+def saved_bytes(run, epoch):
+    """Every file of an epoch but its plots."""
+    folder = run / f"epoch-{epoch:04d}"
+    files = [path for path in folder.rglob("*.*") if path.suffix != ".png"]
+    assert any(path.name == "front.csv" for path in files)
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}

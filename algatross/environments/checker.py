@@ -184,7 +184,10 @@ def _judge_seeds(env: Audited) -> tuple[Problem | None, list[str]]:
     moved = seeds.roll(1)
     if (step := _first_difference(first, _opening(env, moved, moved), shift=1)) is not None:
         message = f"A seed gave another episode in another world of the batch, from step {step} on."
-        cure = "Draw each world's numbers from its own entry of `seeds`, as algatross.uniform does."
+        cure = (
+            "Draw each world's numbers from its own entry of `seeds`, for instance with "
+            "algatross.environments.randomness.uniform."
+        )
         return Problem("seed", message, cure), []
     if (blueprint := _blueprint(env)) and _starts_by_global_generators(blueprint):
         message = (

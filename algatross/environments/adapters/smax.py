@@ -26,7 +26,6 @@ from algatross.errors import ConfigError, unknown
 # JAX compiles anew for each batch size, so every call is padded to one of these. Battles end a
 # few at a time, which makes a small one quicker for resets.
 STEP_CHUNK, RESET_CHUNK = 32, 8
-MAX_WORLDS = 1024
 _PARAMS = ("env", "params")
 ByUnitType = Annotated[tuple[Positive, ...], Field(min_length=6, max_length=6)]
 Tree = Any
@@ -221,7 +220,6 @@ def open_source(config: EnvConfig) -> EnvSource:
         simulator.spec,
         lambda worlds, device, _render: Smax(simulator, worlds, device, rules.keep_dead),
         notes=("SMAX is compiled in each process that plays it, so the first step is slow.",),
-        max_worlds=MAX_WORLDS,
     )
 
 

@@ -143,7 +143,7 @@ def test_seeds_decide_episodes_and_a_reset_leaves_other_worlds_alone(scenario):
     where = seeds == 11
     env.reset(torch.full((6,), 13), where)
     after = play(env, 2)
-    if scenario != "road_traffic":  # Its reset of one world clears the history of all.
+    if scenario != "road_traffic":  # Resetting one of its worlds clears a buffer of all.
         assert_same(after[..., ~where], expected[1][..., ~where])
     if scenario not in ONE_DRAW_FOR_ALL:
         assert_same(after[..., 0], expected[0][..., 2])

@@ -13,6 +13,12 @@ def _integer_as_text(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
+def _id(value: Any) -> Any:
+    if not isinstance(value, str) and type(value) is not int:
+        raise ValueError(f"expected an agent's name or number, not {value!r}.")
+    return value
+
+
 def _workers(value: Any) -> Any:
     if value != "auto" and (type(value) is not int or value < 1):
         raise ValueError(f"expected auto or a whole number from 1, not {value!r}.")
@@ -21,6 +27,10 @@ def _workers(value: Any) -> Any:
 
 Text = Annotated[str, BeforeValidator(_integer_as_text)]
 Agents = Annotated[tuple[Text, ...], OneOrMany, Field(min_length=1)]
+
+Members = Annotated[
+    tuple[Annotated[Any, BeforeValidator(_id)], ...], OneOrMany, Field(min_length=1)
+]
 
 
 class EnvConfig(Component):
@@ -34,7 +44,7 @@ class EnvConfig(Component):
     """Keyword arguments for the environment. An RLlib one gets them as its `env_config`."""
     types: dict[Name, Agents] = Field(default_factory=dict)
     """Agent types by name, for agents whose names do not tell theirs."""
-    agent_groups: dict[Name, Agents] = Field(default_factory=dict)
+    agent_groups: dict[Name, Members] = Field(default_factory=dict)
     """Groups of agents that each act as one agent, with tuples of their members' observations
     and actions and the sum of their rewards."""
     max_steps: Count | None = None

@@ -53,7 +53,7 @@ def _walk(model: type[BaseModel], prefix: str, skip: Collection[str]) -> Iterato
         if name in skip:
             continue
         by_name = typing.get_origin(field.annotation) is dict
-        inner = typing.get_args(field.annotation)[1] if by_name else field.annotation
+        inner: Any = typing.get_args(field.annotation)[1] if by_name else field.annotation
         is_block = (
             inspect.isclass(inner)
             and issubclass(inner, BaseModel)

@@ -248,9 +248,8 @@ class _Composer:
             before, previous = previous, next(self._events)
             node = self._node(previous, depth + 1)
             # In `{lr: 0,001}` the comma starts a new key, which has no value.
-            adjoins = (
-                isinstance(before, yaml.ScalarEvent) and before.end_mark.index + 1 == mark.index
-            )  # type: ignore[union-attr]
+            end: Any = before.end_mark if isinstance(before, yaml.ScalarEvent) else None
+            adjoins = end is not None and end.index + 1 == mark.index
             if adjoins and node.is_blank and (advice := comma_advice(f"{before.value},{key}")):
                 raise self.error(mark, f"{[*lines][-1]}: {advice}")
             if key in lines:

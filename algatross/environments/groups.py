@@ -177,6 +177,12 @@ def _check_names(spec: EnvSpec, groups: Mapping[str, Sequence[str]]) -> None:
                 + unknown("agent", unmatched[0], spec.agents),
                 (*_KEY, name, members.index(unmatched[0])),
             )
+        if quoted := [member for member in members if member in spec.integer_ids]:
+            raise ConfigError(
+                f"the group '{name}' has ids that match no agent: {quoted}. They are text, but "
+                "those agents' ids are integers. Write them without quotes.",
+                (*_KEY, name, members.index(quoted[0])),
+            )
         for position, member in enumerate(map(str, members)):
             if member in owners:
                 fault = "twice in" if owners[member] == name else f"in both '{owners[member]}' and"

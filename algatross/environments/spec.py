@@ -30,6 +30,8 @@ class EnvSpec:
     """Types for the agents whose names do not tell theirs."""
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each agent that stands for a group, its members' names."""
+    integer_ids: Sequence[str] = ()
+    """Those of `agents` that the environment itself knows by an integer."""
 
     @cached_property
     def index(self) -> EntityIndex:

@@ -99,6 +99,11 @@ def test_ids_that_match_no_agent_are_named_at_start_up():
         rllib_form("relay", {"team": ["agent_0", "agent_1"]})
 
 
+def test_text_ids_do_not_match_integer_agents():
+    with pytest.raises(ConfigError, match=r"match no agent: \['0', '1'\].*without quotes"):
+        rllib_form("relay", {"team": ["0", "1"]})
+
+
 def test_players_of_a_turn_based_game_cannot_be_grouped():
     with pytest.raises(ConfigError, match="player_1, player_2 take turns"):
         rllib_form("pettingzoo/classic.tictactoe_v3", {"team": ["player_1", "player_2"]})

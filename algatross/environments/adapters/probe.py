@@ -186,6 +186,7 @@ def _outline(factory: Factory, world: World) -> Blueprint:
             agents, both = read()
         observation_spaces, action_spaces = zip(*both, strict=True)
         spec = EnvSpec(tuple(map(str, agents)), observation_spaces, action_spaces, _ENDLESS)
+        spec = replace(spec, integer_ids=tuple(str(a) for a in agents if isinstance(a, int)))
         _ = spec.index, spec.observation_size, spec.action_size
     except Exception as error:
         cause = str(error).rstrip(".") if isinstance(error, ValueError) else describe(error)

@@ -20,6 +20,8 @@ _PUBLIC = {
     "Transition": "algatross.environments.protocol:Transition",
     "VmasSingleGroupEnv": "algatross.environments.adapters.vmas_wrappers:VmasSingleGroupEnv",
     "VmasMultiGroupEnv": "algatross.environments.adapters.vmas_wrappers:VmasMultiGroupEnv",
+    "PolicyManager": "algatross.algorithms.plain.manager:PolicyManager",
+    "Learner": "algatross.algorithms.learner:Learner",
     "Network": "algatross.policies.networks:Network",
     "Archive": "ribs.archives:ArchiveBase",
     "Emitter": "ribs.emitters:EmitterBase",

@@ -1,7 +1,7 @@
 """What an experiment needs of any algorithm."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -38,6 +38,18 @@ class Plan(ABC):
     @abstractmethod
     def check_continues(self, before: Config, snapshot: Snapshot) -> None:
         """Raise ConfigError if this plan cannot go on from a snapshot that `before` made."""
+
+    @abstractmethod
+    def used_settings(self) -> set[str]:
+        """The dotted keys that it reads, besides every run's. A block stands for its keys."""
+
+    def start_one(self, server: Callable[..., Trainer], placement: Inline) -> Trainer:
+        """Start a trainer that works alone, and takes this plan and its device."""
+        gpus, cpus = min(self.gpus(placement), 1), min(self.config.threads, placement.cpus())
+        return placement.start(server, self, "cuda" if gpus else "cpu", cpus=cpus, gpus=gpus)
+
+    def gpus_here(self) -> int:
+        return self.gpus(Inline())
 
     def gpus(self, placement: Inline) -> int:
         """How many of the GPUs at hand may be used."""

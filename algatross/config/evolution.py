@@ -1,9 +1,17 @@
 """MO-AIM's settings. Given at the top level they hold for every unit, which may override them."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+)
 
+from algatross.config import registry
 from algatross.config.base import (
     AnyCase,
     Component,
@@ -17,6 +25,8 @@ from algatross.config.base import (
 )
 from algatross.config.goals import Objective, Reference, Weights
 from algatross.config.learning import LearnerConfig, PolicyConfig
+
+Algorithm = Annotated[str, AfterValidator(registry.algorithm_name)]
 
 
 class SelectionConfig(Settings):
@@ -79,11 +89,14 @@ class TopologyConfig(Settings):
     `conspecific` reward under the island's own weights."""
 
 
-class LearningSettings(Settings):
+class NetworkSettings(Settings):
     policy: PolicyConfig = PolicyConfig()
     """The networks."""
     learner: LearnerConfig = LearnerConfig()
     """The gradient learner."""
+
+
+class LearningSettings(NetworkSettings):
     opponents: dict[str, Reference] = Field(default_factory=dict)
     """Who plays each other type or agent in training. By default the elites of a mainland that
     fields it, else an island that plays it, else `random`."""
@@ -107,8 +120,9 @@ class IslandSettings(LearningSettings):
     """PPO updates per candidate. By default 10, or more until every world has had two episodes."""
     fitness_episodes: Count = 16
     """Episodes that measure a policy's fitness and behaviour."""
-    seats: Annotated[Literal["one", "all"], AnyCase] = "one"
-    """Whether a candidate plays `one` agent beside frozen partners, or `all` of its type."""
+    seats: Annotated[Literal["one", "all"], AnyCase] | None = None
+    """Whether a candidate plays `one` agent beside frozen partners, or `all` of its type. By
+    default `one` under `ippo`, and `all` with a centralised critic."""
 
 
 class MainlandSettings(LearningSettings):
@@ -128,7 +142,14 @@ class MainlandSettings(LearningSettings):
     """The fixed opponents of `front.csv`, progress and `evaluate`. By default `random`."""
 
 
-class _Overrides(LearningSettings):
+class Overrides(NetworkSettings):
+    def sets(self, path: Sequence[str | int]) -> bool:
+        """Whether the setting at `path` was written here, rather than inherited."""
+        if not path or path[0] not in self.model_fields_set:
+            return False
+        block = getattr(self, str(path[0]))
+        return not (_merges(block) and path[1:]) or path[1] in block.model_fields_set
+
     @model_serializer(mode="wrap")
     def _only_its_own(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """Inherited settings stay unwritten, so that a later change at the top level reaches it."""
@@ -145,16 +166,18 @@ class _Overrides(LearningSettings):
         return written
 
 
-class IslandConfig(IslandSettings, _Overrides):
+class IslandConfig(IslandSettings, Overrides):
     """An island: a diverse archive of policies for one agent type."""
 
     plays: str
     """The agent type."""
+    algorithm: Algorithm = "ippo"
+    """What trains its candidates: `ippo`, `mappo`, `happo`, `hatrpo` or `haa2c`."""
     reward: Weights = Field(default_factory=lambda: {"reward": 1.0})
     """A signed weight per utility: what PPO trains on, and what fitness sums."""
 
 
-class MainlandConfig(MainlandSettings, _Overrides):
+class MainlandConfig(MainlandSettings, Overrides):
     """A mainland: teams that evolve against several objectives.
 
     Its `policy` and `learner` are those of its members, so they pass to the islands that feed it.

@@ -66,6 +66,8 @@ class Reference(Selector):
     """What the bare word stands for."""
     island: str | None = None
     """Members of this island's archive."""
+    earlier: str | None = None
+    """For self-play: earlier snapshots of the policy that this agent or type is learning."""
     run: str | None = None
     """Another run's folder. Its team's weights are copied into this run."""
 
@@ -81,13 +83,13 @@ class Reference(Selector):
     def _one_source(self) -> Self:
         given = {name for name, value in self if value is not None}
         if "run" in given:
-            valid = not given & {"policy", "island"}
+            valid = not given & {"policy", "island", "earlier"}
         else:
-            valid = given in ({"policy"}, {"mainland"}, {"island"})
+            valid = given in ({"policy"}, {"mainland"}, {"island"}, {"earlier"})
         if not valid:
             raise ValueError(
-                "give one of random, scripted, {mainland: name}, {island: name} or {run: path}. "
-                "Only `run` takes selectors."
+                "give one of random, scripted, {mainland: name}, {island: name}, {earlier: agent} "
+                "or {run: path}. Only `run` takes selectors."
             )
         return self
 

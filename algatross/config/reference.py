@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from algatross.config import registry
 from algatross.config.base import Component
-from algatross.config.evolution import IslandSettings, LearningSettings, MainlandSettings
+from algatross.config.evolution import IslandSettings, LearningSettings, MainlandSettings, Overrides
 from algatross.config.goals import Reference
 from algatross.config.schema import ArchipelagoSettings, PlainSettings, ResumeConfig, RunSettings
 
@@ -61,7 +61,7 @@ def _walk(model: type[BaseModel], prefix: str, skip: Collection[str]) -> Iterato
         )
         yield Setting(prefix + name, field, is_block)
         if is_block:
-            shared = _SHARED if issubclass(inner, LearningSettings) else ()
+            shared = _SHARED if issubclass(inner, Overrides) else ()
             yield from _walk(inner, f"{prefix}{name}.{'<name>.' if by_name else ''}", shared)
 
 
@@ -104,7 +104,7 @@ def _table(rows: Iterator[Setting]) -> list[str]:
 
 def _components() -> list[str]:
     lines = ["| Slot | Name | `params` and their defaults | What it is |", "|---|---|---|---|"]
-    slots: tuple[registry.Slot, ...] = typing.get_args(registry.Slot)
+    slots: list[registry.Slot] = [s for s in typing.get_args(registry.Slot) if s != "algorithm"]
     for slot, name in [(s, n) for s in slots for n in registry.BUILT_IN[s]]:
         target = registry.find(slot, name, ())
         params = [

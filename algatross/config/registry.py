@@ -15,7 +15,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from algatross.config.messages import comma_advice, explain
 from algatross.errors import ConfigError, Key, unknown
 
-Slot = Literal["env", "network", "archive", "emitter", "descriptor"]
+Slot = Literal["env", "network", "archive", "emitter", "descriptor", "algorithm"]
 
 _QD = "algatross.algorithms.genetic.mo_aim"
 # Paths rather than classes, so that nothing is imported until it is named.
@@ -38,6 +38,14 @@ BUILT_IN: dict[str, dict[str, str]] = {
         "pca": f"{_QD}.descriptors:PCADescriptor",
         "utilities": f"{_QD}.descriptors:UtilityDescriptor",
     },
+    "algorithm": {
+        name.lower(): f"algatross.algorithms.on_policy.learners:{name}"
+        for name in ("IPPO", "MAPPO", "HAPPO", "HATRPO", "HAA2C")
+    },
+}
+# The algorithms that are more than a learner, with the function that plans each.
+PLANNERS = {
+    "moaim": f"{_QD}.planning:plan_archipelago",
 }
 _registered: dict[str, dict[str, Any]] = {slot: {} for slot in BUILT_IN}
 
@@ -46,9 +54,14 @@ def register(slot: Slot, name: str, component: Any) -> None:
     """Make a class available to YAML as `name`. Call it in a module that `plugins` lists."""
     if slot not in BUILT_IN:
         raise ConfigError(unknown("slot", slot, BUILT_IN))
-    if name.lower() in BUILT_IN[slot] or ":" in name or "/" in name:
+    if name.lower() in (*BUILT_IN[slot], *PLANNERS) or ":" in name or "/" in name:
         raise ConfigError(f"The {slot} name '{name}' is built in, or has a : or /. Choose another.")
     _registered[slot][name] = component
+
+
+def algorithm_name(name: str) -> str:
+    """A built-in name in lower case, and any other as it is."""
+    return name.lower() if name.lower() in (*PLANNERS, *BUILT_IN["algorithm"]) else name
 
 
 def registered(names: Iterable[str]) -> dict[str, dict[str, Any]]:
@@ -101,7 +114,11 @@ def find(slot: Slot, name: str, key: Key) -> Any:
         return _registered[slot][name]
     path = BUILT_IN[slot].get(name.lower(), name)
     if ":" not in path:
-        known = [*BUILT_IN[slot], *_registered[slot]]
+        if slot == "algorithm" and name in PLANNERS:
+            raise ConfigError(
+                f"{name} is a whole run. Use one of {', '.join(BUILT_IN[slot])}.", key
+            )
+        known = [*(PLANNERS if slot == "algorithm" else ()), *BUILT_IN[slot], *_registered[slot]]
         raise ConfigError(f"{unknown(slot, name, known)} Or give package.module:Class.", key)
     module_name, _, attribute = path.partition(":")
     module = import_module(module_name, key)

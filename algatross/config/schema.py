@@ -5,15 +5,18 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from algatross.config.base import AnyCase, Count, Name, Natural, OneOrMany, Settings
-from algatross.config.environment import Agents, EnvConfig
+from algatross.config.environment import Agents, EnvConfig, Text
 from algatross.config.evolution import (
+    Algorithm,
     IslandConfig,
     IslandSettings,
     MainlandConfig,
     MainlandSettings,
+    Overrides,
 )
 from algatross.config.goals import Weights
 
+Pooling = Annotated[Literal["own", "sum", "mean"], AnyCase]
 DEFAULT_EPOCHS = 10
 # What a resume may change without starting a new run: the stopping point, placement and logging.
 STOPPING = ("epochs", "max_env_steps")
@@ -31,8 +34,10 @@ class RayConfig(Settings):
 
 
 class RunSettings(Settings):
-    algorithm: Annotated[Literal["moaim", "ippo"], AnyCase] = "moaim"
-    """The method."""
+    algorithm: Algorithm = "moaim"
+    """`moaim`; the plain learners `ippo`, `mappo`, `happo`, `hatrpo`, `haa2c`, `hasac`, `hatd3`,
+    `haddpg`, `had3qn`, `maddpg` and `matd3`, or a subclass of `algatross.Learner`; or the baselines
+    `momappo`, `nsga2`, `rllib_ppo` and `cleanrl_ppo`."""
     seed: Natural = 1000
     """Every random draw derives from this."""
     epochs: Natural | None = None
@@ -70,14 +75,36 @@ class ArchipelagoSettings(Settings):
     """The mainlands, by name."""
 
 
+class OtherLearner(Overrides):
+    """What differs for some agents. The rest comes from the top level."""
+
+    algorithm: Algorithm | None = None
+    """The plain learner that trains them."""
+    team_reward: Pooling | None = None
+    """How their reward is pooled."""
+
+
+class SelfPlayConfig(Settings):
+    """The snapshots that `opponents: {b: {earlier: a}}` draws on."""
+
+    snapshots: Count = 8
+    """How many are kept."""
+    interval_epochs: Count = 1
+    """Epochs between them."""
+
+
 class PlainSettings(Settings):
     reward: Weights = Field(default_factory=lambda: {"reward": 1.0})
     """What a plain learner trains on: a signed weight per utility. A vector reward needs them."""
-    team_reward: Annotated[Literal["own", "sum", "mean"], AnyCase] | None = None
-    """How that is pooled within a team. By default `own`: not at all."""
+    team_reward: Pooling | None = None
+    """How that is pooled within a team. By default `mean` with a centralised critic, else `own`."""
     teams: tuple[Agents, ...] = ()
     """Types or agents that pool their reward, as in `[[agent], [adversary]]`. Those that are not
-    named make one team."""
+    named make one team. By default, the task's own teams."""
+    learners: dict[Text, OtherLearner] = Field(default_factory=dict)
+    """Types or agents that have another `algorithm`, `policy` or `learner`."""
+    self_play: SelfPlayConfig = SelfPlayConfig()
+    """Earlier snapshots, as opponents."""
 
 
 class Config(PlainSettings, ArchipelagoSettings, MainlandSettings, IslandSettings, RunSettings):

@@ -6,7 +6,7 @@ position). Replaying a position replays its episodes, so nothing of a live world
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -42,6 +42,10 @@ class Rollout:
     """(O, A, B) features after step t and before any reset, where `features[t + 1]` may differ."""
     acting_next: Tensor
     """(A, B): who acts in the step after the last."""
+    states: Tensor | None = None
+    """(T, S, B): the global state before each step, if the task has one."""
+    final_states: dict[int, Tensor] = field(default_factory=dict)
+    """(S, B), for the same steps as `finals`."""
 
 
 class Worlds:
@@ -101,7 +105,6 @@ class Playback:
         self._streams = hashed(key, torch.arange(env.num_worlds, device=env.device) % self._period)
         self._episode = torch.zeros_like(self._streams)
         self._noise = torch.Generator(env.device).manual_seed(derive(key, "noise"))
-        self._stochastic = any(controller.stochastic for controller in controllers)
         self._shape = (len(env.spec.agents), env.num_worlds)
         self._everyone = torch.ones(self._shape, dtype=torch.bool, device=env.device)
         self._clock = 0
@@ -114,6 +117,7 @@ class Playback:
         rows: list[dict[str, Tensor]] = []
         masks: list[Tensor] = []
         finals: dict[int, Tensor] = {}
+        final_states: dict[int, Tensor] = {}
         with torch.inference_mode():
             for t in range(steps):
                 seen = self._seen
@@ -138,10 +142,12 @@ class Playback:
                     }
                 )
                 masks += [] if seen.mask is None else [seen.mask]
+                rows[-1] |= {} if seen.state is None or not restart else {"states": seen.state}
                 self._clock += 1
                 may_end = not spec.fixed_length or self._clock % spec.max_steps == 0
                 if may_end or t == steps - 1:
                     finals[t] = after.features
+                    final_states |= {} if after.state is None or not restart else {t: after.state}
                 ended = result.terminated | result.truncated | result.done
                 for controller in self.controllers:
                     controller.forget(ended)
@@ -155,6 +161,7 @@ class Playback:
             **{name: torch.stack([row[name] for row in rows]) for name in rows[0]},
             mask=torch.stack(masks) if masks else None,
             finals=finals,
+            final_states=final_states,
             acting_next=self._everyone if acting is None else acting,
         )
         if restart:
@@ -195,7 +202,7 @@ class Playback:
         return replace(parts[-1], **joined), torch.cat(lives)
 
     def _draw_noise(self) -> Tensor | None:
-        if not self._stochastic:
+        if not any(controller.stochastic for controller in self.controllers):
             return None
         shape = (self.env.spec.action_size, self._shape[0], self._period)
         noise = torch.randn(shape, generator=self._noise, device=self.env.device)
@@ -205,6 +212,9 @@ class Playback:
     def _actions(self, turn: Turn) -> Tensor:
         actions = torch.zeros(self.env.spec.action_size, *self._shape, device=self.env.device)
         for controller in self.controllers:
+            if controller.idle(turn):
+                controller.skip()
+                continue
             own = controller.act(turn).transpose(0, 1).flatten(1)
             actions[: len(own)].flatten(1).index_copy_(1, controller.cells.flatten(), own)
         return actions
@@ -235,13 +245,17 @@ class Playback:
         if isinstance(seen, Observation):
             shape = (spec.observation_size, *self._shape)
             self._check_field("observation", seen.features, shape, torch.float32)
+            if seen.state is not None:
+                self._check_field(
+                    "state", seen.state, (spec.state_size, self._shape[1]), torch.float32
+                )
             for name, leading in (("alive", ()), ("acting", ()), ("mask", (spec.mask_size,))):
                 if (flags := getattr(seen, name)) is not None:
                     self._check_field(name, flags, (*leading, *self._shape))
         return result
 
     def _check_field(
-        self, field: str, value: Any, shape: tuple[int, ...], dtype: torch.dtype | None = torch.bool
+        self, what: str, value: Any, shape: tuple[int, ...], dtype: torch.dtype | None = torch.bool
     ) -> None:
         """A wrong shape could broadcast, and spoil the data without any error."""
         if not isinstance(value, Tensor):
@@ -253,7 +267,7 @@ class Playback:
         else:
             return
         raise EnvError(
-            f"The environment's {field} for agents {', '.join(self.env.spec.agents)} {fault[0]} "
+            f"The environment's {what} for agents {', '.join(self.env.spec.agents)} {fault[0]} "
             f"at step {self._clock + 1}, but must {fault[1]}."
         )
 
@@ -285,15 +299,15 @@ class Playback:
                     for u, name in enumerate(self.utilities)
                 ),
             ]
-            for field, step, values in fields:
+            for what, step, values in fields:
                 for entry, agent, world in (~values.isfinite() & live[t]).nonzero()[:1].tolist():
                     cure = (
                         "Its network has diverged: lower learner.lr."
-                        if field == "action"
+                        if what == "action"
                         else "The environment must return finite numbers."
                     )
                     raise EnvError(
-                        f"The {field} of agent '{self.env.spec.agents[agent]}' is "
+                        f"The {what} of agent '{self.env.spec.agents[agent]}' is "
                         f"{float(values[entry, agent, world])} at step {step} of world {world}. "
                         + cure
                     )

@@ -28,6 +28,8 @@ class EnvSpec:
     """Whether `BatchedEnv.scripted_actions` is implemented."""
     declared_types: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Types for the agents whose names do not tell theirs."""
+    teams: Sequence[Sequence[str]] = ()
+    """Types or agents that are on one side, where some compete. It is the default of `teams`."""
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each agent that stands for a group, its members' names."""
     integer_ids: Sequence[str] = ()

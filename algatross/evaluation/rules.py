@@ -77,6 +77,13 @@ def check_utility(spec: EnvSpec, name: str, key: Key) -> None:
     raise ConfigError(message, key)
 
 
+def check_reward(spec: EnvSpec, weights: Mapping[str, float], key: Key) -> None:
+    for utility in weights:
+        check_utility(spec, utility, (*key, utility))
+    if not any(weights.values()):
+        raise ConfigError("every weight is 0, so nothing would be learnt.", key)
+
+
 def measures_of(
     spec: EnvSpec, objectives: Mapping[str, Objective], seats: Sequence[int], key: Key
 ) -> tuple[Measure, ...]:
@@ -106,7 +113,7 @@ def references_by_agent(
                     "this environment has no scripted policy. Use random.", (*key, name)
                 )
             if reference.label in guests:
-                _check_guest(spec, a, guests[reference.label], (*key, name))
+                check_guest(spec, a, guests[reference.label], (*key, name))
     return spread
 
 
@@ -154,11 +161,11 @@ def seats_of(spec: EnvSpec, front: Front, key: Key) -> tuple[int, ...]:
         if slot.agent not in spec.index:
             raise ConfigError(f"the saved team plays '{slot.agent}', who is not in this task.", key)
         one = replace(front, slots=[slot], teams=front.teams.members([number]))
-        _check_guest(spec, spec.index.position(slot.agent), one, key)
+        check_guest(spec, spec.index.position(slot.agent), one, key)
     return tuple(spec.index.positions(slot.agent for slot in front.slots))
 
 
-def _check_guest(spec: EnvSpec, position: int, guest: Front, key: Key) -> None:
+def check_guest(spec: EnvSpec, position: int, guest: Front, key: Key) -> None:
     wanted = type_of(spec, position)
     slots = [number for number, slot in enumerate(guest.slots) if slot.type == wanted]
     if not slots:

@@ -82,7 +82,6 @@ def _planned(
     config: Config, tree: Node, run: RunFolder | None = None, trust_code: bool = False
 ) -> Job:
     from algatross.algorithms.catalogue import make_plan, unused_settings
-    from algatross.algorithms.placement import Inline
     from algatross.environments.catalogue import open_environment
 
     with located(tree):
@@ -91,12 +90,12 @@ def _planned(
         guests = gather_guests(config, run, trust_code)
         plan = make_plan(config, source.spec, guests, Surroundings((), (), config.threads))
         if config.ray.address in ("local", "inline"):
-            plan.gpus(Inline())
+            plan.gpus_here()
         if config.ray.address != "inline":
             # Only now, since finding a user's module may have added the working directory.
             plan = replace(plan, surroundings=_surroundings(config))
     notes = list(source.notes)
-    if unused := unused_settings(config):
+    if unused := unused_settings(plan):
         notes.append(f"Unused by {config.algorithm}: {', '.join(unused)}.")
     return Job(plan, tree, tuple(notes))
 

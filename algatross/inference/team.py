@@ -32,6 +32,7 @@ class Team:
 
     def __init__(self, front: Front, mainland: str, epoch: int) -> None:
         self.id, self.mainland, self.epoch = int(front.teams.ids[0]), mainland, epoch
+        self._front = front
         self.agents = tuple(slot.agent for slot in front.slots)
         self.objectives = dict(zip(front.objectives, front.scores[0].tolist(), strict=True))
         self._groups = {slot.agent: slot.members for slot in front.slots if slot.members}

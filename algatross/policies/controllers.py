@@ -39,6 +39,15 @@ class Controller(ABC):
     def act(self, turn: Turn) -> Tensor:
         """(K, entries, N) actions, as the environment takes them."""
 
+    def idle(self, turn: Turn) -> bool:
+        """Whether none of its agents acts. That is known without waiting only on a CPU."""
+        if turn.acting is None or not turn.acting.is_cpu:
+            return False
+        return not turn.acting.numpy().ravel()[self.cells.numpy()].any()
+
+    def skip(self) -> None:  # noqa: B027
+        """Let a step pass in which it is idle."""
+
     def forget(self, ended: Tensor) -> None:  # noqa: B027
         """Clear the memory of agents whose trajectories have ended, marked in (A, B)."""
 
@@ -131,6 +140,12 @@ class NetworkController(Controller):
 
     def checksums(self) -> Tensor:
         return self.actor.genomes.sum(1)
+
+    def skip(self) -> None:
+        if self.stochastic:
+            head, (count, columns) = self.policy.head, self.cells.shape
+            raw, outputs = (torch.zeros(count, n, columns) for n in (head.size, head.outputs))
+            self.decisions.append((raw, outputs, self.state))
 
     def forget(self, ended: Tensor) -> None:
         if self.state is not None:

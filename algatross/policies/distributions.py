@@ -95,6 +95,27 @@ class ActionHead:
             entropy = entropy - (logs.exp() * logs).sum((1, 2))
         return log_prob, entropy.expand_as(log_prob)
 
+    def divergence(
+        self,
+        old: Tensor,
+        old_log_std: Tensor,
+        new: Tensor,
+        new_log_std: Tensor,
+        mask: Tensor | None,
+    ) -> Tensor:
+        """KL(old ‖ new), (K, N), from two sets of outputs."""
+        c, kl = self.continuous, new.new_zeros(())
+        if c:
+            shift, change = (
+                (old[:, :c] - new[:, :c]) * (-new_log_std).exp(),
+                old_log_std - new_log_std,
+            )
+            kl = (0.5 * (shift * shift + (2 * change).exp() - 1) - change).sum(1)
+        if self.mask_size:
+            before, after = (self.logits(each, mask).log_softmax(2) for each in (old, new))
+            kl = kl + (before.exp() * (before - after)).sum((1, 2))
+        return kl
+
     def to_env(self, raw: Tensor) -> Tensor:
         """Continuous entries scaled to the environment's units and clipped to its bounds."""
         c = self.continuous

@@ -17,6 +17,8 @@ from algatross.policies.normalisers import CLIP, Normaliser
 from algatross.policies.teams import PolicySpec
 
 CPU = torch.device("cpu")
+HEADS: dict[str, type[ActionHead]] = {"plain": ActionHead}
+_OBSERVATION_MEMORY = 1e6  # samples
 _NORMALISERS = ("observations", "returns")
 
 
@@ -45,7 +47,8 @@ class StackedPolicy:
     """Gives meaning to genomes: flat float32 vectors with a named `layout`.
 
     A genome holds the actor and its log σ (the first `actor_size` numbers), then the critic (up
-    to `trained_size`), then the normalisers of observations and of returns.
+    to `trained_size`), then the normalisers of observations and of returns. Either
+    network may be absent: it is then a `Network` with no parameters.
     """
 
     def __init__(self, spec: PolicySpec, device: torch.device = CPU) -> None:
@@ -54,15 +57,17 @@ class StackedPolicy:
         self.device = device
         self.observations = ObservationCodec(space_from_json(described["observation_space"]))
         self.actions = ActionCodec(space_from_json(described["action_space"]))
-        self.head = ActionHead(self.actions, device)
+        self.head = HEADS[described["head"]](self.actions, device)
+        self._roles = ("actor", "critic") if described["parts"] == "both" else (described["parts"],)
         actor, critic = self._networks(seed=0)
         if critic.state_size:
             raise ConfigError(
                 f"'{self.config.critic.name}' is recurrent, and a critic cannot be. Use mlp.",
                 ("critic",),
             )
-        self._try_out("actor", actor, self.head.outputs)
-        self._try_out("critic", critic, 1)
+        for role, network, outputs in (("actor", actor, self.head.outputs), ("critic", critic, 1)):
+            if role in self._roles:
+                self._try_out(role, network, outputs)
         self.actor, self.critic = actor.to(device), critic.to(device)
 
         self.layout = {f"actor.{n}": tuple(p.shape) for n, p in self.actor.named_parameters()}
@@ -106,6 +111,11 @@ class StackedPolicy:
         views = list(_views(genomes, self.layout).values())
         return Normaliser(*views[-6:-3]), Normaliser(*views[-3:])
 
+    def observe(self, genomes: Tensor, features: Tensor, counted: Tensor) -> None:
+        """Update the observation normaliser with (K, O, N) features where (K, 1, N) is 1."""
+        if self.config.normalise_observations:
+            self.normalisers(genomes)[0].update(features, counted, _OBSERVATION_MEMORY)
+
     def input_scaling(self, genomes: Tensor) -> "InputScaling":
         if not self.config.normalise_observations:
             return InputScaling(None)
@@ -119,6 +129,8 @@ class StackedPolicy:
             return self._network("actor", self.head.outputs, 0.01), self._network("critic", 1, 1.0)
 
     def _network(self, role: str, outputs: int, gain: float) -> Network:
+        if role not in self._roles:
+            return Network()
         component = getattr(self.config, role)
         cls = registry.find_class("network", component.name, Network, (role, "name"))
         shared = {"hidden": self.config.hidden, "activation": self.config.activation, "gain": gain}

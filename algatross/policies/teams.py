@@ -23,12 +23,22 @@ class PolicySpec:
     text: str
 
     @classmethod
-    def of(cls, observations: Space, actions: Space, config: PolicyConfig) -> Self:
+    def of(
+        cls,
+        observations: Space,
+        actions: Space,
+        config: PolicyConfig,
+        parts: str = "both",
+        head: str = "plain",
+    ) -> Self:
+        """`parts` says what a genome holds: an `actor`, a `critic` or `both`."""
         return cls.from_json(
             {
                 "observation_space": space_to_json(observations),
                 "action_space": space_to_json(actions),
-                "policy": config.model_dump(mode="json"),
+                "policy": config.model_dump(mode="json", exclude={"share"}),
+                "parts": parts,
+                "head": head,
             }
         )
 
@@ -44,7 +54,8 @@ class PolicySpec:
         return PolicyConfig.model_validate(self.to_json()["policy"])
 
     def fits(self, observations: Space, actions: Space) -> bool:
-        return self == PolicySpec.of(observations, actions, self.config)
+        own = self.to_json()
+        return self == PolicySpec.of(observations, actions, self.config, own["parts"], own["head"])
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,13 @@ class Teams:
     """(N, S): the island that each member descends from, and so its policy."""
     genomes: Floats
     """(N, S, G), padded with zeros to the longest."""
+
+    @classmethod
+    def of(cls, members: Sequence[Floats], homes: Sequence[int]) -> Self:
+        """From each slot's (N, G) genomes and its home. Ids count from 0."""
+        count, genes = len(members[0]), max(each.shape[1] for each in members)
+        padded = [np.pad(each, ((0, 0), (0, genes - each.shape[1]))) for each in members]
+        return cls(np.arange(count), np.tile(homes, (count, 1)), np.stack(padded, 1))
 
     def __len__(self) -> int:
         return len(self.ids)

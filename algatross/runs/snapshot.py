@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import NDArray
@@ -39,6 +39,8 @@ class Snapshot:
     islands: Mapping[str, Record]
     mainlands: Mapping[str, Record]
     topology: Table
+    replay: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """Off-policy learners' stored experience."""
 
 
 @dataclass(frozen=True)

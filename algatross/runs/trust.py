@@ -16,7 +16,9 @@ def networks_in(front: Front) -> list[str]:
 def code_in(config: Config) -> list[str]:
     """The modules and classes that training with `config` would import."""
     names = [*config.plugins, config.env.name if ":" in config.env.name else ""]
-    for unit in [config, *config.islands.values(), *config.mainlands.values()]:
+    units = [*config.islands.values(), *config.mainlands.values(), *config.learners.values()]
+    for unit in [config, *units]:
+        names += [name for name in [getattr(unit, "algorithm", None)] if name and ":" in name]
         components = [unit.policy.actor, unit.policy.critic, *getattr(unit, "emitters", ())]
         components += [
             getattr(unit, slot) for slot in ("archive", "descriptor") if hasattr(unit, slot)

@@ -1,6 +1,7 @@
 """One controller's share of a rollout."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,20 +12,44 @@ from algatross.policies.controllers import NetworkController, gather
 
 @dataclass(frozen=True)
 class Experience:
-    """T steps of P learners in N cells each."""
+    """T steps of P learners in N cells each. A critic's has no actions."""
 
     features: Tensor  # (P, O, T, N)
     finals: dict[int, Tensor]
     """(P, O, N) true next features, for the steps after which `features` may not have them."""
-    mask: Tensor | None  # (P, M, T, N)
-    raw_actions: Tensor  # (P, D, T, N)
-    outputs: Tensor  # (P, ·, T, N), of the network that played
-    first_state: Tensor | None  # (P, H, N)
     rewards: Tensor  # (T, P, N)
     acting: Tensor  # (T, P, N)
     terminated: Tensor  # (T, P, N)
     truncated: Tensor  # (T, P, N)
     acting_next: Tensor  # (P, N)
+    mask: Tensor | None = None  # (P, M, T, N)
+    raw_actions: Tensor | None = None  # (P, D, T, N)
+    outputs: Tensor | None = None  # (P, ·, T, N), of the network that played
+    first_state: Tensor | None = None  # (P, H, N)
+
+    def part(self, number: int, of: int) -> "Experience":
+        """One of several equal runs of cells, such as one agent's."""
+
+        def cut(x: Any) -> Any:
+            if isinstance(x, dict):
+                return {t: cut(final) for t, final in x.items()}
+            return None if x is None else x.chunk(of, -1)[number]
+
+        return Experience(**{name: cut(x) for name, x in vars(self).items()})
+
+
+def experience_in(
+    cells: Tensor, rollout: Rollout, rewards: Tensor, features: Tensor, finals: dict[int, Tensor]
+) -> Experience:
+    return Experience(
+        features,
+        finals,
+        rewards=gather(rewards, cells),
+        acting=gather(rollout.acting, cells),
+        terminated=gather(rollout.terminated, cells),
+        truncated=gather(rollout.truncated | rollout.done[:, None], cells),
+        acting_next=gather(rollout.acting_next, cells),
+    )
 
 
 def take_experience(controller: NetworkController, rollout: Rollout, rewards: Tensor) -> Experience:
@@ -38,18 +63,12 @@ def take_experience(controller: NetworkController, rollout: Rollout, rewards: Te
     def by_learner(values: Tensor) -> Tensor:  # (T, F, A, B) to (P, F, T, N)
         return gather(values, cells).permute(2, 1, 0, 3).contiguous()
 
-    return Experience(
-        features=by_learner(rollout.features[:, :size]),
-        finals={t: gather(x[:size], cells).transpose(0, 1) for t, x in rollout.finals.items()},
-        mask=by_learner(rollout.mask[:, :mask_size])
-        if rollout.mask is not None and mask_size
-        else None,
+    finals = {t: gather(x[:size], cells).transpose(0, 1) for t, x in rollout.finals.items()}
+    masks = rollout.mask if mask_size else None
+    return replace(
+        experience_in(cells, rollout, rewards, by_learner(rollout.features[:, :size]), finals),
+        mask=None if masks is None else by_learner(masks[:, :mask_size]),
         raw_actions=torch.stack(raw, 2),
         outputs=torch.stack(outputs, 2),
         first_state=states[0],
-        rewards=gather(rewards, cells),
-        acting=gather(rollout.acting, cells),
-        terminated=gather(rollout.terminated, cells),
-        truncated=gather(rollout.truncated | rollout.done[:, None], cells),
-        acting_next=gather(rollout.acting_next, cells),
     )

@@ -1,16 +1,18 @@
 """A plain learner's config, checked against its environment."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from algatross.algorithms.on_policy.checks import checked_policy
+from algatross.algorithms.assigning import assign, learner_class, shared_out, teams_of
+from algatross.algorithms.assignment import Assignment, PolicyPlan
 from algatross.algorithms.placement import Inline
 from algatross.algorithms.trainer import Plan, Trainer
+from algatross.config.evolution import inherit
 from algatross.config.goals import Objective, Reference
-from algatross.config.schema import Config
+from algatross.config.learning import ROLLOUTS
+from algatross.config.schema import Config, OtherLearner
 from algatross.environments.spec import EnvSpec
-from algatross.errors import ConfigError
+from algatross.errors import ConfigError, Key
 from algatross.evaluation import rules
 from algatross.processes import Surroundings
 from algatross.runs.fronts import Front, Home, Slot
@@ -21,102 +23,155 @@ TEAM = "team"
 
 
 @dataclass(frozen=True)
-class PolicyPlan:
-    """One network, and the agents that share it."""
-
-    home: Home
-    agents: tuple[int, ...]
-    type: str
-
-
-@dataclass(frozen=True)
 class LearnerPlan(Plan):
-    policies: tuple[PolicyPlan, ...]
+    assignments: tuple[Assignment, ...]
     seats: tuple[int, ...]
     """The agents that learn."""
     slots: tuple[Slot, ...]
     opponents: Mapping[int, Reference]
+    """Those that stay fixed."""
+    earlier: Mapping[int, str]
+    """For each agent that is played by earlier snapshots, the policy that they are of."""
     eval_opponents: Mapping[int, Reference]
-    teams: tuple[tuple[int, ...], ...]
     objectives: Mapping[str, Objective]
+
+    @property
+    def policies(self) -> list[PolicyPlan]:
+        return [policy for assignment in self.assignments for policy in assignment.policies]
 
     def start(self, placement: Inline) -> Trainer:
         from algatross.algorithms.plain.trainer import LearnerServer
 
-        gpus = min(self.gpus(placement), 1)
-        cpus = min(self.config.threads, placement.cpus())
-        return placement.start(LearnerServer, self, "cuda" if gpus else "cpu", cpus=cpus, gpus=gpus)
+        return self.start_one(LearnerServer, placement)
+
+    def used_settings(self) -> set[str]:
+        used = {"policy", "opponents", "eval_opponents", "front.episodes", "learners"}
+        used |= {"reward", "team_reward", "teams", *(["self_play"] if self.earlier else [])}
+        read = {key for each in self.assignments for key in learner_class(each.algorithm).settings}
+        return used | {f"learner.{key}" for key in (*ROLLOUTS, *read)}
 
     def check_continues(self, before: Config, snapshot: Snapshot) -> None:
         agents = [slot["agent"] for slot in snapshot.mainlands[TEAM].state["slots"]]
-        names = [policy.home.name for policy in self.policies]
-        if agents != [slot.agent for slot in self.slots] or names != list(snapshot.islands):
+        trained = {
+            name: (r.state["algorithm"], r.state["agents"]) for name, r in snapshot.islands.items()
+        }
+        planned = {
+            p.name: (x.algorithm, list(p.agents)) for x in self.assignments for p in x.policies
+        }
+        if agents != [slot.agent for slot in self.slots] or trained != planned:
+            blocks = ("opponents", "learners", "policy")
+            changed = [key for key in blocks if getattr(self.config, key) != getattr(before, key)]
             raise ConfigError(
                 f"the run trains {', '.join(agents)} with the policies "
                 f"{', '.join(snapshot.islands)}. That cannot change on a resume.",
-                ("env",) if self.config.opponents == before.opponents else ("opponents",),
+                (*changed, "env")[:1],
             )
+        for assignment in self.assignments:
+            central = not learner_class(assignment.algorithm).local_critic
+            teams = snapshot.islands[assignment.policies[0].name].state["teams"]
+            if teams != [list(team) for team in assignment.own_teams] and central:
+                raise ConfigError(
+                    "each team has its own critic, so this cannot change.", ("teams",)
+                )
         for policy in self.policies:
-            saved = Home.from_json(snapshot.islands[policy.home.name].state["home"])
+            saved = Home.from_json(snapshot.islands[policy.name].state["home"])
             saved.check_same(policy.home, (), ())
 
 
 def plan_learner(
     config: Config, spec: EnvSpec, guests: Mapping[str, Front], surroundings: Surroundings
 ) -> LearnerPlan:
-    for utility in config.reward:
-        rules.check_utility(spec, utility, ("reward", utility))
-    if not any(config.reward.values()):
-        raise ConfigError("every weight is 0, so nothing would be learnt.", ("reward",))
-    opponents = rules.fixed_references(spec, config.opponents, guests, ("opponents",))
-    seats = tuple(a for a in range(len(spec.agents)) if a not in opponents)
+    rules.check_reward(spec, config.reward, ("reward",))
+    given = {name: each for name, each in config.opponents.items() if each.earlier is None}
+    opponents = rules.fixed_references(spec, given, guests, ("opponents",))
+    everyone = rules.references_by_agent(spec, config.opponents, guests, ("opponents",))
+    seats = tuple(a for a in range(len(spec.agents)) if a not in everyone)
     if not seats:
         raise ConfigError("no agent is left to learn. Remove an entry.", ("opponents",))
     rules.check_not_seated(spec, config.eval_opponents, seats, ("eval_opponents",))
     fixed = rules.eval_references(spec, config, TEAM, guests)
-
-    policies: list[PolicyPlan] = []
-    for kind, positions in spec.types.items():
-        if agents := tuple(a for a in positions if a in seats):
-            cells = len(agents) * config.learner.num_envs
-            described, policy = checked_policy(
-                spec, agents[0], config.policy, config.learner, cells, lambda *key: key
-            )
-            name = _folder_name(kind, [each.home.name for each in policies])
-            policies.append(PolicyPlan(Home(name, described, policy.layout), agents, kind))
+    assignments = _assignments(config, spec, seats)
     return LearnerPlan(
         config,
         guests,
         surroundings,
-        tuple(policies),
+        assignments,
         seats,
         rules.slots_of(spec, seats),
-        opponents,
+        {a: each for a, each in opponents.items() if everyone[a] is each},
+        {a: _earlier(config, spec, a, x, assignments) for a, x in everyone.items() if x.earlier},
         {a: each for a, each in fixed.items() if a not in seats},
-        _teams(config, spec),
-        {
-            name: Objective(goal="max" if weight >= 0 else "min")
-            for name, weight in config.reward.items()
-        },
+        {name: Objective(goal="max" if x >= 0 else "min") for name, x in config.reward.items()},
     )
 
 
-def _teams(config: Config, spec: EnvSpec) -> tuple[tuple[int, ...], ...]:
-    """Agents by team. Those that no team names make one more."""
-    teams: list[tuple[int, ...]] = []
-    for number, names in enumerate(config.teams):
-        key = ("teams", number)
-        team = sorted({a for name in names for a in rules.positions_of(spec, name, key)})
-        if twice := [a for a in team if any(a in other for other in teams)]:
-            raise ConfigError(f"'{spec.agents[twice[0]]}' is in two teams. Keep it in one.", key)
-        teams.append(tuple(team))
-    rest = tuple(a for a in range(len(spec.agents)) if not any(a in team for team in teams))
-    return (*teams, rest) if rest else tuple(teams)
+def _assignments(config: Config, spec: EnvSpec, seats: tuple[int, ...]) -> tuple[Assignment, ...]:
+    """One for the top-level algorithm, and one for each entry of `learners`."""
+    owners: dict[int, str | None] = dict.fromkeys(seats)
+    for name in sorted(config.learners, key=lambda each: each in spec.index):
+        owners |= {
+            a: name for a in rules.positions_of(spec, name, ("learners", name)) if a in seats
+        }
+    teams = teams_of(config, spec)
+    assignments: list[Assignment] = []
+    for owner in [None, *config.learners]:
+        own = config.learners[owner] if owner else OtherLearner()
+        agents = [a for a in seats if owners[a] == owner]
+        if owner and not agents:
+            message = f"'{owner}' is played by `opponents` or by other entries. Remove this one."
+            raise ConfigError(message, ("learners", owner))
+        if shared := sorted(own.learner.model_fields_set & set(ROLLOUTS)):
+            message = "all learners play in the same worlds. Set this at the top level."
+            raise ConfigError(message, ("learners", owner or "", "learner", shared[0]))
+        if not agents:
+            continue
+
+        def key(*path: str, owner: str | None = owner, own: OtherLearner = own) -> Key:
+            return ("learners", owner, *path) if owner and own.sets(path) else path
+
+        merged, algorithm = (
+            inherit(own, config, ("policy", "learner")),
+            own.algorithm or config.algorithm,
+        )
+        share = merged.policy.share or learner_class(algorithm, key("algorithm")).share
+        taken = [policy.name for each in assignments for policy in each.policies]
+        groups = shared_out(spec, agents, share, taken, key("policy", "share"))
+        pooling = own.team_reward or config.team_reward
+        assignments.append(
+            assign(
+                algorithm,
+                groups,
+                spec,
+                merged.policy,
+                merged.learner,
+                teams,
+                pooling,
+                config.seed,
+                key,
+            )
+        )
+    return tuple(assignments)
 
 
-def _folder_name(name: str, taken: list[str]) -> str:
-    """An environment's name for an agent may hold anything."""
-    safe = re.sub(r"[^\w-]", "_", name)[:50] or "_"
-    while safe.casefold() in map(str.casefold, taken):
-        safe += "_"
-    return safe
+def _earlier(
+    config: Config,
+    spec: EnvSpec,
+    agent: int,
+    reference: Reference,
+    assignments: tuple[Assignment, ...],
+) -> str:
+    """The policy whose snapshots `reference` names."""
+    key = ("opponents", next(name for name, each in config.opponents.items() if each is reference))
+    named = rules.positions_of(spec, reference.earlier or "", key)
+    policies = [p for each in assignments for p in each.policies if set(p.agents) & set(named)]
+    if len(policies) != 1:
+        raise ConfigError(
+            f"'{reference.earlier}' has {len(policies)} policies. Name one agent that learns.",
+            key,
+        )
+    if not policies[0].home.policy.fits(spec.observation_spaces[agent], spec.action_spaces[agent]):
+        raise ConfigError(
+            f"'{reference.earlier}' has other spaces than '{spec.agents[agent]}'. Name another.",
+            key,
+        )
+    return policies[0].name

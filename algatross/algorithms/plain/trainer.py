@@ -1,67 +1,46 @@
-"""Independent PPO: every policy learns from its own agents' experience, in the same worlds."""
+"""Drives a policy manager through epochs, and turns its state into snapshots and back."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping
 from functools import cached_property
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from algatross.algorithms.on_policy.experience import take_experience
-from algatross.algorithms.on_policy.ppo import METRICS, StackedPPO
-from algatross.algorithms.on_policy.rollouts import rollouts
-from algatross.algorithms.plain.plan import TEAM, LearnerPlan, PolicyPlan
-from algatross.algorithms.plain.rewards import Returns, Rewards
+from algatross.algorithms.plain.manager import PolicyManager
+from algatross.algorithms.plain.plan import TEAM, LearnerPlan
+from algatross.algorithms.rewards import Returns
+from algatross.algorithms.rollouts import rollouts
 from algatross.environments.catalogue import open_environment
-from algatross.environments.runners import Playback, TapeMachineRunner, Worlds
+from algatross.environments.runners import TapeMachineRunner, Worlds
 from algatross.errors import RunError
 from algatross.evaluation.matches import Match
 from algatross.evaluation.objectives import score_teams
-from algatross.evaluation.rules import fixed_sides, measures_of
-from algatross.policies.controllers import NetworkController
-from algatross.policies.stacked import stacked_policy
-from algatross.policies.teams import Teams
+from algatross.evaluation.rules import fixed_sides, measures_of, type_of
+from algatross.policies.teams import Bench, Floats, Teams
 from algatross.runs.fronts import Front
 from algatross.runs.snapshot import EpochReport, Record, Snapshot, Table
 from algatross.seeding import derive
 
 _LEAST_UPDATES = 20
-
-
-@dataclass(frozen=True)
-class _Learner:
-    plan: PolicyPlan
-    ppo: StackedPPO
-
-    def to_record(self, position: int, epoch: int) -> Record:
-        ppo = self.ppo
-        tensors = {"members.genomes": ppo.genomes, "adam": ppo.moments, "kl_coefs": ppo.kl_coefs}
-        state = {
-            "type": self.plan.type,
-            "home": self.plan.home.to_json(),
-            "position": position,
-            "adam_steps": ppo.steps,
-        }
-        arrays = {name: each.cpu().numpy().copy() for name, each in tensors.items()}
-        return Record(state, arrays, Table(["policy", "epoch"], [[0, epoch]]))
-
-    def restore(self, record: Record) -> None:
-        ppo, arrays = self.ppo, record.arrays
-        ppo.genomes.copy_(torch.tensor(arrays["members.genomes"]))
-        ppo.moments.copy_(torch.tensor(arrays["adam"]))
-        if ppo.config.kl_target is not None:
-            ppo.kl_coefs.copy_(torch.tensor(arrays["kl_coefs"]))
-        ppo.steps = record.state["adam_steps"]
+_STATE = "learner."
 
 
 class LearnerServer:
-    """Trains a plain learner's team, as a Ray actor or inline."""
+    """Trains a plain learner's team, as a Ray actor or inline.
+
+    Each policy is saved as an island: its present genome first, then any earlier snapshots. A
+    learner's own state is saved with its first policy.
+    """
 
     def __init__(self, plan: LearnerPlan, device: str) -> None:
         self.plan, self.device = plan, torch.device(device)
-        self._learners: Sequence[_Learner] = ()
-        self._epoch = self._env_steps = 0
+        self._epoch = 0
+        self._pools: dict[str, dict[int, Floats]] = {}
+        """For self-play: a policy's genomes by epoch, newest first."""
 
     @cached_property
     def _runner(self) -> TapeMachineRunner:
@@ -71,29 +50,35 @@ class LearnerServer:
         return TapeMachineRunner(worlds, config.seed, TEAM)
 
     def restore(self, snapshot: Snapshot | None) -> None:
-        self._runner.position = 0
-        self._epoch, self._env_steps = (
-            (snapshot.epoch + 1, snapshot.env_steps) if snapshot else (0, 0)
-        )
-        self._learners = [self._new_learner(each) for each in self.plan.policies]
-        for learner in self._learners if snapshot else ():
-            assert snapshot is not None
-            record = snapshot.islands[learner.plan.home.name]
-            learner.restore(record)
-            self._runner.position = record.state["position"]
+        self.manager = manager = PolicyManager(self.plan, self._runner.worlds)
+        self._runner.position = self._epoch = 0
+        self._pools = {name: {} for name in self.plan.earlier.values()}
+        if snapshot is None:
+            return
+        self._epoch, manager.env_steps = snapshot.epoch + 1, snapshot.env_steps
+        for learner in manager._learners:
+            for name, genomes in learner.genomes.items():
+                record = snapshot.islands[name]
+                saved = record.arrays["members.genomes"]
+                genomes.copy_(torch.tensor(saved[:1]))
+                if name in self._pools:
+                    pool = dict(zip(record.state["snapshots"], saved[1:], strict=True))
+                    self._pools[name] = pool or {snapshot.epoch: saved[0]}
+            first = next(iter(learner.genomes))
+            learner.load_state(_tensors(snapshot.islands[first].arrays, _STATE))
+            learner.load_replay(_tensors(snapshot.replay, f"{first}."))
+            self._runner.position = snapshot.islands[first].state["position"]
 
     def evolve(self) -> EpochReport:
         """Epoch 0 only scores the untrained team."""
         metrics = self._train() if self._epoch else {}
-        position = self._runner.position
-        islands = {x.plan.home.name: x.to_record(position, self._epoch) for x in self._learners}
-        front = self._front([record.arrays["members.genomes"][0] for record in islands.values()])
+        front = scored(self.plan, self._runner.worlds, self.manager._front())
         scores = zip(front.objectives, front.scores[0].tolist(), strict=True)
         metrics |= {f"{TEAM}/best/{name}": score for name, score in scores}
+        islands, replay = self._records()
         topology = Table(["mainland", "island"], [[TEAM, name] for name in islands])
-        snapshot = Snapshot(
-            self._epoch, self._env_steps, islands, {TEAM: front.to_record()}, topology
-        )
+        steps, mainlands = self.manager.env_steps, {TEAM: front.to_record()}
+        snapshot = Snapshot(self._epoch, steps, islands, mainlands, topology, replay)
         self._epoch += 1
         return EpochReport(snapshot, metrics)
 
@@ -101,70 +86,73 @@ class LearnerServer:
         if "_runner" in vars(self):
             self._runner.worlds.close()
 
-    def _new_learner(self, plan: PolicyPlan) -> _Learner:
-        config, policy = self.plan.config, stacked_policy(plan.home.policy, self.device)
-        genome = policy.new_genome(derive(config.seed, plan.home.name, "founder"))
-        return _Learner(plan, StackedPPO(policy, genome[None].to(self.device), config.learner))
-
     def _train(self) -> dict[str, float]:
-        plan, config, worlds = self.plan, self.plan.config.learner, self._runner.worlds
-        others = fixed_sides(plan.opponents, plan.guests)
-        match = Match(worlds, plan.seats, others, config.num_envs, self._runner.advance())
-        cells = match.cells(1)
-        controllers = [
-            NetworkController(
-                x.ppo.policy, x.ppo.genomes, cells[list(x.plan.agents)].view(1, -1), True
-            )
-            for x in self._learners
-        ]
-        rewards = Rewards(
-            plan.config.reward, plan.config.team_reward or "own", plan.teams, self.device
+        plan, manager, spec = self.plan, self.manager, self._runner.worlds.spec
+        config = plan.config.learner
+        benches: dict[tuple[str, str], Bench] = {}
+        for a, name in plan.earlier.items():
+            pool = np.stack(list(self._pools[name].values())[: plan.config.self_play.snapshots])
+            policy = next(each.home.policy for each in plan.policies if each.name == name)
+            bench = Bench(Teams.of([pool], [0]), [type_of(spec, a)], [policy])
+            manager._others[a] = benches.setdefault((name, type_of(spec, a)), bench)
+        manager.reset(self._runner.advance())
+        returns, measured = Returns(), defaultdict(list)
+        spell = rollouts(
+            manager.collect, spec, config.rollout_steps, config.updates_per_epoch, _LEAST_UPDATES
         )
-        env = worlds.batch(config.num_envs)
-        playback = Playback(env, [*match.opponents(1), *controllers], match.key, rewards.utilities)
-        returns = Returns()
-        losses: list[Tensor] = []
-        for rollout in rollouts(
-            playback, config.rollout_steps, config.updates_per_epoch, _LEAST_UPDATES
-        ):
-            own = rewards.own(rollout)
-            returns.add(own, rollout.done)
-            pooled, seed, measured = rewards.pooled(own), derive(match.key, len(losses)), []
-            for learner, controller in zip(self._learners, controllers, strict=True):
-                measured.append(
-                    learner.ppo.update(take_experience(controller, rollout, pooled), seed)
-                )
-                controller.load(learner.ppo.genomes)
-            losses.append(torch.cat(measured, 1))
-        self._env_steps += len(losses) * config.rollout_steps * config.num_envs
+        for rollout in spell:
+            returns.add(manager.rewards(rollout), rollout.done)
+            for name, value in manager.learn(rollout).items():
+                measured[name].append(value)
+        earned = returns.means()
+        metrics = {f"{spec.agents[a]}/episode_return": earned[a] for a in plan.seats if earned}
+        return metrics | {name: fmean(values) for name, values in measured.items()}
 
-        metrics: dict[str, float] = {}
-        means, earned = torch.stack(losses).mean(0).T.tolist(), returns.means()
-        for learner, own_means in zip(self._learners, means, strict=True):
-            if not bool(learner.ppo.genomes.isfinite().all()):
-                raise RunError(
-                    f"The network of '{learner.plan.type}' has diverged: lower learner.lr."
-                )
-            for a in learner.plan.agents:
-                named = {"episode_return": earned[a]} if earned else {}
-                named |= zip(METRICS, own_means, strict=True)
-                metrics |= {f"{worlds.spec.agents[a]}/{name}": x for name, x in named.items()}
-        return metrics
+    def _records(self) -> tuple[dict[str, Record], dict[str, Any]]:
+        records, self_play = {}, self.plan.config.self_play
+        replay: dict[str, Any] = {}
+        for learner in self.manager._learners:
+            assignment, own = learner.assignment, _arrays(learner.state(), _STATE)
+            replay |= _arrays(learner.replay(), f"{assignment.policies[0].name}.")
+            for policy in assignment.policies:
+                genome = learner.genomes[policy.name][0].cpu().numpy().copy()
+                if not np.isfinite(genome).all():
+                    raise RunError(
+                        f"The network of '{policy.name}' has diverged: lower learner.lr."
+                    )
+                if policy.name in self._pools and self._epoch % self_play.interval_epochs == 0:
+                    newest = [(self._epoch, genome), *self._pools[policy.name].items()]
+                    self._pools[policy.name] = dict(newest[: self_play.snapshots])
+                pool = self._pools.get(policy.name, {})
+                state = {
+                    "type": policy.type,
+                    "home": policy.home.to_json(),
+                    "algorithm": assignment.algorithm,
+                    "agents": list(policy.agents),
+                    "teams": [list(team) for team in assignment.own_teams],
+                    "position": self._runner.position,
+                    "snapshots": list(pool),
+                }
+                arrays = {"members.genomes": np.stack([genome, *pool.values()]), **own}
+                table = Table(["policy", "epoch"], list(enumerate([self._epoch, *pool])))
+                records[policy.name], own = Record(state, arrays, table), {}
+        return records, replay
 
-    def _front(self, genomes: Sequence[np.ndarray]) -> Front:
-        """The team, scored greedily on episodes that are the same at every epoch."""
-        plan, worlds = self.plan, self._runner.worlds
-        homes = [next(i for i, p in enumerate(plan.policies) if a in p.agents) for a in plan.seats]
-        genes = max(map(len, genomes))
-        members = np.stack(
-            [np.pad(genomes[home], (0, genes - len(genomes[home]))) for home in homes]
-        )
-        teams = Teams(np.zeros(1, np.int64), np.array([homes]), members[None])
-        front = Front(
-            plan.slots, [p.home for p in plan.policies], plan.objectives, teams, np.zeros(0)
-        )
-        others = fixed_sides(plan.eval_opponents, plan.guests)
-        key = derive(plan.config.seed, TEAM, "front")
-        match = Match(worlds, plan.seats, others, plan.config.front.episodes, key)
-        measures = measures_of(worlds.spec, plan.objectives, plan.seats, ())
-        return front.scored(score_teams(match, front.bench, measures).means)
+
+def scored(plan: LearnerPlan, worlds: Worlds, front: Front) -> Front:
+    """A plain learner's team, played greedily on episodes that are the same at every epoch."""
+    others = fixed_sides(plan.eval_opponents, plan.guests)
+    key = derive(plan.config.seed, TEAM, "front")
+    match = Match(worlds, plan.seats, others, plan.config.front.episodes, key)
+    measures = measures_of(worlds.spec, plan.objectives, plan.seats, ())
+    return front.scored(score_teams(match, front.bench, measures).means)
+
+
+def _arrays(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Any]:
+    return {prefix + name: x.detach().to("cpu", copy=True).numpy() for name, x in tensors.items()}
+
+
+def _tensors(arrays: Mapping[str, Any], prefix: str) -> dict[str, Tensor]:
+    return {
+        n.removeprefix(prefix): torch.tensor(x) for n, x in arrays.items() if n.startswith(prefix)
+    }

@@ -1,6 +1,7 @@
 """simple_tag: predators (`adversary`) chase faster prey (`agent`) among obstacles."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -32,6 +33,7 @@ class SimpleTag(ParticleEnv):
         self._predators = num_adversaries
         obstacles = [OBSTACLE] * num_obstacles
         super().__init__(num_worlds, device, agents, obstacles, 0.9, max_cycles, continuous_actions)
+        self.spec = replace(self.spec, teams=(("adversary",), ("agent",)))
         ids = torch.arange(self.n_agents, device=self.device)[:, None]
         self._is_prey = ids >= num_adversaries  # (A, 1)
         self._rivals = self._is_prey[:, None] != self._is_prey  # (A, A, 1)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import algatross
-from algatross.algorithms.plain.rewards import Returns, Rewards
+from algatross.algorithms.rewards import Returns, Rewards
 from algatross.errors import InputError
 from algatross.experiments.jobs import prepare
 from tests.support.archipelago import digest, orchard, reports, saved_bytes

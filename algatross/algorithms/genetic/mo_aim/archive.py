@@ -186,6 +186,7 @@ class IslandArchive:
         state = {
             "type": self.plan.type,
             "home": self.plan.home.to_json(),
+            "genes": len(self.plan.founder),
             "position": self.position,
             "next_id": self.next_id,
             "seed": self._seed,

@@ -5,11 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from algatross.algorithms.assignment import Assignment
 from algatross.algorithms.placement import Inline
 from algatross.algorithms.trainer import Plan, Trainer
-from algatross.config.evolution import IslandConfig, MainlandConfig
+from algatross.config.evolution import (
+    IslandConfig,
+    IslandSettings,
+    MainlandConfig,
+    MainlandSettings,
+)
 from algatross.config.goals import Reference
-from algatross.config.schema import Config
+from algatross.config.learning import PolicyConfig
+from algatross.config.schema import ArchipelagoSettings, Config
 from algatross.errors import ConfigError
 from algatross.evaluation.rules import Measure
 from algatross.policies.teams import Floats, Integers
@@ -29,8 +36,9 @@ class IslandPlan:
     opponents: Mapping[int, Reference]
     """Who plays each agent when a candidate does not."""
     home: Home
+    assignment: Assignment
     founder: Floats
-    """The genome that the first candidates come from."""
+    """The genome that the first candidates come from, then that of any centralised critic."""
     actor_size: int
     cost: float
     """A rough measure of an epoch's work, for placement."""
@@ -79,6 +87,20 @@ class ArchipelagoPlan(Plan):
 
         return placement.start(MOAIMRayArchipelago, self, placement, self.gpus(placement))
 
+    def used_settings(self) -> set[str]:
+        from algatross.algorithms.assigning import learner_class
+
+        blocks = (ArchipelagoSettings, IslandSettings, MainlandSettings)
+        used = {"ray", *(key for block in blocks for key in block.model_fields)} - {
+            "learner",
+            "policy",
+        }
+        read = {
+            key for each in self.islands for key in learner_class(each.config.algorithm).settings
+        }
+        used |= {f"learner.{key}" for key in ("num_envs", "rollout_steps", *read)}
+        return used | {f"policy.{key}" for key in PolicyConfig.model_fields if key != "share"}
+
     def check_continues(self, before: Config, snapshot: Snapshot) -> None:
         cure = "It cannot change on a resume: keep it, or start a new run."
         if self.config.warmup_iterations != before.warmup_iterations:
@@ -93,6 +115,14 @@ class ArchipelagoPlan(Plan):
                 key = ("islands", island.name, "plays")
                 raise ConfigError(f"it has been playing '{state['type']}'. {cure}", key)
             own = self.config.islands[island.name]
+            if state["genes"] != len(island.founder):
+                key = ("islands", island.name, "algorithm")
+                changed = own.algorithm != before.islands[island.name].algorithm
+                if changed or Home.from_json(state["home"]).policy == island.home.policy:
+                    raise ConfigError(
+                        f"its members have another kind of critic. {cure}",
+                        key if changed else ("env",),
+                    )
             Home.from_json(state["home"]).check_same(
                 island.home, own.policy.model_fields_set, ("islands", island.name)
             )

@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import torch
+
+from algatross.algorithms.assigning import assign, learner_class
 from algatross.algorithms.genetic.mo_aim import components
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
-from algatross.algorithms.on_policy.checks import checked_policy
+from algatross.algorithms.on_policy.learners import OnPolicyLearner
 from algatross.config.evolution import (
     IslandConfig,
     IslandSettings,
@@ -22,9 +25,9 @@ from algatross.config.schema import Config
 from algatross.environments.spec import EnvSpec
 from algatross.errors import ConfigError, Key, unknown
 from algatross.evaluation import rules
+from algatross.policies.stacked import CPU, stacked_policy
 from algatross.processes import Surroundings
-from algatross.runs.fronts import Front, Home
-from algatross.seeding import derive
+from algatross.runs.fronts import Front
 
 # A world step with PPO costs about this many of one that only scores teams.
 _TRAINING_COST = 8
@@ -99,29 +102,43 @@ class _Planner:
 
         def key(*path: str | int) -> Key:
             """Where the setting at `path` was written."""
-            written = path[0] in own.model_fields_set and (
-                path[0] not in ("policy", "learner")
-                or path[1] in getattr(own, str(path[0])).model_fields_set
-            )
-            return ("islands", name, *path) if written else path
+            return ("islands", name, *path) if own.sets(path) else path
 
-        for utility in config.reward:
-            rules.check_utility(spec, utility, ("islands", name, "reward", utility))
-        if not any(config.reward.values()):
-            raise ConfigError("every weight is 0, so nothing would be learnt.", key("reward"))
+        rules.check_reward(spec, config.reward, ("islands", name, "reward"))
+        cls = learner_class(config.algorithm, key("algorithm"))
+        if not issubclass(cls, OnPolicyLearner):
+            raise ConfigError(
+                "a candidate trains only briefly, so its learner must be on-policy: ippo, mappo, "
+                "happo, hatrpo or haa2c.",
+                key("algorithm"),
+            )
+        together = config.seats == "all" or (config.seats is None and not cls.local_critic)
         opponents = self._opponents(("islands", name), own.opponents, spec.types[kind])
         # An agent that is given an opponent by its own name is never a candidate's.
         seats = [a for a in spec.types[kind] if spec.agents[a] not in own.opponents.keys() - {kind}]
-        alone = config.seats == "all" or len(seats) == 1
+        alone = together or len(seats) == 1
         if not seats or (alone and kind in own.opponents):
             raise ConfigError(
                 f"the island's candidates play every '{kind}' themselves. Remove this entry.",
                 ("islands", name, "opponents"),
             )
-        learner = config.learner
-        cells = learner.num_envs * (len(seats) if config.seats == "all" else 1)
-        policy_spec, policy = checked_policy(spec, seats[0], config.policy, learner, cells, key)
-        founder = policy.new_genome(derive(self.config.seed, name, "founder")).numpy()
+        learner, playing = config.learner, tuple(seats if together else seats[:1])
+        cells, rest = learner.num_envs * len(playing), set(range(len(spec.agents))) - set(playing)
+        teams = (playing, *((a,) for a in sorted(rest)))
+        assignment = assign(
+            config.algorithm,
+            {name: playing},
+            spec,
+            config.policy,
+            learner,
+            teams,
+            None,
+            self.config.seed,
+            key,
+        )
+        trainees = cls(assignment, spec, CPU).trainees.values()
+        founder = torch.cat([each.genomes[0] for each in trainees]).numpy()
+        policy = stacked_policy(assignment.policies[0].home.policy)
         candidates = components.check(config, spec, founder[: policy.actor_size], key)
         updates = config.candidate_updates or max(
             10, math.ceil(2 * spec.max_steps / learner.rollout_steps)
@@ -136,7 +153,8 @@ class _Planner:
             kind,
             tuple(seats),
             opponents,
-            Home(name, policy_spec, policy.layout),
+            assignment.policies[0].home,
+            assignment,
             founder,
             policy.actor_size,
             cost + config.archive_size * scoring,
@@ -213,6 +231,9 @@ class _Planner:
 
     def _references(self, given: Mapping[str, Reference], key: Key) -> dict[int, Reference]:
         for name, reference in given.items():
+            if reference.earlier is not None:
+                message = "this is for plain learners. An island's archive serves: {island: name}."
+                raise ConfigError(message, (*key, name))
             if not reference.evolves:
                 continue
             what, unit = (

@@ -68,9 +68,9 @@ class PopulationServer:
         """Partners and opponents, as they stood at the start of the epoch. None in the warm-up."""
         return {label: self._published[label] for label in labels if label in self._published}
 
-    def residents(self, island: str) -> tuple[Floats, int]:
-        """Who is to be assessed first, and the island's position on its tape."""
-        return self.archives[island].residents(), self.archives[island].position
+    def residents(self, island: str) -> tuple[Floats, int, int]:
+        """Who is to be assessed first, the island's position on its tape, and the run's steps."""
+        return self.archives[island].residents(), self.archives[island].position, self.env_steps
 
     def rescore(self, island: str, assessment: Assessment) -> None:
         self.archives[island].rescore(assessment)

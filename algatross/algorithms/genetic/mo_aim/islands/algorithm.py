@@ -6,20 +6,19 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from algatross.algorithms.assigning import learner_class
 from algatross.algorithms.genetic.mo_aim.islands.problem import IslandProblem, MainlandProblem
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
 from algatross.algorithms.genetic.mo_aim.population import Outcome, PopulationServer
 from algatross.algorithms.genetic.selection import tournament
 from algatross.algorithms.genetic.variation import breed
-from algatross.algorithms.on_policy.experience import take_experience
-from algatross.algorithms.on_policy.ppo import METRICS, StackedPPO
-from algatross.algorithms.on_policy.rollouts import rollouts
+from algatross.algorithms.on_policy.learners import OnPolicyLearner
+from algatross.algorithms.on_policy.ppo import METRICS
+from algatross.algorithms.rollouts import rollouts
 from algatross.analysis.dominance import Gains, best_first, front_ranks
 from algatross.environments.runners import Playback
 from algatross.errors import RunError
 from algatross.evaluation.matches import Side
-from algatross.policies.controllers import NetworkController
-from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import Floats
 from algatross.seeding import derive, generator
 
@@ -40,39 +39,42 @@ class QualityDiversityPPO:
         iterations: int,
     ) -> Outcome:
         name = self.plan.name
-        residents, position = population.residents(name)
+        residents, position, env_steps = population.residents(name)
         problem.begin(position, others)
         if len(residents):
             population.rescore(name, problem.assess(residents))
         metrics: dict[str, float] = {}
         for _ in range(iterations):
-            trained, metrics = self.train(problem, population.ask(name))
+            trained, metrics = self.train(problem, population.ask(name), env_steps)
             population.tell(name, trained, problem.assess(trained))
         return Outcome(problem.env_steps, problem.runner.position, metrics)
 
-    def train(self, problem: IslandProblem, candidates: Floats) -> tuple[Floats, dict[str, float]]:
-        """The candidates after PPO, and its mean metrics."""
-        config, count = self.plan.config.learner, len(candidates)
-        policy = stacked_policy(self.plan.home.policy, problem.device)
-        genomes = torch.tensor(candidates, device=problem.device)
+    def train(
+        self, problem: IslandProblem, candidates: Floats, env_steps: int
+    ) -> tuple[Floats, dict[str, float]]:
+        """The candidates after training, and its mean metrics. `env_steps` is for the schedule."""
+        plan, config, count = self.plan, self.plan.config.learner, len(candidates)
         match = problem.match(config.num_envs)
-        cells = match.cells(count)[list(match.seats)].transpose(0, 1).flatten(1)
-        controller = NetworkController(policy, genomes, cells, exploring=True)
+        spec, cls = match.worlds.spec, learner_class(plan.config.algorithm)
+        learner = cls(plan.assignment, spec, problem.device, count)
+        assert isinstance(learner, OnPolicyLearner)
+        parts = [trainee.genomes for trainee in learner.trainees.values()]
+        given = torch.tensor(candidates).split([part.shape[1] for part in parts], 1)
+        for part, values in zip(parts, given, strict=True):
+            part.copy_(values)
         env = match.worlds.batch(count * config.num_envs)
-        controllers = [*match.opponents(count), controller]
+        controllers = [*match.opponents(count), *learner.begin(match.cells(count)).values()]
         playback = Playback(env, controllers, match.key, problem.utilities, config.num_envs)
-        learner = StackedPPO(policy, genomes, config)
-        metrics = []
-        updates = self.plan.config.candidate_updates
-        for update, rollout in enumerate(
-            rollouts(playback, config.rollout_steps, updates, _LEAST_UPDATES)
-        ):
-            experience = take_experience(controller, rollout, problem.rewards(rollout))
-            metrics.append(learner.update(experience, derive(match.key, "minibatches", update)))
-            controller.load(genomes)
+        metrics: list[torch.Tensor] = []
+        updates = plan.config.candidate_updates
+        for rollout in rollouts(playback.roll, spec, config.rollout_steps, updates, _LEAST_UPDATES):
+            rewards = problem.rewards.pooled(problem.rewards.own(rollout))
+            measured = learner.learn(rollout, rewards, env_steps, derive(match.key, len(metrics)))
+            metrics.append(torch.stack([measured[plan.name][name] for name in METRICS]))
         problem.env_steps += len(metrics) * config.rollout_steps * env.num_worlds
+        genomes = torch.cat(parts, 1)
         if not bool(genomes.isfinite().all()):
-            raise RunError(f"A network of '{self.plan.name}' has diverged: lower learner.lr.")
+            raise RunError(f"A network of '{plan.name}' has diverged: lower learner.lr.")
         means = torch.stack(metrics).mean((0, 2)).tolist()
         return genomes.cpu().numpy(), dict(zip(METRICS, means, strict=True))
 

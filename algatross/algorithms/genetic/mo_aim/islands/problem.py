@@ -12,6 +12,7 @@ from algatross.algorithms.genetic.mo_aim.components import make_descriptor
 from algatross.algorithms.genetic.mo_aim.descriptors import Behaviours
 from algatross.algorithms.genetic.mo_aim.members import Assessment
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
+from algatross.algorithms.rewards import Rewards
 from algatross.environments.runners import Rollout, TapeMachineRunner, Worlds
 from algatross.evaluation.judge import Judge
 from algatross.evaluation.ledger import Ledger
@@ -63,9 +64,10 @@ class IslandProblem(Problem):
         self.island, self.device = island, worlds.device
         self._described = list(make_descriptor(island.config.descriptor).utilities)
         self.utilities = list(dict.fromkeys([*island.config.reward, *self._described]))
-        weights = [island.config.reward.get(name, 0.0) for name in self.utilities]
-        self._weights = torch.tensor(weights, device=self.device)[:, None, None]
-        self._seats = island.seats if island.config.seats == "all" else island.seats[:1]
+        weights = {name: island.config.reward.get(name, 0.0) for name in self.utilities}
+        assignment = island.assignment
+        self.rewards = Rewards(weights, assignment.team_reward, assignment.teams, self.device)
+        self._seats = island.assignment.agents
 
         codec = worlds.spec.action_codecs[island.seats[0]]
         self._observed = self._spaced(worlds.spec.observation_codecs[island.seats[0]].size)
@@ -87,10 +89,6 @@ class IslandProblem(Problem):
         worlds, key = self.runner.worlds, self.runner.advance()
         return RotatingMatch(worlds, self._seats, others, episodes, key, self.island.seats)
 
-    def rewards(self, rollout: Rollout) -> Tensor:
-        """(T, A, B)"""
-        return (rollout.utilities * self._weights).sum(1)
-
     def assess(self, genomes: Floats) -> Assessment:
         """Play each of (N, G) genomes greedily, on the episodes of this epoch's trial."""
         shape = (len(genomes), len(self._seats))
@@ -107,7 +105,7 @@ class IslandProblem(Problem):
             trajectories.append(self._trajectories(rollout, live, cells[0]))
             self.env_steps += int(live[:, : cells[0].numel()].sum())
         by_utility = torch.cat(sums, 1).double()
-        fitness = (by_utility * self._weights).sum(0).mean(1).cpu().numpy()
+        fitness = (by_utility * self.rewards.weights).sum(0).mean(1).cpu().numpy()
         named = {n: by_utility[self.utilities.index(n)].cpu().numpy() for n in self._described}
         return Assessment(fitness, Behaviours(torch.cat(trajectories).cpu().numpy(), named))
 

@@ -19,7 +19,7 @@ class Rewards:
         device: torch.device,
     ) -> None:
         self.utilities = list(weights)
-        self._weights = torch.tensor(list(weights.values()), device=device)[:, None, None]
+        self.weights = torch.tensor(list(weights.values()), device=device)[:, None, None]
         self._pooling: Tensor | None = None
         if pooling != "own":
             mates = [next(team for team in teams if a in team) for a in range(sum(map(len, teams)))]
@@ -30,7 +30,7 @@ class Rewards:
 
     def own(self, rollout: Rollout) -> Tensor:
         """(T, A, B)"""
-        return (rollout.utilities * self._weights).sum(1)
+        return (rollout.utilities * self.weights).sum(1)
 
     def pooled(self, own: Tensor) -> Tensor:
         return own if self._pooling is None else self._pooling @ own

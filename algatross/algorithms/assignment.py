@@ -1,0 +1,43 @@
+"""What a learner is given to train. Plain data, with no torch."""
+
+from dataclasses import dataclass
+
+from algatross.config.learning import LearnerConfig, PolicyConfig
+from algatross.runs.fronts import Home
+
+
+@dataclass(frozen=True)
+class PolicyPlan:
+    """One network, and the agents that share it."""
+
+    home: Home
+    agents: tuple[int, ...]
+    type: str
+
+    @property
+    def name(self) -> str:
+        return self.home.name
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What one learner is to train."""
+
+    algorithm: str
+    policy: PolicyConfig
+    learner: LearnerConfig
+    policies: tuple[PolicyPlan, ...]
+    teams: tuple[tuple[int, ...], ...]
+    """All of the environment's agents, by team."""
+    team_reward: str
+    seed: int
+
+    @property
+    def agents(self) -> tuple[int, ...]:
+        return tuple(sorted(a for policy in self.policies for a in policy.agents))
+
+    @property
+    def own_teams(self) -> list[tuple[int, ...]]:
+        """The agents that it trains, by team."""
+        teams = (tuple(a for a in team if a in self.agents) for team in self.teams)
+        return [team for team in teams if team]

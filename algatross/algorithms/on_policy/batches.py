@@ -1,0 +1,79 @@
+"""Samples, and their division into minibatches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from algatross.config.learning import LearnerConfig
+from algatross.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Samples: (P, ·, S), or for a recurrent actor sequences, (P, ·, T, N)."""
+
+    inputs: Tensor
+    advantages: Tensor
+    targets: Tensor
+    weights: Tensor
+    """1 for a sample, 0 for a step that is none."""
+    raw_actions: Tensor | None = None
+    log_probs: Tensor | None = None
+    mask: Tensor | None = None
+    acting: Tensor | None = None
+    ended: Tensor | None = None
+    first_state: Tensor | None = None
+
+    @property
+    def flat_mask(self) -> Tensor | None:
+        return None if self.mask is None else self.mask.flatten(2)
+
+    def columns(self, chosen: Tensor) -> "Batch":
+        def pick(x: Tensor) -> Tensor:
+            return x.flatten(0, -2).index_select(1, chosen).unflatten(0, x.shape[:-1])
+
+        return Batch(**{name: pick(x) for name, x in vars(self).items() if x is not None})
+
+
+def flat(values: Tensor) -> Tensor:
+    """(T, P, N) to (P, 1, T·N)."""
+    return values.transpose(0, 1).flatten(1)[:, None]
+
+
+def mean_over(values: Tensor, weights: Tensor) -> Tensor:
+    """(..., P, 1, S) to (..., P), over the samples."""
+    return (values * weights).sum((-2, -1)) / weights.sum((-2, -1)).clamp_min(1)
+
+
+def check_minibatches(config: LearnerConfig, samples: int) -> None:
+    """Refuse more minibatches than one learner's rollout has steps."""
+    if config.minibatches > samples:
+        raise ConfigError(
+            f"a rollout has {samples} samples, too few for {config.minibatches} minibatches. "
+            "Lower this, or raise num_envs or rollout_steps.",
+            ("learner", "minibatches"),
+        )
+
+
+def minibatches(batch: Batch, config: LearnerConfig, order: torch.Generator) -> Iterator[Batch]:
+    """Every sample once, in a fresh order that all learners share."""
+    count, columns = config.minibatches, batch.weights.shape[-1]
+    samples = batch.weights[0].numel()
+    check_minibatches(config, samples)
+    if count == 1:
+        yield batch
+        return
+    shuffled = torch.randperm(columns, generator=order, device=order.device)
+    if count <= columns:
+        yield from map(batch.columns, shuffled.tensor_split(count))
+        return
+    # Too few sequences to go round: each is run whole, and counts for a stretch of its steps.
+    steps = samples // columns
+    place = torch.arange(samples, device=order.device).view(columns, steps).T
+    for start, stop in pairwise(samples * n // count for n in range(count + 1)):
+        span = slice(start // steps, (stop - 1) // steps + 1)
+        part, own = batch.columns(shuffled[span]), place[:, span]
+        yield replace(part, weights=part.weights * ((own >= start) & (own < stop)))

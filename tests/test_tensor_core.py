@@ -186,7 +186,7 @@ sys.modules.update(dict.fromkeys(["ray", "ribs", "pettingzoo", "mpe2", "vmas"]))
 import algatross.environments.native.tag, algatross.evaluation.matches
 from algatross.environments.native.spread import SimpleSpread
 from tests.support.learners import Learners
-print(Learners(SimpleSpread(4), 2, rollout_steps=4).train(1).ppo.steps)
+print(Learners(SimpleSpread(4), 2, rollout_steps=4).train(1).ppo.adam.steps)
 """
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1])
     assert int(printed) == 16

@@ -11,6 +11,7 @@ from algatross.algorithms.assignment import Assignment
 from algatross.environments.runners import Rollout
 from algatross.environments.spaces import ActionCodec
 from algatross.environments.spec import EnvSpec
+from algatross.errors import ConfigError
 from algatross.policies.controllers import NetworkController
 from algatross.policies.stacked import stacked_policy
 from algatross.seeding import derive
@@ -57,6 +58,14 @@ class Learner(ABC):
     @classmethod
     def check(cls, assignment: Assignment, spec: EnvSpec) -> None:
         """Raise ConfigError, with a key under `learner` or `policy`, for what it cannot train."""
+        config = assignment.learner
+        ends = {
+            "final_lr_share": config.final_lr_share or None,
+            "final_entropy_coef": config.final_entropy_coef,
+        }
+        for key, value in ends.items():
+            if value is not None and config.schedule_steps is None:
+                raise ConfigError("this needs learner.schedule_steps. Add that.", ("learner", key))
 
     def begin(self, cells: Tensor) -> dict[str, NetworkController]:
         """Exploring controllers for fresh worlds, whose (A, P, E) `cells` are those of a `Match`.

@@ -71,6 +71,8 @@ class MigrationConfig(Settings):
     """The share of non-elite teams that are rebuilt from migrants."""
     tournament: Count = 3
     """Archive members that compete on fitness to be each migrant. 1 draws uniformly."""
+    alike: Fraction = 0.5
+    """The chance that one migrant fills all of a rebuilt team's slots of its type."""
     return_elites: bool = True
     """Whether members of elite teams go home to compete for a place in the archive."""
 

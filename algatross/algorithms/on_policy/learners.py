@@ -49,6 +49,7 @@ class OnPolicyLearner(Learner):
 
     @classmethod
     def check(cls, assignment: Assignment, spec: EnvSpec) -> None:
+        super().check(assignment, spec)
         config, fewest = assignment.learner, min(len(each.agents) for each in assignment.policies)
         check_minibatches(config, fewest * config.num_envs * config.rollout_steps)
 

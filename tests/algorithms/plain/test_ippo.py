@@ -92,7 +92,7 @@ def test_settings_of_the_other_algorithm_are_reported_once():
     assert note.startswith("Unused by ippo: archive_size, candidate_updates, emitters,")
     assert "islands" in note
     notes = prepare(orchard(), ["reward={pears: 1}", "learner.updates_per_epoch=3"]).notes
-    assert notes == ("Unused by moaim: reward, learner.updates_per_epoch.",)
+    assert notes == ("Unused by moaim: learner.updates_per_epoch, reward.",)
     assert prepare(ippo()).notes == prepare(orchard()).notes == ()
 
 

@@ -33,6 +33,10 @@ def migrant_teams(
         order = np.arange(len(members))
         drawn = tournament(order, int(places.sum()), plan.config.migration.tournament, rng)
         genomes[places, : members.shape[1]] = members[drawn]
+    # Independent draws would hardly ever give a team of copies, which is often a good one.
+    types = [slot.type for slot in plan.slots]
+    alike, firsts = rng.random(len(ids)) < plan.config.migration.alike, [*map(types.index, types)]
+    homes[alike], genomes[alike] = homes[alike][:, firsts], genomes[alike][:, firsts]
     return Teams(ids, homes, genomes)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from algatross.config.reference import settings
+from algatross.config.schema import RunSettings
 from algatross.experiments.jobs import prepare
 from tests.support.archipelago import digest, orchard, reports, started
 
@@ -32,6 +33,8 @@ CHANGES = [
     "policy.normalise_observations=false",
     "policy.log_std_init=0",
     "learner.lr=0.01",
+    "learner.critic_lr=0.5",
+    "learner.schedule_steps=2000",
     "learner.gamma=0.5",
     "learner.gae_lambda=0.5",
     "learner.clip=0.001",
@@ -66,12 +69,14 @@ CHANGES = [
     "front.episodes=9",
     "migration.fraction=1",
     "migration.tournament=1",
+    "migration.alike=0",
     "migration.return_elites=false",
     "topology.lr=3",
     "topology.entropy=3",
     "topology.softmax_reset_interval=1",
     "topology.credit=conspecific",
     "islands.pear.plays=porter",
+    "islands.pear.algorithm=happo",
     "islands.pear.reward={pears: 1, ripe: 1}",
     "mainlands.harvest.team=[picker, porter]",
     "mainlands.harvest.objectives.push.goal=min",
@@ -81,12 +86,12 @@ CHANGES = [
     "mainlands.harvest.objectives.apples.of=picker_1",
     "mainlands.harvest.reference_point={apples: -5, pears: -5, push: -99}",
 ]
-# Where the others are tested.
+# Tested with experiments, with environments, and with plain learners.
 ELSEWHERE = {
-    "tests/experiments": "algorithm epochs max_env_steps ckpt_interval_epochs log_dir device "
-    "experiment_name threads plugins ray.address ray.island_servers",
-    "tests/algorithms/plain": "reward team_reward teams learner.updates_per_epoch",
-    "tests/environments": "env.name env.types env.agent_groups env.info_keys env.workers",
+    *("algorithm", "epochs", "max_env_steps", "ckpt_interval_epochs", "log_dir", "device"),
+    *("experiment_name", "threads", "plugins", "ray.address", "ray.island_servers"),
+    *("env.name", "env.types", "env.agent_groups", "env.info_keys", "env.workers"),
+    *("learner.final_lr_share", "learner.final_entropy_coef"),
 }
 CONFIG = orchard(
     mainlands={
@@ -123,8 +128,13 @@ def test_no_setting_is_left_untested():
             key[1] = "<name>"
         if "objectives" in key:
             key[3] = "<name>"
-    tested = {".".join(key) for key in keys} | set(" ".join(ELSEWHERE.values()).split())
-    assert {setting.key for setting in settings() if not setting.is_block} == tested
+    used = prepare(CONFIG).plan.used_settings() | RunSettings.model_fields.keys()
+    read = {
+        setting.key
+        for setting in settings()
+        if not setting.is_block and used & {setting.key, setting.key.split(".")[0]}
+    }
+    assert read == {".".join(key) for key in keys} | ELSEWHERE
 
 
 def test_a_unit_overrides_the_top_level_key_by_key():

@@ -1,0 +1,20 @@
+# MAPPO on three-agent simple_spread. docs/results.md has its results.
+algorithm: mappo
+max_env_steps: 10e6
+ckpt_interval_epochs: 5
+env: {name: simple_spread, params: {N: 3}}
+front: {episodes: 256}
+
+policy: {hidden: [64, 64], activation: relu}
+learner:
+  num_envs: 160
+  rollout_steps: 25
+  updates_per_epoch: 50
+  lr: 2e-3
+  gamma: 0.95
+  gae_lambda: 0.8
+  entropy_coef: 0.01
+  final_entropy_coef: 0
+  sgd_epochs: 3
+  minibatches: 6
+  schedule_steps: 10e6

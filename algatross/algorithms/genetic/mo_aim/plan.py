@@ -3,24 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from algatross.algorithms.assignment import Assignment
+from algatross.algorithms.genetic.mainlands import FIXED_ON_RESUME, MainlandTask
 from algatross.algorithms.placement import Inline
 from algatross.algorithms.trainer import Plan, Trainer
 from algatross.config.evolution import (
     IslandConfig,
     IslandSettings,
-    MainlandConfig,
     MainlandSettings,
 )
 from algatross.config.goals import Reference
 from algatross.config.learning import PolicyConfig
 from algatross.config.schema import ArchipelagoSettings, Config
 from algatross.errors import ConfigError
-from algatross.evaluation.rules import Measure
-from algatross.policies.teams import Floats, Integers
-from algatross.runs.fronts import Home, Slot
+from algatross.policies.teams import Floats
+from algatross.runs.fronts import Home
 from algatross.runs.snapshot import Snapshot
 
 
@@ -45,26 +42,10 @@ class IslandPlan:
 
 
 @dataclass(frozen=True)
-class MainlandPlan:
-    name: str
-    config: MainlandConfig
-    seats: tuple[int, ...]
-    slots: tuple[Slot, ...]
-    measures: tuple[Measure, ...]
+class MainlandPlan(MainlandTask):
     feeders: Mapping[str, Sequence[int]]
     """For each type that it fields, the numbers of the islands that play it."""
-    opponents: Mapping[int, Reference]
-    eval_opponents: Mapping[int, Reference]
     cost: float
-
-    @property
-    def elites(self) -> int:
-        wanted = round(self.config.n_teams * self.config.selection.elite_fraction)
-        return min(max(wanted, 1), self.config.n_teams - 1)
-
-    @property
-    def signs(self) -> Integers:
-        return np.array([objective.sign for objective in self.config.objectives.values()])
 
 
 @dataclass(frozen=True)
@@ -102,7 +83,7 @@ class ArchipelagoPlan(Plan):
         return used | {f"policy.{key}" for key in PolicyConfig.model_fields if key != "share"}
 
     def check_continues(self, before: Config, snapshot: Snapshot) -> None:
-        cure = "It cannot change on a resume: keep it, or start a new run."
+        cure = FIXED_ON_RESUME
         if self.config.warmup_iterations != before.warmup_iterations:
             raise ConfigError(f"the warm-up is over. {cure}", ("warmup_iterations",))
         for kind in ("islands", "mainlands"):
@@ -127,13 +108,4 @@ class ArchipelagoPlan(Plan):
                 island.home, own.policy.model_fields_set, ("islands", island.name)
             )
         for mainland in self.mainlands:
-            agents = [slot["agent"] for slot in snapshot.mainlands[mainland.name].state["slots"]]
-            if agents != [slot.agent for slot in mainland.slots]:
-                moved = (
-                    self.config.mainlands[mainland.name].team
-                    != before.mainlands[mainland.name].team
-                )
-                raise ConfigError(
-                    f"the teams of '{mainland.name}' are {', '.join(agents)}. {cure}",
-                    ("mainlands", mainland.name, "team") if moved else ("env",),
-                )
+            mainland.check_same_team(before, snapshot)

@@ -7,15 +7,14 @@ import numpy as np
 import torch
 
 from algatross.algorithms.assigning import learner_class
+from algatross.algorithms.genetic.generations import next_generation
 from algatross.algorithms.genetic.mo_aim.islands.problem import IslandProblem, MainlandProblem
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
 from algatross.algorithms.genetic.mo_aim.population import Outcome, PopulationServer
-from algatross.algorithms.genetic.selection import tournament
-from algatross.algorithms.genetic.variation import breed
 from algatross.algorithms.on_policy.learners import OnPolicyLearner
 from algatross.algorithms.on_policy.ppo import METRICS
 from algatross.algorithms.rollouts import rollouts
-from algatross.analysis.dominance import Gains, best_first, front_ranks
+from algatross.analysis.dominance import Gains, front_ranks
 from algatross.environments.runners import Playback
 from algatross.errors import RunError
 from algatross.evaluation.matches import Side
@@ -105,13 +104,9 @@ class NSGA2:
             np.add.at(earned, teams.homes, _standing(gains)[:, None] if by_rank else conspecific)
             np.add.at(members, teams.homes, 1)
 
-            order = best_first(gains)
-            elites, rng = teams[order[: plan.elites]], generator(problem.runner.advance())
-            count = config.n_teams - len(elites)
-            parents = teams[tournament(order, count, config.selection.tournament, rng)]
-            mates = elites[rng.integers(len(elites), size=count)]
-            ids, next_id = next_id + np.arange(count), next_id + count
-            teams = elites + breed(parents, mates, ids, self._actor_sizes, config.variation, rng)
+            rng = generator(problem.runner.advance())
+            elites, children = next_generation(plan, teams, gains, next_id, self._actor_sizes, rng)
+            teams, next_id = elites + children, next_id + len(children)
         ledger = problem.judge(state.ledger, elites)
         position = problem.runner.position
         state = replace(

@@ -14,15 +14,13 @@ from algatross.algorithms.genetic.mo_aim.members import Assessment
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
 from algatross.algorithms.rewards import Rewards
 from algatross.environments.runners import Rollout, TapeMachineRunner, Worlds
-from algatross.evaluation.judge import Judge
 from algatross.evaluation.ledger import Ledger
 from algatross.evaluation.matches import Match, Side
 from algatross.evaluation.objectives import score_teams
-from algatross.evaluation.rules import Measure, fixed_sides
+from algatross.evaluation.rules import Measure
 from algatross.policies.controllers import gather
 from algatross.policies.teams import Bench, Floats, Teams
 from algatross.runs.fronts import Front
-from algatross.seeding import derive
 
 # A trajectory keeps this many decisions, and at most so many entries of observation and action.
 _DECISIONS = 8
@@ -140,21 +138,7 @@ class MainlandProblem(Problem):
         names = list(dict.fromkeys(name for reward in fed for name in reward if wanted))
         self._weights = np.array([[reward.get(name, 0.0) for name in names] for reward in rewards])
         self._own = [Measure(name, (a,), "mean") for a in mainland.seats for name in names]
-        key = derive(plan.config.seed, mainland.name, "front")
-        labels = [each.label for each in mainland.eval_opponents.values()]
-        objectives = {name: each.model_dump() for name, each in config.objectives.items()}
-        task = plan.config.env.model_dump(mode="json", exclude={"workers"})
-        self._judge = Judge(
-            worlds,
-            mainland.seats,
-            fixed_sides(mainland.eval_opponents, plan.guests),
-            mainland.measures,
-            config.front.episodes,
-            config.front.size,
-            key,
-            derive(key, labels, list(objectives.items()), task, config.front.episodes),
-            config.reference_point,
-        )
+        self._judge = mainland.judge(plan, worlds)
 
     def score(self, teams: Teams) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Play all teams on the tape's next episodes.

@@ -9,6 +9,7 @@ from algatross.algorithms.plain.plan import plan_learner
 from algatross.algorithms.trainer import Plan
 from algatross.config import registry
 from algatross.config.base import Component
+from algatross.config.evolution import IslandSettings, MainlandSettings
 from algatross.config.schema import Config, RunSettings
 from algatross.environments.spec import EnvSpec
 from algatross.processes import Surroundings
@@ -28,7 +29,22 @@ def make_plan(
 def unused_settings(plan: Plan) -> list[str]:
     """Those that the plan does not read, and that are not at their defaults."""
     used = {*RunSettings.model_fields.keys() - {"ray"}, "ray.address", *plan.used_settings()}
-    return sorted(_changed(plan.config, Config(env=plan.config.env), used, ""))
+    config = plan.config
+    unused = list(_changed(config, Config(env=config.env), used, ""))
+    for kind in sorted(used & {"islands", "mainlands", "learners"}):
+        for name, unit in getattr(config, kind).items():
+            unused += [f"{kind}.{name}.{key}" for key in _overridden(unit, used)]
+    return sorted(unused)
+
+
+def _overridden(unit: BaseModel, used: set[str]) -> Iterator[str]:
+    """The top-level settings that a unit gives for itself, and that are not `used`."""
+    shared = {*IslandSettings.model_fields, *MainlandSettings.model_fields}
+    for name in (unit.model_fields_set & shared) - used:
+        if any(each.startswith(f"{name}.") for each in used):
+            yield from {f"{name}.{key}" for key in getattr(unit, name).model_fields_set} - used
+        else:
+            yield name
 
 
 def _changed(given: BaseModel, default: BaseModel, used: set[str], prefix: str) -> Iterator[str]:

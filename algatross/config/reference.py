@@ -13,9 +13,20 @@ from pydantic_core import to_jsonable_python
 
 from algatross.config import registry
 from algatross.config.base import Component
+from algatross.config.baselines import ALGORITHM_DEFAULTS, SweepSettings
 from algatross.config.evolution import IslandSettings, LearningSettings, MainlandSettings, Overrides
 from algatross.config.goals import Reference
 from algatross.config.schema import ArchipelagoSettings, PlainSettings, ResumeConfig, RunSettings
+
+
+def _own_defaults() -> str:
+    return " ".join(
+        f"Under `{algorithm}` these defaults differ: "
+        + ", ".join(f"`{block}.{k}: {x}`" for block, own in blocks.items() for k, x in own.items())
+        + "."
+        for algorithm, blocks in ALGORITHM_DEFAULTS.items()
+    )
+
 
 _SECTIONS: dict[str, tuple[type[BaseModel], str]] = {
     "The run": (RunSettings, ""),
@@ -24,6 +35,7 @@ _SECTIONS: dict[str, tuple[type[BaseModel], str]] = {
     "MO-AIM": (ArchipelagoSettings, ""),
     "Islands": (IslandSettings, "Given at the top level, or inside an island for it alone."),
     "Mainlands": (MainlandSettings, "Given at the top level, or inside a mainland for it alone."),
+    "Multi-objective baselines": (SweepSettings, "They also read `mainlands`. " + _own_defaults()),
 }
 _SHARED = {*IslandSettings.model_fields, *MainlandSettings.model_fields}
 _SUPPLIED = {"num_worlds", "device", "inputs", "outputs", "images", "gain", "hidden", "activation"}

@@ -46,6 +46,8 @@ BUILT_IN: dict[str, dict[str, str]] = {
 # The algorithms that are more than a learner, with the function that plans each.
 PLANNERS = {
     "moaim": f"{_QD}.planning:plan_archipelago",
+    "momappo": "algatross.algorithms.baselines.search_plan:plan_momappo",
+    "nsga2": "algatross.algorithms.baselines.search_plan:plan_nsga2",
 }
 _registered: dict[str, dict[str, Any]] = {slot: {} for slot in BUILT_IN}
 

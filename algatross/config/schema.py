@@ -1,10 +1,11 @@
 """The whole config."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from algatross.config.base import AnyCase, Count, Name, Natural, OneOrMany, Settings
+from algatross.config.baselines import ALGORITHM_DEFAULTS, SweepSettings
 from algatross.config.environment import Agents, EnvConfig, Text
 from algatross.config.evolution import (
     Algorithm,
@@ -107,8 +108,23 @@ class PlainSettings(Settings):
     """Earlier snapshots, as opponents."""
 
 
-class Config(PlainSettings, ArchipelagoSettings, MainlandSettings, IslandSettings, RunSettings):
+class Config(
+    SweepSettings, PlainSettings, ArchipelagoSettings, MainlandSettings, IslandSettings, RunSettings
+):
     """Everything that a YAML file can set."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _algorithm_defaults(cls, data: Any) -> Any:
+        """They go into the config itself, so that a run's config.yml records them."""
+        if not isinstance(data, dict):
+            return data
+        blocks = ALGORITHM_DEFAULTS.get(str(data.get("algorithm")).lower(), {})
+        return data | {
+            name: defaults | data.get(name, {})
+            for name, defaults in blocks.items()
+            if isinstance(data.get(name, {}), dict)
+        }
 
     def finished(self, epoch: int, env_steps: int) -> bool:
         return (self.epochs is not None and epoch >= self.epochs) or (

@@ -1,0 +1,200 @@
+"""Checks a `momappo` or `nsga2` config against its environment, before anything starts."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from algatross.algorithms.assigning import assign, learner_class, shared_out
+from algatross.algorithms.assignment import Assignment, PolicyPlan
+from algatross.algorithms.genetic.mainlands import FIXED_ON_RESUME, MainlandPlanner, MainlandTask
+from algatross.algorithms.placement import Inline
+from algatross.algorithms.trainer import Plan, Trainer
+from algatross.config.learning import ROLLOUTS
+from algatross.config.schema import Config
+from algatross.environments.spec import EnvSpec
+from algatross.errors import ConfigError, Key
+from algatross.evaluation import rules
+from algatross.policies.stacked import stacked_policy
+from algatross.policies.teams import PolicySpec, Teams
+from algatross.processes import Surroundings
+from algatross.runs.fronts import Front, Home
+from algatross.runs.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from algatross.algorithms.baselines.search import Search
+    from algatross.environments.runners import Worlds
+
+_WEIGHTS_PER_OBJECTIVE = 3
+
+
+@dataclass(frozen=True)
+class Lineup(MainlandTask):
+    """A mainland whose teams have one genome for each policy, which several slots may share."""
+
+    policies: tuple[PolicyPlan, ...]
+
+    @property
+    def members(self) -> list[int]:
+        """The number of each slot's policy."""
+        return [next(i for i, p in enumerate(self.policies) if a in p.agents) for a in self.seats]
+
+    def fielded(self, teams: Teams) -> Front:
+        """Teams of one genome per policy, seated in their slots and not yet scored."""
+        objectives, homes = self.config.objectives, [policy.home for policy in self.policies]
+        scores = np.zeros((len(teams), len(objectives)))
+        return Front(self.slots, homes, objectives, teams.members(self.members), scores)
+
+
+@dataclass(frozen=True)
+class Sweep(Lineup):
+    assignment: Assignment
+    lanes: int
+    """The weight vectors that train at once."""
+
+
+@dataclass(frozen=True)
+class SearchPlan(Plan):
+    """What the two baselines have in common. Each says how it searches one mainland."""
+
+    mainlands: tuple[Lineup, ...]
+
+    @abstractmethod
+    def search(self, mainland: Lineup, worlds: "Worlds") -> "Search": ...
+
+    def start(self, placement: Inline) -> Trainer:
+        from algatross.algorithms.baselines.search import SearchServer
+
+        return self.start_one(SearchServer, placement)
+
+    def used_settings(self) -> set[str]:
+        return {"mainlands", "opponents", "eval_opponents", "front"}
+
+    def check_continues(self, before: Config, snapshot: Snapshot) -> None:
+        if list(self.config.mainlands) != list(snapshot.mainlands):
+            saved = ", ".join(snapshot.mainlands)
+            raise ConfigError(f"the run's are {saved}. {FIXED_ON_RESUME}", ("mainlands",))
+        for mainland in self.mainlands:
+            mainland.check_same_team(before, snapshot)
+            front = Front.from_record(snapshot.mainlands[mainland.name])
+            own = self.config.mainlands[mainland.name].policy.model_fields_set
+            unit = ("mainlands", mainland.name)
+            if front.teams.homes[0].tolist() != mainland.members:
+                raise ConfigError(
+                    f"the teams of '{mainland.name}' have the policies "
+                    f"{', '.join(home.name for home in front.homes)}. {FIXED_ON_RESUME}",
+                    (*(unit if "share" in own else ()), "policy", "share"),
+                )
+            for home, policy in zip(front.homes, mainland.policies, strict=True):
+                home.check_same(policy.home, own, unit)
+
+
+class NSGA2Plan(SearchPlan):
+    def search(self, mainland: Lineup, worlds: "Worlds") -> "Search":
+        from algatross.algorithms.baselines.nsga2 import Evolution
+
+        return Evolution(self, mainland, worlds)
+
+    def used_settings(self) -> set[str]:
+        actor = ("hidden", "activation", "actor", "normalise_observations", "share")
+        own = {"mainland_iterations", "n_teams", "selection", "variation"}
+        return super().used_settings() | own | {f"policy.{key}" for key in actor}
+
+
+class MOMAPPOPlan(SearchPlan):
+    def search(self, mainland: Lineup, worlds: "Worlds") -> "Search":
+        from algatross.algorithms.baselines.momappo import WeightSweep
+
+        return WeightSweep(self, mainland, worlds)
+
+    def used_settings(self) -> set[str]:
+        used = super().used_settings() | {"policy", "team_reward", "selection.episodes"}
+        used |= {f"learner.{key}" for key in (*ROLLOUTS, *learner_class("mappo").settings)}
+        if any(len(mainland.measures) > 1 for mainland in self.mainlands):
+            used |= {"weights", "n_weights"}
+            used |= {"ols_interval_epochs"} if self.config.weights == "ols" else set()
+        return used
+
+    def check_continues(self, before: Config, snapshot: Snapshot) -> None:
+        super().check_continues(before, snapshot)
+        for mainland in self.mainlands:
+            assert isinstance(mainland, Sweep)
+            name, objectives = mainland.name, mainland.config.objectives
+            if list(objectives.items()) != list(before.mainlands[name].objectives.items()):
+                raise ConfigError(
+                    f"each team has been trained on its own mix of these. {FIXED_ON_RESUME}",
+                    ("mainlands", name, "objectives"),
+                )
+            if (lanes := len(snapshot.mainlands[name].arrays["teams.ids"])) != mainland.lanes:
+                raise ConfigError(f"'{name}' trains {lanes}. {FIXED_ON_RESUME}", ("n_weights",))
+
+
+def plan_nsga2(
+    config: Config, spec: EnvSpec, guests: Mapping[str, Front], surroundings: Surroundings
+) -> SearchPlan:
+    planner = _Planner(config, spec, guests)
+    planner.check_units("nsga2", ["mainlands"])
+    return NSGA2Plan(config, guests, surroundings, tuple(map(planner.lineup, config.mainlands)))
+
+
+def plan_momappo(
+    config: Config, spec: EnvSpec, guests: Mapping[str, Front], surroundings: Surroundings
+) -> SearchPlan:
+    planner = _Planner(config, spec, guests)
+    planner.check_units("momappo", ["mainlands"])
+    return MOMAPPOPlan(config, guests, surroundings, tuple(map(planner.sweep, config.mainlands)))
+
+
+class _Planner(MainlandPlanner):
+    def lineup(self, name: str) -> Lineup:
+        task, spec, policies = self.task(name), self.spec, []
+        for group, agents in self._groups(task).items():
+            spaces = spec.observation_spaces[agents[0]], spec.action_spaces[agents[0]]
+            described = PolicySpec.of(*spaces, task.config.policy, "actor")
+            try:
+                home = Home(group, described, stacked_policy(described).layout)
+            except ConfigError as error:
+                raise ConfigError(str(error), self._key(name, "policy", *error.key)) from error
+            policies.append(PolicyPlan(home, agents, rules.type_of(spec, agents[0])))
+        return Lineup(**vars(task), policies=tuple(policies))
+
+    def sweep(self, name: str) -> Sweep:
+        task, config = self.task(name), self.config
+        objectives = len(task.measures)
+        lanes = config.n_weights or _WEIGHTS_PER_OBJECTIVE * objectives
+        # Under `ols` the extremes keep training, so a corner needs a place beside them.
+        if objectives > 1 and lanes < (least := objectives + (config.weights == "ols")):
+            raise ConfigError(
+                f"'{name}' has {objectives} objectives, so `weights: {config.weights}` needs at "
+                f"least {least} weight vectors. Raise this.",
+                ("n_weights",),
+            )
+        others = ((a,) for a in range(len(self.spec.agents)) if a not in task.seats)
+        assignment = assign(
+            "mappo",
+            self._groups(task),
+            self.spec,
+            task.config.policy,
+            task.config.learner,
+            (task.seats, *others),
+            config.team_reward,
+            config.seed,
+            lambda *path: self._key(name, *path),
+        )
+        return Sweep(
+            **vars(task),
+            policies=assignment.policies,
+            assignment=assignment,
+            lanes=lanes if objectives > 1 else 1,
+        )
+
+    def _groups(self, task: MainlandTask) -> dict[str, tuple[int, ...]]:
+        key = self._key(task.name, "policy", "share")
+        return shared_out(self.spec, task.seats, task.config.policy.share or "type", [], key)
+
+    def _key(self, mainland: str, *path: str | int) -> Key:
+        """Where the setting at `path` was written."""
+        own = self.config.mainlands[mainland].sets(path)
+        return ("mainlands", mainland, *path) if own else path

@@ -28,6 +28,7 @@ BUILT_IN: dict[str, dict[str, str]] = {
     "network": {
         "mlp": "algatross.policies.networks:MLP",
         "gru": "algatross.policies.networks:GRU",
+        "attention": "algatross.policies.attention:Attention",
     },
     "archive": {name: f"{_QD}.recipes:{name}" for name in ("proximity", "grid", "cvt")},
     "emitter": {
@@ -41,6 +42,15 @@ BUILT_IN: dict[str, dict[str, str]] = {
     "algorithm": {
         name.lower(): f"algatross.algorithms.on_policy.learners:{name}"
         for name in ("IPPO", "MAPPO", "HAPPO", "HATRPO", "HAA2C")
+    }
+    | {
+        name.lower(): f"algatross.algorithms.off_policy.{module}:{name}"
+        for module, names in {
+            "hasac": ["HASAC"],
+            "actor_critic": ["HATD3", "HADDPG", "MADDPG", "MATD3"],
+            "had3qn": ["HAD3QN"],
+        }.items()
+        for name in names
     },
 }
 # The algorithms that are more than a learner, with the function that plans each.

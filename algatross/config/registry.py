@@ -51,13 +51,15 @@ BUILT_IN: dict[str, dict[str, str]] = {
             "had3qn": ["HAD3QN"],
         }.items()
         for name in names
-    },
+    }
+    | {"cleanrl_ppo": "algatross.algorithms.baselines.cleanrl_ppo:CleanRLPPO"},
 }
 # The algorithms that are more than a learner, with the function that plans each.
 PLANNERS = {
     "moaim": f"{_QD}.planning:plan_archipelago",
     "momappo": "algatross.algorithms.baselines.search_plan:plan_momappo",
     "nsga2": "algatross.algorithms.baselines.search_plan:plan_nsga2",
+    "rllib_ppo": "algatross.algorithms.baselines.rllib_ppo:plan_rllib_ppo",
 }
 _registered: dict[str, dict[str, Any]] = {slot: {} for slot in BUILT_IN}
 

@@ -1,0 +1,212 @@
+"""Drives RLlib's PPO through epochs, and turns its state into snapshots and back."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
+
+from algatross.algorithms.assignment import PolicyPlan
+from algatross.algorithms.baselines.rllib_parts import ArenaEnv, GenomeModule, contained
+from algatross.algorithms.baselines.rllib_worlds import Arena, flat_spaces
+from algatross.algorithms.plain.plan import TEAM, LearnerPlan
+from algatross.algorithms.plain.trainer import scored
+from algatross.config.learning import Rates
+from algatross.environments.catalogue import open_environment
+from algatross.environments.protocol import EnvSource
+from algatross.environments.runners import Worlds
+from algatross.errors import RunError
+from algatross.policies.stacked import CPU
+from algatross.policies.teams import Teams
+from algatross.runs.fronts import Front
+from algatross.runs.snapshot import EpochReport, Record, Snapshot, Table
+from algatross.seeding import derive
+
+_LEAST_UPDATES = 20
+_WHOLE_EPISODES = 2
+_METRICS = {
+    "policy_loss": "policy_loss",
+    "value_loss": "vf_loss",
+    "entropy": "entropy",
+    "kl": "mean_kl_loss",
+    "explained_variance": "vf_explained_var",
+}
+_ADAM = ("step", "exp_avg", "exp_avg_sq")
+
+
+def ppo_config(arena: Arena) -> PPOConfig:
+    """One local EnvRunner and one local Learner, with an RLModule for each policy."""
+    plan, config, steps = arena.plan, arena.plan.config.learner, arena.env_steps
+    source = EnvSource(arena.spec, arena.open_world)
+    module_of = {str(arena.worlds.spec.agents[a]): name for a, name in arena.policy_of.items()}
+    modules = {
+        p.name: RLModuleSpec(
+            GenomeModule,
+            *flat_spaces(arena.policies[p.name]),
+            model_config={"policy": p.home.policy.text},
+        )
+        for p in plan.policies
+    }
+    batch = config.num_envs * config.rollout_steps
+
+    def schedule(rate: Callable[[Rates], float]) -> float | list[list[float]]:
+        """What is left of it, since RLlib counts steps from 0 after a resume too."""
+        now, end = rate(config.rates_at(steps)), config.schedule_steps or 0
+        return [[0, now], [end - steps, rate(config.rates_at(end))]] if end > steps else now
+
+    return (
+        PPOConfig()
+        .environment(
+            ArenaEnv,
+            env_config={"source": lambda: source},
+            normalize_actions=False,
+            disable_env_checking=True,
+        )
+        .env_runners(num_env_runners=0, num_envs_per_env_runner=config.num_envs)
+        .multi_agent(policies=set(modules), policy_mapping_fn=lambda agent, *_: module_of[agent])
+        .rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=modules))
+        .reporting(log_gradients=False)
+        .debugging(log_sys_usage=False, log_level="CRITICAL")
+        .training(
+            train_batch_size_per_learner=batch,
+            num_epochs=config.sgd_epochs,
+            minibatch_size=-(
+                -batch * max(len(p.agents) for p in plan.policies) // config.minibatches
+            ),
+            lr=schedule(lambda rates: rates.actor),
+            entropy_coeff=schedule(lambda rates: rates.entropy),
+            gamma=config.gamma,
+            lambda_=config.gae_lambda,
+            clip_param=config.clip,
+            grad_clip=config.max_grad_norm,
+            kl_coeff=config.kl_coef,
+            # No divergence is above or below NaN, so the coefficient then stays as it is.
+            kl_target=config.kl_target or math.nan,
+            # At RLlib's default, a critic that is off by more than 3.2 learns nothing.
+            vf_clip_param=math.inf,
+        )
+    )
+
+
+class RLlibTrainer:
+    """Each policy is saved as an island, with Adam's state and the weight of the KL penalty."""
+
+    def __init__(self, plan: LearnerPlan) -> None:
+        plan.surroundings.adopt()
+        self.plan = plan
+        self._worlds = Worlds(open_environment(plan.config.env, plan.config.plugins), CPU)
+        self.algorithm: Any = None
+
+    def restore(self, snapshot: Snapshot | None) -> None:
+        self._stop()
+        self._epoch = snapshot.epoch + 1 if snapshot else 0
+        self.arena = arena = Arena(self.plan, self._worlds, snapshot.env_steps if snapshot else 0)
+        saved = {name: each.arrays for name, each in snapshot.islands.items()} if snapshot else {}
+        for name, arrays in saved.items():
+            arena.genomes[name].copy_(torch.tensor(arrays["members.genomes"]))
+        arena.update_normalisers()
+        with contained(0):
+            self.algorithm = ppo_config(arena).build_algo()
+            (found,) = self.algorithm.learner_group.foreach_learner(lambda learner: learner)
+            self.learner = found.get()
+            for name, policy in arena.policies.items():
+                trained = arena.genomes[name][0, : policy.trained_size].clone()
+                torch.nn.utils.vector_to_parameters(trained, self.learner.module[name].genes())
+                if name in saved:
+                    self._load(name, saved[name])
+            self.algorithm.env_runner_group.sync_weights(
+                from_worker_or_learner_group=self.algorithm.learner_group
+            )
+
+    def evolve(self) -> EpochReport:
+        """Epoch 0 only scores the untrained team."""
+        plan, metrics = self.plan, self._train() if self._epoch else {}
+        islands = {policy.name: self._record(policy) for policy in plan.policies}
+        homes = [list(islands).index(self.arena.policy_of[a]) for a in plan.seats]
+        genomes = [record.arrays["members.genomes"] for record in islands.values()]
+        teams = Teams.of([genomes[home] for home in homes], homes)
+        front = Front(
+            plan.slots, [p.home for p in plan.policies], plan.objectives, teams, np.zeros(0)
+        )
+        front = scored(plan, self._worlds, front)
+        scores = zip(front.objectives, front.scores[0].tolist(), strict=True)
+        metrics |= {f"{TEAM}/best/{name}": score for name, score in scores}
+        topology = Table(["mainland", "island"], [[TEAM, name] for name in islands])
+        mainlands = {TEAM: front.to_record()}
+        snapshot = Snapshot(self._epoch, self.arena.env_steps, islands, mainlands, topology)
+        self._epoch += 1
+        return EpochReport(snapshot, metrics)
+
+    def close(self) -> None:
+        self._stop()
+        self._worlds.close()
+
+    def _stop(self) -> None:
+        if self.algorithm is not None:
+            with contained(0):
+                self.algorithm.stop()
+            self.algorithm = None
+
+    def _train(self) -> dict[str, float]:
+        plan, arena, agents = self.plan, self.arena, self._worlds.spec.agents
+        measured, updates = defaultdict(list), 0
+        with contained(derive(plan.config.seed, "rllib", self._epoch)):
+            while not self._epoch_is_over(updates):
+                learnt, updates = self.algorithm.train()["learners"], updates + 1
+                arena.update_normalisers()
+                for name in arena.policies:
+                    self._take_weights(name)
+                for a, name in arena.policy_of.items():
+                    for ours, theirs in _METRICS.items():
+                        # A policy whose agents never acted has no value, or NaN.
+                        if math.isfinite(value := learnt.get(name, {}).get(theirs, math.nan)):
+                            measured[f"{agents[a]}/{ours}"].append(float(value))
+        returns = [each for world in arena.opened for each in world.returns]
+        for world in arena.opened:
+            world.returns.clear()
+        earned = torch.stack(returns).mean(0).tolist() if returns else None
+        metrics = {f"{agents[a]}/episode_return": earned[a] for a in plan.seats if earned}
+        return metrics | {name: fmean(values) for name, values in measured.items()}
+
+    def _epoch_is_over(self, updates: int) -> bool:
+        if count := self.plan.config.learner.updates_per_epoch:
+            return updates >= count
+        fewest = min(len(world.returns) for world in self.arena.opened)
+        return updates >= _LEAST_UPDATES and fewest >= _WHOLE_EPISODES
+
+    def _take_weights(self, name: str) -> None:
+        trained = torch.nn.utils.parameters_to_vector(self.learner.module[name].genes()).detach()
+        if not trained.isfinite().all():
+            raise RunError(f"The network of '{name}' has diverged: lower learner.lr.")
+        self.arena.genomes[name][0, : len(trained)] = trained
+
+    def _record(self, policy: PolicyPlan) -> Record:
+        name, adam = policy.name, self.learner.get_optimizer(policy.name).state
+        tensors = {
+            "members.genomes": self.arena.genomes[name],
+            "learner.kl_coef": self.learner.curr_kl_coeffs_per_module[name],
+        }
+        for label, parameter in self.learner.module[name].named_parameters():
+            tensors |= {f"learner.{label}.{key}": x for key, x in adam.get(parameter, {}).items()}
+        state = {
+            "type": policy.type,
+            "home": policy.home.to_json(),
+            "algorithm": self.plan.config.algorithm,
+            "agents": list(policy.agents),
+        }
+        arrays = {key: tensor.detach().numpy().copy() for key, tensor in tensors.items()}
+        return Record(state, arrays, Table(["policy", "epoch"], [(0, self._epoch)]))
+
+    def _load(self, name: str, arrays: Mapping[str, Any]) -> None:
+        adam = self.learner.get_optimizer(name).state
+        for label, parameter in self.learner.module[name].named_parameters():
+            if f"learner.{label}.step" in arrays:
+                adam[parameter] = {k: torch.tensor(arrays[f"learner.{label}.{k}"]) for k in _ADAM}
+        saved = arrays["learner.kl_coef"].item()
+        if self.plan.config.learner.kl_target is not None and saved:
+            self.learner.curr_kl_coeffs_per_module[name].data.fill_(saved)

@@ -14,10 +14,16 @@ from algatross.errors import AlgatrossError, ConfigError
 from algatross.policies.distributions import ActionHead
 from algatross.policies.networks import Network
 from algatross.policies.normalisers import CLIP, Normaliser
+from algatross.policies.off_policy_heads import DeterministicHead, EpsilonGreedyHead, SquashedHead
 from algatross.policies.teams import PolicySpec
 
 CPU = torch.device("cpu")
-HEADS: dict[str, type[ActionHead]] = {"plain": ActionHead}
+HEADS: dict[str, type[ActionHead]] = {
+    "plain": ActionHead,
+    "deterministic": DeterministicHead,
+    "squashed": SquashedHead,
+    "epsilon_greedy": EpsilonGreedyHead,
+}
 _OBSERVATION_MEMORY = 1e6  # samples
 _NORMALISERS = ("observations", "returns")
 

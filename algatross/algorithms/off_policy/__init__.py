@@ -1,0 +1,1 @@
+"""Off-policy learners: actors and centralised Q critics, trained from replay."""

@@ -1,0 +1,153 @@
+"""HAD3QN (Zhong et al. 2024)."""
+
+import copy
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from algatross.algorithms.assignment import Assignment
+from algatross.algorithms.off_policy.actors import View
+from algatross.algorithms.off_policy.critics import Critics, critic_spec
+from algatross.algorithms.off_policy.learner import SETTINGS, Measured, OffPolicyLearner, mean_where
+from algatross.algorithms.off_policy.replay import Batch
+from algatross.environments.spec import EnvSpec
+from algatross.errors import ConfigError
+from algatross.policies.off_policy_heads import EpsilonGreedyHead
+from algatross.policies.stacked import Weights, stacked_policy
+from algatross.policies.teams import PolicySpec
+
+MAX_JOINT_ACTIONS = 4096
+
+
+class JointQ:
+    """Reads a team's dueling table, which has one block of outputs for each member.
+
+    A block holds the state's value, a term for each member's each action, and a term for each
+    joint action. The members' terms let what is learnt of one joint action carry over to others.
+    """
+
+    def __init__(self, outputs: Tensor, counts: Sequence[int]) -> None:
+        blocks = outputs[0].unflatten(0, (len(counts), -1))
+        self._value, *self._own, self._joint = blocks.split([1, *counts, math.prod(counts)], 1)
+        self._strides = [math.prod(counts[seat + 1 :]) for seat in range(len(counts))]
+
+    def at(self, actions: Sequence[Tensor]) -> Tensor:
+        """(members, N) values of the members' (N,) actions."""
+        values = self._value
+        for terms, index in zip(
+            [*self._own, self._joint], [*actions, self._index(actions)], strict=True
+        ):
+            values = values + terms.gather(1, index.expand_as(values)) - terms.mean(1, True)
+        return values[:, 0]
+
+    def responses(self, seat: int, actions: Sequence[Tensor]) -> Tensor:
+        """(M, N): up to a constant, one member's value of each action, given the others'."""
+        own = self._own[seat][seat]
+        changes = torch.arange(len(own), device=own.device)[:, None] - actions[seat]
+        index = self._index(actions) + changes * self._strides[seat]
+        return own + self._joint[seat].gather(0, index)
+
+    def _index(self, actions: Sequence[Tensor]) -> Tensor:
+        return torch.stack([x * n for x, n in zip(actions, self._strides, strict=True)]).sum(0)
+
+
+class HAD3QN(OffPolicyLearner):
+    """Local Q networks that learn, one after another, their best response in a joint Q."""
+
+    actions = ("Discrete",)
+    head = "epsilon_greedy"
+    settings = (*SETTINGS, "epsilon")
+
+    def __init__(
+        self, assignment: Assignment, spec: EnvSpec, device: torch.device, population: int = 1
+    ) -> None:
+        super().__init__(assignment, spec, device, population)
+        self.critics = [
+            Critics(
+                f"critic.{t[0]}",
+                stacked_policy(_critic(assignment, spec, t), device),
+                1,
+                assignment,
+            )
+            for t in assignment.own_teams
+        ]
+        self._counts = [_counts(spec, team) for team in assignment.own_teams]
+        by_team = [place for team in self.teams for place in team]
+        self._rows = torch.tensor([by_team.index(p) for p in sorted(by_team)], device=device)
+        for name, policy in self.policies.items():  # The cached policy keeps its own ε.
+            head = EpsilonGreedyHead(policy.actions, device)
+            head.epsilon, self.policies[name] = self.config.epsilon, copy.copy(policy)
+            self.policies[name].head = head
+
+    @classmethod
+    def check(cls, assignment: Assignment, spec: EnvSpec) -> None:
+        super().check(assignment, spec)
+        for team in assignment.own_teams:
+            if (joint := math.prod(_counts(spec, team))) > MAX_JOINT_ACTIONS:
+                raise ConfigError(
+                    f"had3qn values every joint action, and the team of '{spec.agents[team[0]]}' "
+                    f"has {joint:,}, where the limit is {MAX_JOINT_ACTIONS:,}. Split it with "
+                    "`teams`, or use an algorithm that fits, such as hasac, happo or mappo.",
+                    ("algorithm",),
+                )
+            _critic(assignment, spec, team)
+
+    def train(self, batch: Batch, order: Sequence[int]) -> Measured:
+        # An agent that does not act counts as taking action 0. Critics are told who acts.
+        taken = [action.max(0).indices for action in batch.actions]
+        chosen = self.actors.each(_greedy, self.actors.views(batch.later), targets=True)
+        seen = self.critics[0].seen(batch.now)
+        later_seen = self.critics[0].seen(batch.later)
+        later = self._values([c(c.target_weights, later_seen) for c in self.critics], chosen)
+        outputs = [critic(critic.trainable, seen) for critic in self.critics]
+        values = self._values(outputs, taken)[None]
+        loss, measured = self.critic_losses(batch, values, self.scale.restored(later))
+        slopes = torch.autograd.grad(loss, outputs)
+        for critic, output, slope in zip(self.critics, outputs, slopes, strict=True):
+            critic.step(output, self.rates.critic, slope)
+
+        views, losses = self.actors.views(batch.now), torch.zeros_like(batch.present[:, 0])
+        greedy = self.actors.each(_greedy, views)
+        for team, output, counts in zip(self.teams, outputs, self._counts, strict=True):
+            table = JointQ(output.detach(), counts)
+            actions = [greedy[place] if place in order else taken[place] for place in team]
+            for place in (each for each in order if each in team):
+                view, weights = self.actors.one(place, views)
+                seat, allowed = team.index(place), view.mask[0].float()
+                responses = table.responses(seat, actions)
+                errors = (view.outputs(weights)[0] - responses).T
+                # Only the differences between allowed actions matter to a greedy choice.
+                errors = errors - mean_where(errors, allowed.T)[:, None]
+                loss = mean_where(mean_where(errors.square(), allowed.T), view.acting[0, 0])
+                self.actors.step(place, loss, self.rates.actor)
+                losses[place], actions[seat] = loss.detach(), _best(view, responses[None])[0]
+        self.move_targets()
+        return measured | {"local_loss": losses}
+
+    def _values(self, outputs: Sequence[Tensor], actions: Sequence[Tensor]) -> Tensor:
+        """(L, N), standardised, from each team's outputs and each agent's action."""
+        parts = [
+            JointQ(own, counts).at([actions[place] for place in team])
+            for team, own, counts in zip(self.teams, outputs, self._counts, strict=True)
+        ]
+        return torch.cat(parts).index_select(0, self._rows)
+
+
+def _best(view: View, values: Tensor) -> Tensor:
+    """(K, N) allowed actions with the highest of (K, M, N) values, or 0 for one who waits."""
+    return values.where(view.mask, -math.inf).max(1).indices * view.acting[:, 0].long()
+
+
+def _greedy(view: View, weights: Weights) -> Tensor:
+    return _best(view, view.outputs(weights))
+
+
+def _counts(spec: EnvSpec, team: Sequence[int]) -> list[int]:
+    return [spec.action_codecs[a].mask_size for a in team]
+
+
+def _critic(assignment: Assignment, spec: EnvSpec, team: Sequence[int]) -> PolicySpec:
+    counts = _counts(spec, team)
+    return critic_spec(assignment, spec, 0, len(team) * (1 + sum(counts) + math.prod(counts)))

@@ -75,7 +75,7 @@ def prepare(source: ConfigSource, overrides: Iterable[str] = (), requeued: bool 
                 "Change experiment_name, or use `algatross resume`.",
                 key,
             )
-    return _continued(_planned(config, tree, run), run, None, in_place=True)
+    return _with_replay(_continued(_planned(config, tree, run), run, None, in_place=True), config)
 
 
 def _planned(
@@ -179,12 +179,37 @@ def _resumed(given: Node) -> Job:
             raise ConfigError(
                 f"epoch {epoch} has reached this, so nothing would be trained. Raise it.", (key,)
             )
-    return job
+    return _with_replay(job, before)
 
 
 def _continued(job: Job, run: RunFolder, epoch: int | None, in_place: bool) -> Job:
     snapshot = run.checkpoint(epoch).snapshot() if run.epochs() else None
     return replace(job, source=run, snapshot=snapshot, in_place=in_place)
+
+
+def _with_replay(job: Job, before: Config) -> Job:
+    """Read any replay, unless nothing is left to train or it holds another task's steps."""
+    run, last = job.source, job.snapshot
+    if run is None or last is None or job.finished or not run.checkpoint(last.epoch).replay:
+        return job
+    replay = run.replay(last.epoch)
+    old, new = _replayed(before), _replayed(job.config)
+    if changed := [key for key in old if old[key] != new[key]]:
+        note = f"Replay starts empty: its steps were played with other `{changed[0]}` settings."
+        emptied = {name: array[:0] for name, array in replay.items()}
+        return replace(job, snapshot=replace(last, replay=emptied), notes=(*job.notes, note))
+    return replace(job, snapshot=replace(last, replay=replay))
+
+
+def _replayed(config: Config) -> dict[str, Any]:
+    """The settings that give a stored step its meaning."""
+    pooling = {name: x.team_reward for name, x in config.learners.items() if x.team_reward}
+    return {
+        "env": config.env.model_dump(exclude={"workers"}),
+        "reward": config.reward,
+        "team_reward": (config.team_reward, pooling),
+        "teams": config.teams,
+    }
 
 
 def _texts(data: Any) -> Iterable[str]:

@@ -13,6 +13,7 @@ import safetensors.numpy
 
 from algatross.errors import InputError
 from algatross.runs.files import json_bytes, read_json, sync_folder, write_synced
+from algatross.runs.replay import Pieces, write_replay
 from algatross.runs.snapshot import Record, Snapshot, Table
 
 Kind = Literal["islands", "mainlands"]
@@ -24,7 +25,11 @@ _FILES: dict[Kind, tuple[str, str]] = {
 
 
 def write_checkpoint(folder: Path, snapshot: Snapshot) -> None:
-    """Write under a temporary name, sync, then rename, so that `folder` is whole or absent."""
+    """Write under a temporary name, sync, then rename, so that `folder` is whole or absent.
+
+    Any replay is written first, beside it.
+    """
+    replay = write_replay(folder.parent, snapshot.replay)
     files = {"topology.csv": snapshot.topology.to_csv().encode()}
     for kind, (table, weights) in _FILES.items():
         for name, record in getattr(snapshot, kind).items():
@@ -39,6 +44,7 @@ def write_checkpoint(folder: Path, snapshot: Snapshot) -> None:
             "islands": list(snapshot.islands),
             "mainlands": list(snapshot.mainlands),
             "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in files.items()},
+            **({"replay": replay} if replay else {}),
         }
     )
     draft = folder.with_name(f".{folder.name}.tmp")
@@ -66,6 +72,7 @@ class Checkpoint:
             self.env_steps: int = manifest["env_steps"]
             self.units: dict[Kind, list[str]] = {kind: manifest[kind] for kind in _FILES}
             self._checksums: dict[str, str] = manifest["sha256"]
+            self.replay: Pieces = manifest.get("replay", {})
         except (KeyError, TypeError):
             raise InputError(f"{folder / MANIFEST} is damaged.") from None
 
@@ -79,6 +86,7 @@ class Checkpoint:
         )
 
     def snapshot(self) -> Snapshot:
+        """Without its replay, which `RunFolder.replay` reads."""
         islands, mainlands = (
             {name: self.record(kind, name, with_table=True) for name in names}
             for kind, names in self.units.items()

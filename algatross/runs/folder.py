@@ -6,10 +6,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import NDArray
+
 from algatross.config.yaml_io import Node, read_yaml
 from algatross.errors import InputError
 from algatross.runs.checkpoints import Checkpoint
 from algatross.runs.files import read_json
+from algatross.runs.replay import KEPT_CHECKPOINTS, read_replay
 
 FORMAT_VERSION = 1
 DEFAULT_LOG_DIR = "experiments"
@@ -72,6 +75,17 @@ class RunFolder:
                 f"{self.path} has no epoch {epoch}. Saved: {', '.join(map(str, shown))}."
             )
         return Checkpoint(self.epoch_folder(epoch))
+
+    def replay(self, epoch: int) -> dict[str, NDArray[Any]]:
+        """What an off-policy learner had stored by then. Other algorithms have none."""
+        pieces, kept = self.checkpoint(epoch).replay, self.epochs()[-KEPT_CHECKPOINTS:]
+        if pieces and epoch not in kept:
+            raise InputError(
+                f"{self.path} cannot go on from epoch {epoch}: an off-policy learner needs its "
+                "replay, which is kept only for the last two checkpoints. Resume from epoch "
+                f"{' or '.join(map(str, kept))}."
+            )
+        return read_replay(self.path, pieces)
 
     def metrics(self) -> list[dict[str, Any]]:
         """One dict per epoch. A last line that is still being written is left out."""

@@ -3,6 +3,7 @@
 import json
 import platform
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -15,6 +16,7 @@ from algatross.errors import InputError
 from algatross.runs.checkpoints import write_checkpoint
 from algatross.runs.files import json_bytes, replace_file, write_synced
 from algatross.runs.folder import FORMAT_VERSION, RunFolder
+from algatross.runs.replay import KEPT_CHECKPOINTS, prune_replay
 from algatross.runs.snapshot import Snapshot
 
 Status = Literal["running", "finished", "interrupted", "failed"]
@@ -70,6 +72,10 @@ class RunWriter:
     def save(self, snapshot: Snapshot) -> Path:
         folder = self.folder.epoch_folder(snapshot.epoch)
         write_checkpoint(folder, snapshot)
+        if snapshot.replay:
+            kept = self.folder.epochs()[-KEPT_CHECKPOINTS:]
+            with suppress(InputError):  # A damaged earlier manifest only puts this off.
+                prune_replay(self.folder.path, [self.folder.checkpoint(e).replay for e in kept])
         return folder
 
     def set_status(self, status: Status) -> None:

@@ -150,7 +150,7 @@ class OffPolicyLearner(Learner):
         return self.buffer.state()
 
     def load_replay(self, replay: Mapping[str, Tensor]) -> None:
-        if replay:
+        if "written" in replay and len(replay["written"]):
             self.buffer.load_state(replay)
 
     def _warming_up(self) -> bool:

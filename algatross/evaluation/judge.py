@@ -56,6 +56,10 @@ class Judge:
         kept = replace(offered, teams=teams, scores=scores)
         return Ledger(kept, validation[rows], corner, self.conditions), trial.env_steps
 
+    def random_play(self, purpose: str = "test") -> TeamScores:
+        """What a team that acts at random scores, by default on the episodes of `front.csv`."""
+        return score_teams(self._match(purpose).at_random(), None, self.measures)
+
     def _match(self, purpose: str) -> Match:
         key = derive(self.key, purpose)
         return Match(self.worlds, self.seats, self.opponents, self.episodes, key)
@@ -67,7 +71,7 @@ class Judge:
 
     def _corner(self, scores: Scores, like: Front) -> Scores:
         """A little worse than random play and than every team so far."""
-        chance = score_teams(self._match("validation").at_random(), None, self.measures)
+        chance = self.random_play("validation")
         gains = np.concatenate([scores, chance.means]) * like.signs
         span = np.maximum(np.ptp(gains, axis=0), chance.episodes[0].std(0))
         return (gains.min(0) - _MARGIN * np.where(span > 0, span, 1)) * like.signs

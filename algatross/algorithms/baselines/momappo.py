@@ -142,10 +142,8 @@ class WeightSweep(Search):
         mainland, config, lanes = self.mainland, self.mainland.config.learner, len(rates)
         match, spec = self.match(config.num_envs, self.advance()), self.worlds.spec
         controllers = [*match.opponents(lanes), *learner.begin(match.cells(lanes)).values()]
-        env, utilities = (
-            self.worlds.batch(lanes * config.num_envs),
-            [each.utility for each in mainland.measures],
-        )
+        env = self.worlds.batch(lanes * config.num_envs)
+        utilities = [each.utility for each in mainland.measures]
         playback = Playback(env, controllers, match.key, utilities, config.num_envs)
         shares = reward_shares(mainland, len(spec.agents)).to(env.device)
         by_world = torch.tensor(rates.T, dtype=torch.float32, device=env.device)
@@ -166,10 +164,11 @@ class WeightSweep(Search):
 
 def reward_shares(mainland: Sweep, agents: int) -> Tensor:
     """(objectives, A, A): how much of each agent's utility goes to each agent, with its sign."""
-    shares, pooling = torch.zeros(len(mainland.measures), agents, agents), mainland.assignment
+    shares = torch.zeros(len(mainland.measures), agents, agents)
+    pooling = mainland.assignment.team_reward
     for share, measure in zip(shares, mainland.measures, strict=True):
         of = list(measure.positions)
-        share[:, of] = 1 if pooling.team_reward == "sum" else 1 / len(of)
-        if pooling.team_reward == "own":
+        share[:, of] = 1 if pooling == "sum" else 1 / len(of)
+        if pooling == "own":
             share[of] = torch.eye(agents)[of]
     return shares * torch.tensor(mainland.signs)[:, None, None]

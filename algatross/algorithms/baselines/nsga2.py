@@ -56,6 +56,6 @@ class Evolution(Search):
             counted = gather(rollout.acting & live[:, None], own).float()
             policy.observe(genomes[:1], seen.flatten(1)[None].cpu(), counted.view(1, 1, -1).cpu())
             # What random play never changes keeps its own scale, since better play may change it.
-            variance = policy.normalisers(genomes[:1])[0].variance
-            variance[variance <= 1e-10 * policy.normalisers(genomes[:1])[0].mean.square()] = 1
+            statistics, _ = policy.normalisers(genomes[:1])
+            statistics.variance[statistics.variance <= 1e-10 * statistics.mean.square()] = 1
             genomes[1:, policy.trained_size :] = genomes[0, policy.trained_size :]

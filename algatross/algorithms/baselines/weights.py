@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Matrix = NDArray[np.float64]
-_TOLERANCE = 1e-7
+_TOLERANCE = 1e-5  # Corners are rounded, so a smaller gain may be none.
 
 
 def uniform_weights(objectives: int, count: int) -> Matrix:

@@ -115,7 +115,8 @@ def lineup(algorithm, network):
 @pytest.mark.parametrize(("algorithm", "network"), [("mappo", LINEUP), ("ippo", "attention")])
 def test_it_finds_the_flagged_token_and_its_team_loads(algorithm, network, tmp_path):
     """Following the majority of the signs would earn 0.69."""
-    run = algatross.train(lineup(algorithm, network), [f"log_dir={tmp_path}", "epochs=2"])
+    settings = [f"log_dir={tmp_path}", "epochs=1", "learner.updates_per_epoch=25"]
+    run = algatross.train(lineup(algorithm, network), settings)
     team, env = algatross.load_team(run), Lineup(50)
     features = env.reset(torch.arange(50)).features
     chosen = [team.act({"agent_0": seen.numpy()})["agent_0"] for seen in features[:, 0].T]
@@ -130,7 +131,7 @@ def test_it_finds_the_flagged_token_inside_moaim():
         "islands": {"witness": {"plays": "agent"}},
         "mainlands": {"pair": {"team": ["agent"], "objectives": {"reward": "max"}}},
     }
-    assert reports(config, epochs=3)[-1].metrics["pair/best/reward"] > 0.95
+    assert reports(config, epochs=1)[-1].metrics["pair/best/reward"] > 0.95
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,7 @@ def ppo_config(arena: Arena) -> PPOConfig:
         for p in plan.policies
     }
     batch = config.num_envs * config.rollout_steps
+    minibatch = math.ceil(batch * max(len(p.agents) for p in plan.policies) / config.minibatches)
 
     def schedule(rate: Callable[[Rates], float]) -> float | list[list[float]]:
         """What is left of it, since RLlib counts steps from 0 after a resume too."""
@@ -72,12 +73,12 @@ def ppo_config(arena: Arena) -> PPOConfig:
         .rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=modules))
         .reporting(log_gradients=False)
         .debugging(log_sys_usage=False, log_level="CRITICAL")
+        # Its check compares a minibatch of agents' steps with a batch of worlds' steps.
+        .experimental(_validate_config=minibatch <= batch)
         .training(
             train_batch_size_per_learner=batch,
             num_epochs=config.sgd_epochs,
-            minibatch_size=-(
-                -batch * max(len(p.agents) for p in plan.policies) // config.minibatches
-            ),
+            minibatch_size=minibatch,
             lr=schedule(lambda rates: rates.actor),
             entropy_coeff=schedule(lambda rates: rates.entropy),
             gamma=config.gamma,

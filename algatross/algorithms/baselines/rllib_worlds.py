@@ -108,11 +108,15 @@ class TrainingWorld(Wrapper):
         with _blamed("step"):
             result = self.inner.step(joint)
             utilities = torch.stack([result.utilities[name] for name in rewards.utilities])
+        before = self._seen.alive
         self._seen, own = result.observation, (utilities * rewards.weights).sum(0)
         self._check(own, "reward")
         ended = result.terminated | result.truncated
         if self._seen.alive is not None and not result.done:
             self._refuse(self._gone & self._seen.alive, "came back after it had ended")
+            if before is not None and ended[seats].any() and not (before & ~ended)[seats].any():
+                # RLlib takes the episode to be over, and gives the newcomer no action.
+                self._refuse(self._seen.alive & ~ended, "joined just as all before it ended")
         if self._seen.acting is not None and not result.done:
             self._refuse(waiting(self._seen) & ~ended & ~self._gone, "waits for its turn")
         self._gone, self._earned = self._gone | ended, self._earned + own[:, 0]

@@ -49,7 +49,7 @@ class EnvConfig(Component):
     and actions and the sum of their rewards."""
     max_steps: Count | None = None
     """Truncate episodes after this many steps; in turn-based play a step is one move. By default
-    it is the environment's own limit, or 1000 if it shows none."""
+    it is the environment's own limit, or else 1000; for VMAS it is 100."""
     info_keys: Annotated[tuple[Text, ...], OneOrMany] = ()
     """Numeric info entries to offer as `info.<key>`, for those too rare to be found by a short
     spell of random play. For PettingZoo, MOMAland and RLlib environments."""

@@ -6,10 +6,11 @@ import torch
 
 import algatross
 from algatross.errors import EnvError, InputError
-from algatross.experiments.ray_experiment import RayExperiment
 from algatross.runs.folder import RunFolder
 from algatross.runs.writer import RunWriter
 from tests.support.archipelago import orchard, saved_bytes
+
+pytestmark = pytest.mark.usefixtures("no_plots")
 
 
 @pytest.fixture(scope="module")
@@ -24,11 +25,6 @@ def run(straight, tmp_path):
     (path / "epoch-0002").rename(path / ".epoch-0002.tmp")
     shutil.rmtree(path / "epoch-0003")
     return path
-
-
-@pytest.fixture(autouse=True)
-def _no_plots(monkeypatch):
-    monkeypatch.setattr(RayExperiment, "_plot", lambda *_: None)
 
 
 def resume(run, *overrides, **keys):

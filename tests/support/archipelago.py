@@ -38,6 +38,12 @@ def orchard(**changes):
     return yaml.safe_load(ORCHARD) | changes
 
 
+def plain(algorithm="ippo", **changes):
+    """The same task and networks, for a plain learner."""
+    shared = {key: orchard()[key] for key in ("env", "ray", "device", "policy", "learner", "front")}
+    return {"algorithm": algorithm, **shared, **changes}
+
+
 def started(config, *overrides, snapshot=None):
     trainer = prepare(config, overrides).plan.start(Inline())
     trainer.restore(snapshot)

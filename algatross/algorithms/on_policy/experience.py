@@ -70,5 +70,5 @@ def take_experience(controller: NetworkController, rollout: Rollout, rewards: Te
         mask=None if masks is None else by_learner(masks[:, :mask_size]),
         raw_actions=torch.stack(raw, 2),
         outputs=torch.stack(outputs, 2),
-        first_state=states[0],
+        first_state=None if states[0] is None else states[0].clone(),  # Out of inference mode.
     )

@@ -7,18 +7,13 @@ import algatross
 from algatross.algorithms.rewards import Returns, Rewards
 from algatross.errors import InputError
 from algatross.experiments.jobs import prepare
-from tests.support.archipelago import digest, orchard, reports, saved_bytes
-
-
-def ippo(**changes):
-    shared = {key: orchard()[key] for key in ("env", "ray", "device", "policy", "learner", "front")}
-    return {"algorithm": "ippo", **shared, **changes}
+from tests.support.archipelago import digest, orchard, plain, reports, saved_bytes
 
 
 def test_ippo_learns_the_orchard_with_a_network_per_type():
     """The best is 9.5 for the first picker and the porter, and 4 for the second picker."""
     history = reports(
-        ippo(), "learner.num_envs=16", "learner.lr=0.01", "front.episodes=128", epochs=4
+        plain(), "learner.num_envs=16", "learner.lr=0.01", "front.episodes=128", epochs=4
     )
     assert list(history[-1].snapshot.islands) == ["picker", "porter"]
     assert history[0].metrics["team/best/reward"] < 5.5
@@ -27,7 +22,7 @@ def test_ippo_learns_the_orchard_with_a_network_per_type():
 
 
 def test_two_epochs_a_reload_and_two_more_give_the_weights_of_four(tmp_path):
-    config = ippo(log_dir=str(tmp_path))
+    config = plain(log_dir=str(tmp_path))
     settings = ["learner.updates_per_epoch=2", "learner.kl_target=1e-4", "learner.kl_coef=0.1"]
     straight = algatross.train(config, [*settings, "epochs=4"])
     halted = algatross.train(config, [*settings, "epochs=2"])
@@ -44,13 +39,13 @@ def test_two_epochs_a_reload_and_two_more_give_the_weights_of_four(tmp_path):
 def test_a_default_epoch_grows_until_every_world_has_finished_two_episodes():
     def steps(limit):
         env = {"name": "simple_spread", "params": {"max_cycles": limit}}
-        return reports(ippo(env=env), "learner.sgd_epochs=1", epochs=1)[-1].snapshot.env_steps
+        return reports(plain(env=env), "learner.sgd_epochs=1", epochs=1)[-1].snapshot.env_steps
 
     assert [steps(5), steps(50)] == [20 * 16, 25 * 16]
 
 
 def test_an_agent_with_an_opponent_does_not_learn():
-    snapshot = reports(ippo(opponents={"porter": "scripted", "picker_1": "random"}), epochs=1)[
+    snapshot = reports(plain(opponents={"porter": "scripted", "picker_1": "random"}), epochs=1)[
         -1
     ].snapshot
     assert list(snapshot.islands) == ["picker"]
@@ -65,7 +60,7 @@ def test_reward_pooling_and_teams_each_change_what_is_learnt():
         ["team_reward=mean", "teams=[[picker]]"],
     ]
     last = [
-        reports(ippo(), "learner.updates_per_epoch=1", *each, epochs=1)[-1] for each in variants
+        reports(plain(), "learner.updates_per_epoch=1", *each, epochs=1)[-1] for each in variants
     ]
     assert len({digest(report.snapshot, with_state=False) for report in last}) == 4
 
@@ -93,7 +88,7 @@ def test_settings_of_the_other_algorithm_are_reported_once():
     assert "islands" in note
     notes = prepare(orchard(), ["reward={pears: 1}", "learner.updates_per_epoch=3"]).notes
     assert notes == ("Unused by moaim: learner.updates_per_epoch, reward.",)
-    assert prepare(ippo()).notes == prepare(orchard()).notes == ()
+    assert prepare(plain()).notes == prepare(orchard()).notes == ()
 
 
 @pytest.mark.parametrize(
@@ -107,4 +102,4 @@ def test_settings_of_the_other_algorithm_are_reported_once():
 )
 def test_mistakes_are_refused(override, message):
     with pytest.raises(InputError, match=message):
-        prepare(ippo(), [override])
+        prepare(plain(), [override])

@@ -1,0 +1,98 @@
+"""Any kind of environment trains with no wrapper, and the loaded team plays it as it is."""
+
+import numpy as np
+import pytest
+from pettingzoo.classic import tictactoe_v3
+
+import algatross
+from tests.support.quiz import Quiz
+
+pytestmark = pytest.mark.usefixtures("no_plots")
+
+
+def accuracy(team, env):
+    right = []
+    for seed in range(40):
+        observations, _ = env.reset(seed=seed)
+        while env.agents:
+            actions = team.act({agent: observations[agent] for agent in env.agents})
+            observations, *_, infos = env.step(actions)
+            right += [info["right"] for info in infos.values()]
+    return np.mean(right)
+
+
+def trained(tmp_path, env, **more):
+    env = {"name": "tests.support.quiz:Quiz", "workers": 1, **env}
+    return algatross.train(
+        {"env": env, "ray": {"address": "inline"}, "log_dir": str(tmp_path), **more}
+    )
+
+
+@pytest.mark.parametrize(
+    ("env", "more"),
+    [
+        ({"params": {"kinds": ["image"]}}, {}),
+        ({"params": {"kinds": ["masked", "bounded", "hybrid"]}}, {}),
+        ({"params": {"vector": True}}, {"reward": {"reward_1": 1}}),
+        (
+            {
+                "params": {"kinds": ["masked", "plain"], "together": True},
+                "agent_groups": {"pair": [0, 1]},
+            },
+            {},
+        ),
+    ],
+)
+def test_ippo_learns_it_at_its_defaults(tmp_path, env, more):
+    run = trained(tmp_path, env, algorithm="ippo", max_env_steps=10_000, **more)
+    scores = [accuracy(algatross.load_team(run, epoch=e), Quiz(**env["params"])) for e in (0, 1)]
+    assert scores[0] < 0.7 < 0.9 < scores[1]
+
+
+def test_moaim_learns_from_an_info_with_agents_of_different_spaces(tmp_path):
+    params = {"kinds": ["masked", "plain"]}
+    run = trained(
+        tmp_path,
+        {"params": params, "types": {"first": [0], "second": [1]}},
+        epochs=0,
+        warmup_iterations=1,
+        n_teams=4,
+        emitters={"name": "gaussian", "params": {"batch_size": 1}},
+        learner={"rollout_steps": 8, "lr": 0.01},
+        islands={
+            kind: {"plays": kind, "reward": {"info.right": 1}} for kind in ("first", "second")
+        },
+        mainlands={
+            "both": {
+                "objectives": {"right": {"utility": "info.right", "goal": "max", "time": "mean"}}
+            }
+        },
+    )
+    team = algatross.load_team(run)
+    assert accuracy(team, Quiz(**params)) == team.objectives["right"] == 1
+
+
+def test_a_trained_first_player_wins_at_tictactoe_and_never_plays_an_illegal_move(tmp_path):
+    env = {"name": "pettingzoo/classic.tictactoe_v3"}
+    run = trained(
+        tmp_path, env, algorithm="ippo", max_env_steps=30_000, opponents={"player_2": "random"}
+    )
+    team, game, rng, wins = (
+        algatross.load_team(run),
+        tictactoe_v3.env(),
+        np.random.default_rng(0),
+        0,
+    )
+    for seed in range(200):
+        game.reset(seed=seed)
+        for agent in game.agent_iter():
+            seen, reward, terminated, truncated, _ = game.last()
+            if terminated or truncated:
+                wins += agent == "player_1" and reward == 1
+                game.step(None)
+                continue
+            legal = np.flatnonzero(seen["action_mask"])
+            move = team.act({agent: seen}).get(agent, rng.choice(legal))
+            assert move in legal
+            game.step(move)
+    assert wins >= 0.85 * 200

@@ -89,6 +89,9 @@ class _OnPolicy(Settings):
     """The weight of a penalty on divergence from the policy that played."""
     kl_target: Positive | None = None
     """Adapt `kl_coef` after each update, to hold the divergence near this."""
+    critic_values: Annotated[Literal["agent", "team"], AnyCase] = "agent"
+    """Whether a centralised critic values each `agent`, or the whole `team` at once, which is
+    cheaper and needs a pooled reward."""
     max_kl: Positive = 0.01
     """HATRPO's trust region."""
     sgd_epochs: Count = 4

@@ -17,6 +17,7 @@ from algatross.algorithms.on_policy.trpo import StackedTRPO
 from algatross.config.learning import SCHEDULE
 from algatross.environments.runners import Rollout
 from algatross.environments.spec import EnvSpec
+from algatross.errors import ConfigError
 from algatross.policies.stacked import stacked_policy
 from algatross.seeding import derive, generator
 
@@ -89,6 +90,7 @@ class IPPO(OnPolicyLearner):
 class MAPPO(OnPolicyLearner):
     """PPO with one centralised critic for each team."""
 
+    settings: ClassVar[Collection[str]] = (*_A2C, "clip", "critic_values")
     team_reward = "mean"
 
     def __init__(
@@ -108,10 +110,15 @@ class MAPPO(OnPolicyLearner):
     @classmethod
     def check(cls, assignment: Assignment, spec: EnvSpec) -> None:
         super().check(assignment, spec)
+        config = assignment.learner
         for team in assignment.own_teams:
-            stacked_policy(TeamCritic(assignment, spec, team).policy)
-            config = assignment.learner
-            check_minibatches(config, len(team) * config.num_envs * config.rollout_steps)
+            critic = TeamCritic(assignment, spec, team)
+            stacked_policy(critic.policy)
+            if not critic.by_agent and len(team) > 1 and assignment.team_reward == "own":
+                message = "one value cannot serve agents with their own rewards. Use agent."
+                raise ConfigError(message, ("learner", "critic_values"))
+            values = len(team) if critic.by_agent else 1
+            check_minibatches(config, values * config.num_envs * config.rollout_steps)
 
     def update(
         self, rollout: Rollout, rewards: Tensor, env_steps: int, seed: int, frozen: Collection[str]
@@ -121,14 +128,10 @@ class MAPPO(OnPolicyLearner):
         losses: dict[int, Tensor] = {}
         for critic in self.critics:
             trainee = self.trainees[critic.name]
-            experience = critic.experience(rollout, rewards, self.cells_of(critic.team))
+            cells = self.cells_of(critic.team)
+            experience = critic.experience(rollout, rewards, cells)
             batch = trainee.prepare(experience)
-            shape = (len(rewards), len(critic.team), -1)
-            columns = [
-                x.unflatten(2, shape) for x in (batch.advantages, batch.targets, batch.weights)
-            ]
-            for place, a in enumerate(critic.team):
-                estimates[a] = Estimate(*(x[:, :, :, place] for x in columns))
+            estimates |= critic.estimates(batch, rollout, cells)
             if any(self._policy_of[a].name not in frozen for a in critic.team):
                 loss = trainee.train(batch, derive(seed, critic.name))[METRICS.index("value_loss")]
                 trainee.observe(experience)
@@ -205,12 +208,12 @@ class HAPPO(MAPPO):
 class HAA2C(HAPPO):
     """HAPPO without the clip."""
 
-    settings = _A2C
+    settings = (*_A2C, "critic_values")
     step = StackedA2C
 
 
 class HATRPO(HAPPO):
     """HAPPO's order, with one natural-gradient step for each agent."""
 
-    settings = (*_CRITIC, "max_kl")
+    settings = (*_CRITIC, "max_kl", "critic_values")
     step = StackedTRPO

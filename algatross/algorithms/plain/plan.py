@@ -73,6 +73,13 @@ class LearnerPlan(Plan):
                 raise ConfigError(
                     "each team has its own critic, so this cannot change.", ("teams",)
                 )
+            now = assignment.learner.critic_values
+            if (
+                central
+                and snapshot.islands[assignment.policies[0].name].state["critic_values"] != now
+            ):
+                message = "the critics have been trained the other way, so this cannot change."
+                raise ConfigError(message, ("learner", "critic_values"))
         for policy in self.policies:
             saved = Home.from_json(snapshot.islands[policy.name].state["home"])
             saved.check_same(policy.home, (), ())

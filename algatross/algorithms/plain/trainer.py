@@ -130,6 +130,7 @@ class LearnerServer:
                     "algorithm": assignment.algorithm,
                     "agents": list(policy.agents),
                     "teams": [list(team) for team in assignment.own_teams],
+                    "critic_values": assignment.learner.critic_values,
                     "position": self._runner.position,
                     "snapshots": list(pool),
                 }

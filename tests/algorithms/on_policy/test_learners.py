@@ -77,7 +77,7 @@ def test_best_responses_clash_unless_they_are_made_in_turn(algorithm, payoff):
 
 
 def test_the_best_shared_policy_of_that_game_earns_four_fifths():
-    manager = game("mappo", "learner={num_envs: 2048, lr: 0.01}")
+    manager = game("mappo", "learner={num_envs: 2048, lr: 0.01, critic_values: team}")
     train(manager, 20)
     assert earned(manager, explore=True) == pytest.approx(0.8, abs=0.03)
 
@@ -97,6 +97,22 @@ def test_without_a_state_it_sees_every_observation_and_whose_value_it_gives():
     features = rollout.features[3, :, :, 1]
     expected = [*features[:, 2], *features[:, 0], *features[:, 1], *features[:2, 2], 0, 0, 1]
     assert seen[0, :, 3, 1].tolist() == [float(x) for x in expected]
+
+
+def test_a_teams_one_value_runs_on_after_a_death_and_the_dead_get_no_samples():
+    manager = algatross.PolicyManager.from_config(plain("happo"), ["learner.critic_values=team"])
+    rollout, (learner,) = manager.collect(13), manager._learners
+    (critic,), cells = learner.critics, learner.cells_of([0, 1, 2])
+    seen = critic.experience(rollout, manager.rewards(rollout), cells)
+    assert seen.features.shape == (1, 3 + 3 + 2, 13, 4)
+    assert (seen.acting.all(), seen.terminated.any()) == (True, False)
+    assert seen.truncated[:, 0].equal(rollout.done)
+    estimates = critic.estimates(learner.trainees[critic.name].prepare(seen), rollout, cells)
+    alive = rollout.acting[:, 1]
+    assert estimates[1].weights[0, 0].equal(alive.float())
+    assert estimates[1].advantages.equal(estimates[0].advantages * alive)
+    with pytest.raises(InputError, match="one value cannot serve"):
+        prepare(plain("happo", team_reward="own"), ["learner.critic_values=team"])
 
 
 def test_competing_types_have_their_own_teams_and_critics():

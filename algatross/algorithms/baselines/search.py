@@ -112,7 +112,8 @@ class SearchServer:
         self._last = snapshot
 
     def evolve(self) -> EpochReport:
-        last, records, metrics = self._last, {}, {}
+        last, records = self._last, {}
+        metrics: dict[str, float] = {}
         benches = {label: front.bench for label, front in self.plan.guests.items()}
         for mainland in self.plan.mainlands if last else ():
             assert last is not None

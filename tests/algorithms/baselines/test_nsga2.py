@@ -3,6 +3,7 @@ import functools
 import numpy as np
 import pytest
 
+from algatross.config.evolution import VariationConfig
 from algatross.experiments.jobs import prepare
 from algatross.runs.fronts import Front
 from tests.support.archipelago import orchard, reports
@@ -41,7 +42,7 @@ def test_its_defaults_learn_a_continuous_action_from_random_weights():
 def test_its_own_defaults_give_way_to_the_user_and_leave_moaim_alone():
     own = prepare(nsga2(), ["variation.sigma=0.2"]).config.variation
     assert (own.mutation, own.sigma) == (1, 0.2)
-    assert prepare(orchard()).config.variation.sigma < prepare(nsga2()).config.variation.sigma
+    assert prepare(orchard()).config.variation == VariationConfig()
 
 
 @pytest.mark.parametrize(("share", "alike"), [("type", True), ("none", False)])

@@ -15,6 +15,7 @@ learner:
   gae_lambda: 0.6
   entropy_coef: 0.01
   final_entropy_coef: 0
+  critic_values: team
   sgd_epochs: 2
   minibatches: 6
   schedule_steps: 10e6

@@ -17,4 +17,7 @@ islands:
   idle: {plays: agent, reward: {coverage: 1, effort: -1.2}}
 
 mainlands:
-  teams: {team: [agent], objectives: {coverage: max, effort: min}}
+  teams:
+    team: [agent]
+    objectives: {coverage: max, effort: min}
+    reference_point: {coverage: -60, effort: 26}  # So that hypervolumes compare across runs.

@@ -111,7 +111,7 @@ def plan_rllib_ppo(
             ("algorithm",),
         )
     assignments = tuple(replace(each, algorithm=config.algorithm) for each in plain.assignments)
-    return RLlibPlan(**vars(plain) | {"config": config, "assignments": assignments})
+    return RLlibPlan(**vars(replace(plain, config=config, assignments=assignments)))
 
 
 def _refuse_settings(config: Config) -> None:

@@ -28,7 +28,9 @@ def flat_spaces(policy: StackedPolicy) -> tuple[spaces.Space, spaces.Space]:
     if codec.continuous:
         return seen, unbounded(codec.continuous)
     many = len(codec.choices) > 1
-    return seen, spaces.MultiDiscrete(codec.choices) if many else spaces.Discrete(codec.choices[0])
+    return seen, spaces.MultiDiscrete(list(codec.choices)) if many else spaces.Discrete(
+        codec.choices[0]
+    )
 
 
 def waiting(seen: Observation) -> Tensor:
@@ -52,10 +54,12 @@ class Arena:
         self.rewards = Rewards(plan.config.reward, assignment.team_reward, assignment.teams, CPU)
         self.policy_of = {a: policy.name for policy in plan.policies for a in policy.agents}
         flat = [flat_spaces(self.policies[self.policy_of[a]]) for a in plan.seats]
+        observations, actions = zip(*flat, strict=True)
         self.spec = EnvSpec(
             [worlds.spec.agents[a] for a in plan.seats],
-            *zip(*flat, strict=True),
-            max_steps=worlds.spec.max_steps,
+            observations,
+            actions,
+            worlds.spec.max_steps,
         )
         self.observed: dict[str, list[Tensor]] = {name: [] for name in self.policies}
         """Each policy's (O, n) features, since the normalisers were last updated."""

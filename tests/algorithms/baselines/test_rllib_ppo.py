@@ -177,6 +177,7 @@ def test_an_agent_may_join_late(started, first):
         (timetable(agent_0="aaaa", agent_1="a.aa"), "^'agent_1' came back .* Use cleanrl_ppo"),
         (timetable(agent_0="aaaa", agent_1="aawa"), "^'agent_1' waits for its turn"),
         (timetable(agent_0="aa..", agent_1="..aa"), "^'agent_1' joined just as"),
+        ({"name": "tests.support.baselines:Spoilt"}, "^The reward of agent 'solo' is not finite"),
     ],
 )
 def test_an_episode_that_rllib_cannot_hold_stops_the_run_with_a_cure(started, env, message):

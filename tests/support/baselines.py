@@ -20,11 +20,6 @@ class Quiz(Cue):
         super().__init__(num_worlds, device, actions=ANSWERS[kind], masked=masked)
 
 
-class Spoilt(Quiz):
-    def step(self, actions):
-        return self.outcome(self.t / 0, self.t >= 0)
-
-
 def baseline(algorithm, **changes):
     shared = {key: orchard()[key] for key in ("env", "ray", "device", "policy", "learner", "front")}
     return {"algorithm": algorithm, **shared, **changes}

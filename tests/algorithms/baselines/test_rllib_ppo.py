@@ -177,12 +177,18 @@ def test_an_agent_may_join_late(started, first):
         (timetable(agent_0="aaaa", agent_1="a.aa"), "^'agent_1' came back .* Use cleanrl_ppo"),
         (timetable(agent_0="aaaa", agent_1="aawa"), "^'agent_1' waits for its turn"),
         (timetable(agent_0="aa..", agent_1="..aa"), "^'agent_1' joined just as"),
-        ({"name": "tests.support.baselines:Spoilt"}, "^The reward of agent 'solo' is not finite"),
     ],
 )
 def test_an_episode_that_rllib_cannot_hold_stops_the_run_with_a_cure(started, env, message):
     with pytest.raises(EnvError, match=message):
         second_epoch(started(rllib(env=env)))
+
+
+def test_a_reward_that_is_not_finite_is_named(started):
+    trainer = started(rllib(reward={"apples": 1}), "env.params.nan_after=20")
+    trainer.evolve()
+    with pytest.raises(EnvError, match=r"^The reward of agent 'picker_0' is not finite"):
+        trainer.evolve()
 
 
 def test_inline_it_leaves_no_trace_but_a_run_folder_of_plain_files(tmp_path, monkeypatch, capfd):

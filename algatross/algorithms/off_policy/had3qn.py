@@ -19,6 +19,8 @@ from algatross.policies.stacked import Weights, stacked_policy
 from algatross.policies.teams import PolicySpec
 
 MAX_JOINT_ACTIONS = 4096
+# One action moves a value far less than the state does, so its terms take smaller steps.
+_ADVANTAGE_SCALE = 0.2
 
 
 class JointQ:
@@ -31,23 +33,25 @@ class JointQ:
     def __init__(self, outputs: Tensor, counts: Sequence[int]) -> None:
         blocks = outputs[0].unflatten(0, (len(counts), -1))
         self._value, *self._own, self._joint = blocks.split([1, *counts, math.prod(counts)], 1)
+        # Adam moves a rarely seen term as fast as any, so their noise would drown the rest.
+        self._joint_scale = max(counts) / math.prod(counts)
         self._strides = [math.prod(counts[seat + 1 :]) for seat in range(len(counts))]
 
     def at(self, actions: Sequence[Tensor]) -> Tensor:
         """(members, N) values of the members' (N,) actions."""
-        values = self._value
-        for terms, index in zip(
-            [*self._own, self._joint], [*actions, self._index(actions)], strict=True
-        ):
-            values = values + terms.gather(1, index.expand_as(values)) - terms.mean(1, True)
-        return values[:, 0]
+
+        def centred(terms: Tensor, index: Tensor) -> Tensor:
+            return terms.gather(1, index.expand_as(self._value)) - terms.mean(1, True)
+
+        joint = self._joint_scale * centred(self._joint, self._index(actions))
+        return (self._value + _ADVANTAGE_SCALE * sum(map(centred, self._own, actions), joint))[:, 0]
 
     def responses(self, seat: int, actions: Sequence[Tensor]) -> Tensor:
-        """(M, N): up to a constant, one member's value of each action, given the others'."""
+        """(M, N): up to a scale and a shift, one member's value of each action, given the others'."""
         own = self._own[seat][seat]
         changes = torch.arange(len(own), device=own.device)[:, None] - actions[seat]
         index = self._index(actions) + changes * self._strides[seat]
-        return own + self._joint[seat].gather(0, index)
+        return own + self._joint_scale * self._joint[seat].gather(0, index)
 
     def _index(self, actions: Sequence[Tensor]) -> Tensor:
         return torch.stack([x * n for x, n in zip(actions, self._strides, strict=True)]).sum(0)
@@ -115,14 +119,11 @@ class HAD3QN(OffPolicyLearner):
             actions = [greedy[place] if place in order else taken[place] for place in team]
             for place in (each for each in order if each in team):
                 view, weights = self.actors.one(place, views)
-                seat, allowed = team.index(place), view.mask[0].float()
-                responses = table.responses(seat, actions)
-                errors = (view.outputs(weights)[0] - responses).T
-                # Only the differences between allowed actions matter to a greedy choice.
-                errors = errors - mean_where(errors, allowed.T)[:, None]
-                loss = mean_where(mean_where(errors.square(), allowed.T), view.acting[0, 0])
+                seat = team.index(place)
+                loss = _local_loss(view, weights, table.responses(seat, actions))
                 self.actors.step(place, loss, self.rates.actor)
-                losses[place], actions[seat] = loss.detach(), _best(view, responses[None])[0]
+                with torch.no_grad():
+                    losses[place], actions[seat] = loss, _greedy(view, weights)[0]
         self.move_targets()
         return measured | {"local_loss": losses}
 
@@ -135,13 +136,29 @@ class HAD3QN(OffPolicyLearner):
         return torch.cat(parts).index_select(0, self._rows)
 
 
-def _best(view: View, values: Tensor) -> Tensor:
-    """(K, N) allowed actions with the highest of (K, M, N) values, or 0 for one who waits."""
-    return values.where(view.mask, -math.inf).max(1).indices * view.acting[:, 0].long()
-
-
 def _greedy(view: View, weights: Weights) -> Tensor:
-    return _best(view, view.outputs(weights))
+    """(K, N): the allowed action with the highest local value, or 0 for one who does not act."""
+    values = view.outputs(weights).where(view.mask, -math.inf)
+    return values.max(1).indices * view.acting[:, 0].long()
+
+
+def _local_loss(view: View, weights: Weights, responses: Tensor) -> Tensor:
+    """How far one agent's outputs are from its (M, N) responses.
+
+    A greedy choice depends only on the differences between allowed actions. They are small beside
+    the values, so they alone are fitted, at a mean square of 1.
+    """
+    allowed, acting = view.mask[0].T.float(), view.acting[0, 0]
+
+    def centred(values: Tensor) -> Tensor:
+        return values.T - mean_where(values.T, allowed)[:, None]
+
+    def mean_square(values: Tensor) -> Tensor:
+        return mean_where(mean_where(values.square(), allowed), acting)
+
+    targets = centred(responses)
+    targets = targets * (mean_square(targets) + 1e-12).rsqrt()
+    return mean_square(centred(view.outputs(weights)[0]) - targets)
 
 
 def _counts(spec: EnvSpec, team: Sequence[int]) -> list[int]:

@@ -20,6 +20,8 @@ _PUBLIC = {
     "Transition": "algatross.environments.protocol:Transition",
     "VmasSingleGroupEnv": "algatross.environments.adapters.vmas_wrappers:VmasSingleGroupEnv",
     "VmasMultiGroupEnv": "algatross.environments.adapters.vmas_wrappers:VmasMultiGroupEnv",
+    "rllib_env": "algatross.environments.adapters.rllib:rllib_env",
+    "register_environments": "algatross.environments.adapters.rllib:register_environments",
     "PolicyManager": "algatross.algorithms.plain.manager:PolicyManager",
     "Learner": "algatross.algorithms.learner:Learner",
     "Network": "algatross.policies.networks:Network",

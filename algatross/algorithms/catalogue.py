@@ -30,7 +30,7 @@ def unused_settings(plan: Plan) -> list[str]:
     """Those that the plan does not read, and that are not at their defaults."""
     used = {*RunSettings.model_fields.keys() - {"ray"}, "ray.address", *plan.used_settings()}
     config = plan.config
-    unused = list(_changed(config, Config(env=config.env), used, ""))
+    unused = [*plan.unused, *_changed(config, Config(env=config.env), used, "")]
     for kind in sorted(used & {"islands", "mainlands", "learners"}):
         for name, unit in getattr(config, kind).items():
             unused += [f"{kind}.{name}.{key}" for key in _overridden(unit, used)]

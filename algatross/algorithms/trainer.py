@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from algatross.algorithms.placement import Inline
@@ -31,6 +31,8 @@ class Plan(ABC):
     guests: Mapping[str, Front]
     """The teams of other runs, by their reference's label."""
     surroundings: Surroundings
+    unused: tuple[str, ...] = field(default=(), kw_only=True)
+    """Single entries that it has no use for, in blocks that it reads."""
 
     @abstractmethod
     def start(self, placement: Inline) -> Trainer: ...

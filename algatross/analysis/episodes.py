@@ -11,6 +11,7 @@ from algatross.errors import InputError
 from algatross.inference.stage import Stage
 from algatross.runs.folder import RunFolder
 from algatross.runs.fronts import Front, select
+from algatross.runs.trust import Trust
 from algatross.seeding import derive
 
 _FRAME_MS = 80
@@ -19,7 +20,7 @@ _FRAMES_PER_EPISODE = 150  # A longer episode is thinned evenly.
 
 
 def write_unit_gifs(
-    run: RunFolder, epoch: int | None, episodes: int, trust_code: bool
+    run: RunFolder, epoch: int | None, episodes: int, trust_code: Trust
 ) -> list[Path]:
     """One GIF in each unit's folder: an island's fittest member, or a mainland's balanced team.
 

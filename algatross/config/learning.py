@@ -31,9 +31,10 @@ class PolicyConfig(Settings):
     activation: Activation = "tanh"
     """What follows each hidden layer."""
     actor: Component = Component(name="mlp")
-    """`mlp`, `gru`, or a subclass of `algatross.Network`."""
+    """`mlp` (also named `cnn`), `gru`, `attention`, `nearest`, or a subclass of
+    `algatross.Network`. The built-in ones put a small CNN before each picture in the observation."""
     critic: Component = Component(name="mlp")
-    """`mlp`, or a subclass of `algatross.Network` that is not recurrent."""
+    """`mlp`, `attention`, or a subclass of `algatross.Network` that is not recurrent."""
     normalise_observations: bool = True
     """Standardise observations by running statistics, which are saved with the weights."""
     share: Annotated[Literal["none", "type", "all"], AnyCase] | None = None

@@ -27,6 +27,8 @@ BUILT_IN: dict[str, dict[str, str]] = {
     },
     "network": {
         "mlp": "algatross.policies.networks:MLP",
+        "nearest": "algatross.policies.nearest:NearestFirst",
+        "cnn": "algatross.policies.networks:MLP",
         "gru": "algatross.policies.networks:GRU",
         "attention": "algatross.policies.attention:Attention",
     },
@@ -96,6 +98,11 @@ def adopt_registered(entries: Mapping[str, Mapping[str, Any]]) -> None:
 
 def is_built_in(slot: Slot, name: str) -> bool:
     return name.lower() in BUILT_IN[slot]
+
+
+def is_at_hand(slot: Slot, name: str) -> bool:
+    """Whether `name` is built in or already registered, so that it needs no import."""
+    return is_built_in(slot, name) or (name in _registered[slot] and ":" not in name)
 
 
 def import_module(name: str, key: Key) -> ModuleType:

@@ -19,6 +19,7 @@ from algatross.config.goals import Weights
 
 Pooling = Annotated[Literal["own", "sum", "mean"], AnyCase]
 DEFAULT_EPOCHS = 10
+WITH_MAINLANDS = ("moaim", "momappo", "nsga2")
 # What a resume may change without starting a new run: the stopping point, placement and logging.
 STOPPING = ("epochs", "max_env_steps")
 INCIDENTAL = (*STOPPING, "ckpt_interval_epochs", "device", "threads", "ray")

@@ -43,6 +43,10 @@ _PLAIN_TAGS = {
 }
 
 
+class _IntegerKey(str):
+    """A key that was written as an integer. It is one again inside a component's parameter."""
+
+
 @dataclass(frozen=True)
 class Node:
     """A scalar, a list of nodes or a dict of nodes."""
@@ -63,7 +67,7 @@ class Node:
             raise InputError(f"{origin}: {key[0]}: {_TOO_DEEP}")
         data = _plain(data)
         if isinstance(data, Mapping):
-            named = {str(_plain(name)): item for name, item in data.items()}
+            named = {_key(str(_plain(k)), _plain(k)): item for k, item in data.items()}
             return cls({k: cls.of(item, origin, (*key, k)) for k, item in named.items()}, origin)
         if isinstance(data, list | tuple | range):
             return cls([cls.of(item, origin, (*key, n)) for n, item in enumerate(data)], origin)
@@ -79,11 +83,16 @@ class Node:
         """Whether nothing follows its key, as when a block's lines are all commented out."""
         return self.value is None and self.text == ""
 
-    def plain(self) -> Any:
+    def plain(self, below_params: int = 0) -> Any:
         if isinstance(self.value, dict):
-            return {key: node.plain() for key, node in self.value.items()}
+            return {
+                scalar(key) if isinstance(key, _IntegerKey) and below_params > 1 else str(key): (
+                    node.plain(below_params + (below_params > 0 or key == "params"))
+                )
+                for key, node in self.value.items()
+            }
         if isinstance(self.value, list):
-            return [node.plain() for node in self.value]
+            return [node.plain(below_params) for node in self.value]
         return self.value
 
 
@@ -95,6 +104,10 @@ def _plain(data: Any) -> Any:
     if isinstance(data, str | os.PathLike):
         return str(os.fspath(data))
     return data.tolist() if hasattr(type(data), "tolist") else data  # NumPy and torch
+
+
+def _key(text: str, value: Any) -> str:
+    return _IntegerKey(text) if type(value) is int else text
 
 
 def scalar(text: str) -> Any:
@@ -242,9 +255,10 @@ class _Composer:
         previous: Any = None
         for event in self._until_end():
             mark = event.start_mark
-            key = self._node(event, depth + 1).text
-            if key is None:
+            written = self._node(event, depth + 1)
+            if written.text is None:
                 raise self.error(mark, "a key must be a word, not a list or a block.")
+            key = _key(written.text, written.value)
             before, previous = previous, next(self._events)
             node = self._node(previous, depth + 1)
             # In `{lr: 0,001}` the comma starts a new key, which has no value.

@@ -140,3 +140,5 @@ class EnvSource:
     """What the user should be told once, before training."""
     max_worlds: int | None = None
     """Set where each world is dear to make. Teams are then scored in batches of this size."""
+    reads_infos: bool = False
+    """Whether `env.info_keys` can add to its utilities."""

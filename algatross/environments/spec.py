@@ -28,6 +28,8 @@ class EnvSpec:
     """Whether `BatchedEnv.scripted_actions` is implemented."""
     declared_types: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Types for the agents whose names do not tell theirs."""
+    masks_in_info: bool = False
+    """Whether action masks come in the infos, which `Team.act` must then be given."""
     teams: Sequence[Sequence[str]] = ()
     """Types or agents that are on one side, where some compete. It is the default of `teams`."""
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -76,7 +78,8 @@ class EnvSpec:
     def types(self) -> dict[str, tuple[int, ...]]:
         """Agents' positions by type. The agents of a type have equal spaces.
 
-        A family whose spaces differ is split, and each part is named after its first agent.
+        A family whose spaces differ is split, and each part is named after its first agent:
+        `robot_0` if that is all of it, and otherwise `robot_0-like`.
         """
         types: dict[str, tuple[int, ...]] = {}
         for name, positions in self.families.items():
@@ -86,7 +89,8 @@ class EnvSpec:
                 shape = str([space_to_json(space) for space in both])
                 parts[shape] = (*parts.get(shape, ()), a)
             for part in parts.values():
-                types[name if len(parts) == 1 else str(self.index[part[0]])] = part
+                own = f"{self.index[part[0]]}{'-like' if part[1:] else ''}"
+                types[name if len(parts) == 1 else own] = part
         return types
 
     def types_named(self, name: str) -> list[str]:

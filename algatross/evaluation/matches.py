@@ -119,7 +119,12 @@ class Match:
         if not slots:
             raise ValueError(f"A bench of {list(bench.types)} cannot play a '{type_name}'.")
         rows = [np.roll(drawn, rank // len(slots)) for rank in ranks]
-        return np.concatenate(rows), np.repeat([slots[r % len(slots)] for r in ranks], draws)
+        spec = self.worlds.spec
+        own = {bench.agents[slot]: slot for slot in slots if bench.agents}
+        chosen = [
+            own.get(spec.agents[spec.types[type_name][r]], slots[r % len(slots)]) for r in ranks
+        ]
+        return np.concatenate(rows), np.repeat(chosen, draws)
 
 
 def _networks(

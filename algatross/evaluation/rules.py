@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from algatross.config.goals import RANDOM, Objective, Reference
-from algatross.config.schema import Config
+from algatross.config.schema import WITH_MAINLANDS, Config
 from algatross.environments.spec import EnvSpec
 from algatross.errors import ConfigError, Key, unknown
 from algatross.policies.teams import Bench
@@ -60,7 +60,7 @@ def type_of(spec: EnvSpec, position: int) -> str:
 def slots_of(spec: EnvSpec, seats: Iterable[int]) -> tuple[Slot, ...]:
     names = {a: str(spec.agents[a]) for a in seats}
     return tuple(
-        Slot(name, type_of(spec, a), tuple(map(str, spec.groups.get(name, ()))))
+        Slot(name, type_of(spec, a), tuple(map(str, spec.groups.get(name, ()))), spec.masks_in_info)
         for a, name in names.items()
     )
 
@@ -136,7 +136,7 @@ def eval_references(
     """For every agent: the mainland's own `eval_opponents`, else the top level's, else random."""
     chosen = dict.fromkeys(range(len(spec.agents)), RANDOM)
     chosen |= fixed_references(spec, config.eval_opponents, guests, ("eval_opponents",))
-    if own := config.mainlands.get(mainland):
+    if config.algorithm in WITH_MAINLANDS and (own := config.mainlands.get(mainland)):
         key = ("mainlands", mainland, "eval_opponents")
         chosen |= fixed_references(spec, own.eval_opponents, guests, key)
     return chosen

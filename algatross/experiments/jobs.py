@@ -1,5 +1,6 @@
 """From a config or a resume file to a job that is ready to run. Nothing is started or written."""
 
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -43,6 +44,8 @@ class Job:
     snapshot: Snapshot | None = None
     in_place: bool = False
     """Whether it goes on in that run's own folder."""
+    requeued: bool = False
+    """Whether a folder that is no run yet, such as one made for a job's logs, may be used."""
 
     @property
     def config(self) -> Config:
@@ -56,9 +59,16 @@ class Job:
 
 def prepare(source: ConfigSource, overrides: Iterable[str] = (), requeued: bool = False) -> Job:
     """Raises InputError for anything wrong. A `requeued` job goes on in its folder, if any."""
-    tree = with_overrides(read_tree(source), overrides)
+    overrides = [overrides] if isinstance(overrides, str) else list(overrides)
+    # On a resume the others apply to the run's own config, which these are needed to find.
+    first = [
+        each for each in overrides if _top_key(each) in (*ResumeConfig.model_fields, "log_dir")
+    ]
+    later = [each for each in overrides if each not in first]
+    tree = with_overrides(read_tree(source), first)
     if "checkpoint_folder" in tree.value:
-        return _resumed(tree)
+        return _resumed(tree, later)
+    tree = with_overrides(tree, later)
     config = to_config(tree)
     if not requeued:
         return _planned(config, tree)
@@ -67,14 +77,18 @@ def prepare(source: ConfigSource, overrides: Iterable[str] = (), requeued: bool 
             raise ConfigError("--resume needs this, to find the run. Add it.", ("experiment_name",))
         path = Path(config.log_dir).expanduser() / config.experiment_name
         if not (path / "run.json").exists():
-            return _planned(config, tree)
+            return replace(_planned(config, tree), requeued=True)
         run = RunFolder(path)
-        if key := _first_change(to_config(run.config_tree()), config):
+        if key := _first_change(saved := to_config(run.config_tree()), config):
             raise ConfigError(
                 f"this differs from the config of {path}, so --resume cannot go on with it. "
                 "Change experiment_name, or use `algatross resume`.",
                 key,
             )
+    # The order of units and objectives is the run's, whatever it has become in the file.
+    env = saved.env.model_copy(update={"workers": config.env.workers})
+    placed = {key: getattr(config, key) for key in (*INCIDENTAL, "log_dir", "experiment_name")}
+    config = saved.model_copy(update={**placed, "env": env})
     return _with_replay(_continued(_planned(config, tree, run), run, None, in_place=True), config)
 
 
@@ -83,11 +97,19 @@ def _planned(
 ) -> Job:
     from algatross.algorithms.catalogue import make_plan, unused_settings
     from algatross.environments.catalogue import open_environment
+    from algatross.experiments.rare_infos import rare_infos
 
     with located(tree):
         registry.load_plugins(config.plugins)
         source = open_environment(config.env, config.plugins)
-        guests = gather_guests(config, run, trust_code)
+        named = [text for text in _texts(config.model_dump()) if text.startswith("info.")]
+        if rare := rare_infos(config.env, source, named, config.plugins):
+            env = config.env.model_copy(update={"info_keys": (*config.env.info_keys, *rare)})
+            config, source = (
+                config.model_copy(update={"env": env}),
+                open_environment(env, config.plugins),
+            )
+        guests = gather_guests(config, run, trust_code or code_in(config))
         plan = make_plan(config, source.spec, guests, Surroundings((), (), config.threads))
         if config.ray.address in ("local", "inline"):
             plan.gpus_here()
@@ -135,19 +157,21 @@ def split_resume(tree: Node) -> tuple[ResumeConfig, RunFolder, Node]:
     return request, run, replace(tree, value=rest)
 
 
-def _resumed(given: Node) -> Job:
+def _top_key(override: str) -> str:
+    return re.split("[.=]", override)[0].strip()
+
+
+def _resumed(given: Node, sets: list[str]) -> Job:
     request, run, overrides = split_resume(given)
     saved = run.config_tree()
     before = to_config(saved)
-    if any(key in overrides.value for key in STOPPING):  # A new stopping point replaces the old.
+    if {*overrides.value, *map(_top_key, sets)} & set(STOPPING):  # A new one replaces the old.
         saved = replace(saved, value={k: x for k, x in saved.value.items() if k not in STOPPING})
-    tree = merge(saved, overrides)
+    tree = with_overrides(merge(_without_default_rewards(saved), overrides), sets)
     config = to_config(tree)
-    if not request.trust_code:
-        require_trust(
-            [each for each in code_in(config) if each not in set(_texts(overrides.plain()))],
-            run.path,
-        )
+    typed = [word for each in sets for word in re.findall(r"[\w./:]+", each.partition("=")[2])]
+    trust = request.trust_code or [*_values(overrides.plain()), *typed]
+    require_trust(code_in(config), run.path, trust)
 
     epochs = run.epochs()
     epoch = run.checkpoint(request.resume_epoch).epoch if epochs or request.resume_epoch else None
@@ -180,6 +204,23 @@ def _resumed(given: Node) -> Job:
                 f"epoch {epoch} has reached this, so nothing would be trained. Raise it.", (key,)
             )
     return _with_replay(job, before)
+
+
+def _without_default_rewards(node: Node, key: Key = ()) -> Node:
+    """New weights replace the default ones, as they do in a new run, rather than join them."""
+    if not isinstance(node.value, dict) or key[:1] not in ((), ("islands",)) or len(key) > 2:
+        return node
+    kept = {k: x for k, x in node.value.items() if (k, x.plain()) != ("reward", {"reward": 1})}
+    return replace(node, value={k: _without_default_rewards(x, (*key, k)) for k, x in kept.items()})
+
+
+def _values(data: Any) -> Iterable[str]:
+    """The texts in `data`, less its keys."""
+    if isinstance(data, dict):
+        data = list(data.values())
+    return (
+        [text for item in data for text in _values(item)] if isinstance(data, list) else [str(data)]
+    )
 
 
 def _continued(job: Job, run: RunFolder, epoch: int | None, in_place: bool) -> Job:
@@ -215,7 +256,7 @@ def _replayed(config: Config) -> dict[str, Any]:
 def _texts(data: Any) -> Iterable[str]:
     if isinstance(data, str):
         yield data
-    elif isinstance(data, list | dict):
+    elif isinstance(data, list | tuple | dict):
         for item in [*data, *data.values()] if isinstance(data, dict) else data:
             yield from _texts(item)
 
@@ -226,7 +267,8 @@ def _first_change(before: Config, after: Config) -> Key:
     old: Any
     new: Any
     old, new = (
-        c.model_dump(mode="json", exclude=ignored | {"env": {"workers"}}) for c in (before, after)
+        c.model_dump(mode="json", exclude=ignored | {"env": {"workers", "info_keys"}})
+        for c in (before, after)
     )
     key: Key = ()
     while old != new and isinstance(old, Mapping) and isinstance(new, Mapping):

@@ -6,11 +6,11 @@ from algatross.config.loader import read_tree, to_config
 from algatross.errors import InputError
 from algatross.experiments.jobs import same_results, split_resume
 from algatross.runs.folder import RunFolder, runs_in
-from algatross.runs.trust import code_in
+from algatross.runs.trust import Trust, code_in
 
 
-def run_of(name: str) -> tuple[RunFolder, int | None, bool]:
-    """The run, the epoch if one is named, and whether its code is trusted.
+def run_of(name: str) -> tuple[RunFolder, int | None, Trust]:
+    """The run, the epoch if one is named, and the code that is trusted.
 
     `name` is a run folder, a file in one, a resume file, or a config, which stands for the newest
     run that was trained from it.
@@ -32,7 +32,7 @@ def run_of(name: str) -> tuple[RunFolder, int | None, bool]:
             continue
         named = config.experiment_name
         if (folder.name == named if named else same_results(saved, config)) and run.epochs():
-            return run, None, bool(code_in(saved)) and set(code_in(saved)) <= set(code_in(config))
+            return run, None, code_in(config)
     raise InputError(
         f"No run in {log_dir} was trained from {name}. Train it, or name a run folder."
     )

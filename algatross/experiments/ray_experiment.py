@@ -76,11 +76,10 @@ class RayExperiment:
     def _new_path(self) -> Path:
         config = self.config
         path = Path(config.log_dir).expanduser() / (config.experiment_name or secrets.token_hex(4))
-        if path.exists():
-            raise ConfigError(
-                f"{path} exists. Choose another name, or pass --resume to go on with it.",
-                ("experiment_name",),
-            )
+        taken = any((path / name).exists() for name in ("config.yml", "metrics.jsonl"))
+        if path.exists() and (taken or not self.job.requeued):
+            cure = "" if self.job.requeued else ", or pass --resume to go on with it"
+            raise ConfigError(f"{path} exists. Choose another name{cure}.", ("experiment_name",))
         if not (
             nearest := next(each for each in path.absolute().parents if each.exists())
         ).is_dir():
@@ -104,7 +103,7 @@ class RayExperiment:
             if run
             else None
         )
-        writer = RunWriter.create(path, self.config, parent)
+        writer = RunWriter.create(path, self.config, parent, self.job.requeued)
         write_guests(path, self.job.plan.guests)
         return writer
 

@@ -14,27 +14,26 @@ from algatross.environments.runners import Worlds
 from algatross.errors import ConfigError, InputError, unknown
 from algatross.evaluation import rules
 from algatross.evaluation.matches import Match
-from algatross.inference.selection import allow_networks, is_at_hand
 from algatross.policies.teams import Teams
 from algatross.runs.folder import RunFolder
 from algatross.runs.fronts import Front, Home, read_front
 from algatross.runs.guests import fetch_guest, gather_guests
-from algatross.runs.trust import require_trust
+from algatross.runs.trust import Trust, allow_networks, require_trust
 
 
 class Stage:
     def __init__(
-        self, run: RunFolder, epoch: int | None, trust_code: bool, render: bool = False
+        self, run: RunFolder, epoch: int | None, trust_code: Trust, render: bool = False
     ) -> None:
         self.run, self.checkpoint, self._trust_code = run, run.checkpoint(epoch), trust_code
         tree = run.config_tree()
         self.config = config = to_config(tree)
-        if not trust_code:
-            own = needs_trust(config.env.name) and not is_at_hand("env", config.env.name)
-            require_trust([*config.plugins, *([config.env.name] if own else [])], run.path)
+        own = needs_trust(config.env.name) and not registry.is_at_hand("env", config.env.name)
+        named = config.env.name if ":" in config.env.name or not config.plugins else None
+        require_trust([*config.plugins, *([named] if own and named else [])], run.path, trust_code)
         with located(tree):
             registry.load_plugins(config.plugins)
-            self._guests = gather_guests(config, run, trust_code, own_config=False)
+            self._guests = gather_guests(config, run, trust_code)
             source = open_environment(config.env, config.plugins)
         self.worlds, self.spec = Worlds(source, torch.device("cpu"), render), source.spec
 
@@ -91,8 +90,10 @@ class Stage:
         self.worlds.close()
 
     def _visitors(self, reference: Reference) -> Front:
+        if reference.earlier is not None:
+            raise InputError("`earlier` is for training. Use {run: path, epoch: number}.")
         if reference.run is not None:
-            return fetch_guest(reference, self.config.log_dir, None if self._trust_code else ())
+            return fetch_guest(reference, self.config.log_dir, self._trust_code)
         return (
             self.island(reference.island) if reference.island else self.mainland(reference.mainland)
         )

@@ -1,20 +1,24 @@
 """A trained team, ready to act in the user's own loop."""
 
 import copy
-from collections.abc import Hashable, Mapping
+import warnings
+from collections.abc import Hashable, Iterable, Mapping
 from os import PathLike
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from algatross.environments.spaces import ObservationCodec
 from algatross.errors import InputError
-from algatross.inference.selection import allow_networks, selector_of
+from algatross.inference.selection import selector_of
 from algatross.policies.controllers import Actor
-from algatross.policies.stacked import stacked_policy
+from algatross.policies.stacked import StackedPolicy, stacked_policy
 from algatross.runs.folder import RunFolder
 from algatross.runs.fronts import Front, mainland_name, read_front, select
+from algatross.runs.trust import allow_networks
 
 Agent = TypeVar("Agent", bound=Hashable)
 
@@ -48,9 +52,17 @@ class Team:
     def __repr__(self) -> str:
         return f"<Team {self.id} of {self.mainland} at epoch {self.epoch}: {self.objectives}>"
 
-    def reset(self, seed: int | None = None) -> None:
-        """Clear recurrent state, for a new episode. `seed` makes sampled actions repeatable."""
-        self._states = [actor.blank_state(len(agents), 1) for agents, actor in self._stacks]
+    def reset(self, seed: int | None = None, agents: Iterable[object] | None = None) -> None:
+        """Clear recurrent state: for a new episode, or of `agents` that have left it.
+
+        `seed` makes sampled actions repeatable.
+        """
+        if agents is None:
+            self._states = [actor.blank_state(len(own), 1) for own, actor in self._stacks]
+        for name in map(str, agents or ()):
+            for (own, _), state in zip(self._stacks, self._states, strict=True):
+                if name in own and state is not None:
+                    state[own.index(name)] = 0
         if seed is not None:
             self._noise = np.random.default_rng(seed)
 
@@ -81,12 +93,14 @@ class Team:
         seen = {name: (observations[key], (infos or {}).get(key)) for name, key in keys.items()}
         gathered = {g: m for g, m in self._groups.items() if g not in seen and seen.keys() & m}
         for group, members in gathered.items():
-            if missing := [member for member in members if member not in seen]:
-                raise InputError(
-                    f"The group '{group}' also needs the observation of '{missing[0]}'."
-                )
-            parts, notes = zip(*(seen[member] for member in members), strict=True)
+            parts, notes = zip(*(seen.get(member, (None, None)) for member in members), strict=True)
             seen[group] = parts, {"_group_info": notes}
+        if infos is None and any(slot.masks_in_info for slot in self._front.slots):
+            warnings.warn(
+                "This environment's action masks are in its infos. Call act(observations, infos), "
+                "or the team may choose forbidden actions.",
+                stacklevel=2,
+            )
         actions: dict[str, Any] = {}
         with torch.no_grad():
             for number, (agents, _) in enumerate(self._stacks):
@@ -107,12 +121,14 @@ class Team:
         for row in present:
             observation, info = seen[agents[row]]
             try:
-                if not np.isfinite(
+                if agents[row] in self._groups:
+                    _encode_group(policy, observation, info, features[row, :, 0], masks[row, :, 0])
+                else:
                     policy.observations.encode(observation, features[row, :, 0])
-                ).all():
+                    if masks.size and (mask := policy.actions.mask(observation, info)) is not None:
+                        masks[row, :, 0] = mask
+                if not np.isfinite(features[row]).all():
                     raise ValueError("it is not finite")
-                if masks.size and (mask := policy.actions.mask(observation, info)) is not None:
-                    masks[row, :, 0] = mask
             except ValueError as error:
                 raise InputError(
                     f"The observation of '{agents[row]}' does not fit: {error}."
@@ -127,6 +143,25 @@ class Team:
             state[present] = advanced[present]
         actions = policy.head.to_env(raw).numpy()
         return {agents[row]: policy.actions.decode(actions[row, :, 0]) for row in present}
+
+
+def _encode_group(
+    policy: StackedPolicy, parts: Any, info: Any, features: NDArray[Any], mask: NDArray[Any]
+) -> None:
+    """As in training, a member that is absent, and so None, has features of zero."""
+    codec, space = policy.observations, policy.observations.space
+    if not isinstance(parts, tuple | list) or len(parts) != len(space.spaces):  # type: ignore[attr-defined]
+        raise ValueError("it must be a tuple with a part for each member")
+    blank = codec.decode(np.zeros(codec.size, np.float32))
+    filled = tuple(b if part is None else part for part, b in zip(parts, blank, strict=True))
+    codec.encode(filled, features)
+    if mask.size and (found := policy.actions.mask(filled, info)) is not None:
+        mask[:] = found
+    start = 0
+    for part, own in zip(parts, space.spaces, strict=True):  # type: ignore[attr-defined]
+        end = start + ObservationCodec(own).size
+        features[start:end] *= part is not None
+        start = end
 
 
 def load_team(

@@ -1,46 +1,18 @@
 """A network that attends over the entities in an observation."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Self
 
 import torch
-from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from algatross.config.base import Count, Natural, OneOrMany, Settings
+from algatross.config.base import Count
 from algatross.config.learning import Activation
 from algatross.environments.spaces import Image
 from algatross.policies.networks import MLP, Network
+from algatross.policies.tokens import Entities, kinds_of, pixels_of
 
 _DEFAULT_TOKENS = 8
-
-
-class Entities(Settings):
-    """Where the entities of one kind lie in a flat observation, one after another."""
-
-    count: Count
-    """How many there are."""
-    start: Annotated[tuple[Natural, ...], OneOrMany, Field(min_length=1)]
-    """The first one's first entry. Give several if, say, positions and velocities lie apart."""
-    size: Annotated[tuple[Count, ...], OneOrMany]
-    """The entries of each entity, for each `start`."""
-
-    @model_validator(mode="after")
-    def _paired(self) -> Self:
-        if len(self.start) != len(self.size):
-            raise ValueError("start and size differ in length. Give one size for each start.")
-        return self
-
-    @property
-    def end(self) -> int:
-        return max(a + self.count * n for a, n in zip(self.start, self.size, strict=True))
-
-    def entries(self) -> list[list[int]]:
-        """Those of each entity."""
-        blocks = list(zip(self.start, self.size, strict=True))
-        return [[a + e * n + i for a, n in blocks for i in range(n)] for e in range(self.count)]
 
 
 class _Picked(nn.Module):
@@ -101,8 +73,8 @@ class Attention(Network):
         super().__init__()
         if width % heads:
             raise ValueError(f"{heads} heads cannot share a width of {width}. Make it a multiple.")
-        pixels = {i for p in images for i in range(p.offset, p.offset + math.prod(p.shape))}
-        kinds = _kinds(tokens or {}, inputs, pixels)
+        pixels = pixels_of(images)
+        kinds = kinds_of(tokens or {}, inputs, pixels)
         taken = {i for kind in kinds for entity in kind for i in entity}
         kept = [i for i in range(inputs) if i not in taken]
         own = [i for i in kept if i not in pixels]
@@ -128,23 +100,3 @@ class Attention(Network):
         for attend in among_all:
             tokens = self._activate(attend(tokens, tokens))
         return self.mlp(torch.cat([self.kept(x), last(tokens[:, :1], tokens)[:, 0]], 1))
-
-
-def _kinds(tokens: Mapping[str, Entities], inputs: int, pixels: set[int]) -> list[list[list[int]]]:
-    """The entries of each entity of each kind. Raises ValueError if they do not fit."""
-    owners = dict.fromkeys(pixels, "a picture")
-    kinds = []
-    for name, entities in sorted(tokens.items()):
-        if entities.end > inputs:
-            raise ValueError(
-                f"tokens.{name} needs {entities.end} entries, but the input has {inputs}. Lower "
-                "its start, count or size, or give this type of agent a policy of its own."
-            )
-        kinds.append(entities.entries())
-        for entry in (i for entity in kinds[-1] for i in entity):
-            if entry in owners:
-                raise ValueError(
-                    f"entry {entry} is in both tokens.{name} and {owners[entry]}. Move one."
-                )
-            owners[entry] = f"tokens.{name}"
-    return kinds

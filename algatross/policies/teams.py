@@ -109,3 +109,5 @@ class Bench:
     """The agent type of each of the S slots."""
     policies: Sequence[PolicySpec]
     """The policy of each home."""
+    agents: Sequence[str] = ()
+    """The agent that each slot was trained as, if it is known. That agent gets it back."""

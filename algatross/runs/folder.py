@@ -30,6 +30,11 @@ class RunFolder:
 
     def __init__(self, name: str | PathLike[str], log_dir: str = DEFAULT_LOG_DIR) -> None:
         given = Path(name).expanduser()
+        given = (
+            given.resolve()
+            if given.name in ("", "..") or (len(given.parts) == 1 and given.is_file())
+            else given
+        )
         if not given.exists():
             given = Path(log_dir).expanduser() / given
         named = _EPOCH.fullmatch(given.name) if not (given / "run.json").exists() else None

@@ -54,6 +54,7 @@ class Slot:
     type: str
     members: Sequence[str] = ()
     """The environment's own agents, if this one is a group of them."""
+    masks_in_info: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ class Front:
 
     @property
     def bench(self) -> Bench:
-        return Bench(self.teams, [s.type for s in self.slots], [h.policy for h in self.homes])
+        types, agents = [s.type for s in self.slots], [s.agent for s in self.slots]
+        return Bench(self.teams, types, [home.policy for home in self.homes], agents)
 
     @property
     def signs(self) -> NDArray[np.int64]:

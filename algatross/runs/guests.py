@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from algatross.runs.files import replace_file
 from algatross.runs.folder import RunFolder
 from algatross.runs.fronts import Front, read_front, select
 from algatross.runs.snapshot import Record, Table
-from algatross.runs.trust import code_in, networks_in
+from algatross.runs.trust import Trust, allow_networks, code_in
 
 
 def references_in(config: Config) -> Iterator[tuple[Key, Reference]]:
@@ -33,30 +33,26 @@ def references_in(config: Config) -> Iterator[tuple[Key, Reference]]:
                     yield (*key, block, name), reference
 
 
-def fetch_guest(reference: Reference, log_dir: str, trusted: Collection[str] | None) -> Front:
-    """The team that `reference` selects. It may name the code in `trusted`, or any if None."""
+def fetch_guest(reference: Reference, log_dir: str, trust: Trust) -> Front:
+    """The team that `reference` selects."""
     assert reference.run is not None
-    checkpoint = RunFolder(reference.run, log_dir).checkpoint(reference.epoch)
-    guest = select(read_front(checkpoint, reference.mainland), reference)
-    _check_trusted(guest, trusted)
+    run = RunFolder(reference.run, log_dir)
+    guest = select(read_front(run.checkpoint(reference.epoch), reference.mainland), reference)
+    allow_networks(run, guest, trust)
     return guest
 
 
-def gather_guests(
-    config: Config, run: RunFolder | None, trust_code: bool = False, own_config: bool = True
-) -> dict[str, Front]:
-    """By their reference's label: the copies in `run`, and the rest from where they were trained.
-
-    The code that `config` names is trusted if it is the user's `own_config`.
-    """
-    guests, trusted = {}, None if trust_code else code_in(config) if own_config else []
+def gather_guests(config: Config, run: RunFolder | None, trust: Trust) -> dict[str, Front]:
+    """By their reference's label: the copies in `run`, and the rest from their own runs."""
+    guests = {}
     for key, reference in references_in(config):
         try:
             if run and (path := _path(run.path, reference.label)).exists():
                 guests[reference.label] = _read(path)
-                _check_trusted(guests[reference.label], trusted)
+                allow_networks(run, guests[reference.label], trust)
             elif reference.label not in guests:
-                guests[reference.label] = fetch_guest(reference, config.log_dir, trusted)
+                # Workers import only what the config names, so that must be enough.
+                guests[reference.label] = fetch_guest(reference, config.log_dir, code_in(config))
         except InputError as error:
             raise ConfigError(str(error), key) from error
     return guests
@@ -69,15 +65,6 @@ def write_guests(run: Path, guests: Mapping[str, Front]) -> None:
         path.parent.mkdir(exist_ok=True)
         described = json.dumps({"reference": json.loads(label), **record.state})
         replace_file(path, safetensors.numpy.save(arrays, {"guest": described}))
-
-
-def _check_trusted(guest: Front, trusted: Collection[str] | None) -> None:
-    for name in networks_in(guest) if trusted is not None else ():
-        if name not in (trusted or ()) and name.partition(":")[0] not in (trusted or ()):
-            raise InputError(
-                f"that team's network is '{name}', which only its run folder names. If you trust "
-                "it, list its module under `plugins`, or pass --trust-code."
-            )
 
 
 def _path(run: Path, label: str) -> Path:

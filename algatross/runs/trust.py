@@ -1,16 +1,16 @@
 """A module that only a run folder names is imported only if the user says that they trust it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+from algatross.config import registry
+from algatross.config.loader import to_config
 from algatross.config.schema import Config
 from algatross.errors import InputError
+from algatross.runs.folder import RunFolder
 from algatross.runs.fronts import Front
 
-
-def networks_in(front: Front) -> list[str]:
-    """The `module:Class` names of the networks that its teams use."""
-    policies = [front.homes[home].policy.config for home in set(front.teams.homes.ravel().tolist())]
-    return sorted({c.name for each in policies for c in (each.actor, each.critic) if ":" in c.name})
+Trust = bool | Collection[str]
+"""Whether to import all that a run folder names, or the modules and classes that may be."""
 
 
 def code_in(config: Config) -> list[str]:
@@ -27,9 +27,24 @@ def code_in(config: Config) -> list[str]:
     return [name for name in dict.fromkeys(names) if name]
 
 
-def require_trust(names: Iterable[str], run: object) -> None:
-    if listed := ", ".join(f"'{name}'" for name in names):
+def require_trust(names: Iterable[str], run: object, trust: Trust) -> None:
+    if trust is True:
+        return
+    untrusted = [n for n in names if not {n, n.partition(":")[0]} & set(trust or ())]
+    if listed := ", ".join(f"'{name}'" for name in untrusted):
         raise InputError(
             f"{run} needs code that only the run folder names: {listed}. If you trust it, pass "
-            "--trust-code (`trust_code: true` in a resume file, `trust_code=True` in Python)."
+            "--trust-code (`trust_code: true` in a resume file, `trust_code=True` in Python), or "
+            "list the module under `plugins` in your own config."
         )
+
+
+def allow_networks(run: RunFolder, front: Front, trust: Trust) -> None:
+    """Make the networks of a front of `run` available, or say why they cannot be."""
+    policies = [front.homes[home].policy.config for home in set(front.teams.homes.ravel().tolist())]
+    names = sorted({each.name for policy in policies for each in (policy.actor, policy.critic)})
+    plugins: tuple[str, ...] = ()
+    if not all(":" in name or registry.is_at_hand("network", name) for name in names):
+        plugins = to_config(run.config_tree()).plugins
+    require_trust([*(name for name in names if ":" in name), *plugins], run.path, trust)
+    registry.load_plugins(plugins)

@@ -41,9 +41,11 @@ class RunWriter:
         self.folder = RunFolder(path)
 
     @classmethod
-    def create(cls, path: Path, config: Config, parent: Mapping[str, Any] | None) -> Self:
+    def create(
+        cls, path: Path, config: Config, parent: Mapping[str, Any] | None, reuse: bool = False
+    ) -> Self:
         try:
-            path.mkdir(parents=True)
+            path.mkdir(parents=True, exist_ok=reuse)
         except OSError as error:
             raise InputError(
                 f"Cannot make {path} ({error.strerror}). Change log_dir or experiment_name."
@@ -87,7 +89,7 @@ class RunWriter:
 
 
 def _write_config(path: Path, config: Config) -> None:
-    replace_file(path / "config.yml", dump_yaml(config.model_dump(mode="json")).encode())
+    replace_file(path / "config.yml", dump_yaml(config.model_dump()).encode())
 
 
 def _line(metrics: Mapping[str, Any]) -> bytes:

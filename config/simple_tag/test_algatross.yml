@@ -1,5 +1,5 @@
 # The quick example: prey and predators evolve against each other for about a minute.
-# docs/configuration.md lists every setting.
+# docs/config-reference.md lists every setting.
 algorithm: moaim
 seed: 1000
 epochs: 5

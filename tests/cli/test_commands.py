@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,10 @@ from PIL import Image, ImageSequence
 import algatross
 from algatross.cli.options import bounds_of, preference_of
 from algatross.config.reference import markdown
+from algatross.experiments.locate import run_of
+from algatross.inference.stage import Stage
+from algatross.policies.teams import PolicySpec
+from algatross.runs.trust import allow_networks
 from tests.support.archipelago import ORCHARD, orchard
 from tests.support.commands import ROOT, command, launch, written
 
@@ -187,6 +192,20 @@ def test_the_island_script_writes_a_moving_gif_for_each_unit(config, run):
         frames = [np.array(frame.convert("RGB")) for frame in ImageSequence.Iterator(gif)]
     assert 20 <= len(frames) <= 26
     assert (frames[0] != frames[-1]).any()
+
+
+def test_a_config_vouches_only_for_the_code_that_it_names(tmp_path):
+    file = written(tmp_path / "run.yml", orchard(log_dir=str(tmp_path), epochs=0))
+    algatross.train(file)
+    folder, _, trust = run_of(str(file))
+    stage = Stage(folder, None, trust)
+    front = stage.mainland("harvest")
+    edited = [
+        replace(home, policy=PolicySpec(home.policy.text.replace('"mlp"', '"other:Network"')))
+        for home in front.homes
+    ]
+    with pytest.raises(algatross.InputError, match="only the run folder names: 'other:Network'"):
+        allow_networks(folder, replace(front, homes=edited), trust)
 
 
 def test_the_config_reference_is_up_to_date():

@@ -5,6 +5,8 @@ import pytest
 from pettingzoo.classic import tictactoe_v3
 
 import algatross
+from algatross.errors import InputError
+from algatross.experiments.jobs import prepare
 from tests.support.quiz import Quiz
 
 pytestmark = pytest.mark.usefixtures("no_plots")
@@ -36,7 +38,7 @@ def trained(tmp_path, env, **more):
         ({"params": {"vector": True}}, {"reward": {"reward_1": 1}}),
         (
             {
-                "params": {"kinds": ["masked", "plain"], "together": True},
+                "params": {"kinds": ["masked", "plain"]},
                 "agent_groups": {"pair": [0, 1]},
             },
             {},
@@ -70,6 +72,36 @@ def test_moaim_learns_from_an_info_with_agents_of_different_spaces(tmp_path):
     )
     team = algatross.load_team(run)
     assert accuracy(team, Quiz(**params)) == team.objectives["right"] == 1
+
+
+def quiz(**more):
+    return {"algorithm": "ippo", "ray": {"address": "inline"}, **more}
+
+
+def test_a_rare_info_is_found_and_one_that_never_appears_is_refused():
+    config = quiz(env="tests.support.quiz:Quiz", reward={"info.jackpot": 1})
+    assert prepare(config).config.env.info_keys == ("info.jackpot",)
+    with pytest.raises(InputError, match=r"unknown utility 'info\.jakpot'"):
+        prepare(config, "reward={info.jakpot: 1}")
+
+
+def test_integer_keys_in_a_parameter_stay_integers_in_the_saved_config(tmp_path):
+    run = trained(tmp_path, {"params": {"bonus": {0: 5, "1": 6}}}, algorithm="ippo", epochs=0)
+    assert prepare({"checkpoint_folder": run, "trust_code": True}).config.env.params == {
+        "bonus": {0: 5, "1": 6}
+    }
+
+
+def test_an_agents_name_means_that_agent_alone_when_its_family_is_split():
+    env = {"name": "tests.support.quiz:Quiz", "params": {"kinds": ["plain", "masked", "plain"]}}
+    plan = prepare(quiz(env=env, opponents={"0": "random"})).plan
+    assert [(slot.agent, slot.type) for slot in plan.slots] == [("1", "1"), ("2", "0-like")]
+
+
+def test_a_team_warns_when_it_is_not_given_the_infos_that_hold_its_masks(tmp_path):
+    run = trained(tmp_path, {"name": "examples.environments.nim:Nim"}, algorithm="ippo", epochs=0)
+    with pytest.warns(UserWarning, match=r"act\(observations, infos\)"):
+        algatross.load_team(run).act({})
 
 
 def test_a_trained_first_player_wins_at_tictactoe_and_never_plays_an_illegal_move(tmp_path):

@@ -6,6 +6,7 @@ import torch
 
 import algatross
 from algatross.errors import EnvError, InputError
+from algatross.experiments.jobs import prepare
 from algatross.runs.folder import RunFolder
 from algatross.runs.writer import RunWriter
 from tests.support.archipelago import orchard, saved_bytes
@@ -147,6 +148,28 @@ def test_an_existing_folder_is_refused_unless_the_job_is_requeued(straight, run)
     assert algatross.train(config, resume=True) == run
     assert saved_bytes(run, 2) == saved_bytes(straight, 2)
     assert algatross.train(config, ["experiment_name=new", "epochs=0"], resume=True).name == "new"
+
+
+def test_a_requeued_job_takes_a_folder_of_logs_and_a_file_in_another_order(straight, run):
+    config = orchard(log_dir=str(run.parent), experiment_name=run.name, epochs=2)
+    config["islands"] = dict(reversed(config["islands"].items()))
+    assert saved_bytes(algatross.train(config, resume=True), 2) == saved_bytes(straight, 2)
+    (run.parent / "logs").mkdir()
+    (run.parent / "logs/job.out").write_text("queued")
+    assert algatross.train(config, ["experiment_name=logs", "epochs=0"], resume=True).name == "logs"
+
+
+def test_overrides_reach_into_the_runs_own_components_and_replace_default_weights(run, monkeypatch):
+    monkeypatch.chdir(run)
+    request = {"checkpoint_folder": ".", "trust_code": True}
+    config = prepare(
+        request, ["emitters.params.batch_size=3", "islands.porter.reward={push: 1}"]
+    ).config
+    assert config.emitters[0].params == {"sigma": 0.2, "batch_size": 3}
+    assert config.islands["porter"].reward == {"push": 1}
+    assert config.log_dir == str(run.parent)
+    typed = prepare({"checkpoint_folder": run}, "env.name=tests.support.tasks:Orchard")
+    assert typed.in_place
 
 
 def test_a_second_writer_is_refused(run):

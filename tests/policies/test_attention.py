@@ -9,7 +9,8 @@ from algatross.environments.randomness import hashed
 from algatross.environments.spaces import ObservationCodec
 from algatross.errors import InputError
 from algatross.experiments.jobs import prepare
-from algatross.policies.attention import Attention, Entities
+from algatross.policies.attention import Attention
+from algatross.policies.tokens import Entities
 from tests.support.archipelago import orchard, reports
 from tests.support.toy_worlds import Toy, vector
 

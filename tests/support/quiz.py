@@ -56,7 +56,10 @@ class Quiz(ParallelEnv):
 
     metadata = {"name": "quiz"}
 
-    def __init__(self, kinds=("plain", "plain"), vector: bool = False, together: bool = False):
+    def __init__(
+        self, kinds=("plain", "plain"), vector: bool = False, together: bool = False, bonus=None
+    ):
+        self.bonus = bonus or {}
         self.kinds, self.vector, self.together = [KINDS[kind] for kind in kinds], vector, together
         self.possible_agents = list(range(len(kinds)))
 
@@ -87,6 +90,8 @@ class Quiz(ParallelEnv):
         rewards = {a: np.array([1 - x, x]) if self.vector else x for a, x in right.items()}
         ended = {agent: self.steps >= 2 + agent * (not self.together) for agent in self.agents}
         observations, infos = self._ask(), {agent: {"right": x} for agent, x in right.items()}
+        if self.rng.random() < 1 / 400:
+            infos[self.agents[0]]["jackpot"] = self.bonus.get(self.agents[0], 1)
         self.agents = [agent for agent in self.agents if not ended[agent]]
         return observations, rewards, ended, dict.fromkeys(ended, False), infos
 

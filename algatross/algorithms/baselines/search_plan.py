@@ -12,6 +12,7 @@ from algatross.algorithms.assignment import Assignment, PolicyPlan
 from algatross.algorithms.genetic.mainlands import FIXED_ON_RESUME, MainlandPlanner, MainlandTask
 from algatross.algorithms.placement import Inline
 from algatross.algorithms.trainer import Plan, Trainer
+from algatross.config.evolution import inherit
 from algatross.config.learning import ROLLOUTS
 from algatross.config.schema import Config
 from algatross.environments.spec import EnvSpec
@@ -127,6 +128,12 @@ class MOMAPPOPlan(SearchPlan):
                     f"each team has been trained on its own mix of these. {FIXED_ON_RESUME}",
                     ("mainlands", name, "objectives"),
                 )
+            old = inherit(before.mainlands[name], before, ["learner"]).learner
+            if old.critic_values != mainland.config.learner.critic_values:
+                message = (
+                    f"the critics of '{name}' value the {old.critic_values}. {FIXED_ON_RESUME}"
+                )
+                raise ConfigError(message, ("learner", "critic_values"))
             if (lanes := len(snapshot.mainlands[name].arrays["teams.ids"])) != mainland.lanes:
                 raise ConfigError(f"'{name}' trains {lanes}. {FIXED_ON_RESUME}", ("n_weights",))
 

@@ -64,7 +64,7 @@ class PolicyManager:
             registry.load_plugins(checked.plugins)
             source, guests = (
                 open_environment(checked.env, checked.plugins),
-                gather_guests(checked, None),
+                gather_guests(checked, None, False),
             )
             plan = plan_learner(checked, source.spec, guests, Surroundings((), (), checked.threads))
             if plan.earlier:

@@ -89,13 +89,17 @@ def plan_learner(
     config: Config, spec: EnvSpec, guests: Mapping[str, Front], surroundings: Surroundings
 ) -> LearnerPlan:
     rules.check_reward(spec, config.reward, ("reward",))
-    given = {name: each for name, each in config.opponents.items() if each.earlier is None}
+    meant = {name: each for name, each in config.opponents.items() if not _names_a_unit(each)}
+    given = {name: each for name, each in meant.items() if each.earlier is None}
     opponents = rules.fixed_references(spec, given, guests, ("opponents",))
-    everyone = rules.references_by_agent(spec, config.opponents, guests, ("opponents",))
+    everyone = rules.references_by_agent(spec, meant, guests, ("opponents",))
     seats = tuple(a for a in range(len(spec.agents)) if a not in everyone)
     if not seats:
         raise ConfigError("no agent is left to learn. Remove an entry.", ("opponents",))
-    rules.check_not_seated(spec, config.eval_opponents, seats, ("eval_opponents",))
+    unused = [f"opponents.{name}" for name in config.opponents if name not in meant]
+    for name in config.eval_opponents:
+        if set(rules.positions_of(spec, name, ("eval_opponents", name))) <= set(seats):
+            unused.append(f"eval_opponents.{name}")
     fixed = rules.eval_references(spec, config, TEAM, guests)
     assignments = _assignments(config, spec, seats)
     return LearnerPlan(
@@ -109,7 +113,12 @@ def plan_learner(
         {a: _earlier(config, spec, a, x, assignments) for a, x in everyone.items() if x.earlier},
         {a: each for a, each in fixed.items() if a not in seats},
         {name: Objective(goal="max" if x >= 0 else "min") for name, x in config.reward.items()},
+        unused=tuple(unused),
     )
+
+
+def _names_a_unit(reference: Reference) -> bool:
+    return reference.evolves and reference.earlier is None
 
 
 def _assignments(config: Config, spec: EnvSpec, seats: tuple[int, ...]) -> tuple[Assignment, ...]:

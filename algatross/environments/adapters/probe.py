@@ -58,6 +58,7 @@ class _Scout(Copy):
         self.world = world
         self.reward_size, self._sure = reward_size or 0, reward_size is not None
         self.numeric: dict[str, bool] = {}
+        self.masks_in_info = False
 
     def play(self, seed: int, limit: int, action_seed: int = 0) -> _Episode:
         generator = np.random.default_rng(action_seed)
@@ -73,6 +74,12 @@ class _Scout(Copy):
                         is_number = as_number(value) is not None
                         self.numeric[key] = self.numeric.get(key, True) and is_number
         return _Episode(self.steps, self.moment.done, False in self.moment.ended.values(), opening)
+
+    def _allow(self, agent: Agent, a: int, observation: Any, info: Any) -> None:
+        super()._allow(agent, a, observation, info)
+        codec = self.blueprint.spec.action_codecs[a]
+        if codec.mask_size and codec.mask(observation) is None:
+            self.masks_in_info |= codec.mask(observation, info) is not None
 
     def _pay(self, agent: Agent, a: int, reward: Any) -> None:
         is_list = isinstance(reward, list | tuple)
@@ -108,7 +115,7 @@ def open_source(factory: Factory, config: EnvConfig, plugins: Sequence[str] = ()
         )
 
     fitting = max(1, min(MAX_WORLDS, BATCH_BYTES // blueprint.record.itemsize))
-    return EnvSource(blueprint.spec, make, tuple(notes), fitting)
+    return EnvSource(blueprint.spec, make, tuple(notes), fitting, reads_infos=True)
 
 
 def _survey(factory: Factory, world: World, config: EnvConfig) -> tuple[Blueprint, list[str]]:
@@ -161,6 +168,7 @@ def _survey(factory: Factory, world: World, config: EnvConfig) -> tuple[Blueprin
     spec = replace(
         blueprint.spec,
         max_steps=max_steps,
+        masks_in_info=scout.masks_in_info,
         fixed_length=bool(certain and certain[1]),
         utilities=(*rewards, *(f"info.{key}" for key in sorted(keys))),
     )

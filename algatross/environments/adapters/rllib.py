@@ -14,12 +14,14 @@ from ray.tune.registry import ENV_CREATOR, _global_registry, register_env
 
 from algatross.config import registry
 from algatross.config.environment import EnvConfig
+from algatross.config.loader import read_tree, to_config
 from algatross.environments.catalogue import open_environment
 from algatross.environments.groups import GroupTransition
 from algatross.environments.protocol import EnvSource, Observation
 from algatross.environments.spaces import MASK_KEY, ActionCodec, leaves
 from algatross.errors import ConfigError, EnvError, unknown
 
+EnvLike = EnvConfig | str | Mapping[str, Any]
 ByAgent = dict[str, Any]
 
 
@@ -180,20 +182,30 @@ def as_rllib_env(
     return RLlibEnv(source, reward, render)
 
 
+def rllib_env(env: EnvLike, reward: Mapping[str, float] | None = None) -> RLlibEnv:
+    """A name, or an `env` block, as a `MultiAgentEnv` that pays the weighted utilities `reward`."""
+    return as_rllib_env(open_environment(_env_config(env)), reward)
+
+
+def _env_config(env: EnvLike) -> EnvConfig:
+    return env if isinstance(env, EnvConfig) else to_config(read_tree({"env": env})).env
+
+
 def _create(config: EnvConfig, env_config: Mapping[str, Any] | None = None) -> RLlibEnv:
     params = {**config.params, **(env_config or {})}
     return as_rllib_env(open_environment(config.model_copy(update={"params": params})))
 
 
-def register_environments(config: EnvConfig | None = None) -> None:
-    """Put the native tasks in RLlib's registry, and `config`'s environment under its own name.
+def register_environments(env: EnvLike | None = None) -> None:
+    """Put the native tasks in RLlib's registry, and `env` under its own name.
 
-    RLlib's `env_config` holds parameters, which override those of `config`.
+    RLlib's `env_config` holds parameters, which override those of `env`.
     """
     configs = {name: EnvConfig(name=name) for name in registry.BUILT_IN["env"]}
     # A name that a plugin registered first is the plugin's.
     configs = {n: c for n, c in configs.items() if not _global_registry.contains(ENV_CREATOR, n)}
-    if config is not None:
+    if env is not None:
+        config = _env_config(env)
         configs[config.name] = config
     for name, each in configs.items():
         register_env(name, partial(_create, each))

@@ -88,6 +88,8 @@ def test_settings_of_the_other_algorithm_are_reported_once():
     assert "islands" in note
     notes = prepare(orchard(), ["reward={pears: 1}", "learner.updates_per_epoch=3"]).notes
     assert notes == ("Unused by moaim: learner.updates_per_epoch, reward.",)
+    meant = plain(opponents={"porter": {"island": "porter"}}, eval_opponents={"porter": "scripted"})
+    assert prepare(meant).notes == ("Unused by ippo: eval_opponents.porter, opponents.porter.",)
     assert prepare(plain()).notes == prepare(orchard()).notes == ()
 
 
@@ -97,7 +99,6 @@ def test_settings_of_the_other_algorithm_are_reported_once():
         ("reward={pear: 1}", "Did you mean 'pears'"),
         ("teams=[[picker], [picker_1]]", "'picker_1' is in two teams"),
         ("opponents={picker: random, porter: random}", "no agent is left to learn"),
-        ("eval_opponents={porter: random}", "the team itself plays 'porter'"),
     ],
 )
 def test_mistakes_are_refused(override, message):

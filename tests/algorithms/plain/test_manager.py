@@ -107,6 +107,16 @@ def test_misuse_is_refused(misuse, message):
         misuse(manager_of())
 
 
+def test_a_saved_agents_network_goes_back_to_that_agent():
+    trained = manager_of("policy.share=none", "opponents={agent_0: random}", env="simple_spread")
+    team, manager = trained.team(), manager_of("policy.share=none", env="simple_spread")
+    manager.replace_policy("agent", team)
+    rollout = manager.collect(5)
+    for t, a in ((t, a) for t in range(5) for a in (1, 2)):
+        (action,) = team.act({f"agent_{a}": rollout.features[t, :, a, 0].numpy()}).values()
+        assert rollout.actions[t, 0, a, 0] == action
+
+
 def test_different_learners_share_one_run():
     other = {
         "algorithm": "hatrpo",

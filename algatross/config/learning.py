@@ -32,7 +32,7 @@ class PolicyConfig(Settings):
     """What follows each hidden layer."""
     actor: Component = Component(name="mlp")
     """`mlp` (also named `cnn`), `gru`, `attention`, `nearest`, or a subclass of
-    `algatross.Network`. The built-in ones put a small CNN before each picture in the observation."""
+    `algatross.Network`. The built-in ones put a small CNN before each picture."""
     critic: Component = Component(name="mlp")
     """`mlp`, `attention`, or a subclass of `algatross.Network` that is not recurrent."""
     normalise_observations: bool = True

@@ -47,7 +47,7 @@ class JointQ:
         return (self._value + _ADVANTAGE_SCALE * sum(map(centred, self._own, actions), joint))[:, 0]
 
     def responses(self, seat: int, actions: Sequence[Tensor]) -> Tensor:
-        """(M, N): up to a scale and a shift, one member's value of each action, given the others'."""
+        """(M, N): one member's value of each action given the others', up to scale and shift."""
         own = self._own[seat][seat]
         changes = torch.arange(len(own), device=own.device)[:, None] - actions[seat]
         index = self._index(actions) + changes * self._strides[seat]

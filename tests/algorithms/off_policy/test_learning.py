@@ -53,8 +53,7 @@ def test_rivals_each_serve_their_own_reward_in_any_unit(algorithm, pooling):
     manager, _ = managed(
         algorithm, source, QUICK | STEADY | {"gamma": 0, "temperature": 50}, policy=DEEP, **pooling
     )
-    trained(manager, 8)
-    assert greedy_rewards(manager) == pytest.approx([-1000, -1000], abs=250)
+    assert reaches(manager, lambda rewards: rewards == pytest.approx([-1000, -1000], abs=150))
 
 
 @pytest.mark.parametrize(

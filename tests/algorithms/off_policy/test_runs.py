@@ -64,6 +64,11 @@ def test_two_epochs_a_resume_and_two_more_are_the_bytes_of_four(changes, tmp_pat
     assert pieces(halted) == pieces(straight)
 
 
+def test_a_run_goes_on_from_its_empty_first_replay(original, tmp_path):
+    halted = algatross.train(orchard(tmp_path, epochs=0))
+    assert saved_bytes(algatross.train(resume(halted, epochs=2)), 2) == saved_bytes(original, 2)
+
+
 def test_a_requeued_job_gets_its_replay_back(run):
     job = prepare(orchard(run.parent, experiment_name=run.name, epochs=4), requeued=True)
     assert job.snapshot.replay["picker_0.written"].tolist() == [24]

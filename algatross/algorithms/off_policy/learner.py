@@ -131,19 +131,19 @@ class OffPolicyLearner(Learner):
         return losses.sum(), measured
 
     def move_targets(self) -> None:
-        for networks in [self.actors, *self.critics]:
+        for networks in self._networks():
             networks.move_targets(self.config.tau)
 
     def state(self) -> dict[str, Tensor]:
         state = {"steps": torch.tensor([self.steps]), "values": self.scale.statistics}
-        for networks in [self.actors, *self.critics]:
+        for networks in self._networks():
             state |= networks.state()
         return state
 
     def load_state(self, state: Mapping[str, Tensor]) -> None:
         self.steps = int(state["steps"])
         self.scale.statistics.copy_(state["values"])
-        for networks in [self.actors, *self.critics]:
+        for networks in self._networks():
             networks.load_state(state)
 
     def replay(self) -> dict[str, Tensor]:
@@ -152,6 +152,9 @@ class OffPolicyLearner(Learner):
     def load_replay(self, replay: Mapping[str, Tensor]) -> None:
         if "written" in replay and len(replay["written"]):
             self.buffer.load_state(replay)
+
+    def _networks(self) -> list[Actors | Critics]:
+        return [self.actors, *self.critics]
 
     def _warming_up(self) -> bool:
         return (

@@ -156,9 +156,6 @@ class OffPolicyLearner(Learner):
     def _networks(self) -> list[Actors | Critics]:
         return [self.actors, *self.critics]
 
-    def _networks(self) -> list[Actors | Critics]:
-        return [self.actors, *self.critics]
-
     def _warming_up(self) -> bool:
         return (
             not self.steps and self.buffer.written * self.buffer.worlds < self.config.warmup_steps

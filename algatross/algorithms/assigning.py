@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
+
 from algatross.algorithms.assignment import Assignment, PolicyPlan
 from algatross.algorithms.learner import Learner, action_kind
 from algatross.config import registry
@@ -99,6 +101,9 @@ def assign(
 def those_that_fit(spec: EnvSpec, agents: Sequence[int]) -> str:
     kinds = {action_kind(spec.action_codecs[a]) for a in agents}
     names = [n for n in registry.BUILT_IN["algorithm"] if kinds <= set(learner_class(n).actions)]
+    codecs = [spec.action_codecs[a] for a in agents]
+    if not all(np.isfinite([codec.low, codec.high]).all() for codec in codecs):
+        names = [name for name in names if learner_class(name).head == "plain"]  # Others squash.
     return f"Algorithms that fit: moaim, {', '.join(names)}."
 
 

@@ -1,5 +1,7 @@
 """The `algatross` command."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -17,6 +19,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 def run(app: Any, arguments: Sequence[str] | None, name: str | None = None) -> NoReturn:
     """Exit with 0 on success, 2 for bad input, 1 for a failed run and 130 if interrupted."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Collecting garbage while torch is imported, and again at exit, would add a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(args=arguments, prog_name=name)
     except AlgatrossError as error:

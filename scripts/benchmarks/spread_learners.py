@@ -37,7 +37,7 @@ def in_mpe2(run: RunFolder, epoch: int) -> list[float]:
         while env.agents:
             observations, rewards, *_ = env.step(team.act(observations))
             returns[episode] += np.mean(list(rewards.values()))
-    return [round(returns.mean(), 3), round(returns.std() / EPISODES**0.5, 3)]
+    return [round(float(x), 3) for x in (returns.mean(), returns.std() / EPISODES**0.5)]
 
 
 def measure(algorithm: str, seed: int) -> None:

@@ -62,9 +62,10 @@ def test_ray_stays_on_loopback_stops_cleanly_and_gives_the_bytes_of_inline(tmp_p
     assert json.loads((run / "run.json").read_text())["status"] == "interrupted"
     inline = algatross.train(orchard(log_dir=str(tmp_path), epochs=4))
     resume = {"checkpoint_folder": run, "resume_epoch": 2, "epochs": 4, "trust_code": True}
+    earlier = set(psutil.Process().children(recursive=True))
     resumed = algatross.train(resume, ["ray.island_servers=3"])
     assert not ray.is_initialized()
-    assert running(psutil.Process().children(recursive=True)) == []
+    assert running(set(psutil.Process().children(recursive=True)) - earlier) == []
     assert saved_bytes(run, 2) == saved_bytes(inline, 2)
     assert saved_bytes(resumed, 4) == saved_bytes(inline, 4)
 

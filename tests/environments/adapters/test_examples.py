@@ -50,7 +50,7 @@ def test_an_example_trains_and_its_team_plays_the_bare_environment(name, make, t
     env = make() if make else as_rllib_env(opened("examples.environments.rendezvous:Rendezvous"))
     started = env.reset(seed=0)
     seen = started[0] if started else {env.agent_selection: env.observe(env.agent_selection)}
-    actions = algatross.load_team(run).act(seen)
+    actions = algatross.load_team(run).act(seen, started[1] if started else env.infos)
     assert actions.keys() == seen.keys()
     space = env.get_action_space if isinstance(env, MultiAgentEnv) else env.action_space
     assert all(space(agent).contains(action) for agent, action in actions.items())

@@ -135,7 +135,7 @@ def test_every_kind_of_space_works_side_by_side():
 def test_agents_of_one_prefix_but_other_spaces_are_other_types():
     both = {"bot_0": Discrete(2), "bot_1": Discrete(3), "bot_2": Discrete(2)}
     spec = opened("Echo", {"observations": both, "actions": both}).spec
-    assert spec.types == {"bot_0": (0, 2), "bot_1": (1,)}
+    assert spec.types == {"bot_0-like": (0, 2), "bot_1": (1,)}
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ def test_random_tictactoe_replays_move_for_move_on_pettingzoo():
 def test_in_rllib_those_observed_act_next(name):
     registry.load_plugins(["tests.support.rllib_envs"])
     source = opened(name, {"length": 5})
-    assert source.spec.types == {"0": (0, 1), "2": (2,)}
+    assert source.spec.types == {"0-like": (0, 1), "2": (2,)}
     rollout = random_rollout(source, 5)
     acting = [[1, 0, 0], [0, 1, 0], [1, 0, 1], [0, 1, 0], [1, 0, 0]]
     assert rollout.acting[..., 0].int().tolist() == acting

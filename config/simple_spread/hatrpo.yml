@@ -1,5 +1,5 @@
 # HATRPO on three-agent simple_spread. `lr`, `sgd_epochs` and `minibatches` are the critic's.
 extends: happo.yml
 algorithm: hatrpo
-max_env_steps: 3e6
-learner: {max_kl: 0.02, schedule_steps: 3e6, entropy_coef: null, final_entropy_coef: null}
+max_env_steps: 5e6
+learner: {max_kl: 0.02, schedule_steps: 5e6, entropy_coef: null, final_entropy_coef: null}

@@ -214,9 +214,8 @@ class Playback:
         for controller in self.controllers:
             if controller.idle(turn):
                 controller.skip()
-                continue
-            own = controller.act(turn).transpose(0, 1).flatten(1)
-            actions[: len(own)].flatten(1).index_copy_(1, controller.cells.flatten(), own)
+            else:
+                controller.write(turn, actions)
         return actions
 
     def _read(self, utilities: Any) -> Tensor:

@@ -39,6 +39,11 @@ class Controller(ABC):
     def act(self, turn: Turn) -> Tensor:
         """(K, entries, N) actions, as the environment takes them."""
 
+    def write(self, turn: Turn, actions: Tensor) -> None:
+        """Put its actions into its cells of everyone's (D, A, B)."""
+        own = self.act(turn).transpose(0, 1).flatten(1)
+        actions[: len(own)].flatten(1).index_copy_(1, self.cells.flatten(), own)
+
     def idle(self, turn: Turn) -> bool:
         """Whether none of its agents acts. That is known without waiting only on a CPU."""
         if turn.acting is None or not turn.acting.is_cpu:

@@ -39,6 +39,7 @@ def placement_for(config: Config) -> Iterator[Inline]:
         with threads_limited(config.threads):
             yield Inline()
     elif "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        _check_is_the_callers(address)
         yield OnRay()  # The caller's own, which stays up.
     elif address == "local":
         with embedded_ray(gpus=0 if config.device == "cpu" else Inline().gpus()):
@@ -46,6 +47,19 @@ def placement_for(config: Config) -> Iterator[Inline]:
     else:
         with _joined(address):
             yield OnRay()
+
+
+def _check_is_the_callers(address: str) -> None:
+    """A process can be connected to one Ray only."""
+    import ray
+
+    connected = ray.get_runtime_context().gcs_address
+    if address not in ("local", "auto", connected):
+        raise ConfigError(
+            f"this program is already connected to the Ray at {connected}. To train there, give "
+            f"that address or local. To join '{address}', call ray.shutdown() first.",
+            ("ray", "address"),
+        )
 
 
 @contextmanager

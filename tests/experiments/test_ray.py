@@ -13,10 +13,10 @@ import algatross
 import tests.support.tripwire  # noqa: F401
 from algatross.algorithms.genetic.mo_aim.archipelago.ray_archipelago import MOAIMRayArchipelago
 from algatross.algorithms.placement import OnRay, gpu_share
-from algatross.errors import EnvError, RunError
-from algatross.experiments.cluster import embedded_ray
+from algatross.errors import EnvError, InputError, RunError
+from algatross.experiments.cluster import embedded_ray, placement_for
 from algatross.experiments.jobs import prepare
-from tests.support.archipelago import orchard, saved_bytes
+from tests.support.archipelago import orchard, plain, saved_bytes
 from tests.support.commands import launch, written
 from tests.support.tasks import Orchard
 
@@ -104,6 +104,14 @@ class TestOnARayThatIsUp:
         assert ray.cluster_resources()["GPU"] == 2
         inline = algatross.train(config, ["ray.address=inline"])
         assert saved_bytes(tmp_path / "joined", 1) == saved_bytes(inline, 1)
+
+    def test_another_address_than_the_callers_own_ray_is_refused(self, address, tmp_path):
+        config = plain(epochs=0, log_dir=str(tmp_path), ray={"address": "127.0.0.1:1"})
+        with pytest.raises(InputError, match=rf"ray\.address: .* the Ray at {address}\."):
+            algatross.train(config)
+        assert list(tmp_path.iterdir()) == []
+        with placement_for(prepare(config, f"ray.address='{address}'").config) as placement:
+            assert placement.gpus() == 2
 
     def test_what_the_callers_program_registered_reaches_the_workers(self, address, tmp_path):
         class Doubled(Orchard):

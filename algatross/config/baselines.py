@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from algatross.config.base import AnyCase, Count, Settings
+from algatross.config.evolution import Algorithm
 
 ALGORITHM_DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
     # The schema's own suit trained networks, which need far gentler variation than random ones.
@@ -12,6 +13,9 @@ ALGORITHM_DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
 
 
 class SweepSettings(Settings):
+    sweep_algorithm: Algorithm = "mappo"
+    """What `momappo` trains for each weight vector: `mappo`, `ippo`, `happo`, `hatrpo` or
+    `haa2c`."""
     weights: Annotated[Literal["uniform", "ols"], AnyCase] = "uniform"
     """How `momappo` chooses its weight vectors: evenly spread, or by optimistic linear support."""
     n_weights: Count | None = None

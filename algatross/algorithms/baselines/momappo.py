@@ -1,6 +1,7 @@
 """MOMAPPO (Felten et al. 2024): MAPPO for each of a set of weight vectors, here in one stack.
 
-A *lane* is one weight vector, with its team, its critic and its worlds.
+A *lane* is one weight vector, with its team, its critic and its worlds. `sweep_algorithm` puts
+another on-policy learner in MAPPO's place.
 """
 
 from collections import defaultdict
@@ -13,6 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from algatross.algorithms.assigning import learner_class
 from algatross.algorithms.baselines.search import Population, Search
 from algatross.algorithms.baselines.search_plan import Sweep
 from algatross.algorithms.baselines.weights import (
@@ -21,7 +23,7 @@ from algatross.algorithms.baselines.weights import (
     promising_corners,
     uniform_weights,
 )
-from algatross.algorithms.on_policy.learners import MAPPO
+from algatross.algorithms.on_policy.learners import OnPolicyLearner
 from algatross.algorithms.rollouts import rollouts
 from algatross.analysis.dominance import non_dominated_rows
 from algatross.environments.runners import Playback
@@ -77,12 +79,13 @@ class WeightSweep(Search):
         self._train(learner, rates, last.env_steps)
         return self._population(learner, last.epoch + 1, arrays)
 
-    def _learner(self) -> MAPPO:
-        mainland = self.mainland
-        return MAPPO(mainland.assignment, self.worlds.spec, self.worlds.device, mainland.lanes)
+    def _learner(self) -> OnPolicyLearner:
+        mainland, cls = self.mainland, learner_class(self.mainland.assignment.algorithm)
+        assert issubclass(cls, OnPolicyLearner)
+        return cls(mainland.assignment, self.worlds.spec, self.worlds.device, mainland.lanes)
 
     def _population(
-        self, learner: MAPPO, epoch: int, arrays: Mapping[str, NDArray[Any]]
+        self, learner: OnPolicyLearner, epoch: int, arrays: Mapping[str, NDArray[Any]]
     ) -> Population:
         """Each epoch's teams are new ones, with ids of their own."""
         if not all(bool(each.genomes.isfinite().all()) for each in learner.trainees.values()):
@@ -109,7 +112,7 @@ class WeightSweep(Search):
         return Survey(means[1:], scales, np.where(sizes > 0, sizes, scales))
 
     def _next_round(
-        self, learner: MAPPO, arrays: Mapping[str, NDArray[Any]], survey: Survey
+        self, learner: OnPolicyLearner, arrays: Mapping[str, NDArray[Any]], survey: Survey
     ) -> dict[str, Matrix]:
         """Move lanes to the most promising corners, each from the team that does best there.
 
@@ -137,8 +140,8 @@ class WeightSweep(Search):
         self.metrics["corners"] = len(corners)
         return {"weights": weights, "tried": tried, "values": values}
 
-    def _train(self, learner: MAPPO, rates: Matrix, steps_before: int) -> None:
-        """One epoch of MAPPO, where `rates` are (P, objectives) rewards per unit of utility."""
+    def _train(self, learner: OnPolicyLearner, rates: Matrix, steps_before: int) -> None:
+        """One epoch, where `rates` are (P, objectives) rewards per unit of utility."""
         mainland, config, lanes = self.mainland, self.mainland.config.learner, len(rates)
         match, spec = self.match(config.num_envs, self.advance()), self.worlds.spec
         controllers = [*match.opponents(lanes), *learner.begin(match.cells(lanes)).values()]

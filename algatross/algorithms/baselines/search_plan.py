@@ -10,6 +10,7 @@ import numpy as np
 from algatross.algorithms.assigning import assign, learner_class, shared_out
 from algatross.algorithms.assignment import Assignment, PolicyPlan
 from algatross.algorithms.genetic.mainlands import FIXED_ON_RESUME, MainlandPlanner, MainlandTask
+from algatross.algorithms.on_policy.learners import OnPolicyLearner
 from algatross.algorithms.placement import Inline
 from algatross.algorithms.trainer import Plan, Trainer
 from algatross.config.evolution import inherit
@@ -112,13 +113,17 @@ class MOMAPPOPlan(SearchPlan):
 
     def used_settings(self) -> set[str]:
         used = super().used_settings() | {"policy", "team_reward", "selection.episodes"}
-        used |= {f"learner.{key}" for key in (*ROLLOUTS, *learner_class("mappo").settings)}
+        settings = (*ROLLOUTS, *learner_class(self.config.sweep_algorithm).settings)
+        used |= {"sweep_algorithm", *(f"learner.{key}" for key in settings)}
         if any(len(mainland.measures) > 1 for mainland in self.mainlands):
             used |= {"weights", "n_weights"}
             used |= {"ols_interval_epochs"} if self.config.weights == "ols" else set()
         return used
 
     def check_continues(self, before: Config, snapshot: Snapshot) -> None:
+        if before.sweep_algorithm != self.config.sweep_algorithm:
+            message = f"the run's is {before.sweep_algorithm}. {FIXED_ON_RESUME}"
+            raise ConfigError(message, ("sweep_algorithm",))
         super().check_continues(before, snapshot)
         for mainland in self.mainlands:
             assert isinstance(mainland, Sweep)
@@ -178,10 +183,15 @@ class _Planner(MainlandPlanner):
                 f"least {least} weight vectors. Raise this.",
                 ("n_weights",),
             )
+        cls = learner_class(config.sweep_algorithm, ("sweep_algorithm",))
+        if not issubclass(cls, OnPolicyLearner):
+            raise ConfigError(
+                "this must be on-policy: mappo, ippo, happo, hatrpo or haa2c.", ("sweep_algorithm",)
+            )
         others = ((a,) for a in range(len(self.spec.agents)) if a not in task.seats)
         assignment = assign(
-            "mappo",
-            self._groups(task),
+            config.sweep_algorithm,
+            self._groups(task, cls.share),
             self.spec,
             task.config.policy,
             task.config.learner,
@@ -197,9 +207,9 @@ class _Planner(MainlandPlanner):
             lanes=lanes if objectives > 1 else 1,
         )
 
-    def _groups(self, task: MainlandTask) -> dict[str, tuple[int, ...]]:
+    def _groups(self, task: MainlandTask, share: str = "type") -> dict[str, tuple[int, ...]]:
         key = self._key(task.name, "policy", "share")
-        return shared_out(self.spec, task.seats, task.config.policy.share or "type", [], key)
+        return shared_out(self.spec, task.seats, task.config.policy.share or share, [], key)
 
     def _key(self, mainland: str, *path: str | int) -> Key:
         """Where the setting at `path` was written."""

@@ -115,6 +115,8 @@ def test_ols_moves_a_lane_to_the_tie_between_two_teams_and_starts_it_from_one():
 
 CHANGES = [
     "n_weights=4",
+    "sweep_algorithm=ippo",
+    "sweep_algorithm=hatrpo",
     "team_reward=own",
     "selection.episodes=9",
     "policy.share=none",
@@ -132,7 +134,8 @@ def test_a_setting_changes_what_is_learnt(change):
 
 
 def test_the_choice_of_weights_and_its_interval_change_what_is_learnt():
-    assert SweepSettings.model_fields.keys() == {"weights", "n_weights", "ols_interval_epochs"}
+    tested = {"sweep_algorithm", "weights", "n_weights", "ols_interval_epochs"}
+    assert SweepSettings.model_fields.keys() == tested
     mainlands = {"carry": {"team": "porter", "objectives": {"reward": "max", "push": "max"}}}
     ends = [
         last(reports(momappo(mainlands=mainlands), *QUICK, *each, epochs=3)[-1], "carry")
@@ -146,6 +149,23 @@ def test_ols_goes_on_from_a_snapshot_exactly():
     resumed = started(momappo(), *QUICK, *OLS, snapshot=history[2].snapshot).evolve()
     assert digest(resumed.snapshot) == digest(history[3].snapshot)
     assert len(last(resumed).arrays["search.tried"]) == 6
+
+
+def test_a_sweep_of_ippo_has_local_critics_and_goes_on_from_a_snapshot_exactly():
+    changes = (*OLS, "sweep_algorithm=ippo")
+    (mainland,) = prepare(momappo(), changes).plan.mainlands
+    assert mainland.assignment.team_reward == "own"
+    history = outcome(*changes)
+    widths = [last(each[1]).arrays["teams.genomes"].shape[2] for each in (history, outcome())]
+    assert widths[0] > widths[1]
+    resumed = started(momappo(), *QUICK, *changes, snapshot=history[2].snapshot).evolve()
+    assert digest(resumed.snapshot) == digest(history[3].snapshot)
+
+
+def test_a_resume_cannot_change_the_learner():
+    before, after = (prepare(momappo(), [*QUICK, *x]) for x in ([], ["sweep_algorithm=ippo"]))
+    with pytest.raises(InputError, match="the run's is mappo"):
+        after.plan.check_continues(before.config, outcome()[1].snapshot)
 
 
 def test_three_objectives_get_nine_weights_and_one_objective_gets_one():
@@ -167,6 +187,7 @@ def test_weights_are_reported_as_unused_where_they_cannot_matter():
     [
         (["n_weights=1"], "n_weights: 'harvest' has 2 objectives, .* at least 2"),
         (["n_weights=2", "weights=ols"], "`weights: ols` needs at least 3"),
+        (["sweep_algorithm=hasac"], "sweep_algorithm: this must be on-policy"),
         (["weights=osl"], "weights: .*ols"),
         (["mainlands.harvest.learner.minibatches=99"], "harvest.learner.minibatches: a rollout"),
     ],

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from algatross.config.loader import read_tree, to_config
 from algatross.errors import InputError
-from algatross.experiments.jobs import same_results, split_resume
+from algatross.experiments.resumes import same_results, split_resume
 from algatross.runs.folder import RunFolder, runs_in
 from algatross.runs.trust import Trust, code_in
 

@@ -81,9 +81,9 @@ class RunFolder:
             )
         return Checkpoint(self.epoch_folder(epoch))
 
-    def replay(self, epoch: int) -> dict[str, NDArray[Any]]:
+    def replay(self, checkpoint: Checkpoint) -> dict[str, NDArray[Any]]:
         """What an off-policy learner had stored by then. Other algorithms have none."""
-        pieces, kept = self.checkpoint(epoch).replay, self.epochs()[-KEPT_CHECKPOINTS:]
+        epoch, pieces, kept = checkpoint.epoch, checkpoint.replay, self.epochs()[-KEPT_CHECKPOINTS:]
         if pieces and epoch not in kept:
             raise InputError(
                 f"{self.path} cannot go on from epoch {epoch}: an off-policy learner needs its "

@@ -98,7 +98,7 @@ def test_a_fork_keeps_replay_unless_its_rewards_are_of_another_task(run, changes
     notes = prepare(resume(run, **changes)).notes
     assert any("Replay starts empty" in note for note in notes) == ("reward" in changes)
     fork = algatross.train(resume(run, **changes))
-    assert RunFolder(fork).replay(4)["picker_0.written"] == rows
+    assert RunFolder(fork).replay(RunFolder(fork).checkpoint(4))["picker_0.written"] == rows
 
 
 @pytest.mark.parametrize(

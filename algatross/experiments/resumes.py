@@ -1,0 +1,183 @@
+"""Jobs that go on from a saved run: in its own folder, or as a new run beside it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from algatross.config.loader import (
+    located,
+    merge,
+    to_config,
+    validate,
+    with_overrides,
+)
+from algatross.config.schema import INCIDENTAL, STOPPING, Config, ResumeConfig
+from algatross.config.yaml_io import Node
+from algatross.errors import ConfigError, InputError, Key
+from algatross.experiments.planning import Job, planned
+from algatross.runs.checkpoints import Checkpoint
+from algatross.runs.folder import DEFAULT_LOG_DIR, RunFolder
+from algatross.runs.trust import code_in, require_trust
+
+
+def split_resume(tree: Node) -> tuple[ResumeConfig, RunFolder, Node]:
+    """A resume file's own keys, the run that it names, and its overrides."""
+    own = {key: node for key, node in tree.value.items() if key in ResumeConfig.model_fields}
+    rest = {key: node for key, node in tree.value.items() if key not in own}
+    log_dir = (
+        rest["log_dir"].text or rest["log_dir"].value if "log_dir" in rest else DEFAULT_LOG_DIR
+    )
+    with located(tree):
+        request = validate(ResumeConfig, replace(tree, value=own))
+        try:
+            run = RunFolder(request.checkpoint_folder, str(log_dir))
+        except InputError as error:
+            if tree.origin == "config":
+                raise
+            cure = "Name one in this file, or pass --set checkpoint_folder=RUN."
+            raise ConfigError(f"{error} {cure}", ("checkpoint_folder",)) from None
+    return request, run, replace(tree, value=rest)
+
+
+def top_key(override: str) -> str:
+    return re.split("[.=]", override)[0].strip()
+
+
+def requeued(config: Config, tree: Node) -> Job:
+    """The job of `train --resume`: the config's own run if that exists, and else a new one."""
+    with located(tree):
+        if config.experiment_name is None:
+            raise ConfigError("--resume needs this, to find the run. Add it.", ("experiment_name",))
+        path = Path(config.log_dir).expanduser() / config.experiment_name
+        if not (path / "run.json").exists():
+            return replace(planned(config, tree), requeued=True)
+        run = RunFolder(path)
+        if key := _first_change(saved := to_config(run.config_tree()), config):
+            raise ConfigError(
+                f"this differs from the config of {path}, so --resume cannot go on with it. "
+                "Change experiment_name, or use `algatross resume`.",
+                key,
+            )
+    # The order of units and objectives is the run's, whatever it has become in the file.
+    env = saved.env.model_copy(update={"workers": config.env.workers})
+    placed = {key: getattr(config, key) for key in (*INCIDENTAL, "log_dir", "experiment_name")}
+    config = saved.model_copy(update={**placed, "env": env})
+    checkpoint = run.checkpoint() if run.epochs() else None
+    job = _continued(planned(config, tree, run), run, checkpoint, in_place=True)
+    return _with_replay(job, checkpoint, config)
+
+
+def resumed(given: Node, sets: list[str]) -> Job:
+    """The job of a resume file, with `sets` applied to the run's own config."""
+    request, run, overrides = split_resume(given)
+    saved = run.config_tree()
+    before = to_config(saved)
+    if {*overrides.value, *map(top_key, sets)} & set(STOPPING):  # A new one replaces the old.
+        saved = replace(saved, value={k: x for k, x in saved.value.items() if k not in STOPPING})
+    tree = with_overrides(merge(_without_default_rewards(saved), overrides), sets)
+    config = to_config(tree)
+    typed = [word for each in sets for word in re.findall(r"[\w./:]+", each.partition("=")[2])]
+    trust = request.trust_code or [*_values(overrides.plain()), *typed]
+    require_trust(code_in(config), run.path, trust)
+
+    epochs = run.epochs()
+    checkpoint = run.checkpoint(request.resume_epoch) if epochs or request.resume_epoch else None
+    epoch = checkpoint.epoch if checkpoint else None
+    log_dir = Path(config.log_dir).expanduser() if "log_dir" in overrides.value else run.path.parent
+    renamed = config.experiment_name not in (before.experiment_name, run.path.name)
+    in_place = (
+        epoch == (epochs[-1] if epochs else None)
+        and not _first_change(before, config)
+        and not renamed
+        and (config.log_dir == before.log_dir or log_dir.resolve() == run.path.parent.resolve())
+    )
+    if not in_place:
+        place = {
+            "log_dir": str(log_dir),
+            "experiment_name": config.experiment_name if renamed else None,
+        }
+        config = config.model_copy(update=place)
+    with located(tree):
+        if config.algorithm != before.algorithm:
+            raise ConfigError(
+                f"the run's is {before.algorithm}. Keep it, or start a new run.", ("algorithm",)
+            )
+    job = _continued(planned(config, tree, run, request.trust_code), run, checkpoint, in_place)
+    with located(tree):
+        if job.snapshot:
+            job.plan.check_continues(before, job.snapshot)
+        if job.finished and not in_place:
+            key = STOPPING[config.epochs is None or config.epochs > (epoch or 0)]
+            raise ConfigError(
+                f"epoch {epoch} has reached this, so nothing would be trained. Raise it.", (key,)
+            )
+    return _with_replay(job, checkpoint, before)
+
+
+def _without_default_rewards(node: Node, key: Key = ()) -> Node:
+    """New weights replace the default ones, as they do in a new run, rather than join them."""
+    if not isinstance(node.value, dict) or key[:1] not in ((), ("islands",)) or len(key) > 2:
+        return node
+    kept = {k: x for k, x in node.value.items() if (k, x.plain()) != ("reward", {"reward": 1})}
+    return replace(node, value={k: _without_default_rewards(x, (*key, k)) for k, x in kept.items()})
+
+
+def _values(data: Any) -> Iterable[str]:
+    """The texts in `data`, less its keys."""
+    if isinstance(data, dict):
+        data = list(data.values())
+    return (
+        [text for item in data for text in _values(item)] if isinstance(data, list) else [str(data)]
+    )
+
+
+def _continued(job: Job, run: RunFolder, checkpoint: Checkpoint | None, in_place: bool) -> Job:
+    snapshot = checkpoint.snapshot() if checkpoint else None
+    return replace(job, source=run, snapshot=snapshot, in_place=in_place)
+
+
+def _with_replay(job: Job, checkpoint: Checkpoint | None, before: Config) -> Job:
+    """Read any replay, unless nothing is left to train or it holds another task's steps."""
+    run, last = job.source, job.snapshot
+    if not (run and last and checkpoint and checkpoint.replay) or job.finished:
+        return job
+    replay = run.replay(checkpoint)
+    old, new = _replayed(before), _replayed(job.config)
+    if changed := [key for key in old if old[key] != new[key]]:
+        note = f"Replay starts empty: its steps were played with other `{changed[0]}` settings."
+        emptied = {name: array[:0] for name, array in replay.items()}
+        return replace(job, snapshot=replace(last, replay=emptied), notes=(*job.notes, note))
+    return replace(job, snapshot=replace(last, replay=replay))
+
+
+def _replayed(config: Config) -> dict[str, Any]:
+    """The settings that give a stored step its meaning."""
+    pooling = {name: x.team_reward for name, x in config.learners.items() if x.team_reward}
+    return {
+        "env": config.env.model_dump(exclude={"workers"}),
+        "reward": config.reward,
+        "team_reward": (config.team_reward, pooling),
+        "teams": config.teams,
+    }
+
+
+def _first_change(before: Config, after: Config) -> Key:
+    """The first setting whose change would change results, if there is one."""
+    ignored: dict[str, Any] = dict.fromkeys((*INCIDENTAL, "log_dir", "experiment_name"), True)
+    old: Any
+    new: Any
+    old, new = (
+        c.model_dump(mode="json", exclude=ignored | {"env": {"workers", "info_keys"}})
+        for c in (before, after)
+    )
+    key: Key = ()
+    while old != new and isinstance(old, Mapping) and isinstance(new, Mapping):
+        name = next(k for k in [*new, *old] if k not in old or k not in new or old[k] != new[k])
+        key, old, new = (*key, name), old.get(name), new.get(name)
+    return key
+
+
+def same_results(first: Config, second: Config) -> bool:
+    return not _first_change(first, second)

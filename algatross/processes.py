@@ -1,15 +1,17 @@
-"""Settings of a whole process: its threads, and the user's modules."""
+"""Settings of a whole process: its threads, its libraries, and the user's modules."""
 
 import importlib
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import cloudpickle
 from threadpoolctl import threadpool_limits
 
 from algatross.config import registry
+from algatross.errors import RunError
 
 
 def limit_threads(count: int) -> None:
@@ -32,6 +34,24 @@ def threads_limited(count: int) -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def patched(
+    guards: Iterable[tuple[Any, str, Any]], complaint: Callable[[str], str]
+) -> Iterator[None]:
+    """Replace private names of a library for a while. Each guard is an owner, a name and a value.
+
+    A name that is gone would guard nothing, so it raises RunError with its `complaint`.
+    """
+    from unittest import mock
+
+    with ExitStack() as stack:
+        for owner, name, value in guards:
+            if not hasattr(owner, name):
+                raise RunError(complaint(name))
+            stack.enter_context(mock.patch.object(owner, name, value))
+        yield
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from unittest import mock
 
 from algatross.algorithms.placement import Inline, OnRay, usable_cores
 from algatross.config.schema import Config
-from algatross.errors import ConfigError, RunError
-from algatross.processes import threads_limited
+from algatross.errors import ConfigError
+from algatross.processes import patched, threads_limited
 
 _EMBEDDED = {
     # Despite its name this holds on Linux too. Without it Ray finds its own address by aiming a
@@ -78,13 +78,7 @@ def embedded_ray(gpus: int = 0, cpus: int | None = None) -> Iterator[None]:
             # metadata addresses.
             (node.Node, "start_api_server", lambda *_, **__: None),
         ]
-        for owner, name, value in guards:
-            if not hasattr(owner, name):
-                raise RunError(
-                    f"Ray {ray.__version__} has no {name}, so it cannot be kept on loopback. "
-                    "Install the locked version of Ray, or set ray.address to inline."
-                )
-            stack.enter_context(mock.patch.object(owner, name, value))
+        stack.enter_context(patched(guards, _unguarded))
         root = tempfile.gettempdir()
         folder = tempfile.mkdtemp(
             prefix="ray", dir=root if len(root) <= _LONGEST_TEMP_ROOT else "/tmp"
@@ -100,6 +94,15 @@ def embedded_ray(gpus: int = 0, cpus: int | None = None) -> Iterator[None]:
             _temp_dir=folder,
         )
         yield
+
+
+def _unguarded(name: str) -> str:
+    import ray
+
+    return (
+        f"Ray {ray.__version__} has no {name}, so it cannot be kept on loopback. "
+        "Install the locked version of Ray, or set ray.address to inline."
+    )
 
 
 @contextmanager

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from copy import deepcopy
 from typing import Any, Self
-from unittest import mock
 
 import numpy as np
 import ray
@@ -26,6 +25,7 @@ from algatross.environments.adapters.rllib import RLlibEnv
 from algatross.errors import AlgatrossError, RunError
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import PolicySpec
+from algatross.processes import patched
 
 
 class GenomeModule(TorchRLModule, ValueFunctionAPI):
@@ -93,6 +93,13 @@ def _start_no_ray() -> None:
         )
 
 
+def _unguarded(name: str) -> str:
+    return (
+        f"Ray {ray.__version__} has no {name}, so RLlib cannot be kept to this process. "
+        "Install the locked version of Ray, or use cleanrl_ppo."
+    )
+
+
 @contextmanager
 def contained(seed: int) -> Iterator[None]:
     """Run RLlib so that it starts no Ray, opens no connection, writes nothing and prints nothing.
@@ -109,13 +116,7 @@ def contained(seed: int) -> Iterator[None]:
         (PPO, "_setup_logdir", lambda _: None),
     ]
     with ExitStack() as stack:
-        for owner, name, value in guards:
-            if not hasattr(owner, name):
-                raise RunError(
-                    f"Ray {ray.__version__} has no {name}, so RLlib cannot be kept to this "
-                    "process. Install the locked version of Ray, or use cleanrl_ppo."
-                )
-            stack.enter_context(mock.patch.object(owner, name, value))
+        stack.enter_context(patched(guards, _unguarded))
         stack.enter_context(redirect_stdout(sys.stderr))
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module=r"(ray|gymnasium)\.")

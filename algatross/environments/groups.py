@@ -71,7 +71,7 @@ class Grouped(Wrapper):
     def __init__(self, inner: BatchedEnv, groups: Mapping[str, Sequence[str]]) -> None:
         super().__init__(inner)
         before = inner.spec
-        self.spec = _grouped_spec(before, groups)
+        self.spec, self.capturable = _grouped_spec(before, groups), inner.capturable
         members = _members(before, groups)
         self._positions = {name: members[name] for name in groups}
         count = len(before.agents)

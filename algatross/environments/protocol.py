@@ -56,6 +56,9 @@ class BatchedEnv(ABC):
     """
 
     spec: EnvSpec
+    capturable = False
+    """Whether a rollout may run as a CUDA graph. `reset` and `step` must then keep all their state
+    in tensors among its attributes, draw only from the seeds, and never read from the device."""
 
     def __init__(self, num_worlds: int, device: torch.device | str = "cpu") -> None:
         self.num_worlds = num_worlds

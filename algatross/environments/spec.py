@@ -14,6 +14,8 @@ from algatross.environments.spaces import ActionCodec, ObservationCodec, space_t
 class EnvSpec:
     """An environment's agents, spaces and utilities. Sequences follow the order of `agents`."""
 
+    never_changes = True  # So a CUDA graph need not look inside.
+
     agents: Sequence[str]
     observation_spaces: Sequence[spaces.Space]
     action_spaces: Sequence[spaces.Space]

@@ -15,6 +15,7 @@ class TimeLimit(Wrapper):
     def __init__(self, inner: BatchedEnv, max_steps: int) -> None:
         super().__init__(inner)
         self.spec = replace(inner.spec, max_steps=max_steps)
+        self.capturable = inner.capturable
         self._steps = torch.zeros(self.num_worlds, dtype=torch.int64, device=self.device)
 
     def reset(self, seeds: Tensor, where: Tensor | None = None) -> Observation:

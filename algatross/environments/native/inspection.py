@@ -72,6 +72,7 @@ class Inspection(BatchedEnv):
     State has torch's default dtype: float32, unless a test asks for float64.
     """
 
+    capturable = True
     motion: Tensor  # (6, A, B): position in m, then velocity in m/s
     unseen: Tensor  # (N, B): 1 until the point has been inspected, then 0
 

@@ -57,6 +57,7 @@ class ParticleEnv(BatchedEnv):
     State has torch's default dtype: float32, unless a test asks for float64.
     """
 
+    capturable = True
     position: Tensor  # (2, E, B)
     velocity: Tensor  # (2, A, B)
     push: Tensor  # (2, A, B): the last movement action, before acceleration

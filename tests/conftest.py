@@ -13,3 +13,8 @@ settings.load_profile("seeded")
 @pytest.fixture
 def no_plots(monkeypatch):
     monkeypatch.setattr("algatross.experiments.ray_experiment.RayExperiment._plot", lambda *_: None)
+
+
+@pytest.fixture
+def no_kernels(monkeypatch):
+    monkeypatch.setattr("algatross.kernels.ENABLED", False)

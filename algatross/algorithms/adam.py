@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-_BETAS = (0.9, 0.999)
+BETAS = (0.9, 0.999)
+EPSILON = 1e-5
 
 
 class StackedAdam:
@@ -27,10 +28,10 @@ class StackedAdam:
             part.mul_((self.max_grad_norm / (norm + 1e-6)).clamp_max_(1))
         self.steps += 1
         first, second = self.moments
-        first.lerp_(gradient, 1 - _BETAS[0])
-        second.mul_(_BETAS[1]).addcmul_(gradient, gradient, value=1 - _BETAS[1])
-        bias, root_bias = 1 - _BETAS[0] ** self.steps, (1 - _BETAS[1] ** self.steps) ** 0.5
-        columns = (self.weights, first, second.sqrt().add_(1e-5 * root_bias))
+        first.lerp_(gradient, 1 - BETAS[0])
+        second.mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
+        bias, root_bias = 1 - BETAS[0] ** self.steps, (1 - BETAS[1] ** self.steps) ** 0.5
+        columns = (self.weights, first, second.sqrt().add_(EPSILON * root_bias))
         parts = zip(*(each.tensor_split(self.splits, 1) for each in columns), strict=True)
         for (weights, mean, deviation), rate in zip(parts, rates, strict=True):
             weights.addcdiv_(mean, deviation, value=-rate * root_bias / bias)

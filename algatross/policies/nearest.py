@@ -42,8 +42,16 @@ class NearestFirst(MLP):
         # With pictures, the MLP goes through `forward`.
         return super().stacked(weights, x if self.encoders else self._sorted(x), state)
 
+    def exchanges(self) -> list[list[int]]:
+        """The same sort, as `kernels.layouts.Dense` takes it."""
+        return [
+            [kind.size[0], sum(kind.size), *kind.entries()[i], *kind.entries()[i + 1]]
+            for kind in self._kinds
+            for i in _neighbours(kind.count)
+        ]
+
     def _sorted(self, x: Tensor) -> Tensor:
-        """(..., inputs, N), by odd-even transposition: for a few entities it beats `sort`."""
+        """(..., inputs, N)"""
         result = x.clone()
         for kind in self._kinds:
             spans = [
@@ -52,12 +60,16 @@ class NearestFirst(MLP):
             blocks = [x[..., span, :].unflatten(-2, (kind.count, -1)) for span in spans]
             distances = (blocks[0] * blocks[0]).sum(-2, keepdim=True).detach()
             entities = list(torch.cat([distances, *blocks], -2).unbind(-3))
-            for sweep in range(kind.count):
-                for i in range(sweep % 2, kind.count - 1, 2):
-                    first, second = entities[i : i + 2]
-                    swap = (first[..., :1, :] > second[..., :1, :]).to(x.dtype)
-                    entities[i : i + 2] = first.lerp(second, swap), second.lerp(first, swap)
+            for i in _neighbours(kind.count):
+                first, second = entities[i : i + 2]
+                swap = (first[..., :1, :] > second[..., :1, :]).to(x.dtype)
+                entities[i : i + 2] = first.lerp(second, swap), second.lerp(first, swap)
             parts = torch.stack(entities, -3).split([1, *kind.size], -2)[1:]
             for span, part in zip(spans, parts, strict=True):
                 result[..., span, :] = part.flatten(-3, -2)
         return result
+
+
+def _neighbours(count: int) -> list[int]:
+    """The first of each pair that odd-even transposition compares. For a few, it beats `sort`."""
+    return [i for sweep in range(count) for i in range(sweep % 2, count - 1, 2)]

@@ -124,6 +124,7 @@ class _Trunk(Network):
             _orthogonal(nn.Linear(a, b), 2**0.5) for a, b in pairwise([first, *hidden])
         )
         self.width = hidden[-1] if hidden else first
+        self.activation = activation
         self._activate, self._activate_in_place = _ACTIVATIONS[activation]
 
     def features(self, x: Tensor) -> Tensor:

@@ -66,23 +66,55 @@ def check_minibatches(config: LearnerConfig, samples: int) -> None:
         )
 
 
-def minibatches(batch: Batch, config: LearnerConfig, order: torch.Generator) -> Iterator[Batch]:
-    """Every sample once, in a fresh order that all learners share."""
-    count, columns = config.minibatches, batch.weights.shape[-1]
-    samples = batch.weights[0].numel()
-    check_minibatches(config, samples)
-    if count == 1:
-        yield batch
-        return
-    run = _RUN if columns % _RUN == 0 and columns >= max(_LARGE, _RUN * count) else 1
-    shuffled = torch.randperm(columns // run, generator=order, device=order.device)
-    if count <= columns:
-        yield from (batch.columns(chosen, run) for chosen in shuffled.tensor_split(count))
-        return
-    # Too few sequences to go round: each is run whole, and counts for a stretch of its steps.
-    steps = samples // columns
-    place = torch.arange(samples, device=order.device).view(columns, steps).T
-    for start, stop in pairwise(samples * n // count for n in range(count + 1)):
-        span = slice(start // steps, (stop - 1) // steps + 1)
-        part, own = batch.columns(shuffled[span]), place[:, span]
-        yield replace(part, weights=part.weights * ((own >= start) & (own < stop)))
+@dataclass(frozen=True)
+class Shuffles:
+    """For each pass over a batch, a fresh order of its columns, which all learners share."""
+
+    orders: Tensor
+    """(passes, columns / run)"""
+    run: int
+    """The neighbouring columns that stay together."""
+    count: int
+    """The minibatches in a pass."""
+
+    @classmethod
+    def of(cls, batch: Batch, config: LearnerConfig, seed: int) -> "Shuffles":
+        count, columns, device = config.minibatches, batch.weights.shape[-1], batch.weights.device
+        check_minibatches(config, batch.weights[0].numel())
+        if count == 1:
+            return cls(torch.arange(columns, device=device).expand(config.sgd_epochs, -1), 1, 1)
+        run = _RUN if columns % _RUN == 0 and columns >= max(_LARGE, _RUN * count) else 1
+        draws = torch.Generator(device).manual_seed(seed)
+        orders = [
+            torch.randperm(columns // run, generator=draws, device=device)
+            for _ in range(config.sgd_epochs)
+        ]
+        return cls(torch.stack(orders), run, count)
+
+    def samples(self) -> Tensor:
+        """(passes, columns): the orders, column by column."""
+        within = torch.arange(self.run, device=self.orders.device)
+        return (self.orders[..., None] * self.run + within).flatten(1).contiguous()
+
+    def bounds(self) -> list[int]:
+        """Where each minibatch starts in a row of `samples`, and where the last ends."""
+        size, longer = divmod(self.orders.shape[1], self.count)
+        return [self.run * (n * size + min(n, longer)) for n in range(self.count + 1)]
+
+    def minibatches(self, batch: Batch, number: int) -> Iterator[Batch]:
+        """Those of one pass: every sample once."""
+        count, columns, order = self.count, batch.weights.shape[-1], self.orders[number]
+        if count == 1:
+            yield batch
+            return
+        if count <= columns:
+            yield from (batch.columns(chosen, self.run) for chosen in order.tensor_split(count))
+            return
+        # Too few sequences to go round: each is run whole, and counts for a stretch of its steps.
+        samples = batch.weights[0].numel()
+        steps = samples // columns
+        place = torch.arange(samples, device=order.device).view(columns, steps).T
+        for start, stop in pairwise(samples * n // count for n in range(count + 1)):
+            span = slice(start // steps, (stop - 1) // steps + 1)
+            part, own = batch.columns(order[span]), place[:, span]
+            yield replace(part, weights=part.weights * ((own >= start) & (own < stop)))

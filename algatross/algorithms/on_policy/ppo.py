@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 
 from algatross.algorithms.adam import StackedAdam
+from algatross.algorithms.on_policy import compiled
 from algatross.algorithms.on_policy.advantages import generalised_advantages
-from algatross.algorithms.on_policy.batches import Batch, flat, mean_over, minibatches
+from algatross.algorithms.on_policy.batches import Batch, Shuffles, flat, mean_over
 from algatross.algorithms.on_policy.experience import Experience
 from algatross.config.learning import LearnerConfig
+from algatross.policies.compiled import values_of
 from algatross.policies.stacked import StackedPolicy, Weights
 
 METRICS = ("policy_loss", "value_loss", "entropy", "kl")
@@ -50,24 +52,30 @@ class StackedPPO:
         return metrics
 
     def train(self, batch: Batch, seed: int) -> Tensor:
-        config, policy = self.config, self.policy
-        order = torch.Generator(self.genomes.device).manual_seed(seed)
-        # Views into the genomes, so each gradient step reaches them.
-        weights = policy.weights(self.genomes[:, : policy.trained_size]).trainable()
-        leaves = weights.parts()
-        for _ in range(config.sgd_epochs):
-            metrics = []
-            for minibatch in minibatches(batch, config, order):
-                loss, measured = self.loss(weights, minibatch)
-                gradients = torch.autograd.grad(loss, leaves, materialize_grads=True)
-                self.adam.step(gradients, (self.rates.actor, self.rates.critic))
-                metrics.append(measured)
-        means = torch.stack(metrics).mean(0)
+        config, shuffles = self.config, Shuffles.of(batch, self.config, seed)
+        if compiled.suits(self):
+            means = compiled.descend(self, batch, shuffles)
+        else:
+            means = self.descend(batch, shuffles)
         if config.kl_target is not None:
             kl = means[METRICS.index("kl")]
             change = (kl > 1.5 * config.kl_target).float() - (kl < config.kl_target / 1.5).float()
             self.kl_coefs = (self.kl_coefs * 2**change).clamp(1e-4, 1e4)
         return means
+
+    def descend(self, batch: Batch, shuffles: Shuffles) -> Tensor:
+        """Take every gradient step, by autograd. Returns the last pass's (4, P) mean metrics."""
+        # Views into the genomes, so each gradient step reaches them.
+        weights = self.policy.weights(self.genomes[:, : self.policy.trained_size]).trainable()
+        leaves = weights.parts()
+        for number in range(self.config.sgd_epochs):
+            metrics = []
+            for minibatch in shuffles.minibatches(batch, number):
+                loss, measured = self.loss(weights, minibatch)
+                gradients = torch.autograd.grad(loss, leaves, materialize_grads=True)
+                self.adam.step(gradients, (self.rates.actor, self.rates.critic))
+                metrics.append(measured)
+        return torch.stack(metrics).mean(0)
 
     def observe(self, experience: Experience) -> None:
         """Update the observation normaliser: after training, which needs the rollout's inputs."""
@@ -152,12 +160,10 @@ class StackedPPO:
 
     def _estimate(self, experience: Experience, inputs: Tensor) -> Estimate:
         policy, steps = self.policy, len(experience.rewards)
-        weights = policy.weights(self.genomes[:, : policy.trained_size])
         _, returns = policy.normalisers(self.genomes)
 
         def value(inputs: Tensor, length: int) -> Tensor:  # (P, O, length·N) to (length, P, N)
-            output, _ = policy.critic.stacked(weights.critic, inputs, None)
-            output = output * returns.deviation() + returns.mean
+            output = values_of(policy, self.genomes, inputs) * returns.deviation() + returns.mean
             return output[:, 0].unflatten(1, (length, -1)).transpose(0, 1)
 
         values = value(inputs, steps)

@@ -6,7 +6,7 @@ import torch
 from torch.distributions import Categorical, Normal, kl_divergence
 
 import algatross
-from algatross.algorithms.on_policy.batches import Batch, minibatches
+from algatross.algorithms.on_policy.batches import Batch, Shuffles
 from algatross.algorithms.on_policy.ppo import StackedPPO
 from algatross.algorithms.on_policy.trpo import conjugate_gradient
 from algatross.config.learning import LearnerConfig
@@ -133,9 +133,10 @@ def test_hatrpo_steps_to_the_edge_of_its_trust_region_and_no_further():
 
 
 def test_a_large_batch_uses_every_sample_once_in_a_fresh_order():
-    ids, order = torch.arange(4800.0).view(1, 1, -1), torch.Generator().manual_seed(0)
-    config = LearnerConfig(minibatches=7)
-    passes = [list(minibatches(Batch(ids, -ids, ids, ids), config, order)) for _ in range(2)]
+    ids = torch.arange(4800.0).view(1, 1, -1)
+    batch = Batch(ids, -ids, ids, ids)
+    shuffles = Shuffles.of(batch, LearnerConfig(minibatches=7), 0)
+    passes = [list(shuffles.minibatches(batch, number)) for number in range(2)]
     first, second = (torch.cat([part.inputs for part in parts], 2) for parts in passes)
     assert first.sort().values.equal(ids)
     assert not first.equal(second)

@@ -115,6 +115,7 @@ def test_training_candidates_stacked_gives_the_weights_of_training_each_alone(ac
 @pytest.mark.parametrize(
     ("actor", "minibatches"), [("mlp", 4), ("mlp", 21), ("gru", 2), ("gru", 4), ("gru", 21)]
 )
+@pytest.mark.usefixtures("no_kernels")
 def test_every_sample_is_used_once_in_every_pass(actor, minibatches):
     learners = Learners(
         Echo(3), policy={"actor": actor}, rollout_steps=7, sgd_epochs=3, minibatches=minibatches
@@ -142,6 +143,7 @@ def test_more_minibatches_than_samples_are_refused():
 @LOOPED_CELL
 @pytest.mark.parametrize("actor", ["mlp", "gru", REMEMBERING])
 @pytest.mark.parametrize("task", TASKS)
+@pytest.mark.usefixtures("no_kernels")
 def test_ratios_are_one_in_the_first_minibatch_of_every_update(task, actor):
     learners = Learners(
         TASKS[task](),

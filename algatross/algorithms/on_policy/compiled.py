@@ -1,0 +1,91 @@
+"""Hands PPO's gradient steps to the CPU kernel."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from algatross.algorithms.adam import BETAS, EPSILON
+from algatross.algorithms.on_policy.batches import Batch, Shuffles
+from algatross.policies.compiled import dense_layout, head_layout, usable
+
+if TYPE_CHECKING:
+    from algatross.algorithms.on_policy.ppo import StackedPPO
+
+# Samples whose activations are kept until their gradient is summed. They fit a core's own cache.
+_BLOCK = 192
+
+
+def suits(ppo: "StackedPPO") -> bool:
+    """Whether the kernel can train these networks, and keep half of the threads busy."""
+    roles = _roles(ppo)
+    shared_out = torch.get_num_threads() <= 2 * len(roles) * len(ppo.genomes)
+    known = all(dense_layout(ppo.policy, role) is not None for role in roles)
+    return usable(ppo.genomes) and known and shared_out
+
+
+def descend(ppo: "StackedPPO", batch: Batch, shuffles: Shuffles) -> Tensor:
+    """As `StackedPPO.descend`. Threads share out the networks, which changes no result."""
+    from algatross.kernels import ppo as kernel
+    from algatross.kernels.products import SLACK
+    from algatross.kernels.vectors import LANES, workspace
+
+    policy, config, (count, _, length) = ppo.policy, ppo.config, batch.inputs.shape
+    assert batch.inputs.shape[:2] == (len(ppo.genomes), policy.observations.size)
+    orders, bounds = shuffles.samples().numpy(), np.array(shuffles.bounds())
+    assert orders.shape[1] == length
+    inputs, metrics = batch.inputs.float().contiguous().numpy(), np.zeros((2, count, 4), np.float32)
+    threads, panels, jobs = torch.get_num_threads(), _BLOCK // LANES, []
+    for number, role in enumerate(_roles(ppo)):
+        layout, actor = dense_layout(policy, role), role == "actor"
+        assert layout is not None
+        parts = [batch.weights, batch.targets]
+        if actor:
+            assert batch.log_probs is not None
+            assert batch.raw_actions is not None
+            parts[1:] = batch.advantages, batch.log_probs, batch.raw_actions
+            parts += [] if batch.mask is None else [batch.mask]
+        facts = torch.cat(parts, 1).float().numpy()
+        settings = kernel.Settings(
+            actor,
+            float(config.clip) if ppo.clips else math.inf,
+            float(ppo.rates.entropy),
+            float(ppo.rates.actor if actor else ppo.rates.critic),
+            float(config.max_grad_norm),
+            BETAS,
+            EPSILON,
+            int(ppo.adam.steps),
+            panels,
+        )
+        state = ppo.genomes.numpy(), ppo.adam.moments.numpy(), ppo.kl_coefs.numpy()
+        shares = min(threads, count)
+        for learners in pairwise(count * n // shares for n in range(shares + 1)):
+            jobs.append(
+                partial(
+                    kernel.descend,
+                    *(layout, head_layout(policy), settings, learners, *state),
+                    *(inputs, facts, orders, bounds, metrics[number]),
+                    workspace(panels * layout.panel_rows + facts.shape[1] + 4),
+                    np.zeros(policy.trained_size + SLACK, np.float32),
+                    np.empty(length + LANES, np.int64),
+                )
+            )
+    if threads == 1:
+        for job in jobs:
+            job()
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(lambda job: job(), jobs))
+    ppo.adam.steps += len(orders) * config.minibatches
+    return torch.from_numpy(metrics.sum(0).T)
+
+
+def _roles(ppo: "StackedPPO") -> list[str]:
+    return [
+        role for role in ("actor", "critic") if any(n.startswith(role) for n in ppo.policy.layout)
+    ]

@@ -1,0 +1,35 @@
+"""How kernels are compiled and cached."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+
+# With no runtime, an allocation does not compile, and arrays are passed with no reference counts.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SOURCES = hashlib.blake2b(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))),
+    digest_size=4,
+).hexdigest()
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that Python calls. It is compiled once for each machine, and releases the GIL."""
+    # Numba notices a change to the function's own file only. Its name is part of the cache's key.
+    function.__qualname__ += f"_{_SOURCES}"
+    try:
+        return njit(cache=True, nogil=True, **_OPTIONS)(function)
+    except RuntimeError:  # No folder can be written to.
+        return njit(nogil=True, **_OPTIONS)(function)
+
+
+def part(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that only compiled code calls."""
+    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A `part` that is so short that a call would cost more."""
+    return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)

@@ -1,0 +1,128 @@
+"""The forward and backward passes of dense layers, on one panel of samples at a time."""
+
+import numpy as np
+
+from algatross.kernels.compiling import kernel, part
+from algatross.kernels.functions import at_least, exp, tanh
+from algatross.kernels.layouts import RELU, TANH, Dense
+from algatross.kernels.products import add_outer_products, add_product
+from algatross.kernels.vectors import (
+    LANES,
+    Floats,
+    Integers,
+    Pointer,
+    filled,
+    floats_at,
+    read,
+    rows_at,
+    total,
+    where,
+    write,
+)
+
+
+@part
+def take(source: Pointer, rows: int, length: int, chosen: Integers, target: Pointer) -> None:
+    """Copy LANES `chosen` columns of a (rows, length) matrix into a panel."""
+    first, together = chosen[0], True
+    for lane in range(LANES):
+        together &= chosen[lane] == first + lane
+    for row in range(rows):
+        own, lanes = floats_at(source, row * length), floats_at(target, row * LANES)
+        if together:
+            target[row] = read(floats_at(own, first), LANES)
+        else:
+            for lane in range(LANES):
+                lanes[lane] = own[chosen[lane]]
+
+
+@part
+def _sort(net: Dense, panel: Pointer) -> None:
+    for exchange in net.exchanges:
+        keys, entries = exchange[0], exchange[1]
+        first, second = exchange[2 : 2 + entries], exchange[2 + entries :]
+        near, far = filled(0), filled(0)
+        for i in range(keys):
+            near += panel[first[i]] * panel[first[i]]
+            far += panel[second[i]] * panel[second[i]]
+        for i in range(entries):
+            a, b = panel[first[i]], panel[second[i]]
+            panel[first[i]], panel[second[i]] = where(near > far, b, a), where(near > far, a, b)
+
+
+@part
+def forward(net: Dense, genome: Pointer, panel: Pointer) -> Pointer:
+    """From the inputs in a panel's first rows, fill in every layer. Returns the outputs."""
+    _sort(net, panel)
+    x, last = panel, len(net.starts) - 1
+    for layer in range(last + 1):
+        depth, rows = net.widths[layer], net.widths[layer + 1]
+        weights, y = floats_at(genome, net.starts[layer]), rows_at(x, depth)
+        for row in range(rows):
+            y[row] = filled(weights[rows * depth + row])
+        add_product(weights, depth, np.int64(1), rows, depth, x, y)
+        x = y
+        if layer == last:
+            break
+        if net.activation == TANH:
+            for row in range(rows):
+                x[row] = tanh(x[row])
+        elif net.activation == RELU:
+            for row in range(rows):
+                x[row] = at_least(x[row], 0.0)
+        else:
+            for row in range(rows):
+                x[row] = where(x[row] > 0, x[row], exp(x[row]) - 1)
+    return x
+
+
+@part
+def backward(net: Dense, genome: Pointer, outputs: Pointer) -> None:
+    """From the slopes of a panel's outputs, fill in those of every hidden layer."""
+    y = outputs
+    for layer in range(len(net.starts) - 1, 0, -1):
+        rows, depth = net.widths[layer], net.widths[layer + 1]
+        x = rows_at(y, -rows)
+        weights, slopes = floats_at(genome, net.starts[layer]), rows_at(x, net.to_slopes)
+        for row in range(rows):
+            slopes[row] = filled(0)
+        add_product(weights, np.int64(1), rows, rows, depth, rows_at(y, net.to_slopes), slopes)
+        if net.activation == TANH:
+            for row in range(rows):
+                slopes[row] *= 1 - x[row] * x[row]
+        elif net.activation == RELU:
+            for row in range(rows):
+                slopes[row] = where(x[row] > 0, slopes[row], 0.0)
+        else:
+            for row in range(rows):
+                slopes[row] *= where(x[row] > 0, 1.0, x[row] + 1)
+        y = x
+
+
+@part
+def add_gradient(net: Dense, first: Pointer, panels: int, gradient: Pointer) -> None:
+    """Add what some panels have to say to a gradient that is laid out as a genome."""
+    x = first
+    for layer in range(len(net.starts)):
+        columns, rows = net.widths[layer], net.widths[layer + 1]
+        sums, slopes = floats_at(gradient, net.starts[layer]), rows_at(x, columns + net.to_slopes)
+        add_outer_products(slopes, rows, x, columns, panels, net.panel_rows, sums)
+        for row in range(rows):
+            bias = filled(0)
+            for panel in range(panels):
+                bias += slopes[panel * net.panel_rows + row]
+            sums[rows * columns + row] += total(bias)
+        x = rows_at(x, columns)
+
+
+@kernel
+def run(net: Dense, genomes: Floats, inputs: Floats, outputs: Floats, memory: Floats) -> None:
+    """(K, G) genomes turn (K, inputs, N) into (K, outputs, N)."""
+    panel, length = rows_at(memory, 0), inputs.shape[2]
+    for k in range(len(genomes)):
+        for start in range(0, length, LANES):
+            for row in range(inputs.shape[1]):
+                panel[row] = read(floats_at(inputs[k], row * length + start), length - start)
+            results = forward(net, floats_at(genomes[k], 0), panel)
+            for row in range(outputs.shape[1]):
+                write(floats_at(outputs[k], row * length + start), length - start, results[row])

@@ -1,0 +1,166 @@
+"""Matrix products, in tiles whose sums never leave the registers.
+
+A *panel* holds LANES samples as rows of vectors, one row for each feature. A tile has twelve
+registers of sums, which leaves four of AVX2's sixteen for its operands.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from algatross.kernels.compiling import part
+from algatross.kernels.vectors import (
+    FLOAT,
+    LANES,
+    REGISTER,
+    Pointer,
+    call,
+    floats_at,
+    rows_at,
+    shuffled,
+    spread,
+)
+
+_INDEX = ir.IntType(64)
+_TALL, _WIDE = 3, 4
+SLACK = _WIDE
+"""`add_outer_products` touches this many rows past its `inputs`, and floats past its `sums`."""
+
+
+def _product_tile(rows: int) -> Any:
+    """`product` for a fixed number of rows."""
+
+    @intrinsic
+    def tile(
+        _: Any, matrix: Any, down: Any, across: Any, depth: Any, source: Any, target: Any
+    ) -> Any:
+        def emit(context: Any, b: ir.IRBuilder, signature: Any, values: Any) -> None:
+            matrix, down, across, depth, source, target = values
+            starts = [b.gep(matrix, [b.mul(down, _INDEX(r))]) for r in range(rows)]
+            places = [b.gep(target, [_INDEX(r)]) for r in range(rows)]
+            sums = [cgutils.alloca_once_value(b, b.load(place)) for place in places]
+            with cgutils.for_range(b, depth) as loop:
+                x, column = b.load(b.gep(source, [loop.index])), b.mul(across, loop.index)
+                for start, own in zip(starts, sums, strict=True):
+                    factor = spread(b, b.load(b.gep(start, [column])))
+                    b.store(call(b, "fmuladd", factor, x, b.load(own)), own)
+            for own, place in zip(sums, places, strict=True):
+                b.store(b.load(own), place)
+
+        return types.void(matrix, *[types.int64] * 3, source, target), emit
+
+    return tile
+
+
+_SIX, _FIVE, _FOUR, _TWO, _ONE = map(_product_tile, (6, 5, 4, 2, 1))
+
+
+@part
+def add_product(
+    matrix: Pointer, down: int, across: int, rows: int, depth: int, source: Pointer, target: Pointer
+) -> None:
+    """Add a (rows, depth) matrix times `depth` rows of `source` to `rows` rows of `target`.
+
+    The matrix's entry (r, d) is `matrix[r * down + d * across]`.
+    """
+    while rows:
+        count = 6 if rows > 8 or rows == 6 else 5 if rows == 5 else 4 if rows > 3 else min(rows, 2)
+        if count == 6:
+            _SIX(matrix, down, across, depth, source, target)
+        elif count == 5:
+            _FIVE(matrix, down, across, depth, source, target)
+        elif count == 4:
+            _FOUR(matrix, down, across, depth, source, target)
+        elif count == 2:
+            _TWO(matrix, down, across, depth, source, target)
+        else:
+            _ONE(matrix, down, across, depth, source, target)
+        matrix, target, rows = floats_at(matrix, count * down), rows_at(target, count), rows - count
+
+
+def _four_totals(b: ir.IRBuilder, vectors: list[ir.Value]) -> ir.Value:
+    """Emit the sum of each of four registers' lanes, as one vector."""
+
+    def pairs(x: ir.Value, y: ir.Value) -> ir.Value:  # Within fours, as processors shuffle fastest.
+        evens = [q + s + i for q in range(0, REGISTER, 4) for s in (0, REGISTER) for i in (0, 2)]
+        return b.fadd(shuffled(b, x, y, evens), shuffled(b, x, y, [i + 1 for i in evens]))
+
+    x = pairs(pairs(*vectors[:2]), pairs(*vectors[2:]))
+    while (half := x.type.count // 2) >= 4:
+        x = b.fadd(*(shuffled(b, x, x, list(range(a, a + half))) for a in (0, half)))
+    return x
+
+
+def _outer_tile(rows: int) -> Any:
+    """`add_outer_products` for a fixed number of rows, and the next four of `left` columns."""
+    register, four, per_row = (
+        ir.VectorType(FLOAT, REGISTER),
+        ir.VectorType(FLOAT, 4),
+        LANES // REGISTER,
+    )
+
+    @intrinsic
+    def tile(
+        _: Any, slopes: Any, inputs: Any, panels: Any, stride: Any, sums: Any, down: Any, left: Any
+    ) -> Any:
+        def emit(context: Any, b: ir.IRBuilder, signature: Any, values: Any) -> None:
+            slopes, inputs, panels, stride, sums, down, left = values
+            cells = [
+                [cgutils.alloca_once_value(b, register(None)) for _ in range(_WIDE)]
+                for _ in range(rows)
+            ]
+
+            def piece(start: ir.Value, row: int, number: int) -> ir.Value:
+                pieces = b.bitcast(start, register.as_pointer())
+                return b.load(b.gep(pieces, [_INDEX(row * per_row + number)]))
+
+            with cgutils.for_range(b, panels) as loop:
+                tall, wide = (b.gep(x, [b.mul(stride, loop.index)]) for x in (slopes, inputs))
+                for number in range(per_row):
+                    factors = [piece(tall, r, number) for r in range(rows)]
+                    for c in range(_WIDE):
+                        x = piece(wide, c, number)
+                        for factor, own in zip(factors, cells, strict=True):
+                            b.store(call(b, "fmuladd", factor, x, b.load(own[c])), own[c])
+            columns = ir.VectorType(_INDEX, 4)(list(range(4)))
+            wanted = b.icmp_signed("<", columns, spread(b, left, 4))
+            for r, own in enumerate(cells):
+                added = b.select(wanted, _four_totals(b, [b.load(x) for x in own]), four(None))
+                place = b.bitcast(b.gep(sums, [b.mul(down, _INDEX(r))]), four.as_pointer())
+                b.store(b.fadd(b.load(place, align=4), added), place, align=4)
+
+        whole = types.int64
+        return types.void(slopes, inputs, whole, whole, sums, whole, whole), emit
+
+    return tile
+
+
+_TALL_TILE, _SHORT_TILE = _outer_tile(_TALL), _outer_tile(1)
+
+
+@part
+def add_outer_products(
+    slopes: Pointer,
+    rows: int,
+    inputs: Pointer,
+    columns: int,
+    panels: int,
+    stride: int,
+    sums: Pointer,
+) -> None:
+    """To (rows, columns) `sums`, add each row of `slopes` times each of `inputs`, over all samples.
+
+    The samples are in `panels` panels, which lie `stride` rows apart.
+    """
+    while rows:
+        count = _TALL if rows >= _TALL else 1
+        for column in range(0, columns, _WIDE):
+            wide, place, left = rows_at(inputs, column), floats_at(sums, column), columns - column
+            if count == _TALL:
+                _TALL_TILE(slopes, wide, panels, stride, place, columns, left)
+            else:
+                _SHORT_TILE(slopes, wide, panels, stride, place, columns, left)
+        slopes, sums, rows = rows_at(slopes, count), floats_at(sums, count * columns), rows - count

@@ -15,7 +15,7 @@ learner:
   updates_per_epoch: 10
   buffer_size: 200_000
   warmup_steps: 12_800
-  gradient_steps: 40
+  gradient_steps: 72
   batch_size: 512
   n_step: 2
   gamma: 0.8

@@ -22,7 +22,7 @@ from algatross.runs.folder import RunFolder
 
 ROOT = Path(__file__).parents[2]
 RESULTS = ROOT / "docs/results/spread"
-EPISODES = 500
+EPISODES = 2000
 EARLY = 2_000_000
 
 

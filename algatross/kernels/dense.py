@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from algatross.kernels.compiling import kernel, part
+from algatross.kernels.compiling import inlined, kernel, part
 from algatross.kernels.functions import at_least, exp, tanh
 from algatross.kernels.layouts import RELU, TANH, Dense
 from algatross.kernels.products import add_outer_products, add_product
@@ -22,18 +22,46 @@ from algatross.kernels.vectors import (
 
 
 @part
-def take(source: Pointer, rows: int, length: int, chosen: Integers, target: Pointer) -> None:
+def _run_length(chosen: Integers) -> int:
+    """The longest of LANES, 8 and 1 for which a panel's columns come in runs of neighbours."""
+    breaks = 0
+    for lane in range(1, LANES):
+        if chosen[lane] != chosen[lane - 1] + 1:
+            breaks |= lane
+    return LANES if breaks == 0 else 8 if breaks % 8 == 0 else 1
+
+
+@part
+def take(source: Pointer, rows: int, length: int, chosen: Integers, panel: Pointer) -> None:
     """Copy LANES `chosen` columns of a (rows, length) matrix into a panel."""
-    first, together = chosen[0], True
-    for lane in range(LANES):
-        together &= chosen[lane] == first + lane
-    for row in range(rows):
-        own, lanes = floats_at(source, row * length), floats_at(target, row * LANES)
-        if together:
-            target[row] = read(floats_at(own, first), LANES)
-        else:
-            for lane in range(LANES):
-                lanes[lane] = own[chosen[lane]]
+    run = _run_length(chosen)
+    for lane in range(0, LANES, run):
+        column, target = floats_at(source, chosen[lane]), floats_at(panel, lane)
+        _copy(column, length, target, np.int64(LANES), rows, run)
+
+
+@part
+def give(panel: Pointer, rows: int, length: int, chosen: Integers, target: Pointer) -> None:
+    """The reverse of `take`."""
+    run = _run_length(chosen)
+    for lane in range(0, LANES, run):
+        column, source = floats_at(target, chosen[lane]), floats_at(panel, lane)
+        _copy(source, np.int64(LANES), column, length, rows, run)
+
+
+@inlined
+def _copy(source: Pointer, step: int, target: Pointer, stride: int, rows: int, run: int) -> None:
+    if run == LANES:
+        for row in range(rows):
+            write(
+                floats_at(target, row * stride), LANES, read(floats_at(source, row * step), LANES)
+            )
+    elif run == 8:
+        for row in range(rows):
+            write(floats_at(target, row * stride), 8, read(floats_at(source, row * step), 8))
+    else:
+        for row in range(rows):
+            target[row * stride] = source[row * step]
 
 
 @part

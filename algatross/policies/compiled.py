@@ -1,6 +1,6 @@
 """Which of a policy's networks the CPU kernels can run, and how they are described to them."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -11,16 +11,18 @@ from algatross.kernels.layouts import Dense, Head
 from algatross.policies.distributions import ActionHead
 from algatross.policies.nearest import NearestFirst
 from algatross.policies.networks import MLP
-from algatross.policies.stacked import StackedPolicy
+from algatross.policies.normalisers import CLIP
+from algatross.policies.stacked import InputScaling, StackedPolicy
 
 # Weights in one network. Beyond this they leave the cache, and a BLAS does as well.
 _LARGEST = 300_000
+_NOTHING = np.zeros((0, 0, 0), np.float32)
 
 
 def usable(genomes: Tensor) -> bool:
     """Whether kernels can work on these."""
     plain = genomes.is_cpu and genomes.dtype == torch.float32 and not genomes.requires_grad
-    return kernels.ENABLED and plain and genomes.is_contiguous()
+    return kernels.wanted() and plain and genomes.is_contiguous()
 
 
 @lru_cache(maxsize=128)
@@ -60,3 +62,46 @@ def values_of(policy: StackedPolicy, genomes: Tensor, inputs: Tensor) -> Tensor:
     arrays = genomes.numpy(), inputs.float().contiguous().numpy(), values.numpy()
     run(layout, *arrays, workspace(layout.panel_rows))
     return values
+
+
+class CompiledActor:
+    """K dense actors that play (K, N) `cells`, as one kernel call a step."""
+
+    def __init__(
+        self, policy: StackedPolicy, genomes: Tensor, scaling: InputScaling, cells: Tensor
+    ) -> None:
+        from algatross.kernels.acting import act
+        from algatross.kernels.vectors import LANES, workspace
+
+        layout, head = dense_layout(policy, "actor"), policy.head
+        assert layout is not None
+        assert len(genomes) == len(cells)
+        assert genomes.shape[1] >= policy.actor_size
+        table = np.zeros((len(genomes), 0, 2), np.float32)
+        if scaling.mean_and_scale is not None:
+            table = torch.cat(scaling.mean_and_scale, 2).numpy()
+        columns = np.arange(cells.shape[1] + -cells.shape[1] % LANES)
+        padded = cells.numpy().take(columns, 1, mode="clip")
+        self._act = partial(act, layout, head_layout(policy), genomes.numpy(), table, CLIP, padded)
+        self._memory = workspace(layout.panel_rows + head.size + head.mask_size)
+        self._policy, self._shape, self._last = policy, cells.shape, int(padded.max())
+
+    def __call__(
+        self, features: Tensor, mask: Tensor | None, noise: Tensor | None, actions: Tensor
+    ) -> tuple[Tensor, Tensor] | None:
+        """Write into `actions`. All are (·, A, B). With noise, returns raw actions and outputs."""
+        head, (count, columns) = self._policy.head, self._shape
+        seen, target = np.ascontiguousarray(features.numpy()), actions.numpy()
+        allowed = drawn = raw = outputs = _NOTHING
+        if mask is not None and head.mask_size:
+            allowed = mask.numpy().astype(np.float32, order="C")
+        if noise is not None:
+            drawn = np.ascontiguousarray(noise.numpy())
+            raw, outputs = (
+                np.empty((count, n, columns), np.float32) for n in (head.size, head.outputs)
+            )
+        assert len(seen) >= self._policy.observations.size
+        assert len(target) >= head.size
+        assert self._last < seen[0].size == target[0].size
+        self._act(seen, allowed, drawn, target, raw, outputs, self._memory)
+        return None if noise is None else (torch.from_numpy(raw), torch.from_numpy(outputs))

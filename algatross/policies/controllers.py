@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from algatross.environments.protocol import BatchedEnv, Observation
+from algatross.policies.compiled import CompiledActor, dense_layout, usable
 from algatross.policies.distributions import ActionHead
 from algatross.policies.stacked import StackedPolicy
 
@@ -121,14 +122,25 @@ class NetworkController(Controller):
         super().__init__(cells)
         self.stochastic = exploring
         self.policy = policy
-        self.actor = Actor(policy, genomes)
+        self.load(genomes)
         self.state = self.actor.blank_state(*cells.shape)
         self.decisions: list[tuple[Tensor, Tensor, Tensor | None]] = []
         """For each step: the raw action, the outputs, and the state before it."""
 
     def load(self, genomes: Tensor) -> None:
         """Play on with new weights, keeping the recurrent state."""
-        self.actor = Actor(self.policy, genomes)
+        self.actor, self._compiled = Actor(self.policy, genomes), None
+        plain = type(self).act is NetworkController.act
+        if plain and usable(genomes) and dense_layout(self.policy, "actor") is not None:
+            self._compiled = CompiledActor(self.policy, genomes, self.actor.scaling, self.cells)
+
+    def write(self, turn: Turn, actions: Tensor) -> None:
+        if self._compiled is None:
+            super().write(turn, actions)
+            return
+        noise = turn.noise if self.stochastic else None
+        if decided := self._compiled(turn.seen.features, turn.seen.mask, noise, actions):
+            self.decisions.append((*decided, None))
 
     def act(self, turn: Turn) -> Tensor:
         head = self.policy.head

@@ -3,6 +3,8 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -10,9 +12,13 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from torch import Tensor
 
+from algatross import kernels
 from algatross.environments.protocol import BatchedEnv, LazyUtilities, Observation, Transition
 from algatross.environments.randomness import uniform
 from algatross.environments.spec import EnvSpec
+
+if TYPE_CHECKING:
+    from algatross.kernels.particles import Physics
 
 # Parameters of mpe2's tasks that the native ones do not have.
 MPE2_ONLY = frozenset(
@@ -63,6 +69,8 @@ class ParticleEnv(BatchedEnv):
     push: Tensor  # (2, A, B): the last movement action, before acceleration
     offset: Tensor  # (2, E, A, B): from each agent to each entity
     distance: Tensor  # (E, A, B)
+    _state: NDArray[np.float32] | None
+    """All of those in one array, while the kernel moves them."""
 
     def __init__(
         self,
@@ -119,6 +127,10 @@ class ParticleEnv(BatchedEnv):
         """How to compute each (A, B) utility from the present state."""
 
     @abstractmethod
+    def compiled_utilities(self, *arrays: Any) -> None:
+        """Call the task's kernel with the physics, a state, and (U·A, B) utilities to fill in."""
+
+    @abstractmethod
     def observed_velocities(self, agent: int) -> Sequence[int | None]:
         """Whose velocities end an agent's observation. None stands for two zeros."""
 
@@ -138,7 +150,7 @@ class ParticleEnv(BatchedEnv):
 
     def place(self, position: Tensor, velocity: Tensor) -> Observation:
         """Set the state, and observe it."""
-        self.position, self.velocity = position, velocity
+        self.position, self.velocity, self._state = position, velocity, None
         self.offset = position[:, :, None] - position[:, None, : self.n_agents]
         self.distance = length(self.offset)
         table = torch.cat(
@@ -148,6 +160,16 @@ class ParticleEnv(BatchedEnv):
         return Observation(features.float())
 
     def step(self, actions: Tensor) -> Transition:
+        utilities: Mapping[str, Tensor] = self._utilities
+        if self.position.is_cpu and self.position.dtype == torch.float32 and kernels.wanted():
+            observation, utilities = self._move_compiled(actions)
+        else:
+            observation = self._move(actions)
+        self._steps = self._steps + 1
+        done = self._steps >= self.spec.max_steps
+        return Transition(observation, utilities, self._nobody, done.expand_as(self._nobody), done)
+
+    def _move(self, actions: Tensor) -> Observation:
         if self._continuous:
             actions = actions.clamp(0, 1).to(self.position.dtype)
             self.push = actions[2::2] - actions[1::2]
@@ -161,12 +183,52 @@ class ParticleEnv(BatchedEnv):
         velocity = velocity * (self._top_speed / length(velocity)).clamp_max_(1)
         position = self.position.clone()
         position[:, : self.n_agents].add_(self.velocity, alpha=DT)
-        self._steps = self._steps + 1
-        done = self._steps >= self.spec.max_steps
-        observation = self.place(position, velocity)
-        return Transition(
-            observation, self._utilities, self._nobody, done.expand_as(self._nobody), done
+        return self.place(position, velocity)
+
+    def _move_compiled(self, actions: Tensor) -> tuple[Observation, Mapping[str, Tensor]]:
+        from algatross.kernels.particles import step
+
+        n, worlds, names = self.n_agents, self.num_worlds, self.spec.utilities
+        if actions.shape != (self.spec.action_size, n, worlds):
+            raise ValueError(f"The actions have the wrong shape, {tuple(actions.shape)}.")
+        if self._state is None:
+            parts = self.velocity, self.position, self.offset, self._blank, self.distance, self.push
+            self._state = torch.cat([part.flatten(0, -2) for part in parts]).numpy()
+        moves = np.ascontiguousarray(actions.numpy(), np.float32).reshape(-1, worlds)
+        before, state = self._state, np.empty_like(self._state)
+        features, utilities = (
+            np.empty((k * n, worlds), np.float32) for k in (self.spec.observation_size, len(names))
         )
+        step(self._physics, before, moves, state, features)
+        self.compiled_utilities(self._physics, state, utilities)
+        self._state = state
+        for name, (rows, shape) in self._parts.items():
+            setattr(self, name, torch.from_numpy(state[rows].reshape(shape)))
+        by_name = utilities.reshape(-1, n, worlds)
+        recipes = {
+            name: partial(torch.from_numpy, x) for name, x in zip(names, by_name, strict=True)
+        }
+        return Observation(torch.from_numpy(features.reshape(-1, n, worlds))), LazyUtilities(
+            recipes
+        )
+
+    @cached_property
+    def _parts(self) -> dict[str, tuple[slice, torch.Size]]:
+        """The rows of each attribute in the kernel's state, and its shape."""
+        parts, start = {}, 0
+        for name in ("velocity", "position", "offset", "_blank", "distance", "push"):
+            shape = getattr(self, name).shape
+            parts[name] = slice(start, start := start + shape[:-1].numel()), shape
+        return parts
+
+    @cached_property
+    def _physics(self) -> "Physics":
+        from algatross.kernels.particles import Physics
+
+        tables = self._acceleration, self._top_speed, self.reach, self._stiffness
+        arrays = [table[..., 0].contiguous().numpy() for table in tables]
+        constants = DT, DAMPING, CONTACT_MARGIN, bool(self._continuous)
+        return Physics(*constants, arrays[0], arrays[1], arrays[2], arrays[3], self._rows.numpy())
 
     def scripted_actions(self) -> Tensor:
         push = self.scripted_push()

@@ -1,6 +1,7 @@
 """simple_spread: N agents cover N landmarks without bumping into each other."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -42,6 +43,11 @@ class SimpleSpread(ParticleEnv):
             "collisions": self._collisions,
             "coverage": self._coverage,
         }
+
+    def compiled_utilities(self, *arrays: Any) -> None:
+        from algatross.kernels.particles import spread_utilities
+
+        spread_utilities(*arrays, float(self._local_ratio), ON_LANDMARK)
 
     def scripted_push(self) -> Tensor:
         """Pair the nearest free agent and landmark until none is left; steer there and brake."""

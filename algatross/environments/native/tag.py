@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -54,6 +55,11 @@ class SimpleTag(ParticleEnv):
             "closest_landmark_distance": self._closest_landmark,
             "boundary_penalty": self._boundary_penalty,
         }
+
+    def compiled_utilities(self, *arrays: Any) -> None:
+        from algatross.kernels.particles import tag_utilities
+
+        tag_utilities(*arrays, self._predators, TAG)
 
     def scripted_push(self) -> Tensor:
         """Predators head for where the nearest prey is going. Prey flee and avoid the edge."""

@@ -1,0 +1,94 @@
+"""The kernels of a rollout against their plain twins."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from algatross import kernels
+from algatross.environments.native.spread import SimpleSpread
+from algatross.environments.native.tag import SimpleTag
+from algatross.environments.protocol import Observation
+from algatross.policies.controllers import Controller, NetworkController, Turn
+from tests.support.kernels import CASES, random_genomes, random_mask
+from tests.support.learners import Learners
+
+CELLS = {
+    "in order": torch.arange(192).view(2, -1),
+    "in eights": torch.arange(192).view(-1, 2, 8).transpose(0, 1).flatten(1),
+    "scattered": torch.randperm(192, generator=torch.Generator().manual_seed(0))[:111].view(3, -1),
+    "one each": torch.tensor([[191], [0]]),
+}
+
+
+@pytest.mark.parametrize("exploring", [False, True])
+@pytest.mark.parametrize("cells", CELLS)
+@pytest.mark.parametrize("case", CASES)
+def test_actors_decide_as_the_plain_ones_do(case, cells, exploring):
+    torch.manual_seed(0)
+    (policy, masked), cells = CASES[case](), CELLS[cells]
+    controller = NetworkController(policy, random_genomes(policy, len(cells)), cells, exploring)
+    assert controller._compiled is not None
+    head = policy.head
+    features = 4 * torch.randn(policy.observations.size + 1, 3, 64)
+    mask = random_mask(head.mask_size + 1, 3, 64) if masked else None
+    noise, fast, plain = (
+        torch.randn(head.size + 1, 3, 64),
+        *torch.full((2, head.size + 1, 3, 64), 7.0),
+    )
+    turn = Turn(None, Observation(features, mask=mask), None, noise)
+    controller.write(turn, fast)
+    Controller.write(controller, turn, plain)
+    assert_close(fast, plain, atol=1e-4, rtol=0)
+    assert len(controller.decisions) == 2 * exploring
+    assert_close(controller.decisions[:1], controller.decisions[1:], atol=1e-4, rtol=0)
+
+
+def test_extreme_noise_never_picks_a_forbidden_option():
+    policy, _ = CASES["linear"]()
+    controller = NetworkController(policy, random_genomes(policy, 1), torch.arange(4)[None], True)
+    mask = torch.tensor([[[1, 1, 0, 0]], [[0, 0, 1, 1]]]).bool()
+    noise, actions = torch.tensor([[[-40.0, 40, -40, 40]]]), torch.zeros(1, 1, 4)
+    controller.write(Turn(None, Observation(torch.ones(1, 1, 4), mask=mask), None, noise), actions)
+    assert actions.flatten().tolist() == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+def test_an_update_starts_from_the_probabilities_that_played(continuous):
+    env = SimpleSpread(10, continuous_actions=continuous)
+    learners = Learners(env, 2, rollout_steps=5, sgd_epochs=1, minibatches=1, lr=0.05).train(3)
+    assert learners.metrics[3].abs().max() < 1e-6
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+@pytest.mark.parametrize("worlds", [1, 45])
+@pytest.mark.parametrize(
+    ("task", "params"),
+    [
+        (SimpleSpread, {"N": 4, "local_ratio": 0.3}),
+        (SimpleSpread, {"N": 1}),
+        (SimpleTag, {"num_good": 2}),
+        (SimpleTag, {"num_adversaries": 1, "num_obstacles": 0}),
+    ],
+)
+def test_particles_move_and_earn_as_the_plain_ones_do(
+    task, params, worlds, continuous, monkeypatch
+):
+    torch.manual_seed(0)
+    fast, plain = (task(worlds, continuous_actions=continuous, **params) for _ in range(2))
+    fast.reset(torch.arange(worlds))
+    plain.reset(torch.arange(worlds))
+    for step in range(30):
+        if step % 10 == 0:  # Crowded, so that they touch; then far out.
+            fast.place(fast.position * (0.15 if step < 20 else 6), fast.velocity)
+        plain.place(fast.position, fast.velocity)
+        actions = 2 * torch.rand(5, fast.n_agents, worlds) - 0.5
+        actions = actions if continuous else torch.randint(5, actions[:1].shape).float()
+        results = []
+        for env in (fast, plain):
+            monkeypatch.setattr(kernels, "ENABLED", env is fast)
+            result = env.step(actions)
+            seen = result.observation.features, env.scripted_push(), result.done
+            results.append((seen, dict(result.utilities)))
+        assert fast._state is not None
+        assert plain._state is None
+        assert_close(*results, atol=1e-4, rtol=1e-4)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from algatross.kernels.compiling import inlined, kernel, part
-from algatross.kernels.functions import at_least, exp, tanh
+from algatross.kernels.functions import exp, tanh
 from algatross.kernels.layouts import RELU, TANH, Dense
 from algatross.kernels.products import add_outer_products, add_product
 from algatross.kernels.vectors import (
@@ -97,7 +97,7 @@ def forward(net: Dense, genome: Pointer, panel: Pointer) -> Pointer:
                 x[row] = tanh(x[row])
         elif net.activation == RELU:
             for row in range(rows):
-                x[row] = at_least(x[row], 0.0)
+                x[row] *= x[row] > 0  # `where` would become a masked store, which is slow.
         else:
             for row in range(rows):
                 x[row] = where(x[row] > 0, x[row], exp(x[row]) - 1)
@@ -120,7 +120,7 @@ def backward(net: Dense, genome: Pointer, outputs: Pointer) -> None:
                 slopes[row] *= 1 - x[row] * x[row]
         elif net.activation == RELU:
             for row in range(rows):
-                slopes[row] = where(x[row] > 0, slopes[row], 0.0)
+                slopes[row] *= x[row] > 0
         else:
             for row in range(rows):
                 slopes[row] *= where(x[row] > 0, 1.0, x[row] + 1)

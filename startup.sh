@@ -41,4 +41,5 @@ echo "Setting up .venv"
 if [[ "$(uname)" != Linux ]] || has_gpu || ! install_without_cuda; then
     uv sync --locked --all-extras --compile-bytecode
 fi
+.venv/bin/python scripts/compile_kernels.py || echo "The first run will compile the kernels instead."
 echo "$wanted" > "$stamp"

@@ -1,11 +1,13 @@
 """How kernels are compiled and cached."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from numba import njit
+from numba.core import event
 
 # With no runtime, an allocation does not compile, and arrays are passed with no reference counts.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -13,6 +15,24 @@ _SOURCES = hashlib.blake2b(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))),
     digest_size=4,
 ).hexdigest()
+
+
+class _Notice(event.Listener):
+    """Explains the pause, once."""
+
+    given = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__qualname__.endswith(_SOURCES):
+            self.given = True
+            message = "Compiling kernels for this processor. Later runs will find them cached."
+            logging.getLogger(__name__).warning(message)
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -159,6 +159,9 @@ def total(_: Any, x: types.Type) -> Any:
 def _address(target: types.Type) -> Any:
     @intrinsic
     def address(_: Any, source: types.Type, offset: types.Integer) -> Any:
+        if isinstance(source, types.Array) and (source.dtype, source.layout) != (types.f4, "C"):
+            return None
+
         def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
             start = values[0]
             if isinstance(source, types.Array):

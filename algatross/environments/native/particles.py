@@ -161,7 +161,7 @@ class ParticleEnv(BatchedEnv):
 
     def step(self, actions: Tensor) -> Transition:
         utilities: Mapping[str, Tensor] = self._utilities
-        if self.position.is_cpu and self.position.dtype == torch.float32 and kernels.wanted():
+        if self.position.is_cpu and self.position.dtype == torch.float32 and kernels.ENABLED:
             observation, utilities = self._move_compiled(actions)
         else:
             observation = self._move(actions)

@@ -12,6 +12,7 @@ from algatross.environments.runners import Rollout
 from algatross.environments.spaces import ActionCodec
 from algatross.environments.spec import EnvSpec
 from algatross.errors import ConfigError
+from algatross.gpu.numerics import exact_convolutions
 from algatross.policies.controllers import NetworkController
 from algatross.policies.stacked import stacked_policy
 from algatross.seeding import derive
@@ -119,7 +120,8 @@ class Learner(ABC):
         frozen: Collection[str] = (),
     ) -> Metrics:
         """`update`, after which the controllers play on with the new weights."""
-        metrics = self.update(rollout, rewards, env_steps, seed, frozen)
+        with exact_convolutions(self.device):
+            metrics = self.update(rollout, rewards, env_steps, seed, frozen)
         for name, controller in self.controllers.items():
             controller.decisions = []
             controller.load(self.genomes[name])

@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from algatross.algorithms.placement import Inline
 from algatross.config.schema import Config
-from algatross.errors import ConfigError
+from algatross.errors import ConfigError, Key
 from algatross.processes import Surroundings
 from algatross.runs.fronts import Front
 from algatross.runs.snapshot import EpochReport, Snapshot
@@ -51,7 +51,20 @@ class Plan(ABC):
         return placement.start(server, self, "cuda" if gpus else "cpu", cpus=cpus, gpus=gpus)
 
     def gpus_here(self) -> int:
-        return self.gpus(Inline())
+        """On this machine, whose hardware is also checked against `learner.precision`."""
+        gpus = self.gpus(Inline())
+        if "learner.precision" in (used := self.used_settings()):
+            import torch
+
+            from algatross.gpu.numerics import check_precision
+
+            device = torch.device("cuda" if gpus else "cpu")
+            blocks: dict[Key, Any] = {(): self.config}
+            for kind in sorted(used & {"islands", "mainlands", "learners"}):
+                blocks |= {(kind, name): x for name, x in getattr(self.config, kind).items()}
+            for key, block in blocks.items():
+                check_precision(block.learner.precision, device, key)
+        return gpus
 
     def gpus(self, placement: Inline) -> int:
         """How many of the GPUs at hand may be used."""

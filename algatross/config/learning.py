@@ -99,6 +99,9 @@ class _OnPolicy(Settings):
     """Passes over each rollout."""
     minibatches: Count = 4
     """Gradient steps per pass."""
+    precision: Annotated[Literal["float32", "bf16"], AnyCase] = "float32"
+    """`bf16` rounds the operands of a gradient step's matrix products. Weights, Adam's moments,
+    sums and rollouts stay float32. It needs a GPU, or a CPU with bf16 instructions."""
 
 
 class LearnerConfig(OffPolicySettings, _OnPolicy, _Common):

@@ -15,12 +15,16 @@ from torch import Tensor
 from algatross.environments.protocol import BatchedEnv, EnvSource, Observation, Transition
 from algatross.environments.randomness import hashed
 from algatross.errors import AlgatrossError, EnvError, RunError
+from algatross.gpu.graphs import GRAPHS
+from algatross.gpu.numerics import exact_convolutions
 from algatross.policies.controllers import Controller, Turn
 from algatross.seeding import derive
 
 # Steps between looks at whether every episode is over. Each look waits for the device.
 _STRETCH = 8
 _KEPT_BATCHES = 6
+# A batch that is made again loses its CUDA graphs.
+_KEPT_FOR_GRAPHS = 48
 
 
 @dataclass(frozen=True)
@@ -61,13 +65,17 @@ class Worlds:
 
     def batch(self, size: int) -> BatchedEnv:
         if size not in self._batches:
-            if len(self._batches) == _KEPT_BATCHES:
+            graphed = self.device.type == "cuda" and any(
+                each.capturable for each in self._batches.values()
+            )
+            if len(self._batches) == (_KEPT_FOR_GRAPHS if graphed else _KEPT_BATCHES):
                 self._batches.popitem(last=False)[1].close()
             self._batches[size] = self.source.make(size, self.device, self._render)
         self._batches.move_to_end(size)
         return self._batches[size]
 
     def close(self) -> None:
+        GRAPHS.clear()
         while self._batches:
             self._batches.popitem()[1].close()
 
@@ -92,6 +100,8 @@ class Playback:
     plays each run of E worlds meets the same luck.
     """
 
+    uncaptured = ("_clock", "_step", "_noise")
+
     def __init__(
         self,
         env: BatchedEnv,
@@ -107,63 +117,22 @@ class Playback:
         self._noise = torch.Generator(env.device).manual_seed(derive(key, "noise"))
         self._shape = (len(env.spec.agents), env.num_worlds)
         self._everyone = torch.ones(self._shape, dtype=torch.bool, device=env.device)
-        self._clock = 0
+        self._clock = self._step = 0
+        """The steps of finished rollouts; and all steps, for messages."""
         with torch.inference_mode():  # Here too, for `reset` may change what `step` made.
             self._seen = self._guarded(env.reset, hashed(self._streams, self._episode), None)
 
     def roll(self, steps: int, restart: bool = True) -> Rollout:
         """Take `steps` steps. A world whose episode ends starts its next one, if `restart`."""
-        spec = self.env.spec
-        rows: list[dict[str, Tensor]] = []
-        masks: list[Tensor] = []
-        finals: dict[int, Tensor] = {}
-        final_states: dict[int, Tensor] = {}
-        with torch.inference_mode():
-            for t in range(steps):
-                seen = self._seen
-                acting = _acting(seen)
-                actions = self._actions(Turn(self.env, seen, acting, self._draw_noise()))
-                result = self._guarded(self.env.step, actions)
-                utilities = self._guarded(self._read, result.utilities)
-                after = self._seen = result.observation
-                present = self._everyone
-                if seen.alive is not None and after.alive is not None:
-                    present = seen.alive | after.alive
-                rows.append(
-                    {
-                        "features": seen.features,
-                        "actions": actions,
-                        "acting": self._everyone if acting is None else acting,
-                        "present": present,
-                        "utilities": utilities,
-                        "terminated": result.terminated,
-                        "truncated": result.truncated,
-                        "done": result.done,
-                    }
-                )
-                masks += [] if seen.mask is None else [seen.mask]
-                rows[-1] |= {} if seen.state is None or not restart else {"states": seen.state}
-                self._clock += 1
-                may_end = not spec.fixed_length or self._clock % spec.max_steps == 0
-                if may_end or t == steps - 1:
-                    finals[t] = after.features
-                    final_states |= {} if after.state is None or not restart else {t: after.state}
-                ended = result.terminated | result.truncated | result.done
-                for controller in self.controllers:
-                    controller.forget(ended)
-                if may_end and restart:
-                    self._episode = self._episode + result.done
-                    seeds = hashed(self._streams, self._episode)
-                    where = None if spec.fixed_length else result.done
-                    self._seen = self._guarded(self.env.reset, seeds, where)
-        acting = _acting(self._seen)
-        rollout = Rollout(
-            **{name: torch.stack([row[name] for row in rows]) for name in rows[0]},
-            mask=torch.stack(masks) if masks else None,
-            finals=finals,
-            final_states=final_states,
-            acting_next=self._everyone if acting is None else acting,
-        )
+        spec, clocks = self.env.spec, range(self._clock + 1, self._clock + steps + 1)
+        may_end = tuple(not spec.fixed_length or each % spec.max_steps == 0 for each in clocks)
+        arguments = may_end, self._draw_noise(steps), restart
+        with exact_convolutions(self.env.device):
+            if self.env.capturable:
+                rollout = GRAPHS.call(self.env.device, self._play, *arguments)
+            else:
+                rollout = self._play(*arguments)
+        self._clock = self._step = self._clock + steps
         if restart:
             self._check(rollout, self._everyone[:1].expand(steps, -1))
         return rollout
@@ -201,13 +170,73 @@ class Playback:
         }
         return replace(parts[-1], **joined), torch.cat(lives)
 
-    def _draw_noise(self) -> Tensor | None:
+    def _play(self, ends: Sequence[bool], noise: Tensor | None, restart: bool) -> Rollout:
+        """A step for each of `ends`, which say where an episode may end. It never waits."""
+        rows: list[dict[str, Tensor]] = []
+        masks: list[Tensor] = []
+        finals: dict[int, Tensor] = {}
+        final_states: dict[int, Tensor] = {}
+        with torch.inference_mode():
+            for t, may_end in enumerate(ends):
+                seen, self._step = self._seen, self._clock + t
+                acting = _acting(seen)
+                actions = self._actions(Turn(self.env, seen, acting, self._repeated(noise, t)))
+                result = self._guarded(self.env.step, actions)
+                utilities = self._guarded(self._read, result.utilities)
+                after = self._seen = result.observation
+                present = self._everyone
+                if seen.alive is not None and after.alive is not None:
+                    present = seen.alive | after.alive
+                rows.append(
+                    {
+                        "features": seen.features,
+                        "actions": actions,
+                        "acting": self._everyone if acting is None else acting,
+                        "present": present,
+                        "utilities": utilities,
+                        "terminated": result.terminated,
+                        "truncated": result.truncated,
+                        "done": result.done,
+                    }
+                )
+                masks += [] if seen.mask is None else [seen.mask]
+                rows[-1] |= {} if seen.state is None or not restart else {"states": seen.state}
+                self._step += 1
+                if may_end or t == len(ends) - 1:
+                    finals[t] = after.features
+                    final_states |= {} if after.state is None or not restart else {t: after.state}
+                ended = result.terminated | result.truncated | result.done
+                for controller in self.controllers:
+                    controller.forget(ended)
+                if may_end and restart:
+                    self._episode = self._episode + result.done
+                    seeds = hashed(self._streams, self._episode)
+                    where = None if self.env.spec.fixed_length else result.done
+                    self._seen = self._guarded(self.env.reset, seeds, where)
+        acting = _acting(self._seen)
+        return Rollout(
+            **{name: torch.stack([row[name] for row in rows]) for name in rows[0]},
+            mask=torch.stack(masks) if masks else None,
+            finals=finals,
+            final_states=final_states,
+            acting_next=self._everyone if acting is None else acting,
+        )
+
+    def _draw_noise(self, steps: int) -> Tensor | None:
+        """(T, D, A, E), step by step, so that it does not matter where rollouts are cut."""
         if not any(controller.stochastic for controller in self.controllers):
             return None
-        shape = (self.env.spec.action_size, self._shape[0], self._period)
-        noise = torch.randn(shape, generator=self._noise, device=self.env.device)
+        shape = (steps, self.env.spec.action_size, self._shape[0], self._period)
+        noise = torch.empty(shape, device=self.env.device)
+        for row in noise.unbind():
+            row.normal_(generator=self._noise)
+        return noise
+
+    def _repeated(self, noise: Tensor | None, t: int) -> Tensor | None:
         repeats = self.env.num_worlds // self._period
-        return noise[:, :, None].expand(-1, -1, repeats, -1).flatten(2)
+        return (
+            None if noise is None else noise[t, :, :, None].expand(-1, -1, repeats, -1).flatten(2)
+        )
 
     def _actions(self, turn: Turn) -> Tensor:
         actions = torch.zeros(self.env.spec.action_size, *self._shape, device=self.env.device)
@@ -233,7 +262,7 @@ class Playback:
         except Exception as error:
             raise EnvError(
                 f"The environment raised {error!r} in {call.__name__.strip('_')}(), at step "
-                f"{self._clock + 1} of a rollout of agents {', '.join(self.env.spec.agents)}."
+                f"{self._step + 1} of a rollout of agents {', '.join(self.env.spec.agents)}."
             ) from error
         spec, seen = self.env.spec, result
         if isinstance(result, Transition):
@@ -267,7 +296,7 @@ class Playback:
             return
         raise EnvError(
             f"The environment's {what} for agents {', '.join(self.env.spec.agents)} {fault[0]} "
-            f"at step {self._clock + 1}, but must {fault[1]}."
+            f"at step {self._step + 1}, but must {fault[1]}."
         )
 
     def _check(self, rollout: Rollout, live: Tensor) -> None:

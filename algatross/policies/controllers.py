@@ -9,6 +9,7 @@ from torch import Tensor
 from algatross.environments.protocol import BatchedEnv, Observation
 from algatross.policies.compiled import CompiledActor, dense_layout, usable
 from algatross.policies.distributions import ActionHead
+from algatross.policies.fused import fused_outputs
 from algatross.policies.stacked import StackedPolicy
 
 
@@ -104,9 +105,10 @@ class Actor:
         self, features: Tensor, state: Tensor | None, mask: Tensor | None, noise: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor | None]:
         """The raw action, the network's outputs and its next state, all (K, ·, N)."""
-        outputs, state = self.policy.actor.stacked(
-            self.weights.actor, self.scaling(features), state
-        )
+        inputs = self.scaling(features)
+        outputs = fused_outputs(self.policy, "actor", self.genomes, inputs)
+        if outputs is None:
+            outputs, state = self.policy.actor.stacked(self.weights.actor, inputs, state)
         return self.policy.head.choose(outputs, self.weights.log_std, mask, noise), outputs, state
 
 

@@ -61,7 +61,7 @@ class _Tanh(torch.autograd.Function):
 
 
 def _tanh_(x: Tensor) -> Tensor:
-    if not x.is_cpu:
+    if not x.is_cpu or x.dtype == torch.bfloat16:  # In 8 bits, 2·sigmoid − 1 loses small values.
         return x.tanh_()
     return _Tanh.apply(x) if x.requires_grad else _Tanh.in_place(x)
 

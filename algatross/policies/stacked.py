@@ -64,7 +64,7 @@ class StackedPolicy:
         self.observations = ObservationCodec(space_from_json(described["observation_space"]))
         self.actions = ActionCodec(space_from_json(described["action_space"]))
         self.head = HEADS[described["head"]](self.actions, device)
-        self._roles = ("actor", "critic") if described["parts"] == "both" else (described["parts"],)
+        self.roles = ("actor", "critic") if described["parts"] == "both" else (described["parts"],)
         actor, critic = self._networks(seed=0)
         if critic.state_size:
             raise ConfigError(
@@ -72,7 +72,7 @@ class StackedPolicy:
                 ("critic",),
             )
         for role, network, outputs in (("actor", actor, self.head.outputs), ("critic", critic, 1)):
-            if role in self._roles:
+            if role in self.roles:
                 self._try_out(role, network, outputs)
         self.actor, self.critic = actor.to(device), critic.to(device)
 
@@ -135,7 +135,7 @@ class StackedPolicy:
             return self._network("actor", self.head.outputs, 0.01), self._network("critic", 1, 1.0)
 
     def _network(self, role: str, outputs: int, gain: float) -> Network:
-        if role not in self._roles:
+        if role not in self.roles:
             return Network()
         component = getattr(self.config, role)
         cls = registry.find_class("network", component.name, Network, (role, "name"))

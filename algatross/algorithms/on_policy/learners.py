@@ -30,6 +30,7 @@ _CRITIC = (
     "max_grad_norm",
     "sgd_epochs",
     "minibatches",
+    "precision",
 )
 _A2C = (*_CRITIC, "entropy_coef", "final_entropy_coef", "kl_coef", "kl_target")
 

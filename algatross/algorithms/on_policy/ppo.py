@@ -1,18 +1,21 @@
 """PPO (Schulman et al. 2017) for P learners at once. None of them can affect another."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from algatross.algorithms.adam import StackedAdam
-from algatross.algorithms.on_policy import compiled
+from algatross.algorithms.adam import StackedAdam, joined
+from algatross.algorithms.on_policy import compiled, fused
 from algatross.algorithms.on_policy.advantages import generalised_advantages
 from algatross.algorithms.on_policy.batches import Batch, Shuffles, flat, mean_over
 from algatross.algorithms.on_policy.experience import Experience
 from algatross.config.learning import LearnerConfig
+from algatross.gpu.graphs import GRAPHS
+from algatross.gpu.numerics import check_precision, products_in
 from algatross.policies.compiled import values_of
+from algatross.policies.fused import fused_outputs
 from algatross.policies.stacked import StackedPolicy, Weights
 
 METRICS = ("policy_loss", "value_loss", "entropy", "kl")
@@ -37,13 +40,20 @@ class StackedPPO:
     """
 
     clips = True
+    uncaptured = ("rates",)
 
     def __init__(self, policy: StackedPolicy, genomes: Tensor, config: LearnerConfig) -> None:
+        check_precision(config.precision, genomes.device)
         self.policy, self.genomes, self.config = policy, genomes, config
         trained = genomes[:, : policy.trained_size]
         self.adam = StackedAdam(trained, config.max_grad_norm, [policy.actor_size])
         self.kl_coefs = genomes.new_full((len(genomes),), config.kl_coef)
         self.rates = config.rates_at(0)
+
+    @property
+    def precision(self) -> str:
+        """Of the products in a gradient step."""
+        return self.config.precision
 
     def update(self, experience: Experience, seed: int) -> Tensor:
         """Learn from one rollout. Returns (4, P): the `METRICS`, averaged over the last pass."""
@@ -53,7 +63,7 @@ class StackedPPO:
 
     def train(self, batch: Batch, seed: int) -> Tensor:
         config, shuffles = self.config, Shuffles.of(batch, self.config, seed)
-        if compiled.suits(self):
+        if self.precision == "float32" and compiled.suits(self):
             means = compiled.descend(self, batch, shuffles)
         else:
             means = self.descend(batch, shuffles)
@@ -64,59 +74,51 @@ class StackedPPO:
         return means
 
     def descend(self, batch: Batch, shuffles: Shuffles) -> Tensor:
-        """Take every gradient step, by autograd. Returns the last pass's (4, P) mean metrics."""
-        # Views into the genomes, so each gradient step reaches them.
-        weights = self.policy.weights(self.genomes[:, : self.policy.trained_size]).trainable()
-        leaves = weights.parts()
-        for number in range(self.config.sgd_epochs):
-            metrics = []
-            for minibatch in shuffles.minibatches(batch, number):
-                loss, measured = self.loss(weights, minibatch)
-                gradients = torch.autograd.grad(loss, leaves, materialize_grads=True)
-                self.adam.step(gradients, (self.rates.actor, self.rates.critic))
-                metrics.append(measured)
-        return torch.stack(metrics).mean(0)
+        """Take every gradient step. Returns the last pass's (4, P) mean metrics."""
+        rates, device = (self.rates.actor, self.rates.critic), self.genomes.device
+        rows = [
+            [self.rates.entropy, *self.adam.count_step(rates)]
+            for _ in range(len(shuffles.orders) * shuffles.count)
+        ]
+        schedule = torch.tensor(rows, dtype=self.genomes.dtype).to(device, non_blocking=True)
+        return GRAPHS.call(device, self._descend, batch, shuffles, schedule)
 
     def observe(self, experience: Experience) -> None:
         """Update the observation normaliser: after training, which needs the rollout's inputs."""
-        seen = flat(experience.acting).float()
-        self.policy.observe(self.genomes, experience.features.flatten(2), seen)
+        GRAPHS.call(self.genomes.device, self._observe, experience.features, experience.acting)
 
     def prepare(self, experience: Experience, estimate: Estimate | None = None) -> Batch:
         """A rollout as samples, with another critic's `estimate` or else the genomes' own."""
-        policy, steps = self.policy, len(experience.rewards)
-        inputs = policy.input_scaling(self.genomes)(experience.features.flatten(2))
-        estimate = estimate or self._estimate(experience, inputs)
-        columns = {"inputs": inputs, **vars(estimate)}
-        if experience.raw_actions is not None and experience.outputs is not None:
-            mask = None if experience.mask is None else experience.mask.flatten(2)
-            raw = experience.raw_actions.flatten(2)
-            log_std = policy.weights(self.genomes[:, : policy.trained_size]).log_std
-            log_probs, _ = policy.head.log_prob_and_entropy(
-                experience.outputs.flatten(2), log_std, mask, raw
-            )
-            columns |= {"raw_actions": raw, "log_probs": log_probs[:, None]}
-            columns |= {} if mask is None else {"mask": mask}
-        if experience.first_state is None:
-            return Batch(**columns)
-        ended = experience.terminated | experience.truncated
-        columns |= {"acting": flat(experience.acting), "ended": flat(ended)}
-        sequences = {name: x.unflatten(2, (steps, -1)) for name, x in columns.items()}
-        return Batch(**sequences, first_state=experience.first_state)
+        return GRAPHS.call(self.genomes.device, self._prepare, experience, estimate)
+
+    def gradients(
+        self, batch: Batch, shuffles: Shuffles, number: int, entropy_coef: Tensor
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """By autograd, for each minibatch of one pass: the (P, n) gradient and (4, P) metrics."""
+        # Views into the genomes, so each gradient step reaches them.
+        weights = self.policy.weights(self.genomes[:, : self.policy.trained_size]).trainable()
+        for minibatch in shuffles.minibatches(batch, number):
+            loss, measured = self.loss(weights, minibatch, entropy_coef)
+            parts = torch.autograd.grad(loss, weights.parts(), materialize_grads=True)
+            yield joined(parts), measured
 
     def ratios_and_entropy(self, weights: Weights, batch: Batch) -> tuple[Tensor, Tensor]:
         """The log of new over old probability, and the entropy: both (P, 1, S)."""
         assert batch.raw_actions is not None
         assert batch.log_probs is not None
+        with products_in(self.precision, batch.inputs.device):
+            outputs = self.outputs(weights, batch)
         log_probs, entropy = self.policy.head.log_prob_and_entropy(
-            self.outputs(weights, batch),
+            outputs.to(batch.inputs.dtype),
             weights.log_std,
             batch.flat_mask,
             batch.raw_actions.flatten(2),
         )
         return (log_probs[:, None] - batch.log_probs.flatten(2)).clamp(-20, 20), entropy[:, None]
 
-    def loss(self, weights: Weights, batch: Batch) -> tuple[Tensor, Tensor]:
+    def loss(
+        self, weights: Weights, batch: Batch, entropy_coef: Tensor | float
+    ) -> tuple[Tensor, Tensor]:
         """The sum of the learners' losses, and their (4, P) metrics."""
         config, counted = self.config, batch.weights.flatten(2)
         surrogate = errors = entropy = kl = torch.zeros_like(counted)
@@ -129,11 +131,14 @@ class StackedPPO:
                 clipped = ratio.clamp(1 - config.clip, 1 + config.clip)
                 surrogate = torch.minimum(surrogate, clipped * advantages)
         if weights.critic:
-            values, _ = self.policy.critic.stacked(weights.critic, batch.inputs.flatten(2), None)
+            with products_in(self.precision, counted.device):
+                values, _ = self.policy.critic.stacked(
+                    weights.critic, batch.inputs.flatten(2), None
+                )
             errors = 0.5 * (values - batch.targets.flatten(2)).square()
         means = mean_over(torch.stack([-surrogate, errors, entropy, kl]), counted)
         policy_loss, value_loss, entropy, kl = means
-        total = policy_loss + value_loss - self.rates.entropy * entropy + self.kl_coefs * kl
+        total = policy_loss + value_loss - entropy_coef * entropy + self.kl_coefs * kl
         return total.sum(), means.detach()
 
     def outputs(self, weights: Weights, batch: Batch) -> Tensor:
@@ -158,12 +163,48 @@ class StackedPPO:
         if self.config.kl_target is not None:
             self.kl_coefs.copy_(state[f"{name}.kl_coefs"])
 
+    def _descend(self, batch: Batch, shuffles: Shuffles, schedule: Tensor) -> Tensor:
+        """`schedule` has a row for each step: the entropy's weight, then Adam's sizes."""
+        for number, rows in enumerate(schedule.split(shuffles.count)):
+            metrics = []
+            found = fused.gradients(self, batch, shuffles, number, rows[0, 0])
+            for (gradient, measured), row in zip(found, rows, strict=True):
+                self.adam.take(gradient, row[1:])
+                metrics.append(measured)
+        return torch.stack(metrics).mean(0)
+
+    def _observe(self, features: Tensor, acting: Tensor) -> None:
+        self.policy.observe(self.genomes, features.flatten(2), flat(acting).float())
+
+    def _prepare(self, experience: Experience, estimate: Estimate | None) -> Batch:
+        policy, steps = self.policy, len(experience.rewards)
+        inputs = policy.input_scaling(self.genomes)(experience.features.flatten(2))
+        estimate = estimate or self._estimate(experience, inputs)
+        columns = {"inputs": inputs, **vars(estimate)}
+        if experience.raw_actions is not None and experience.outputs is not None:
+            mask = None if experience.mask is None else experience.mask.flatten(2)
+            raw = experience.raw_actions.flatten(2)
+            log_std = policy.weights(self.genomes[:, : policy.trained_size]).log_std
+            log_probs, _ = policy.head.log_prob_and_entropy(
+                experience.outputs.flatten(2), log_std, mask, raw
+            )
+            columns |= {"raw_actions": raw, "log_probs": log_probs[:, None]}
+            columns |= {} if mask is None else {"mask": mask}
+        if experience.first_state is None:
+            return Batch(**columns)
+        ended = experience.terminated | experience.truncated
+        columns |= {"acting": flat(experience.acting), "ended": flat(ended)}
+        sequences = {name: x.unflatten(2, (steps, -1)) for name, x in columns.items()}
+        return Batch(**sequences, first_state=experience.first_state)
+
     def _estimate(self, experience: Experience, inputs: Tensor) -> Estimate:
         policy, steps = self.policy, len(experience.rewards)
         _, returns = policy.normalisers(self.genomes)
 
         def value(inputs: Tensor, length: int) -> Tensor:  # (P, O, length·N) to (length, P, N)
-            output = values_of(policy, self.genomes, inputs) * returns.deviation() + returns.mean
+            output = fused_outputs(policy, "critic", self.genomes, inputs)
+            output = values_of(policy, self.genomes, inputs) if output is None else output
+            output = output * returns.deviation() + returns.mean
             return output[:, 0].unflatten(1, (length, -1)).transpose(0, 1)
 
         values = value(inputs, steps)

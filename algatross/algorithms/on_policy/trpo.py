@@ -1,10 +1,11 @@
 """TRPO's natural-gradient step (Schulman et al. 2015), for P actors at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
+from algatross.algorithms.adam import joined
 from algatross.algorithms.on_policy.batches import Batch, mean_over
 from algatross.algorithms.on_policy.ppo import StackedPPO
 from algatross.policies.stacked import Weights
@@ -32,12 +33,14 @@ def conjugate_gradient(
 class StackedTRPO(StackedPPO):
     """For genomes that hold an actor alone. Each takes the longest step that passes its tests."""
 
+    precision = "float32"  # Conjugate gradients magnify rounding. Its critic follows the config.
+
     def train(self, batch: Batch, seed: int) -> Tensor:
         actors = self.genomes[:, : self.policy.trained_size]
         old = self.policy.weights(actors.clone())
         weights = self.policy.weights(actors).trainable()
         before, entropy = self._gain(weights, batch)
-        gradient = _joined(
+        gradient = joined(
             torch.autograd.grad(before.sum(), weights.parts(), materialize_grads=True)
         )
 
@@ -46,7 +49,7 @@ class StackedTRPO(StackedPPO):
         count = -(-_FISHER_SAMPLES * columns // batch.weights[0].numel())
         few = batch.columns(torch.randperm(columns, generator=order, device=order.device)[:count])
         divergence = self._divergence(old, self.outputs(old, few), weights, few).sum()
-        slope = _joined(
+        slope = joined(
             torch.autograd.grad(
                 divergence, weights.parts(), create_graph=True, materialize_grads=True
             )
@@ -56,7 +59,7 @@ class StackedTRPO(StackedPPO):
             parts = torch.autograd.grad(
                 (slope * vector).sum(), weights.parts(), retain_graph=True, materialize_grads=True
             )
-            return _joined(parts) + _DAMPING * vector
+            return joined(parts) + _DAMPING * vector
 
         direction = conjugate_gradient(fisher, gradient, _ITERATIONS)
         limit = self.config.max_kl * self.rates.share
@@ -95,7 +98,3 @@ class StackedTRPO(StackedPPO):
 
 def _dot(first: Tensor, second: Tensor) -> Tensor:
     return (first * second).sum(1, keepdim=True)
-
-
-def _joined(parts: Sequence[Tensor]) -> Tensor:
-    return torch.cat([part.reshape(len(part), -1) for part in parts], 1)

@@ -27,9 +27,9 @@ def watch_losses(ppo, see):
     """Call `see(weights, minibatch)` before each gradient step."""
     loss = ppo.loss
 
-    def watched(weights, batch):
+    def watched(weights, batch, entropy_coef):
         see(weights, batch)
-        return loss(weights, batch)
+        return loss(weights, batch, entropy_coef)
 
     ppo.loss = watched
 

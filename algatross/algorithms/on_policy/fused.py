@@ -1,0 +1,56 @@
+"""Hands PPO's gradients to the GPU kernel, where it suits the networks."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from torch import Tensor
+
+from algatross.algorithms.on_policy.batches import Batch, Shuffles
+from algatross.gpu import dense
+from algatross.policies.compiled import dense_layout
+
+if TYPE_CHECKING:
+    from algatross.algorithms.on_policy.ppo import StackedPPO
+
+_NO_CLIP = 1e30
+
+
+def suits(ppo: "StackedPPO") -> bool:
+    policy = ppo.policy
+    return all(dense.suits(dense_layout(policy, role), ppo.genomes) for role in policy.roles)
+
+
+def gradients(
+    ppo: "StackedPPO", batch: Batch, shuffles: Shuffles, number: int, entropy_coef: Tensor
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """As `StackedPPO.gradients`, which serves where the kernel cannot."""
+    if suits(ppo):
+        loss = dense.Loss(ppo.config.clip if ppo.clips else _NO_CLIP, entropy_coef, ppo.kl_coefs)
+        with suppress(dense.Unavailable):  # Only the first launch builds, so nothing is repeated.
+            for chosen in shuffles.orders[number].tensor_split(shuffles.count):
+                yield _gradient(ppo, batch, loss, chosen, shuffles.run)
+            return
+    yield from ppo.gradients(batch, shuffles, number, entropy_coef)
+
+
+def _gradient(
+    ppo: "StackedPPO", batch: Batch, loss: dense.Loss, chosen: Tensor, run: int
+) -> tuple[Tensor, Tensor]:
+    policy, genomes, tuning = ppo.policy, ppo.genomes, dense.GRADIENT[ppo.precision]
+    programs = dense.programs(tuning, genomes, len(chosen) * run)
+    sums = genomes.new_zeros(len(genomes), programs, policy.trained_size + dense.TOTALS)
+    for role in policy.roles:
+        layout, goals, choices = dense_layout(policy, role), batch.targets, None
+        assert layout is not None
+        if role == "actor":
+            assert batch.raw_actions is not None
+            assert batch.log_probs is not None
+            codec, goals = policy.actions, batch.advantages
+            taken = batch.raw_actions, batch.log_probs, batch.mask
+            choices = dense.Choices(codec.continuous, codec.choices, *taken)
+        samples = chosen, run, batch.inputs, batch.weights, goals, choices
+        dense.gradient(layout, tuning, genomes, sums, loss, *samples)
+    total = sums.sum(1)
+    means = total[:, :-1] / total[:, -1:].clamp_min(1)
+    return means[:, : policy.trained_size], means[:, policy.trained_size :].T

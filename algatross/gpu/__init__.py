@@ -1,0 +1,1 @@
+"""What only a GPU uses: CUDA graphs, and Triton kernels for dense networks."""

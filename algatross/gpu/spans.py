@@ -75,13 +75,14 @@ def _skew(tensor: Tensor) -> int:
 
 def copy(targets: Sequence[Tensor], sources: Sequence[Tensor]) -> None:
     """Flat tensors, with one launch for each dtype."""
-    by_dtype = defaultdict(list)
+    by_dtype: dict[torch.dtype, tuple[list[Tensor], list[Tensor]]] = defaultdict(lambda: ([], []))
     for target, source in zip(targets, sources, strict=True):
         if target.numel():
-            by_dtype[target.dtype].append((target, source))
+            by_dtype[target.dtype][0].append(target)
+            by_dtype[target.dtype][1].append(source)
     with torch.inference_mode():
-        for pairs in by_dtype.values():
-            torch._foreach_copy_(*zip(*pairs, strict=True))
+        for lists in by_dtype.values():
+            torch._foreach_copy_(*lists)
 
 
 class Stage:
@@ -101,6 +102,6 @@ class Stage:
                 # Not as views, which autograd would take for one tensor when any of them changes.
                 flat = torch.empty(0, dtype=span.dtype, device=device)
                 offset = start // span.dtype.itemsize + span.skew
-                lent.append(flat.set_(storage, offset, (span.length,)))
+                lent.append(flat.set_(storage, offset, (span.length,), (1,)))
                 start += span.room
         return lent

@@ -38,7 +38,7 @@ class Census:
 
     def describe(self, value: Any) -> Entry:
         """Also fills in `contents` for each holder within it that is not there yet."""
-        kind = _kind(type(value))
+        kind = _kind(value.__class__)
         if kind == _VALUE:
             return _VALUE, type(value), value
         if kind == _TUPLE:

@@ -8,6 +8,7 @@ from torch import Tensor
 from algatross.algorithms.adam import joined
 from algatross.algorithms.on_policy.batches import Batch, mean_over
 from algatross.algorithms.on_policy.ppo import StackedPPO
+from algatross.gpu.graphs import GRAPHS
 from algatross.policies.stacked import Weights
 
 _ITERATIONS = 10
@@ -36,6 +37,15 @@ class StackedTRPO(StackedPPO):
     precision = "float32"  # Conjugate gradients magnify rounding. Its critic follows the config.
 
     def train(self, batch: Batch, seed: int) -> Tensor:
+        device, columns = self.genomes.device, batch.weights.shape[-1]
+        count = -(-_FISHER_SAMPLES * columns // batch.weights[0].numel())
+        order = torch.Generator(device).manual_seed(seed)
+        chosen = torch.randperm(columns, generator=order, device=device)[:count]
+        limit = self.genomes.new_full((), self.config.max_kl * self.rates.share)
+        return GRAPHS.call(device, self._step, batch, chosen, limit)
+
+    def _step(self, batch: Batch, chosen: Tensor, limit: Tensor) -> Tensor:
+        """The Fisher matrix is that of the `chosen` columns."""
         actors = self.genomes[:, : self.policy.trained_size]
         old = self.policy.weights(actors.clone())
         weights = self.policy.weights(actors).trainable()
@@ -44,10 +54,7 @@ class StackedTRPO(StackedPPO):
             torch.autograd.grad(before.sum(), weights.parts(), materialize_grads=True)
         )
 
-        order = torch.Generator(actors.device).manual_seed(seed)
-        columns = batch.weights.shape[-1]
-        count = -(-_FISHER_SAMPLES * columns // batch.weights[0].numel())
-        few = batch.columns(torch.randperm(columns, generator=order, device=order.device)[:count])
+        few = batch.columns(chosen)
         divergence = self._divergence(old, self.outputs(old, few), weights, few).sum()
         slope = joined(
             torch.autograd.grad(
@@ -62,7 +69,6 @@ class StackedTRPO(StackedPPO):
             return joined(parts) + _DAMPING * vector
 
         direction = conjugate_gradient(fisher, gradient, _ITERATIONS)
-        limit = self.config.max_kl * self.rates.share
         step = direction * (2 * limit / _dot(direction, fisher(direction)).clamp_min(1e-20)).sqrt()
         promised, old_outputs = _dot(gradient, step)[:, 0], self.outputs(old, batch)
         start, waiting = actors.clone(), torch.ones_like(promised, dtype=torch.bool)
@@ -79,7 +85,8 @@ class StackedTRPO(StackedPPO):
                 (-gain).where(accepted, metrics[0]),
                 kl.where(accepted, metrics[3]),
             )
-            if not bool((waiting := waiting & ~accepted).any()):
+            waiting = waiting & ~accepted
+            if waiting.is_cpu and not bool(waiting.any()):  # On a GPU, asking would stall it.
                 break
         return metrics
 

@@ -15,11 +15,10 @@ from algatross.errors import RunError
 
 
 def limit_threads(count: int) -> None:
-    """For torch and for the BLAS libraries that are loaded by now."""
-    import torch
-
+    """For torch and the BLAS libraries, as far as they are loaded by now."""
     threadpool_limits(count)
-    torch.set_num_threads(count)
+    if "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(count)
 
 
 @contextmanager
@@ -52,6 +51,23 @@ def patched(
                 raise RunError(complaint(name))
             stack.enter_context(mock.patch.object(owner, name, value))
         yield
+
+
+@contextmanager
+def hidden(package: str) -> Iterator[None]:
+    """Unless it is loaded already, `package` seems not to be installed to whoever imports it."""
+
+    class Absent:
+        def find_spec(self, name: str, *_: Any) -> None:
+            if name == package:
+                raise ModuleNotFoundError(f"No module named '{name}'", name=name)
+
+    finder: Any = Absent()
+    sys.meta_path.insert(0, finder)
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(finder)
 
 
 @dataclass(frozen=True)

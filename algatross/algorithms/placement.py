@@ -14,6 +14,9 @@ Call = tuple[Any, str, tuple[Any, ...]]
 class Inline:
     """No Ray. Servers are plain objects, and calls run in turn."""
 
+    remote = False
+    """Whether servers are in other processes."""
+
     def start(
         self, cls: Callable[..., Server], *arguments: Any, cpus: float = 0, gpus: float = 0
     ) -> Server:
@@ -37,6 +40,8 @@ class Inline:
 class OnRay(Inline):
     """Servers are actors of the Ray that this process is connected to."""
 
+    remote = True
+
     def start(
         self, cls: Callable[..., Server], *arguments: Any, cpus: float = 0, gpus: float = 0
     ) -> Server:
@@ -54,7 +59,10 @@ class OnRay(Inline):
         """At once, even in mid-call. The actors that it started go with it."""
         import ray
 
-        ray.kill(server.handle)
+        if isinstance(server, _Actor):
+            ray.kill(server.handle)
+        else:
+            server.close()
 
     def cpus(self) -> int:
         return self._resource("CPU")

@@ -1,12 +1,9 @@
 """One island's archive: pyribs decides who gets in, and its emitters propose who comes next."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy_groupies import aggregate_np
-from ribs.archives import ProximityArchive
 from scipy.spatial.distance import cdist
 
 from algatross.algorithms.genetic.mo_aim import components
@@ -14,6 +11,7 @@ from algatross.algorithms.genetic.mo_aim.components import ROW
 from algatross.algorithms.genetic.mo_aim.descriptors import Matrix
 from algatross.algorithms.genetic.mo_aim.members import BRED_HERE, Assessment, Members
 from algatross.algorithms.genetic.mo_aim.plan import IslandPlan
+from algatross.algorithms.genetic.mo_aim.pyribs import import_pyribs
 from algatross.algorithms.genetic.selection import tournament
 from algatross.errors import RunError
 from algatross.policies.teams import Floats, Integers
@@ -21,13 +19,7 @@ from algatross.runs import attributes
 from algatross.runs.snapshot import Record, Table
 from algatross.seeding import derive, generator
 
-# pyribs groups each batch with numba, which takes seconds to compile for a handful of rows.
-# The same library's NumPy version gives the same answers.
-for _name, _module in list(sys.modules.items()):
-    if _name.startswith(ProximityArchive.__module__.rpartition(".")[0]) and hasattr(
-        _module, "aggregate"
-    ):
-        vars(_module)["aggregate"] = aggregate_np
+import_pyribs()
 
 
 class _Parents:

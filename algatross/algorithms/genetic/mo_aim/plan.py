@@ -61,12 +61,19 @@ class ArchipelagoPlan(Plan):
     def homes(self) -> list[Home]:
         return [island.home for island in self.islands]
 
+    @property
+    def widths(self) -> set[int]:
+        """The lengths of its genomes, and of their actors."""
+        return {size for each in self.islands for size in (len(each.founder), each.actor_size)}
+
     def start(self, placement: Inline) -> Trainer:
         from algatross.algorithms.genetic.mo_aim.archipelago.ray_archipelago import (
             MOAIMRayArchipelago,
         )
+        from algatross.algorithms.genetic.mo_aim.archipelago.remote import RemoteArchipelago
 
-        return placement.start(MOAIMRayArchipelago, self, placement, self.gpus(placement))
+        cls = RemoteArchipelago if placement.remote else MOAIMRayArchipelago
+        return cls(self, placement, self.gpus(placement))
 
     def used_settings(self) -> set[str]:
         from algatross.algorithms.assigning import learner_class

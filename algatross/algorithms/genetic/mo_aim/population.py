@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from algatross.algorithms.genetic.mo_aim import topology
 from algatross.algorithms.genetic.mo_aim.mainland import Mainland
 from algatross.algorithms.genetic.mo_aim.members import Assessment
+from algatross.algorithms.genetic.mo_aim.parcels import Depot, Parcel
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, MainlandPlan
 from algatross.config.goals import Reference
 from algatross.policies.teams import Bench, Floats, Teams
+from algatross.processes import limit_threads
 from algatross.runs.snapshot import EpochReport, Snapshot, Table
 from algatross.seeding import generator
 
@@ -47,6 +49,13 @@ class PopulationServer:
         """The epoch that is being played, and the steps before it."""
         self._outcomes: dict[str, Outcome] = {}
         self._published: dict[str, Bench] = {}
+        self._depot = Depot(plan.widths)
+
+    def serve(self, parcel: Parcel) -> Parcel:
+        """Answer a `parcels.Client`. The snapshot that ends an epoch says which genomes live on."""
+        method, arguments = self._depot.unpack(parcel, parcel.sender)
+        result = getattr(self, method)(*arguments)
+        return self._depot.pack(result, parcel.sender, complete=isinstance(result, EpochReport))
 
     def restore(self, snapshot: Snapshot | None) -> None:
         from algatross.algorithms.genetic.mo_aim.archive import IslandArchive
@@ -54,6 +63,7 @@ class PopulationServer:
         self.plan.surroundings.adopt()
         seed = self.plan.config.seed
         self.archives = {each.name: IslandArchive(each, seed) for each in self.plan.islands}
+        limit_threads(self.plan.surroundings.threads)  # A user's component may have loaded torch.
         self.mainlands, self._outcomes = {}, {}
         self.epoch, self.env_steps = (
             (snapshot.epoch + 1, snapshot.env_steps) if snapshot else (0, 0)

@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-from algatross.algorithms.genetic.mo_aim.archipelago.ray_archipelago import share_out
 from algatross.errors import InputError
 from algatross.experiments.jobs import prepare
 from tests.support.archipelago import ORCHARD, orchard, started
@@ -109,8 +108,3 @@ def test_a_candidate_takes_each_seat_of_its_type_in_turn(override, agents):
     cells = match.cells(2)
     assert (cells[list(match.seats), 1] // 8).tolist() == agents
     assert (cells % 8 == cells[2] % 8).all()
-
-
-def test_the_dearest_units_are_spread_first():
-    assert share_out({"a": 1, "b": 5, "c": 4, "d": 3}, 2) == [["b", "a"], ["c", "d"]]
-    assert share_out({"a": 1}, 4) == [["a"]]

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
+from algatross.algorithms.genetic.mo_aim.archipelago.balance import evened, share_out
 from algatross.algorithms.genetic.mo_aim.islands.ray_islands import IslandServer
+from algatross.algorithms.genetic.mo_aim.parcels import Client
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan
 from algatross.algorithms.genetic.mo_aim.population import PopulationServer
 from algatross.algorithms.placement import Inline, gpu_share
@@ -12,7 +14,13 @@ from algatross.runs.snapshot import EpochReport, Snapshot
 class MOAIMRayArchipelago:
     """Runs as a Ray actor, or as a plain object with `ray.address: inline`."""
 
-    def __init__(self, plan: ArchipelagoPlan, placement: Inline, gpus: int) -> None:
+    def __init__(
+        self,
+        plan: ArchipelagoPlan,
+        placement: Inline,
+        gpus: int,
+        population: PopulationServer | None = None,
+    ) -> None:
         self.plan, self.placement = plan, placement
         config, cores = plan.config, max(placement.cpus(), 1)
         wanted = config.ray.island_servers or max(cores // config.threads, 1)
@@ -20,12 +28,12 @@ class MOAIMRayArchipelago:
         count = len(self.hosted)
         # In whole cores or in a share of one, as Ray allows, so that every server finds a place.
         cpus = min(config.threads, cores // count) or gpu_share(cores, count)
-        self.population = placement.start(PopulationServer, plan)
+        self.population = population or placement.start(PopulationServer, plan)
         self.servers = [
             placement.start(
                 IslandServer,
                 plan,
-                self.population,
+                Client(self.population, plan.widths) if placement.remote else self.population,
                 "cuda" if gpus else "cpu",
                 cpus=cpus,
                 gpus=gpu_share(gpus, count),
@@ -33,40 +41,49 @@ class MOAIMRayArchipelago:
             for _ in self.hosted
         ]
         self._founded = False
+        self._seconds: dict[str, float] = {}
+        """What each unit has been taking for an epoch."""
 
     def restore(self, snapshot: Snapshot | None) -> None:
-        hosting = [
-            (s, "host", (names,)) for s, names in zip(self.servers, self.hosted, strict=True)
-        ]
-        self.placement.side_by_side([(self.population, "restore", (snapshot,)), *hosting])
-        self._founded = snapshot is not None
+        self.population.restore(snapshot)
+        self.host(snapshot is not None)
+
+    def host(self, founded: bool) -> None:
+        """Have the servers get ready for their units. Mainlands are `founded` by epoch 0."""
+        shares = zip(self.servers, self.hosted, strict=True)
+        self.placement.side_by_side([(server, "host", (names,)) for server, names in shares])
+        self._founded = founded
 
     def evolve(self) -> EpochReport:
-        """Play an epoch. Epoch 0 warms the islands up alone, then fills and scores mainlands."""
+        self.play()
+        return self.population.conclude()
+
+    def play(self) -> None:
+        """An epoch up to its end. Epoch 0 warms islands up, then fills and scores mainlands."""
         config = self.plan.config
         if self._founded:
-            self._evolve(
+            seconds = self._evolve(
                 dict.fromkeys(config.islands, config.island_iterations)
                 | dict.fromkeys(config.mainlands, config.mainland_iterations)
             )
+            self._rebalance(seconds)
         else:
             self._evolve(dict.fromkeys(config.islands, config.warmup_iterations))
             self.population.found_mainlands()
             self._evolve(dict.fromkeys(config.mainlands, 1))
             self._founded = True
-        return self.population.conclude()
 
     def close(self) -> None:
         for server in [*self.servers, self.population]:
             self.placement.stop(server)
 
-    def _evolve(self, iterations: Mapping[str, int]) -> None:
-        self.placement.side_by_side([(server, "evolve", (iterations,)) for server in self.servers])
+    def _evolve(self, iterations: Mapping[str, int]) -> dict[str, float]:
+        calls = [(server, "evolve", (iterations,)) for server in self.servers]
+        return {name: x for own in self.placement.side_by_side(calls) for name, x in own.items()}
 
-
-def share_out(costs: Mapping[str, float], servers: int) -> list[list[str]]:
-    """Units by server: the dearest first, each to the server that has least so far."""
-    hosted: list[list[str]] = [[] for _ in range(min(servers, len(costs)))]
-    for name in sorted(costs, key=lambda each: -costs[each]):
-        min(hosted, key=lambda names: sum(costs[each] for each in names)).append(name)
-    return hosted
+    def _rebalance(self, seconds: Mapping[str, float]) -> None:
+        """The plan's costs are guesses. A unit keeps nothing between epochs, so it may move."""
+        self._seconds = {name: (x + self._seconds.get(name, x)) / 2 for name, x in seconds.items()}
+        if (hosted := evened(self.hosted, self._seconds)) != self.hosted:
+            self.hosted = hosted
+            self.host(founded=True)

@@ -1,5 +1,6 @@
 """The IslandServer: one process's environment, and the islands and mainlands that play in it."""
 
+import time
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -33,13 +34,19 @@ class IslandServer:
     def host(self, names: list[str]) -> None:
         from algatross.algorithms.genetic.mo_aim.islands.island import Island
 
-        self._islands = {name: Island(self.plan, name, self._worlds) for name in names}
+        self._islands = {
+            name: self._islands.get(name) or Island(self.plan, name, self._worlds) for name in names
+        }
 
-    def evolve(self, iterations: Mapping[str, int]) -> None:
-        """Evolve those of its units that are named."""
+    def evolve(self, iterations: Mapping[str, int]) -> dict[str, float]:
+        """Evolve those of its units that are named. Returns the seconds that each took."""
+        seconds = {}
         for name, island in self._islands.items():
             if name in iterations:
+                started = time.perf_counter()
                 island.evolve(self.population, iterations[name])
+                seconds[name] = time.perf_counter() - started
+        return seconds
 
     def rllib_env(self, reward: Mapping[str, float] | None = None) -> Any:
         """The environment as an RLlib `MultiAgentEnv`, whatever its source."""

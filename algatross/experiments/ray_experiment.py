@@ -2,12 +2,9 @@
 
 import secrets
 import shlex
-import time
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 from algatross.algorithms.trainer import Trainer
 from algatross.config.loader import ConfigSource, located
@@ -15,8 +12,8 @@ from algatross.errors import ConfigError, InputError, RunError
 from algatross.experiments.cluster import placement_for
 from algatross.experiments.jobs import prepare
 from algatross.experiments.progress import Progress, progress_for
+from algatross.experiments.recorder import Recorder
 from algatross.runs.guests import write_guests
-from algatross.runs.snapshot import Snapshot
 from algatross.runs.trust import code_in
 from algatross.runs.writer import RunWriter
 
@@ -68,9 +65,8 @@ class RayExperiment:
                 trainer = job.plan.start(placement)
             stack.callback(placement.stop, trainer)
             trainer.restore(job.snapshot)
-            plotter = stack.enter_context(ThreadPoolExecutor(1))
             writer = writer or stack.enter_context(closing(self._create(path)))
-            self._train(trainer, writer, plotter)
+            self._train(trainer, writer, overlap=placement.remote)
         return path
 
     def _new_path(self) -> Path:
@@ -107,47 +103,41 @@ class RayExperiment:
         write_guests(path, self.job.plan.guests)
         return writer
 
-    def _train(self, trainer: Trainer, writer: RunWriter, plotter: ThreadPoolExecutor) -> None:
+    def _train(self, trainer: Trainer, writer: RunWriter, overlap: bool) -> None:
         job, config, last = self.job, self.config, self.job.snapshot
         history = (
             [m for m in job.source.metrics() if m["epoch"] <= last.epoch]
             if job.source and last
             else []
         )
-        before: dict[str, Any] = history[-1] if history else {}
         writer.begin(config, history)
-
-        def save(snapshot: Snapshot | None) -> None:
-            if snapshot and not writer.folder.epoch_folder(snapshot.epoch).exists():
-                plotter.submit(self._plot, writer.save(snapshot))
-
-        started = time.perf_counter() - before.get("seconds", 0)
+        recorder = Recorder(
+            writer, self._progress, self._plot, config.ckpt_interval_epochs, overlap
+        )
         try:
-            save(last)
-            while last is None or not config.finished(last.epoch, last.env_steps):
-                report = trainer.evolve()
-                metrics = {
-                    "epoch": report.snapshot.epoch,
-                    "env_steps": report.snapshot.env_steps,
-                    "seconds": round(time.perf_counter() - started, 3),
-                    **report.metrics,
-                }
-                writer.log(metrics)
-                last = report.snapshot
-                if last.epoch % config.ckpt_interval_epochs == 0:
-                    save(last)
-                self._progress.show(metrics, before)
-                before = metrics
-            save(last)
-            writer.set_status("finished")
+            with closing(recorder), self._saved_if_stopped(writer, recorder):
+                if last:
+                    recorder.go_on_from(last, history[-1] if history else {})
+                while last is None or not config.finished(last.epoch, last.env_steps):
+                    recorder.record(report := trainer.evolve())
+                    last = report.snapshot
+                recorder.flush()
+                writer.set_status("finished")
         except OSError as error:
             raise RunError(
                 f"{error}. The last checkpoint in {writer.folder.path} is whole."
             ) from error
+
+    @contextmanager
+    def _saved_if_stopped(self, writer: RunWriter, recorder: Recorder) -> Iterator[None]:
+        try:
+            yield
+        except OSError:
+            raise  # The disk has just refused a write.
         except BaseException as error:
-            save(last)
+            recorder.flush()
             writer.set_status("failed" if isinstance(error, Exception) else "interrupted")
-            trust = " --trust-code" if code_in(config) else ""
+            trust = " --trust-code" if code_in(self.config) else ""
             command = f"algatross resume {shlex.quote(str(writer.folder.path))}{trust}"
             self._progress.say(f"Stopped. To go on: {command}")
             raise

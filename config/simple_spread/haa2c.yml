@@ -1,5 +1,5 @@
-# HAA2C on three-agent simple_spread. With no clip, its actors need a lower learning rate.
-extends: happo.yml
+# HAA2C on three-agent simple_spread. With no clip, it makes one pass over each rollout.
+extends: mappo.yml
 algorithm: haa2c
-max_env_steps: 7e6
-learner: {minibatches: 6, lr: 7e-4, critic_lr: 3e-3, schedule_steps: 7e6}
+max_env_steps: 6e6
+learner: {gamma: 0.9, sgd_epochs: 1, entropy_coef: 0.03, schedule_steps: 6e6}

@@ -1,5 +1,4 @@
-# HAPPO on three-agent simple_spread: a smaller policy for each agent, with MAPPO's other settings.
+# HAPPO on three-agent simple_spread: a policy for each agent, with most of MAPPO's settings.
 extends: mappo.yml
 algorithm: happo
-policy: {hidden: [64, 64]}
-learner: {minibatches: 4, entropy_coef: 0.01}
+learner: {lr: 5e-3, gamma: 0.9, gae_lambda: 0.3, minibatches: 4, entropy_coef: 0.01}

@@ -7,7 +7,7 @@ front: {episodes: 512}
 
 # Which landmark or teammate comes first in an observation means nothing, so they are sorted.
 policy:
-  hidden: [128, 64]
+  hidden: [64, 64, 64]
   activation: relu
   normalise_observations: false
   actor:
@@ -34,6 +34,6 @@ learner:
   gae_lambda: 0.4
   entropy_coef: 0.02
   final_entropy_coef: 0
-  sgd_epochs: 2
+  sgd_epochs: 4
   minibatches: 6
   schedule_steps: 10e6

@@ -41,5 +41,6 @@ echo "Setting up .venv"
 if [[ "$(uname)" != Linux ]] || has_gpu || ! install_without_cuda; then
     uv sync --locked --all-extras --compile-bytecode
 fi
+.venv/bin/python -m compileall -q algatross
 .venv/bin/python scripts/compile_kernels.py || echo "The first run will compile the kernels instead."
 echo "$wanted" > "$stamp"

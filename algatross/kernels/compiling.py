@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +41,15 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     # Numba notices a change to the function's own file only. Its name is part of the cache's key.
     function.__qualname__ += f"_{_SOURCES}"
     try:
-        return njit(cache=True, nogil=True, **_OPTIONS)(function)
+        compiled = njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # No folder can be written to.
         return njit(nogil=True, **_OPTIONS)(function)
+    # Before it reads its cache, numba takes a second to set up its compiler and its runtime. A
+    # cached kernel needs neither, and compiling sets them up in any case.
+    with suppress(AttributeError):
+        cache = compiled._cache
+        cache.load_overload = cache._guard_against_spurious_io_errors()(cache._load_overload)
+    return compiled
 
 
 def part(function: Callable[..., Any]) -> Callable[..., Any]:

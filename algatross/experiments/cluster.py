@@ -77,6 +77,8 @@ def embedded_ray(gpus: int = 0, cpus: int | None = None) -> Iterator[None]:
             # The dashboard process starts even when it is not asked for, and looks up cloud
             # metadata addresses.
             (node.Node, "start_api_server", lambda *_, **__: None),
+            # The autoscaler's process has nothing to scale, and takes a second to start.
+            (node.Node, "start_monitor", lambda _: None),
         ]
         stack.enter_context(patched(guards, _unguarded))
         root = tempfile.gettempdir()

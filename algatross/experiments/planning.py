@@ -84,8 +84,11 @@ def _surroundings(config: Config) -> Surroundings:
     from algatross.environments import utilities
 
     names = set(_texts(config.model_dump(mode="json")))
+    entries: dict[str, Any] = {registry.__name__: registry.registered(names)}
+    if functions := utilities.registered(names):  # Adopting them imports torch.
+        entries[utilities.__name__] = functions
     try:
-        packed = cloudpickle.dumps({x.__name__: x.registered(names) for x in (registry, utilities)})
+        packed = cloudpickle.dumps(entries)
     except Exception as error:
         raise ConfigError(
             f"a component cannot be sent to Ray's workers ({error!r}). Define it in a module that "

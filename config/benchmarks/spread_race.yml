@@ -14,8 +14,8 @@ policy:
 
 learner:
   num_envs: 128
-  lr: 4e-3
-  gamma: 0.9
-  gae_lambda: 0.5
+  lr: 3e-3
+  gamma: 0.85
+  gae_lambda: 0.3
   sgd_epochs: 1
-  minibatches: 4
+  minibatches: 12

@@ -17,13 +17,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import measures
-from contestants import CONTESTANTS, HERE, OURS, Task, launch_of
+from contestants import CONTESTANTS, HERE, OURS, OURS_COLD, Task, launch_of
 from scratch import default_folder, python_for
 from tables import Race, Rate, Results, Start
 from trials import ROOT, Core, Trial
 
 PARTS = ("products", "1x256", "32x8", "race")
 GOAL = -10.0
+_BOTH_OURS = (OURS, OURS_COLD)
 _CACHING = (OURS, "jax-cached")
 _PATIENCE = 600  # Seconds, after which a trial that still has no figure is an error.
 
@@ -45,7 +46,7 @@ class Contest:
                     if part == "32x8" and name in ("benchmarl", "rllib"):
                         continue  # They train one learner.
                     print(f"Seed {seed}, {part}: {name}", file=sys.stderr)
-                    task = Task(f"spread_{part}", seed, options.set if name == OURS else ())
+                    task = Task(f"spread_{part}", seed, options.set if name in _BOTH_OURS else ())
                     (self.race if part == "race" else self.rate)(name, task)
                     self.save()
         self.save()
@@ -60,15 +61,13 @@ class Contest:
     def rate(self, name: str, task: Task) -> None:
         label, seconds = task.name.removeprefix("spread_"), self.options.seconds
         self._warm(name, task)
-        if name in _CACHING:
-            trial = self._first_update(name, task)
-        else:
+        trial = None
+        if name not in (OURS_COLD, "jax-cached"):  # A cache makes no difference to a rate.
             trial = self._trial(name, task, lambda t: bool(measures.rate(t.points, seconds)))
-        self.results.starts.append(Start(label, name, task.seed, trial.points[0].since_launch))
-        if name == "jax-cached":
-            return  # Its rate is that of `jax`.
-        if name == OURS:
-            trial = self._trial(name, task, lambda t: bool(measures.rate(t.points, seconds)))
+        first = trial if trial and name != OURS else self._first_update(name, task)
+        self.results.starts.append(Start(label, name, task.seed, first.points[0].since_launch))
+        if trial is None:
+            return
         figures = measures.rate(trial.points, seconds), task.workload().flops, trial.peak_bytes
         self.results.rates.append(Rate(label, name, task.seed, *figures, trial.core_share))
 
@@ -127,7 +126,7 @@ def _options() -> argparse.Namespace:
         "peers", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add, cores = parser.add_argument, sorted(os.sched_getaffinity(0))
-    add("--contestants", nargs="+", choices=CONTESTANTS, default=CONTESTANTS)
+    add("--contestants", nargs="+", choices=(*CONTESTANTS, OURS_COLD), default=CONTESTANTS)
     add("--parts", nargs="+", choices=PARTS, default=PARTS)
     add("--repeats", type=int, default=3, help="each has the next seed")
     add("--seed", type=int, default=1000, help="the first")
@@ -149,7 +148,7 @@ def _options() -> argparse.Namespace:
 def main() -> None:
     options = _options()
     for name in options.contestants:
-        if name != OURS:
+        if name not in _BOTH_OURS:
             python_for(name.removesuffix("-cached"), options.scratch)
     if options.install:
         return

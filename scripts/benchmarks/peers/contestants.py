@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,7 +14,7 @@ from workload import Workload
 
 from algatross.config.loader import read_tree, to_config, with_overrides
 
-OURS = "algatross"
+OURS, OURS_COLD = "algatross", "algatross-cold"
 HERE = Path(__file__).parent
 _SCRIPTS = {"jax": "jax_ppo.py", "benchmarl": "benchmarl_ippo.py", "rllib": "rllib_ppo.py"}
 CONTESTANTS = (OURS, "jax", "jax-cached", "benchmarl", "rllib")
@@ -51,6 +51,8 @@ def launch_of(contestant: str, task: Task, folder: Path, scratch: Path) -> Launc
     """`folder` is an empty one for what the contestant writes."""
     if contestant == OURS:
         return _ours(task, folder)
+    if contestant == OURS_COLD:
+        return replace(_ours(task, folder), variables={"NUMBA_CACHE_DIR": str(folder / "numba")})
     peer, report = contestant.removesuffix("-cached"), folder / "report.jsonl"
     arguments = [HERE / _SCRIPTS[peer], json.dumps(asdict(task.workload())), report]
     variables = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": _XLA_FLAGS} if peer == "jax" else {}

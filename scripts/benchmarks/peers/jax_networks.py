@@ -85,7 +85,9 @@ def _backward(work: Workload, network: Network, values: list[Array], slope: Arra
     layers: Network = []
     for (weight, _), x in zip(network[::-1], values[-2::-1], strict=True):
         layers.insert(0, (slope @ x.T, slope @ jnp.ones(x.shape[1])))
-        slope = weight.T * slope if len(weight) == 1 else weight.T @ slope
+        # XLA would fold the transpose into the product, and then use a slower library for it.
+        weight = lax.optimization_barrier(weight.T)
+        slope = weight * slope if len(slope) == 1 else weight @ slope
         slope = (
             slope * (1 - x * x) if work.activation == "tanh" else lax.select(x > 0, slope, 0 * x)
         )

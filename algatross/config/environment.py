@@ -37,9 +37,10 @@ class EnvConfig(Component):
     """The task."""
 
     name: str
-    """A native task (`simple_tag`, `simple_spread`, `inspection`), `pettingzoo/<module>`,
-    `vmas/<scenario>`, `momaland/<env>`, `smacv2/<scenario>`, `smax/<scenario>`,
-    `rllib/<registered name>`, a name that a plugin registers, or `package.module:Class`."""
+    """A native task (`simple_tag`, `simple_spread`, `inspection`, `harvest`, `concave`),
+    `pettingzoo/<module>`, `vmas/<scenario>`, `momaland/<env>`, `smacv2/<scenario>`,
+    `smax/<scenario>`, `rllib/<registered name>`, a name that a plugin registers, or
+    `package.module:Class`."""
     params: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments for the environment. An RLlib one gets them as its `env_config`."""
     types: dict[Name, Agents] = Field(default_factory=dict)

@@ -24,6 +24,8 @@ BUILT_IN: dict[str, dict[str, str]] = {
         "simple_tag": "algatross.environments.native.tag:SimpleTag",
         "simple_spread": "algatross.environments.native.spread:SimpleSpread",
         "inspection": "algatross.environments.native.inspection:Inspection",
+        "harvest": "algatross.environments.native.harvest:Harvest",
+        "concave": "algatross.environments.native.concave:Concave",
     },
     "network": {
         "mlp": "algatross.policies.networks:MLP",

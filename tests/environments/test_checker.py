@@ -272,6 +272,7 @@ def test_a_bad_config_is_raised_and_not_reported():
     [
         "simple_spread",
         "inspection",
+        "harvest",
         "pettingzoo/mpe2.simple_tag_v4",
         "pettingzoo/classic.tictactoe_v3",
         "momaland/moitem_gathering",

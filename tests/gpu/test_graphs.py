@@ -9,6 +9,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from algatross import PolicyManager, kernels
+from algatross.environments.native.concave import Concave
+from algatross.environments.native.harvest import Harvest
 from algatross.environments.native.inspection import Inspection
 from algatross.environments.native.spread import SimpleSpread
 from algatross.environments.time_limit import TimeLimit
@@ -27,6 +29,8 @@ TASKS = {
     "turns": (lambda device: Timetable(4, device, plan={"a": "aw.", "b": "waa"}), {"actor": "gru"}),
     "masked": (lambda device: Echo(4, device, actions=HYBRID, allowed=[1, 1, 0, 1, 1]), DEEP),
     "inspection": (lambda device: Inspection(4, device, time_limit=5), {"actor": "attention"}),
+    "harvest": (lambda device: Harvest(4, device, max_cycles=3), {}),
+    "concave": (lambda device: Concave(4, device), {}),
     "picture": (lambda device: Spot(64, device), {}),
     "own network": (lambda device: SimpleSpread(4, device, max_cycles=2), {"actor": RESIDUAL}),
 }

@@ -1,0 +1,72 @@
+"""concave: a team walks to a wall, and where it arrives divides its pay between west and east.
+
+With u the team's mean x and q its mean y, it earns q·(1 − u)² and q·u². The front is q = 1, where
+√west + √east = 1. It bows inward, so every weighted sum is best at one of its two ends.
+"""
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from numpy.typing import NDArray
+from torch import Tensor
+
+from algatross.config.base import Count
+from algatross.environments.protocol import BatchedEnv, Observation, Transition
+from algatross.environments.spec import EnvSpec
+
+STEPS = 8
+STRIDE = 0.2
+
+
+class Concave(BatchedEnv):
+    """Every episode starts alike. Otherwise a team could choose an end by what it saw, and its mean
+    pay would lie on the line between the ends, beyond the front."""
+
+    capturable = True
+    position: Tensor  # (2, A, B), in the unit square
+
+    def __init__(self, num_worlds: int, device: torch.device | str = "cpu", N: Count = 2) -> None:
+        super().__init__(num_worlds, device)
+        self._shape = (N, num_worlds)
+        self._start = torch.tensor([0.5, 0.0], device=self.device)[:, None, None]
+        self.position = self._start.expand(2, *self._shape)
+        self._steps = torch.zeros(num_worlds, dtype=torch.int64, device=self.device)
+        self._nobody = torch.zeros(self._shape, dtype=torch.bool, device=self.device)
+        self.spec = EnvSpec(
+            agents=tuple(f"walker_{i}" for i in range(N)),
+            observation_spaces=[spaces.Box(0, 1, (3,))] * N,
+            action_spaces=[spaces.Box(-1, 1, (2,))] * N,
+            max_steps=STEPS,
+            utilities=("reward", "west", "east"),
+            fixed_length=True,
+        )
+
+    def reset(self, seeds: Tensor, where: Tensor | None = None) -> Observation:
+        where = torch.ones_like(seeds, dtype=torch.bool) if where is None else where
+        self.position, self._steps = self._start.where(where, self.position), self._steps * ~where
+        return self._observe()
+
+    def step(self, actions: Tensor) -> Transition:
+        self.position = self.position.add(actions.clamp(-1, 1), alpha=STRIDE).clamp_(0, 1)
+        self._steps = self._steps + 1
+        done = self._steps >= STEPS
+        u, q = self.position.mean(1)
+        west, east = q * (1 - u).square() * done, q * u.square() * done
+        pay = {"reward": west + east, "west": west, "east": east}
+        utilities = {name: x.expand(self._shape) for name, x in pay.items()}
+        return Transition(self._observe(), utilities, done.expand(self._shape), self._nobody, done)
+
+    def render(self, world: int = 0) -> NDArray[np.uint8]:
+        from PIL import Image, ImageDraw
+
+        picture = Image.new("RGB", (720, 720), "white")  # Twice the size, for smooth edges.
+        pen = ImageDraw.Draw(picture)
+        pen.rectangle([60, 60, 660, 660], outline="lightgray", width=2)
+        pen.line([60, 60, 660, 60], "black", 8)
+        for x, y in self.position[..., world].T.tolist():
+            pen.circle((60 + 600 * x, 660 - 600 * y), 20, "#1f77b4")
+        return np.asarray(picture.reduce(2))
+
+    def _observe(self) -> Observation:
+        time = (self._steps / STEPS).clamp_max_(1).expand(1, *self._shape)
+        return Observation(torch.cat([self.position, time]).float())

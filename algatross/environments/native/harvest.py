@@ -1,0 +1,166 @@
+"""harvest: scouts reveal sites, miners collect the ore and loggers the timber.
+
+No class earns anything alone. Ore lies in the west and timber in the east, and scouts are slow, so
+a team must choose. K is the number of sites of each resource.
+"""
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from numpy.typing import NDArray
+from torch import Tensor
+
+from algatross.config.base import Count
+from algatross.environments.protocol import BatchedEnv, LazyUtilities, Observation, Transition
+from algatross.environments.randomness import uniform
+from algatross.environments.spec import EnvSpec
+
+SCOUT_STEP, COLLECTOR_STEP = 0.08, 0.16
+REACH = 0.15
+CAMP = 0.1
+"""Agents start within this of the centre along each axis, and no site is as near in x."""
+_FAR = 100.0
+_COLOURS = {"scout": "#1f77b4", "miner": "#8c564b", "logger": "#2ca02c"}
+
+
+class Harvest(BatchedEnv):
+    capturable = True
+    position: Tensor  # (2, A, B)
+    sites: Tensor  # (2, resources, K, B)
+    hidden: Tensor  # (resources, K, B): 1 until a scout has been there
+    waiting: Tensor  # (resources, K, B): 1 from then until it is collected
+
+    def __init__(
+        self,
+        num_worlds: int,
+        device: torch.device | str = "cpu",
+        num_scouts: Count = 2,
+        num_miners: Count = 1,
+        num_loggers: Count = 1,
+        num_sites: Count = 14,
+        max_cycles: Count = 40,
+    ) -> None:
+        super().__init__(num_worlds, device)
+        counts = {"scout": num_scouts, "miner": num_miners, "logger": num_loggers}
+        self._kinds = [kind for kind, count in counts.items() for _ in range(count)]
+        self._scouts, self._shape = num_scouts, (len(self._kinds), num_worlds)
+        self._resource = self._constant([0] * num_miners + [1] * num_loggers).long()
+        self._stride = self._constant(
+            [[SCOUT_STEP if kind == "scout" else COLLECTOR_STEP] for kind in self._kinds]
+        )
+        self._moves = self._constant([[0, -1, 1, 0, 0], [0, 0, 0, -1, 1]])
+        self._sides = self._constant([-1, 1])[:, None, None]
+        self._collects = (self._resource[:, None] == self._constant([0, 1])).float()
+        self._others = 1 - torch.eye(num_scouts, len(self._kinds), device=self.device)[..., None]
+        self.position = self._moves.new_zeros(2, *self._shape)
+        self.sites = self._moves.new_zeros(2, 2, num_sites, num_worlds)
+        self.hidden = self.waiting = self.sites[0]
+        self._steps = torch.zeros(num_worlds, dtype=torch.int64, device=self.device)
+        self._nobody = torch.zeros(self._shape, dtype=torch.bool, device=self.device)
+        self.spec = EnvSpec(
+            agents=tuple(f"{kind}_{i}" for kind, count in counts.items() for i in range(count)),
+            observation_spaces=[
+                spaces.Box(-2, 2, (11 if kind == "scout" else 8,)) for kind in self._kinds
+            ],
+            action_spaces=[spaces.Discrete(5)] * len(self._kinds),
+            max_steps=max_cycles,
+            utilities=("reward", "ore", "timber", "ore_revealed", "timber_revealed", "effort"),
+            fixed_length=True,
+            scripted=True,
+        )
+
+    def reset(self, seeds: Tensor, where: Tensor | None = None) -> Observation:
+        where = torch.ones_like(seeds, dtype=torch.bool) if where is None else where
+        sizes = [2 * self._shape[0], *[2 * self.sites.shape[2]] * 2]
+        camp, x, y = uniform(seeds, sum(sizes)).split(sizes)
+        x = self._sides * (CAMP + (1 - CAMP) * x.view_as(self.hidden))
+        sites = torch.stack([x, 2 * y.view_as(x) - 1])
+        self.sites = sites.where(where, self.sites)
+        self.position = (CAMP * (2 * camp - 1)).view_as(self.position).where(where, self.position)
+        self.hidden, self.waiting = self.hidden.where(~where, 1), self.waiting.where(~where, 0)
+        self._steps = self._steps * ~where
+        return self._observe(*self._survey())
+
+    def step(self, actions: Tensor) -> Transition:
+        move = self._moves[:, actions[0].long()]
+        self.position = self.position.addcmul(move, self._stride).clamp_(-1, 1)
+        to_scouts, to_collectors = self._survey()
+        found = _square(to_scouts).amin(2).lt_(REACH**2).mul_(self.hidden)
+        visited = _square(to_collectors).lt_(REACH**2)[:, None] * self._collects[..., None, None]
+        waiting = self.waiting + found
+        collected = visited.amax(0).mul_(waiting)
+        self.hidden, self.waiting = self.hidden - found, waiting - collected
+        self._steps = self._steps + 1
+        done = self._steps >= self.spec.max_steps
+        utilities = {
+            "reward": lambda: collected.sum((0, 1)).expand(self._shape),
+            "ore": lambda: collected[0].sum(0).expand(self._shape),
+            "timber": lambda: collected[1].sum(0).expand(self._shape),
+            "ore_revealed": lambda: found[0].sum(0).expand(self._shape),
+            "timber_revealed": lambda: found[1].sum(0).expand(self._shape),
+            "effort": lambda: move.abs().sum(0),
+        }
+        seen = self._observe(to_scouts, to_collectors)
+        return Transition(
+            seen, LazyUtilities(utilities), self._nobody, done.expand(self._shape), done
+        )
+
+    def scripted_actions(self) -> Tensor:
+        """Scouts take the resources in turn, and everyone heads for the nearest site of its own."""
+        aim = self._features[5:7].clone()
+        aim[:, 1 : self._scouts : 2] = self._features[8:10, 1 : self._scouts : 2]
+        x, y = aim
+        return torch.stack([torch.zeros_like(x), -x, x, -y, y]).argmax(0, keepdim=True).float()
+
+    def render(self, world: int = 0) -> NDArray[np.uint8]:
+        from PIL import Image, ImageDraw
+
+        picture = Image.new("RGB", (720, 720), "white")  # Twice the size, for smooth edges.
+        pen = ImageDraw.Draw(picture)
+
+        def pixel(place: Tensor) -> tuple[float, float]:
+            return 360 + 330 * float(place[0]), 360 - 330 * float(place[1])
+
+        for resource, colour in enumerate((_COLOURS["miner"], _COLOURS["logger"])):
+            for site, place in enumerate(self.sites[:, resource, :, world].T.cpu()):
+                if self.hidden[resource, site, world]:
+                    pen.regular_polygon((pixel(place), 14), 4, outline=colour, width=2)
+                elif self.waiting[resource, site, world]:
+                    pen.regular_polygon((pixel(place), 14), 4, fill=colour)
+        for kind, place in zip(self._kinds, self.position[..., world].T.cpu(), strict=True):
+            pen.circle(pixel(place), 330 * REACH, outline=_COLOURS[kind], width=2)
+            pen.circle(pixel(place), 16, _COLOURS[kind])
+        return np.asarray(picture.reduce(2))
+
+    def _constant(self, values: object) -> Tensor:
+        return torch.tensor(values, dtype=torch.float32, device=self.device)
+
+    def _survey(self) -> tuple[Tensor, Tensor]:
+        """Offsets to sites, (2, resources, K, scouts, B); to their own, (2, collectors, K, B)."""
+        scouts, collectors = self.position.tensor_split([self._scouts], 1)
+        return (
+            self.sites[:, :, :, None] - scouts[:, None, None],
+            self.sites[:, self._resource] - collectors[:, :, None],
+        )
+
+    def _observe(self, to_scouts: Tensor, to_collectors: Tensor) -> Observation:
+        between = self.position[:, : self._scouts, None] - self.position[:, None]
+        hidden = _nearest(to_scouts, self.hidden[:, :, None], 1).transpose(0, 1).flatten(0, 1)
+        waiting = _nearest(to_collectors, self.waiting[self._resource], 1)
+        sought = torch.cat([hidden, torch.cat([waiting, torch.zeros_like(waiting)])], 1)
+        self._features = torch.cat([self.position, _nearest(between, self._others, 0), sought])
+        return Observation(self._features)
+
+
+def _square(offsets: Tensor) -> Tensor:
+    x, y = offsets
+    return (x * x).addcmul_(y, y)
+
+
+def _nearest(offsets: Tensor, counted: Tensor, axis: int) -> Tensor:
+    """The shortest of (2, ...) offsets along an axis of `counted`, then 1. Zeros if none counts."""
+    squares = _square(offsets).add_(1 - counted, alpha=_FAR)
+    chosen = squares.eq_(squares.amin(axis, keepdim=True)).mul_(counted)
+    count = chosen.sum(axis)
+    mean = (offsets * chosen).sum(axis + 1) / count.clamp_min(1)
+    return torch.cat([mean, count.clamp_max(1)[None]])

@@ -190,8 +190,8 @@ class MainlandConfig(MainlandSettings, Overrides):
     objectives: Annotated[dict[Name, Objective], Field(min_length=1)]
     """What it selects on, by name."""
     reference_point: dict[str, Number] | None = None
-    """The corner from which hypervolume is measured, by objective. By default a little worse than
-    random play and than every team of epoch 0."""
+    """The corner from which hypervolume is measured, by objective. By default it lies well below
+    random play, and is the same for every algorithm and seed."""
 
 
 Unit = TypeVar("Unit", bound=BaseModel)

@@ -32,18 +32,19 @@ _HOLDERS = ("x-", "_", ".")
 def read_tree(source: ConfigSource) -> Node:
     """A file or a dict, merged over whatever it extends."""
     if isinstance(source, Mapping):
-        return _extended(Node.of(source, "config"), Path(), ())
+        return extended(Node.of(source, "config"), Path(), ())
     if not isinstance(source, str | PathLike):
         raise InputError(f"A config is the path of a YAML file or a dict, not {source!r:.60}.")
     path = _expanded(source)
-    return _extended(read_yaml(path), path.parent, (path.resolve(),))
+    return extended(read_yaml(path), path.parent, (path.resolve(),))
 
 
 def _expanded(path: str | PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111  Path's own raises on ~unknown.
 
 
-def _extended(root: Node, folder: Path, chain: tuple[Path, ...]) -> Node:
+def extended(root: Node, folder: Path, chain: tuple[Path, ...] = ()) -> Node:
+    """A block, merged over the files in `folder` that it extends."""
     entries = {key: node for key, node in root.value.items() if not key.startswith(_HOLDERS)}
     bases = entries.pop("extends", Node([], root.origin))
     tree = Node({}, root.origin)
@@ -65,7 +66,7 @@ def _extended(root: Node, folder: Path, chain: tuple[Path, ...]) -> Node:
                 f"{base.origin}: extends: {path} leads back to itself, or through more than "
                 f"{MAX_EXTENDS} files. Remove one `extends`."
             )
-        tree = merge(tree, _extended(read_yaml(path), path.parent, (*chain, path.resolve())))
+        tree = merge(tree, extended(read_yaml(path), path.parent, (*chain, path.resolve())))
     return merge(tree, replace(root, value=entries))
 
 
@@ -129,6 +130,11 @@ def with_overrides(tree: Node, overrides: Iterable[str]) -> Node:
             node = Node(scalar(text), origin, text)
         tree = _assign(tree, path, node, ())
     return tree
+
+
+def with_value(tree: Node, dotted: str, value: Node) -> Node:
+    """One override, whose value has been read already."""
+    return _assign(tree, dotted.split("."), value, ())
 
 
 def _assign(node: Node | None, path: list[str], new: Node, key: Key) -> Node:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from algatross.analysis.dominance import non_dominated_rows
+from algatross.analysis.indicators import reference_from
 from algatross.environments.runners import Worlds
 from algatross.evaluation.ledger import Ledger, Scores
 from algatross.evaluation.matches import Match, Side
@@ -14,9 +15,6 @@ from algatross.evaluation.rules import Measure
 from algatross.policies.teams import Teams
 from algatross.runs.fronts import Front
 from algatross.seeding import derive
-
-# The default reference point lies this share of an objective's range below its worst value.
-_MARGIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -43,9 +41,10 @@ class Judge:
                 tested = dict(zip(ledger.kept.teams.ids.tolist(), ledger.kept.scores, strict=True))
         trial = self._score(offered, teams[len(validation) :], "validation")
         validation = np.concatenate([validation, trial.means])
-        corner = ledger.reference_point if ledger and tested else self._corner(validation, offered)
         if self.reference_point:
             corner = np.array([self.reference_point[name] for name in offered.objectives])
+        else:
+            corner = ledger.reference_point if ledger and tested else self._corner(offered)
 
         rows = non_dominated_rows(validation * offered.signs, self.size)
         rows = rows[np.argsort(teams.ids[rows])]
@@ -56,9 +55,9 @@ class Judge:
         kept = replace(offered, teams=teams, scores=scores)
         return Ledger(kept, validation[rows], corner, self.conditions), trial.env_steps
 
-    def random_play(self, purpose: str = "test") -> TeamScores:
-        """What a team that acts at random scores, by default on the episodes of `front.csv`."""
-        return score_teams(self._match(purpose).at_random(), None, self.measures)
+    def random_play(self) -> TeamScores:
+        """What a team that acts at random scores, on the episodes of `front.csv`."""
+        return score_teams(self._match("test").at_random(), None, self.measures)
 
     def _match(self, purpose: str) -> Match:
         key = derive(self.key, purpose)
@@ -69,9 +68,7 @@ class Judge:
             return TeamScores(np.zeros((0, self.episodes, len(self.measures))), 0)
         return score_teams(self._match(purpose), replace(like.bench, teams=teams), self.measures)
 
-    def _corner(self, scores: Scores, like: Front) -> Scores:
-        """A little worse than random play and than every team so far."""
-        chance = self.random_play("validation")
-        gains = np.concatenate([scores, chance.means]) * like.signs
-        span = np.maximum(np.ptp(gains, axis=0), chance.episodes[0].std(0))
-        return (gains.min(0) - _MARGIN * np.where(span > 0, span, 1)) * like.signs
+    def _corner(self, like: Front) -> Scores:
+        """From episodes of its own, so that every algorithm and seed gets the same point."""
+        match = replace(self._match("reference"), key=derive("reference")).at_random()
+        return reference_from(score_teams(match, None, self.measures).episodes[0], like.signs)

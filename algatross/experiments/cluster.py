@@ -24,6 +24,8 @@ _EMBEDDED = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Under `uv run`, Ray would copy the working directory and set up a new environment in it.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # Ray's workers would give way to every other program on the machine, as inline does not.
+    "RAY_worker_niceness": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
 }
 # Snapshots and genomes pass through the store; what does not fit is spilled to disk.

@@ -91,7 +91,7 @@ ELSEWHERE = {
     *("algorithm", "epochs", "max_env_steps", "ckpt_interval_epochs", "log_dir", "device"),
     *("experiment_name", "threads", "plugins", "ray.address", "ray.island_servers"),
     *("env.name", "env.types", "env.agent_groups", "env.info_keys", "env.workers"),
-    *("learner.final_lr_share", "learner.final_entropy_coef"),
+    *("learner.final_lr_share", "learner.final_entropy_coef", "learner.precision"),
 }
 CONFIG = orchard(
     mainlands={

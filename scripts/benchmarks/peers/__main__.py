@@ -154,8 +154,10 @@ def main() -> None:
         return
     options.out.parent.mkdir(parents=True, exist_ok=True)
     contest = Contest(options)
-    contest.run()
-    print(contest.results.markdown())
+    try:
+        contest.run()
+    finally:  # A run that is cut short still shows what it has.
+        print(contest.results.markdown())
 
 
 if __name__ == "__main__":

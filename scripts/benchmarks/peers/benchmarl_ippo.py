@@ -1,5 +1,6 @@
 """BenchMARL's IPPO on VMAS, with no evaluation, logger or checkpoint."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -63,7 +64,7 @@ def main() -> None:
         on_policy_n_envs_per_worker=work.num_envs,
         on_policy_collected_frames_per_batch=work.update_steps,
         on_policy_n_minibatch_iters=work.sgd_epochs,
-        on_policy_minibatch_size=work.update_steps // work.minibatches,
+        on_policy_minibatch_size=math.ceil(work.update_steps / work.minibatches),
         evaluation=False,
         render=False,
         loggers=[],

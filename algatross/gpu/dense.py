@@ -35,7 +35,8 @@ class Tuning:
 # tf32x3 splits each float32 in two and adds three tensor-core products, which keeps 21 bits or so.
 GRADIENT = {"float32": Tuning("tf32x3", 64, 4, 1, 1), "bf16": Tuning("bf16", 64, 4, 1, 2)}
 FORWARD = Tuning("tf32x3", 64, 4, 1, 2)
-_failed: set[tuple[int, ...]] = set()
+# By kernel, so that what a resumed run uses does not depend on which was tried first.
+_failed: set[tuple[str, str, tuple[int, ...]]] = set()
 
 
 class Unavailable(Exception):
@@ -63,14 +64,16 @@ class Loss:
     kl_coefs: Tensor  # (P,)
 
 
-def suits(layout: Dense | None, genomes: Tensor) -> bool:
-    """Whether the kernels can run this network of (P, G) genomes."""
+def suits(kernel: str, tuning: Tuning, layout: Dense | None, genomes: Tensor) -> bool:
+    """Whether `forward` or `gradient` can run this network of (P, G) genomes."""
     if not ENABLED or layout is None or not _has_triton(genomes.device):
         return False
     widths = tuple(layout.widths.tolist())
     fits = len(widths) == len(_WIDEST) and all(map(int.__le__, widths, _WIDEST))
     plain = genomes.dtype == torch.float32 and genomes.stride(1) == 1 and not genomes.requires_grad
-    return fits and plain and not len(layout.exchanges) and widths not in _failed
+    return (
+        fits and plain and not len(layout.exchanges) and (kernel, tuning.dot, widths) not in _failed
+    )
 
 
 def forward(layout: Dense, genomes: Tensor, inputs: Tensor) -> Tensor:
@@ -151,11 +154,11 @@ def _launch(
             num_stages=tuning.stages,
         )
     except Exception as error:
-        _failed.add(widths)
+        _failed.add((name, tuning.dot, widths))
         warnings.warn(
             f"Triton could not build a kernel for layers of {list(widths)}, so they run more "
-            "slowly in plain torch. It needs a C compiler and Python's headers. "
-            f"It raised {error!r}.",
+            "slowly in plain torch. It needs a C compiler, Python's headers and enough shared "
+            f"memory. It raised {error!r}.",
             stacklevel=2,
         )
         raise Unavailable from error

@@ -12,7 +12,7 @@ def fused_outputs(
 ) -> Tensor | None:
     """(K, ·, N) outputs of the `actor` or the `critic`, or None if the kernel does not suit it."""
     layout = dense_layout(policy, role)
-    if layout is None or not dense.suits(layout, genomes):
+    if layout is None or not dense.suits("forward", dense.FORWARD, layout, genomes):
         return None
     try:
         return dense.forward(layout, genomes, inputs)

@@ -17,8 +17,9 @@ _NO_CLIP = 1e30
 
 
 def suits(ppo: "StackedPPO") -> bool:
-    policy = ppo.policy
-    return all(dense.suits(dense_layout(policy, role), ppo.genomes) for role in policy.roles)
+    layouts = [dense_layout(ppo.policy, role) for role in ppo.policy.roles]
+    tuning = dense.GRADIENT[ppo.precision]
+    return all(dense.suits("gradient", tuning, layout, ppo.genomes) for layout in layouts)
 
 
 def gradients(

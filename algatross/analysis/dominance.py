@@ -32,8 +32,8 @@ def best_first(gains: Gains) -> Indices:
     ranks = front_ranks(gains)
     room = np.full(len(gains), -1.0)
     distinct = np.sort(np.unique(gains, axis=0, return_index=True)[1])
-    for rank in np.unique(ranks):
-        rows = distinct[ranks[distinct] == rank]
+    distinct = distinct[np.argsort(ranks[distinct], kind="stable")]
+    for rows in np.split(distinct, np.flatnonzero(np.diff(ranks[distinct])) + 1):
         room[rows] = crowding(gains[rows])
     return np.lexsort((-room, ranks))
 
@@ -43,5 +43,6 @@ def non_dominated_rows(gains: Gains, limit: int | None = None) -> Indices:
     rows = np.sort(np.unique(gains, axis=0, return_index=True)[1])
     rows = rows[front_ranks(gains[rows]) == 0]
     while limit and len(rows) > limit:
-        rows = np.delete(rows, best_first(gains[rows])[-1])
+        last_most_crowded = -1 - crowding(gains[rows])[::-1].argmin()
+        rows = np.delete(rows, last_most_crowded)
     return rows

@@ -210,11 +210,16 @@ class IslandArchive:
 
 def thinned(measures: Matrix, size: int) -> Integers:
     """Rows that stay, of rows that are fittest first: the less fit of the closest pair goes."""
-    distances = cdist(measures, measures)
-    distances[np.tril_indices(len(measures))] = np.inf
     kept = np.ones(len(measures), bool)
+    if len(measures) <= size:
+        return np.flatnonzero(kept)
+    distances = cdist(measures, measures)
+    distances[np.tri(len(measures), dtype=bool)] = np.inf
+    # Each row's nearest among the less fit, so that a removal need not search every pair again.
+    nearest, gaps = distances.argmin(1), distances.min(1)
     for _ in range(len(measures) - size):
-        row = int(distances.argmin()) % len(measures)
-        kept[row] = False
-        distances[row] = distances[:, row] = np.inf
+        row = nearest[gaps.argmin()]
+        kept[row], gaps[row], distances[:, row] = False, np.inf, np.inf
+        bereft = np.flatnonzero(kept & (nearest == row))
+        nearest[bereft], gaps[bereft] = distances[bereft].argmin(1), distances[bereft].min(1)
     return np.flatnonzero(kept)

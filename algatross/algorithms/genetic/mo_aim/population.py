@@ -13,7 +13,7 @@ from algatross.algorithms.genetic.mo_aim.members import Assessment
 from algatross.algorithms.genetic.mo_aim.parcels import Depot, Parcel
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, MainlandPlan
 from algatross.config.goals import Reference
-from algatross.policies.teams import Bench, Floats, Teams
+from algatross.policies.teams import Bench, Floats, PolicySpec, Teams
 from algatross.processes import limit_threads
 from algatross.runs.snapshot import EpochReport, Snapshot, Table
 from algatross.seeding import generator
@@ -168,7 +168,8 @@ class PopulationServer:
         ]
 
     def _publish(self) -> None:
-        policies = [home.policy for home in self.plan.homes]
+        same: dict[PolicySpec, PolicySpec] = {}  # One object is sent once, however many homes.
+        policies = [same.setdefault(home.policy, home.policy) for home in self.plan.homes]
         self._published = {}
         for name, archive in self.archives.items():
             members = archive.members

@@ -1,4 +1,4 @@
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 import pytest
@@ -35,6 +35,15 @@ def test_the_cap_evicts_the_less_fit_of_the_closest_pair():
     assert thinned(np.array([[0.0], [10], [0.5], [4], [9]]), 3).tolist() == [0, 1, 3]
     archive = archive_of("archive_size=2", "archive.params.novelty_threshold=0")
     assert tell(archive, [0, 1, 2, 50], [1, 9, 2, 0]) == [(1, 9), (50, 0)]
+
+
+@pytest.mark.parametrize("size", [1, 7, 29])
+def test_thinning_is_that_of_a_search_of_every_pair_at_each_step(size):
+    places, rows = np.random.default_rng(size).integers(6, size=(30, 2)), list(range(30))
+    while len(rows) > size:
+        pairs = [(((places[a] - places[b]) ** 2).sum(), a, b) for a, b in combinations(rows, 2)]
+        rows.remove(min(pairs)[2])
+    assert thinned(places.astype(float), size).tolist() == rows
 
 
 def test_the_archive_respects_its_cap_and_pca_keeps_updating():
@@ -102,7 +111,14 @@ def test_each_emitter_is_told_the_results_of_its_own_proposals():
         ["policy.actor=gru", "seats=all", "islands.pear.policy={hidden: [5, 3], actor: mlp}"],
     ],
 )
-def test_an_epoch_is_a_function_of_the_snapshot_with_any_components(overrides):
+def test_an_epoch_is_a_function_of_the_snapshot_with_any_components(overrides, monkeypatch):
+    from ribs.emitters import opt
+
+    # pyribs would compile these strategies' helpers, which takes far longer than the test.
+    for cls in (opt.SeparableCMAEvolutionStrategy, opt.LMMAEvolutionStrategy):
+        for name in list(vars(cls)):
+            if plain := getattr(getattr(cls, name, None), "py_func", None):
+                monkeypatch.setattr(cls, name, staticmethod(plain))
     history = reports(orchard(), *overrides, epochs=3)
     assert history[-1].metrics["porter/best_fitness"] != history[0].metrics["porter/best_fitness"]
     again = started(orchard(), *overrides, snapshot=history[1].snapshot)

@@ -1,80 +1,131 @@
-"""MO-AIM's world steps a second, inline on one thread, and where the time goes.
+"""Where an MO-AIM epoch's time goes, inline and on Ray, and what a second core gains. Linux only.
 
     python scripts/benchmarks/moaim_speed.py [CONFIG] [--epochs N] [--set KEY=VALUE]...
 
-The rate is read from the run's own metrics.jsonl, so it includes selection, checkpoints and plots.
+Each run is a fresh process, held to its cores. Epochs 0 and 1 are not counted, and the five after
+them hold one checkpoint of the default config, with its plots.
 """
 
 import argparse
-import functools
+import multiprocessing
+import os
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import algatross
-from algatross.algorithms.genetic.mo_aim.archive import IslandArchive
-from algatross.algorithms.genetic.mo_aim.islands.algorithm import NSGA2, QualityDiversityPPO
-from algatross.algorithms.genetic.mo_aim.islands.problem import IslandProblem, MainlandProblem
-from algatross.algorithms.genetic.mo_aim.population import PopulationServer
-from algatross.algorithms.on_policy.ppo import StackedPPO
-from algatross.experiments.ray_experiment import RayExperiment
-from algatross.runs.folder import RunFolder
-from algatross.runs.writer import RunWriter
+import phases
+from marks import ACTORS, MarkedRun, print_table
 
 CONFIG = Path(__file__).parents[2] / "config/simple_tag/moaim.yml"
-# Phase, class, method, and the phase whose time includes it.
-PHASES = [
-    ("island rollouts", QualityDiversityPPO, "train", None),
-    ("PPO updates", StackedPPO, "update", "island rollouts"),
-    ("island fitness", IslandProblem, "assess", None),
-    ("emitters, PCA and archives", IslandArchive, "ask", None),
-    ("emitters, PCA and archives", IslandArchive, "tell", None),
-    ("emitters, PCA and archives", IslandArchive, "rescore", None),
-    ("selection and variation", NSGA2, "evolve", None),
-    ("scoring teams", MainlandProblem, "score", "selection and variation"),
-    ("scoring the front", MainlandProblem, "judge", "selection and variation"),
-    ("migration", PopulationServer, "conclude", None),
-    ("checkpoints", RunWriter, "save", None),
-    ("plots", RayExperiment, "_plot", None),
-]
-spent: Counter[str] = Counter()
+RUNS = {"inline": ("inline", 1), "Ray, 1 core": ("local", 1), "Ray, 2 cores": ("local", 2)}
 
 
-def timed(method: Any, phase: str, outer: str | None) -> Any:
-    @functools.wraps(method)
-    def wrapper(*arguments: Any) -> Any:
-        started = time.thread_time()
-        result = method(*arguments)
-        seconds = time.thread_time() - started
-        spent.update({phase: seconds, **({outer: -seconds} if outer else {})})
-        return result
+@dataclass(frozen=True)
+class Epoch:
+    """The mean of those counted."""
 
-    return wrapper
+    seconds: float
+    cpu: float
+    spent: dict[str, float]
+    memory: Counter[str]
+    plain_rate: float | None
+
+    @property
+    def overhead(self) -> float:
+        """The CPU-seconds in which no world is played and no network trained."""
+        return self.cpu - sum(self.spent.get(name, 0) for name in phases.PLAY)
+
+
+class Run(MarkedRun):
+    plain_rate = None
+
+    def _train(self, trainer: Any, writer: Any, overlap: bool) -> None:
+        phases.install()
+        super()._train(trainer, writer, overlap)
+        if self.config.ray.address == "inline":
+            self.plain_rate = plain_rate(trainer)
+
+
+def plain_rate(archipelago: Any) -> float:
+    """Samples per CPU-second of the islands' learners in their loops of rollouts and updates."""
+    started, (server,) = time.time(), archipelago.servers
+    for name in 4 * list(archipelago.plan.config.islands):
+        island = server._islands[name]
+        island.algorithm.train(island.problem, archipelago.population.ask(name), 0)
+    spent = phases.logged(started, time.time())
+    return spent[phases.SAMPLES] / (spent[phases.UPDATES] + spent[phases.ROLLOUTS])
+
+
+def measure(arguments: argparse.Namespace, address: str, cores: int) -> Epoch:
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    with tempfile.NamedTemporaryFile() as log:
+        os.environ[phases.LOG] = log.name
+        fixed = [f"ray.address={address}", f"epochs={arguments.epochs + 1}", "plugins=phases"]
+        run = Run(arguments.config, [*fixed, *arguments.set])
+        _, first, *_, last = run.run()
+        spent = phases.logged(first.clock, last.clock)
+    return Epoch(
+        (last.clock - first.clock) / arguments.epochs,
+        (last.cpu - first.cpu) / arguments.epochs,
+        {name: total / arguments.epochs for name, total in spent.items()},
+        last.memory,
+        run.plain_rate,
+    )
+
+
+def report(epochs: dict[str, Epoch]) -> None:
+    def row(name: str, text: Any) -> list[str]:
+        return [name, *map(text, epochs.values())]
+
+    def rest(epoch: Epoch) -> float:
+        return epoch.overhead - sum(epoch.spent.get(name, 0) for name in phases.OVERHEAD)
+
+    shares = [
+        row(name, lambda each, name=name: f"{each.spent.get(name, 0) / each.cpu:.1%}")
+        for name in phases.PLAY | phases.OVERHEAD
+    ]
+    shares += [
+        row("Ray, and all else", lambda each: f"{rest(each) / each.cpu:.1%}"),
+        row("**Emitters and all below**", lambda each: f"**{each.overhead / each.cpu:.1%}**"),
+    ]
+    print_table(["Share of the CPU time", *epochs], shares)
+    totals = [
+        row("Seconds", lambda each: f"{each.seconds:.2f}"),
+        row("CPU-seconds", lambda each: f"{each.cpu:.2f}"),
+        row("PPO samples a second", lambda e: f"{e.spent[phases.SAMPLES] / e.seconds:,.0f}"),
+        row("MB between processes", lambda each: f"{each.spent.get(phases.BYTES, 0) / 1e6:.1f}"),
+        *(
+            row(f"Private MB: {kind}", lambda each, kind=kind: f"{each.memory[kind]:.0f}")
+            for kind in ("driver", *ACTORS, "Ray's own")
+        ),
+    ]
+    print_table(["An epoch", *epochs], totals)
+    ratios = []
+    if (inline := epochs.get("inline")) and inline.plain_rate:
+        ratios.append(["Plain stacked PPO's samples per CPU-second", f"{inline.plain_rate:,.0f}"])
+        for name, each in epochs.items():
+            share = each.spent[phases.SAMPLES] / each.cpu / inline.plain_rate
+            ratios.append([f"MO-AIM's as a share of that, {name}", f"{share:.0%}"])
+    if (one := epochs.get("Ray, 1 core")) and (two := epochs.get("Ray, 2 cores")):
+        ratios.append(["Two cores against one, on Ray", f"{one.seconds / two.seconds:.2f}×"])
+    print_table(["Comparison", "Result"], ratios)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config", nargs="?", default=CONFIG)
-    parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--epochs", type=int, default=5, help="those that are counted")
+    parser.add_argument("--runs", nargs="+", choices=RUNS, default=list(RUNS))
     parser.add_argument("--set", action="append", default=[])
-    arguments = parser.parse_args()
-    for phase, cls, name, outer in PHASES:
-        setattr(cls, name, timed(getattr(cls, name), phase, outer))
-    with tempfile.TemporaryDirectory() as folder:
-        fixed = [
-            "ray.address=inline",
-            "threads=1",
-            f"log_dir={folder}",
-            f"epochs={arguments.epochs}",
-        ]
-        last = RunFolder(algatross.train(arguments.config, [*fixed, *arguments.set])).metrics()[-1]
-    steps, total = last["env_steps"], spent.total()
-    print(f"{steps:,} steps in {last['seconds']:.1f} s: {steps / last['seconds']:,.0f} a second")
-    print(f"{steps / total:,.0f} per CPU-second of these phases:")
-    for phase, seconds in spent.most_common():
-        print(f"{phase:>28} {seconds:7.2f} s {seconds / total:6.1%}")
+    arguments, epochs = parser.parse_args(), {}
+    for name in arguments.runs:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            epochs[name] = fresh.submit(measure, arguments, *RUNS[name]).result()
+    report(epochs)
 
 
 if __name__ == "__main__":

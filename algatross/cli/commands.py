@@ -129,3 +129,36 @@ def evaluate(
     print(
         json.dumps([asdict(each) for each in scores], indent=2) if as_json else score_tables(scores)
     )
+
+
+@app.command()
+def study(
+    file: Annotated[str, typer.Argument(help="A study's YAML file.")],
+    overrides: Annotated[
+        flags.Texts,
+        typer.Option("--set", metavar="KEY=VALUE", help="Override a key of it: 'seeds=[1,2,3]'."),
+    ] = None,
+    only_check: Annotated[
+        bool, typer.Option("--check", help="Check every run's config, and train nothing.")
+    ] = False,
+) -> None:
+    """Compare algorithms over tasks, settings and seeds. Prints the report, then its folder."""
+    from algatross.experiments.study.design import Design
+    from algatross.experiments.study.driver import run_study
+    from algatross.processes import threads_limited
+
+    def say(message: str) -> None:
+        print(message, file=sys.stderr, flush=True)
+
+    with redirect_stdout(sys.stderr), threads_limited(1):
+        design = Design(file, overrides or ())
+        for note in design.notes:
+            say(note)
+        if only_check:
+            say("Every run's config is valid.")
+            return
+        outcome = run_study(design, say)
+    print(f"{outcome.report}\n{design.folder}")
+    if outcome.failed:
+        say(f"Failed runs: {outcome.failed}. See {design.folder / 'failures.csv'}.")
+        raise typer.Exit(1)

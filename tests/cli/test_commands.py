@@ -94,7 +94,9 @@ def test_check_prints_a_resolved_config_that_checks_to_itself(capsys, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "file", sorted(ROOT.glob("config/*/*.yml")), ids=lambda path: f"{path.parent.name}/{path.name}"
+    "file",
+    sorted({*ROOT.glob("config/*/*.yml")} - {*ROOT.glob("config/studies/*")}),
+    ids=lambda path: f"{path.parent.name}/{path.name}",
 )
 def test_every_shipped_config_passes_check(capsys, file):
     status, _, errors = command(capsys, "check", file)

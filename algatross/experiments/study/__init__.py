@@ -1,0 +1,1 @@
+"""Algorithms × tasks × settings × seeds: trained side by side, scored alike, and compared."""

@@ -8,12 +8,13 @@ import gc
 import os
 import warnings
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
 import torch
+from torch import Tensor
 
 from algatross.gpu.spans import Stage, copy, spans_of
 from algatross.gpu.state import Census
@@ -53,8 +54,8 @@ class Graphs:
         if graph := self._known.get(call.key):
             self._known.move_to_end(call.key)
         elif call.key in self._seen and call.kind not in self._refused:
-            graph = self._capture(call)
-        if graph is None:
+            return self._capture(call)
+        else:
             _remember(self._seen, call.key, call.census.opaque)
             self.counts["eager"] += 1
             return method(*arguments)
@@ -76,21 +77,28 @@ class Graphs:
                 self._first = self._first or graph
         return graph.replay
 
-    def _capture(self, call: "_Call") -> "_Graph | None":
+    def _capture(self, call: "_Call") -> Any:
+        """The call runs eagerly once more, and its graph is kept only if it gives the same bits."""
+        fault = None
         try:
             graph = _Graph(call, self.record, *self._stages)
+            rehearsed = graph.rehearse(call)
         except Exception as error:  # A true fault will show itself again in the eager call.
+            fault = f"Capturing it raised {error!r}."
+        result = call.method(*call.arguments)
+        if not fault and not _same(rehearsed, graph.reached(call, result)):
+            fault = "Its graph gave other numbers: is some of its state not in a tensor attribute?"
+        if fault:
             self._refused.add(call.kind)
-            self.counts["refused"] += 1
             warnings.warn(
                 f"{call.method.__qualname__} cannot run as a CUDA graph, so it runs more slowly, "
-                f"with the same results. Capturing it raised {error!r}.",
+                f"with the same results. {fault}",
                 stacklevel=3,
             )
-            return None
-        _remember(self._known, call.key, graph)
-        self.counts["captured"] += 1
-        return graph
+        else:
+            _remember(self._known, call.key, graph)
+        self.counts["refused" if fault else "captured"] += 1
+        return result
 
 
 class _Call:
@@ -168,6 +176,21 @@ class _Graph:
         self._changes = {n: x for n, x in census.contents.items() if before.contents.get(n) != x}
         self._opaque = census.opaque
 
+    def rehearse(self, call: _Call) -> list[Tensor]:
+        """All the tensors of the call, as a replay would leave them. Nothing is changed."""
+        copy(self._inputs, call.memory)
+        self._launch()
+        memory = [*self._inputs, *self._outputs]
+        return [place.view(memory) for place in (*call.places, *self._places)]
+
+    @staticmethod
+    def reached(call: _Call, result: Any) -> list[Tensor]:
+        """The same, after the eager call."""
+        call.census.contents.clear()
+        call.census.describe((call.method.__self__, call.arguments))
+        call.census.describe(result)
+        return call.census.tensors
+
     def replay(self, call: _Call) -> Any:
         copy(self._inputs, call.memory)
         self._launch()
@@ -178,6 +201,14 @@ class _Graph:
         tensors = [*census.tensors, *(place.view(memory) for place in self._places)]
         census.opaque = self._opaque
         return census.refill(self._changes, tensors)(self._result)
+
+
+def _same(first: Sequence[Tensor], second: Sequence[Tensor]) -> bool:
+    """It waits for the device once."""
+    if [x.shape for x in first] != [x.shape for x in second]:
+        return False
+    pairs = zip(first, second, strict=True)
+    return not bool(torch.stack([((a != b) & (a == a)).any() for a, b in pairs]).any())
 
 
 def _remember(table: OrderedDict[Hashable, Any], key: Hashable, value: object) -> None:

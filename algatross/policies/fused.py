@@ -6,6 +6,8 @@ from algatross.gpu import dense
 from algatross.policies.compiled import dense_layout
 from algatross.policies.stacked import StackedPolicy
 
+_COMPARED = 4096  # samples
+
 
 def fused_outputs(
     policy: StackedPolicy, role: str, genomes: Tensor, inputs: Tensor
@@ -14,7 +16,16 @@ def fused_outputs(
     layout = dense_layout(policy, role)
     if layout is None or not dense.suits("forward", dense.FORWARD, layout, genomes):
         return None
+
+    def plain() -> Tensor:
+        weights = getattr(policy.weights(genomes[:, : policy.trained_size]), role)
+        return getattr(policy, role).stacked(weights, inputs[..., :_COMPARED], None)[0]
+
     try:
-        return dense.forward(layout, genomes, inputs)
+        outputs = dense.forward(layout, genomes, inputs)
+        dense.verify(
+            "forward", dense.FORWARD, [layout], lambda: (outputs[..., :_COMPARED], plain())
+        )
     except dense.Unavailable:
         return None
+    return outputs

@@ -123,6 +123,17 @@ def test_the_forward_pass_takes_any_strides(case):
         torch.testing.assert_close(found.cpu().double(), expected, atol=1e-5, rtol=0)
 
 
+def test_a_kernel_that_is_wrong_is_not_used(monkeypatch):
+    ppo, *given = trainee("critic", DEVICE)
+    monkeypatch.setattr(dense, "_failed", set())
+    monkeypatch.setattr(dense, "_verified", set())
+    monkeypatch.setattr(dense, "ACTIVATIONS", ("relu",))
+    given += [0, torch.tensor(BONUS, device=DEVICE)]
+    with pytest.warns(UserWarning, match="differs from plain torch"):
+        found, _ = next(fused.gradients(ppo, *given))
+    assert found.equal(next(ppo.gradients(*given))[0])
+
+
 @needs_gpu
 def test_without_a_compiler_training_takes_the_plain_path(monkeypatch):
     from algatross.gpu import triton_dense

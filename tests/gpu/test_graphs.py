@@ -177,6 +177,25 @@ def test_what_cannot_be_captured_runs_eagerly_and_spoils_nothing(device):
     assert torch.rand(1, device=device) < 1  # A broken capture leaves the generator unusable.
 
 
+@pytest.mark.parametrize("device", [CPU, pytest.param(CUDA, marks=needs_gpu)], indirect=True)
+def test_a_graph_that_misses_some_state_is_not_used(device):
+    class Clock:
+        def __init__(self):
+            ticks = iter(range(9))
+            self.time, self.tick = torch.zeros(2, device=device), lambda: next(ticks)
+
+        def advance(self):
+            self.time = self.time + self.tick()
+
+    clock = Clock()
+    GRAPHS.call(device, clock.advance)
+    with pytest.warns(UserWarning, match="gave other numbers"):
+        GRAPHS.call(device, clock.advance)
+    before = clock.time
+    GRAPHS.call(device, clock.advance)
+    assert (clock.time - before).tolist() == [3, 3]
+
+
 def test_a_staged_copy_keeps_strides_overlaps_and_alignment():
     whole = torch.arange(40.0).view(4, 10)
     tensors = [whole[:, 3:5].T, whole[1:3], whole[0, :2].expand(5, 2), whole[:0], whole > 7]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from torch import Tensor
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from algatross.algorithms.on_policy.ppo import StackedPPO
 
 _NO_CLIP = 1e30
+_COMPARED = 2048  # runs of samples
 
 
 def suits(ppo: "StackedPPO") -> bool:
@@ -29,10 +31,23 @@ def gradients(
     if suits(ppo):
         loss = dense.Loss(ppo.config.clip if ppo.clips else _NO_CLIP, entropy_coef, ppo.kl_coefs)
         with suppress(dense.Unavailable):  # Only the first launch builds, so nothing is repeated.
+            _verify(ppo, batch, shuffles, loss)
             for chosen in shuffles.orders[number].tensor_split(shuffles.count):
                 yield _gradient(ppo, batch, loss, chosen, shuffles.run)
             return
     yield from ppo.gradients(batch, shuffles, number, entropy_coef)
+
+
+def _verify(ppo: "StackedPPO", batch: Batch, shuffles: Shuffles, loss: dense.Loss) -> None:
+    def results() -> tuple[Tensor, Tensor]:
+        chosen = shuffles.orders[0, :_COMPARED]
+        few = batch.columns(chosen, shuffles.run)
+        whole = replace(shuffles, count=1)
+        expected, _ = next(ppo.gradients(few, whole, 0, loss.entropy_coef))
+        return _gradient(ppo, batch, loss, chosen, shuffles.run)[0], expected
+
+    layouts = [x for role in ppo.policy.roles if (x := dense_layout(ppo.policy, role))]
+    dense.verify("gradient", dense.GRADIENT[ppo.precision], layouts, results)
 
 
 def _gradient(

@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import os
 import signal
 import time
 
@@ -17,7 +18,8 @@ from algatross.errors import EnvError, InputError, RunError
 from algatross.experiments.cluster import embedded_ray, placement_for
 from algatross.experiments.jobs import prepare
 from tests.support.archipelago import orchard, plain, saved_bytes
-from tests.support.commands import launch, written
+from tests.support.commands import command, launch, written
+from tests.support.studies import orchard_task, rows_of, small_study
 from tests.support.tasks import Orchard
 
 
@@ -124,6 +126,29 @@ class TestOnARayThatIsUp:
             algatross.train(config, [f"ray.address={x}", "device=cpu"]) for x in ("local", "inline")
         ]
         assert saved_bytes(runs[0], 0) == saved_bytes(runs[1], 0)
+
+    def test_a_study_outlives_a_worker_and_scores_as_inline(
+        self, address, tmp_path, capsys, monkeypatch
+    ):
+        class Fatal(Orchard):
+            def step(self, actions):
+                if os.getpid() != driver:
+                    os._exit(1)
+                return super().step(actions)
+
+        def study(*settings):
+            return command(capsys, "study", file, *(f"--set={each}" for each in settings))
+
+        driver, tasks = os.getpid(), {"sound": orchard_task(), "fatal": orchard_task(env="fatal")}
+        algatross.register("env", "fatal", Fatal)
+        monkeypatch.setattr("algatross.experiments.study.report._plot", lambda *_: None)
+        file = written(tmp_path / "study.yml", small_study(tmp_path, tasks=tasks))
+        status, _, errors = study("ray.address=local")
+        assert status == 1
+        assert "fatal, nsga2, seed 1: failed. A Ray worker was lost" in errors
+        assert study("name=inline", "tasks=[sound]")[0] == 0
+        fronts = [rows_of(tmp_path / x / "tasks/sound/fronts.csv") for x in ("study", "inline")]
+        assert fronts[0] == fronts[1] != []
 
     def test_an_error_in_an_actor_arrives_as_it_was_raised(self, address, tmp_path):
         config = {"algorithm": "ippo", "env": orchard()["env"], "log_dir": str(tmp_path)}

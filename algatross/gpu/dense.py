@@ -43,7 +43,7 @@ _TOLERANCE = (0.05, 0.3)
 
 
 class Unavailable(Exception):
-    """A kernel could not be built, or is wrong. Nothing has changed, and `suits` is false from now on."""
+    """A kernel could not be built, or is wrong. Nothing has changed, and `suits` is now false."""
 
 
 @dataclass(frozen=True)

@@ -176,11 +176,16 @@ class Playback:
         masks: list[Tensor] = []
         finals: dict[int, Tensor] = {}
         final_states: dict[int, Tensor] = {}
+        chosen = torch.zeros(
+            len(ends), self.env.spec.action_size, *self._shape, device=self.env.device
+        )
+        remembering = [each for each in self.controllers if each.remembers()]
+        steps = zip(ends, chosen.unbind(), self._repeated(noise, len(ends)), strict=True)
         with torch.inference_mode():
-            for t, may_end in enumerate(ends):
+            for t, (may_end, actions, drawn) in enumerate(steps):
                 seen, self._step = self._seen, self._clock + t
                 acting = _acting(seen)
-                actions = self._actions(Turn(self.env, seen, acting, self._repeated(noise, t)))
+                self._act(Turn(self.env, seen, acting, drawn), actions)
                 result = self._guarded(self.env.step, actions)
                 utilities = self._guarded(self._read, result.utilities)
                 after = self._seen = result.observation
@@ -190,7 +195,6 @@ class Playback:
                 rows.append(
                     {
                         "features": seen.features,
-                        "actions": actions,
                         "acting": self._everyone if acting is None else acting,
                         "present": present,
                         "utilities": utilities,
@@ -205,9 +209,8 @@ class Playback:
                 if may_end or t == len(ends) - 1:
                     finals[t] = after.features
                     final_states |= {} if after.state is None or not restart else {t: after.state}
-                ended = result.terminated | result.truncated | result.done
-                for controller in self.controllers:
-                    controller.forget(ended)
+                for controller in remembering:
+                    controller.forget(result.terminated | result.truncated | result.done)
                 if may_end and restart:
                     self._episode = self._episode + result.done
                     seeds = hashed(self._streams, self._episode)
@@ -216,6 +219,7 @@ class Playback:
         acting = _acting(self._seen)
         return Rollout(
             **{name: torch.stack([row[name] for row in rows]) for name in rows[0]},
+            actions=chosen,
             mask=torch.stack(masks) if masks else None,
             finals=finals,
             final_states=final_states,
@@ -232,20 +236,19 @@ class Playback:
             row.normal_(generator=self._noise)
         return noise
 
-    def _repeated(self, noise: Tensor | None, t: int) -> Tensor | None:
+    def _repeated(self, noise: Tensor | None, steps: int) -> Sequence[Tensor | None]:
+        """For each step, (D, A, B)."""
+        if noise is None:
+            return [None] * steps
         repeats = self.env.num_worlds // self._period
-        return (
-            None if noise is None else noise[t, :, :, None].expand(-1, -1, repeats, -1).flatten(2)
-        )
+        return noise[..., None, :].expand(-1, -1, -1, repeats, -1).flatten(3).unbind()
 
-    def _actions(self, turn: Turn) -> Tensor:
-        actions = torch.zeros(self.env.spec.action_size, *self._shape, device=self.env.device)
+    def _act(self, turn: Turn, actions: Tensor) -> None:
         for controller in self.controllers:
             if controller.idle(turn):
                 controller.skip()
             else:
                 controller.write(turn, actions)
-        return actions
 
     def _read(self, utilities: Any) -> Tensor:
         values = [utilities[name] for name in self.utilities]

@@ -5,7 +5,7 @@ import numpy as np
 from algatross.kernels.compiling import inlined, kernel, part
 from algatross.kernels.functions import exp, tanh
 from algatross.kernels.layouts import RELU, TANH, Dense
-from algatross.kernels.products import add_outer_products, add_product
+from algatross.kernels.products import add_outer_products, product
 from algatross.kernels.vectors import (
     LANES,
     Floats,
@@ -86,9 +86,7 @@ def forward(net: Dense, genome: Pointer, panel: Pointer) -> Pointer:
     for layer in range(last + 1):
         depth, rows = net.widths[layer], net.widths[layer + 1]
         weights, y = floats_at(genome, net.starts[layer]), rows_at(x, depth)
-        for row in range(rows):
-            y[row] = filled(weights[rows * depth + row])
-        add_product(weights, depth, np.int64(1), rows, depth, x, y)
+        product(weights, rows, depth, False, x, y)
         x = y
         if layer == last:
             break
@@ -112,9 +110,7 @@ def backward(net: Dense, genome: Pointer, outputs: Pointer) -> None:
         rows, depth = net.widths[layer], net.widths[layer + 1]
         x = rows_at(y, -rows)
         weights, slopes = floats_at(genome, net.starts[layer]), rows_at(x, net.to_slopes)
-        for row in range(rows):
-            slopes[row] = filled(0)
-        add_product(weights, np.int64(1), rows, rows, depth, rows_at(y, net.to_slopes), slopes)
+        product(weights, depth, rows, True, rows_at(y, net.to_slopes), slopes)
         if net.activation == TANH:
             for row in range(rows):
                 slopes[row] *= 1 - x[row] * x[row]

@@ -26,6 +26,8 @@ from algatross.kernels.vectors import (
 
 _INDEX = ir.IntType(64)
 _TALL, _WIDE = 3, 4
+# Rows of inputs that meet every slope before the next ones do, and so stay in the nearest cache.
+_STRIP = 20
 SLACK = _WIDE
 """`add_outer_products` touches this many rows past its `inputs`, and floats past its `sums`."""
 
@@ -35,13 +37,17 @@ def _product_tile(rows: int) -> Any:
 
     @intrinsic
     def tile(
-        _: Any, matrix: Any, down: Any, across: Any, depth: Any, source: Any, target: Any
+        _: Any, matrix: Any, down: Any, across: Any, depth: Any, source: Any, target: Any, bias: Any
     ) -> Any:
         def emit(context: Any, b: ir.IRBuilder, signature: Any, values: Any) -> None:
-            matrix, down, across, depth, source, target = values
+            matrix, down, across, depth, source, target, bias = values
             starts = [b.gep(matrix, [b.mul(down, _INDEX(r))]) for r in range(rows)]
             places = [b.gep(target, [_INDEX(r)]) for r in range(rows)]
-            sums = [cgutils.alloca_once_value(b, b.load(place)) for place in places]
+            zeros = ir.VectorType(FLOAT, LANES)(None)
+            sums = [cgutils.alloca_once_value(b, zeros) for _ in range(rows)]
+            with b.if_then(b.icmp_signed("!=", bias, _INDEX(0))):
+                for r, own in enumerate(sums):
+                    b.store(spread(b, b.load(b.gep(matrix, [b.add(bias, _INDEX(r))]))), own)
             with cgutils.for_range(b, depth) as loop:
                 x, column = b.load(b.gep(source, [loop.index])), b.mul(across, loop.index)
                 for start, own in zip(starts, sums, strict=True):
@@ -50,7 +56,7 @@ def _product_tile(rows: int) -> Any:
             for own, place in zip(sums, places, strict=True):
                 b.store(b.load(own), place)
 
-        return types.void(matrix, *[types.int64] * 3, source, target), emit
+        return types.void(matrix, *[types.int64] * 3, source, target, types.int64), emit
 
     return tile
 
@@ -59,25 +65,28 @@ _SIX, _FIVE, _FOUR, _TWO, _ONE = map(_product_tile, (6, 5, 4, 2, 1))
 
 
 @part
-def add_product(
-    matrix: Pointer, down: int, across: int, rows: int, depth: int, source: Pointer, target: Pointer
+def product(
+    matrix: Pointer, outputs: int, inputs: int, transposed: bool, source: Pointer, target: Pointer
 ) -> None:
-    """Add a (rows, depth) matrix times `depth` rows of `source` to `rows` rows of `target`.
+    """A panel's `target` rows become an (outputs, inputs) matrix times its `source` rows.
 
-    The matrix's entry (r, d) is `matrix[r * down + d * across]`.
+    The biases that follow the matrix are added, unless it is `transposed`.
     """
+    rows, depth = (inputs, outputs) if transposed else (outputs, inputs)
+    down, across = (1, inputs) if transposed else (inputs, 1)
     while rows:
         count = 6 if rows > 8 or rows == 6 else 5 if rows == 5 else 4 if rows > 3 else min(rows, 2)
+        bias = 0 if transposed else rows * depth + outputs - rows  # From this tile's first weight.
         if count == 6:
-            _SIX(matrix, down, across, depth, source, target)
+            _SIX(matrix, down, across, depth, source, target, bias)
         elif count == 5:
-            _FIVE(matrix, down, across, depth, source, target)
+            _FIVE(matrix, down, across, depth, source, target, bias)
         elif count == 4:
-            _FOUR(matrix, down, across, depth, source, target)
+            _FOUR(matrix, down, across, depth, source, target, bias)
         elif count == 2:
-            _TWO(matrix, down, across, depth, source, target)
+            _TWO(matrix, down, across, depth, source, target, bias)
         else:
-            _ONE(matrix, down, across, depth, source, target)
+            _ONE(matrix, down, across, depth, source, target, bias)
         matrix, target, rows = floats_at(matrix, count * down), rows_at(target, count), rows - count
 
 
@@ -155,12 +164,14 @@ def add_outer_products(
 
     The samples are in `panels` panels, which lie `stride` rows apart.
     """
-    while rows:
-        count = _TALL if rows >= _TALL else 1
-        for column in range(0, columns, _WIDE):
-            wide, place, left = rows_at(inputs, column), floats_at(sums, column), columns - column
-            if count == _TALL:
-                _TALL_TILE(slopes, wide, panels, stride, place, columns, left)
-            else:
-                _SHORT_TILE(slopes, wide, panels, stride, place, columns, left)
-        slopes, sums, rows = rows_at(slopes, count), floats_at(sums, count * columns), rows - count
+    for first in range(0, columns, _STRIP):
+        row = 0
+        while row < rows:
+            count, tall = _TALL if row + _TALL <= rows else 1, rows_at(slopes, row)
+            for column in range(first, min(first + _STRIP, columns), _WIDE):
+                wide, place = rows_at(inputs, column), floats_at(sums, row * columns + column)
+                if count == _TALL:
+                    _TALL_TILE(tall, wide, panels, stride, place, columns, columns - column)
+                else:
+                    _SHORT_TILE(tall, wide, panels, stride, place, columns, columns - column)
+            row += count

@@ -21,8 +21,7 @@ _NOTHING = np.zeros((0, 0, 0), np.float32)
 
 def usable(genomes: Tensor) -> bool:
     """Whether kernels can work on these."""
-    plain = genomes.is_cpu and genomes.is_contiguous() and not genomes.requires_grad
-    return kernels.ENABLED and plain and genomes.dtype == torch.get_default_dtype() == torch.float32
+    return kernels.accept(genomes) and torch.get_default_dtype() == torch.float32
 
 
 @lru_cache(maxsize=128)

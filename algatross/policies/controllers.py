@@ -58,6 +58,10 @@ class Controller(ABC):
     def forget(self, ended: Tensor) -> None:  # noqa: B027
         """Clear the memory of agents whose trajectories have ended, marked in (A, B)."""
 
+    def remembers(self) -> bool:
+        """Whether it has anything to `forget`."""
+        return False
+
     def checksums(self) -> Tensor | None:
         """(K,) numbers that are finite unless that row's weights are not."""
         return None
@@ -165,6 +169,9 @@ class NetworkController(Controller):
             head, (count, columns) = self.policy.head, self.cells.shape
             raw, outputs = (torch.zeros(count, n, columns) for n in (head.size, head.outputs))
             self.decisions.append((raw, outputs, self.state))
+
+    def remembers(self) -> bool:
+        return self.state is not None
 
     def forget(self, ended: Tensor) -> None:
         if self.state is not None:

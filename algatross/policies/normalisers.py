@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from algatross import kernels
+
 CLIP = 10.0
+_MANY = 20_000
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,34 @@ class Normaliser:
         What went before counts as at most `memory` samples, so that the statistics can follow.
         """
         added = weights.sum(2, keepdim=True)
-        mean = (samples * weights).sum(2, keepdim=True) / added.clamp_min(1)
-        variance = ((samples - mean).square() * weights).sum(2, keepdim=True) / added.clamp_min(1)
+        mean, variance = _moments(samples, weights, added.clamp_min(1))
         self.count.clamp_(max=memory).add_(added)
         share = added / self.count.clamp_min(1)
         shift = mean - self.mean
         self.variance.lerp_(variance, share).add_(share * (1 - share) * shift.square())
         self.mean.add_(share * shift)
+
+
+def standardised(features: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
+    """(K, F, N) features, by (K, F, 1) statistics."""
+    # Acting on a few observations is not worth loading a kernel.
+    if features.numel() < _MANY or not kernels.accept(features, mean, scale):
+        return (features - mean).mul_(scale).clamp_(-CLIP, CLIP)
+    from algatross.kernels import samples
+
+    assert mean.shape == scale.shape == (*features.shape[:2], 1)
+    result = torch.empty_like(features)
+    samples.scale(features.numpy(), mean.numpy(), scale.numpy(), CLIP, result.numpy())
+    return result
+
+
+def _moments(samples: Tensor, weights: Tensor, count: Tensor) -> Sequence[Tensor]:
+    if not kernels.accept(samples, weights):
+        mean = (samples * weights).sum(2, keepdim=True) / count
+        return mean, ((samples - mean).square() * weights).sum(2, keepdim=True) / count
+    from algatross.kernels.samples import moments
+
+    assert weights.shape == (len(samples), 1, samples.shape[2])
+    result = samples.new_empty(2, *samples.shape[:2])
+    moments(samples.numpy(), weights.numpy(), result.numpy())
+    return result[..., None].unbind()

@@ -13,7 +13,7 @@ from algatross.environments.spaces import ActionCodec, ObservationCodec, space_f
 from algatross.errors import AlgatrossError, ConfigError
 from algatross.policies.distributions import ActionHead
 from algatross.policies.networks import Network
-from algatross.policies.normalisers import CLIP, Normaliser
+from algatross.policies.normalisers import Normaliser, standardised
 from algatross.policies.off_policy_heads import DeterministicHead, EpsilonGreedyHead, SquashedHead
 from algatross.policies.teams import PolicySpec
 
@@ -189,8 +189,7 @@ class InputScaling:
         """(K, O, N) to a network's input."""
         if self.mean_and_scale is None:
             return features
-        mean, scale = self.mean_and_scale
-        return (features - mean).mul_(scale).clamp_(-CLIP, CLIP)
+        return standardised(features, *self.mean_and_scale)
 
 
 def _views(flat: Tensor, layout: dict[str, tuple[int, ...]]) -> dict[str, Tensor]:

@@ -5,10 +5,12 @@ import torch
 from torch.testing import assert_close
 
 from algatross import kernels
+from algatross.algorithms.on_policy.experience import by_learner
 from algatross.environments.native.spread import SimpleSpread
 from algatross.environments.native.tag import SimpleTag
 from algatross.environments.protocol import Observation
 from algatross.policies.controllers import Controller, NetworkController, Turn
+from algatross.policies.normalisers import Normaliser, standardised
 from tests.support.kernels import CASES, random_genomes, random_mask
 from tests.support.learners import Learners
 
@@ -92,3 +94,23 @@ def test_particles_move_and_earn_as_the_plain_ones_do(
         assert fast._state is not None
         assert plain._state is None
         assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("cells", CELLS)
+def test_samples_are_regrouped_as_by_indexing(cells):
+    values, cells = torch.randn(4, 5, 3, 64), CELLS[cells]
+    assert by_learner(values, 2, cells).equal(by_learner(values.double(), 2, cells).float())
+
+
+def test_statistics_and_scaling_are_those_of_float64():
+    torch.manual_seed(0)
+    samples = torch.randn(2, 3, 5003).pow(3) * torch.tensor([[1e-3], [1], [50]]) + 2
+    weights, results = (torch.rand(2, 1, 5003) < 0.7).float(), []
+    for dtype in (torch.float32, torch.float64):
+        own = Normaliser(*(torch.zeros(2, n, 1, dtype=dtype) for n in (3, 3, 1)))
+        own.update(samples.to(dtype), weights.to(dtype), 1e6)
+        scaled = standardised(samples.to(dtype), own.mean, own.deviation().reciprocal())
+        results.append((own.mean.float(), own.variance.float(), scaled.float()))
+    assert_close(results[0][:2], results[1][:2], rtol=1e-5, atol=0)
+    assert_close(results[0][2], results[1][2], rtol=0, atol=1e-3)
+    assert results[0][2].abs().max() == 10

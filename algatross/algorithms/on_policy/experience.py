@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from algatross import kernels
 from algatross.environments.runners import Rollout
 from algatross.policies.controllers import NetworkController, gather
 
@@ -52,6 +53,20 @@ def experience_in(
     )
 
 
+def by_learner(values: Tensor, rows: int, cells: Tensor) -> Tensor:
+    """The first `rows` of (T, ·, A, B) values, as the (P, rows, T, N) of (P, N) cells."""
+    if not kernels.accept(values):
+        return gather(values[:, :rows], cells).permute(2, 1, 0, 3).contiguous()
+    from algatross.kernels.samples import regroup
+
+    source, places = values.flatten(2).numpy(), cells.contiguous().numpy()
+    assert rows <= source.shape[1]
+    assert places.max() < source.shape[2]
+    result = values.new_empty(len(cells), rows, len(values), cells.shape[1])
+    regroup(source, places, result.numpy())
+    return result
+
+
 def take_experience(controller: NetworkController, rollout: Rollout, rewards: Tensor) -> Experience:
     """What an exploring controller lived through, given (T, A, B) rewards. Empties its record."""
     assert rollout.features is not None
@@ -60,14 +75,11 @@ def take_experience(controller: NetworkController, rollout: Rollout, rewards: Te
     controller.decisions = []
     size, mask_size = policy.observations.size, policy.head.mask_size
 
-    def by_learner(values: Tensor) -> Tensor:  # (T, F, A, B) to (P, F, T, N)
-        return gather(values, cells).permute(2, 1, 0, 3).contiguous()
-
     finals = {t: gather(x[:size], cells).transpose(0, 1) for t, x in rollout.finals.items()}
     masks = rollout.mask if mask_size else None
     return replace(
-        experience_in(cells, rollout, rewards, by_learner(rollout.features[:, :size]), finals),
-        mask=None if masks is None else by_learner(masks[:, :mask_size]),
+        experience_in(cells, rollout, rewards, by_learner(rollout.features, size, cells), finals),
+        mask=None if masks is None else by_learner(masks, mask_size, cells),
         raw_actions=torch.stack(raw, 2),
         outputs=torch.stack(outputs, 2),
         first_state=None if states[0] is None else states[0].clone(),  # Out of inference mode.

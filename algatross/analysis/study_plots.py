@@ -77,7 +77,7 @@ def plot_fronts(
         axes = figure.add_subplot(rows, columns, place)
         for name, own in fronts.items():
             style, median = _style(name, methods), own[(len(own) - 1) // 2]
-            faint = style | {"linestyle": "", "alpha": 0.25, "markeredgewidth": 0}
+            faint: dict[str, Any] = style | {"linestyle": "", "alpha": 0.25, "markeredgewidth": 0}
             axes.plot(*np.concatenate(own)[:, pair].T, markersize=4, **faint)
             # Neighbours in a projection need not be neighbours on the front.
             style["linestyle"] = style["linestyle"] if len(labels) == 2 else ""

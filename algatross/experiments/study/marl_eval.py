@@ -36,6 +36,7 @@ def _run(results: TaskResults, result: Result, points: int) -> dict[str, Any]:
     steps: dict[str, Any] = {}
     for number, mark in enumerate(results.marks(result.run.method, "env_steps", points), 1):
         measured = results.measure(result.front_at("env_steps", mark))
-        metrics = {indicator: [value] for indicator, value in measured.items()}
+        # Asked to normalise one metric, marl-eval drops any other whose name contains it.
+        metrics = {name.removeprefix("hypervolume_"): [x] for name, x in measured.items()}
         steps[f"step_{number}"] = {"step_count": mark, **metrics}
     return steps | {"absolute_metrics": metrics}

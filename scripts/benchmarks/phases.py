@@ -46,6 +46,7 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
+_installed: set[tuple[type, str]] = set()
 
 
 def logged(start: float, end: float) -> Counter[str]:
@@ -95,8 +96,11 @@ def install() -> None:
             path, _, attribute = target.partition(":")
             if module := sys.modules.get(f"algatross.{path}"):
                 cls, method = getattr(module, attribute.split(".")[0]), attribute.split(".")[1]
-                if not hasattr(getattr(cls, method), "__wrapped__"):
-                    setattr(cls, method, _timed(getattr(cls, method), name))
+                # An actor's class is a subclass, with its own copy of each method.
+                for each in {cls, *cls.__subclasses__()}:
+                    if method in vars(each) and (each, method) not in _installed:
+                        _installed.add((each, method))
+                        setattr(each, method, _timed(vars(each)[method], name))
     if module := sys.modules.get(f"algatross.{_MOAIM}.islands.algorithm"):
         from algatross.algorithms.rollouts import rollouts
 

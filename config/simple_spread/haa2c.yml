@@ -2,4 +2,13 @@
 extends: mappo.yml
 algorithm: haa2c
 max_env_steps: 6e6
-learner: {gamma: 0.9, sgd_epochs: 1, entropy_coef: 0.03, schedule_steps: 6e6}
+ckpt_interval_epochs: 2
+policy: {hidden: [64, 64, 64]}
+learner:
+  num_envs: 160
+  updates_per_epoch: 125
+  lr: 3e-3
+  gae_lambda: 0.4
+  sgd_epochs: 1
+  entropy_coef: 0.03
+  schedule_steps: 6e6

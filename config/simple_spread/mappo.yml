@@ -1,13 +1,13 @@
 # MAPPO on three-agent simple_spread. docs/results.md has its results.
 algorithm: mappo
 max_env_steps: 10e6
-ckpt_interval_epochs: 2
+ckpt_interval_epochs: 5
 env: {name: simple_spread, params: {N: 3}}
 front: {episodes: 512}
 
 # Which landmark or teammate comes first in an observation means nothing, so they are sorted.
 policy:
-  hidden: [64, 64, 64]
+  hidden: [96, 96, 64]
   activation: relu
   normalise_observations: false
   actor:
@@ -25,14 +25,14 @@ policy:
         landmarks_2: {start: 40, count: 3, size: 2}
 
 learner:
-  num_envs: 160
+  num_envs: 320
   rollout_steps: 25
-  updates_per_epoch: 125
+  updates_per_epoch: 50
   critic_values: team
-  lr: 3e-3
-  gamma: 0.93
-  gae_lambda: 0.4
-  entropy_coef: 0.02
+  lr: 5e-3
+  gamma: 0.9
+  gae_lambda: 0.2
+  entropy_coef: 0.015
   final_entropy_coef: 0
   sgd_epochs: 4
   minibatches: 6

@@ -1,6 +1,6 @@
 """Trains config/simple_spread/<algorithm>.yml, and plays its greedy team in the real mpe2.
 
-    python scripts/benchmarks/spread_learners.py mappo happo --seeds 1000 1001 1002
+    python scripts/benchmarks/spread_learners.py mappo happo --seeds 1001 1002 1003
 
 Each run's figures go to docs/results/spread/<algorithm>-<seed>.json. With no algorithm, the table
 of all that are there is printed, and their curves are drawn.
@@ -48,7 +48,7 @@ def measure(algorithm: str, seed: int) -> None:
         seconds, metrics = time.process_time() - started, run.metrics()
         result = {"steps": metrics[-1]["env_steps"], "cpu_seconds": round(seconds)}
         result["mpe2"] = in_mpe2(run, metrics[-1]["epoch"])
-        if result["steps"] > 2 * EARLY:
+        if algorithm == "mappo":
             early = max(epoch for epoch in run.epochs() if metrics[epoch]["env_steps"] <= EARLY)
             result["early"] = in_mpe2(run, early)
     print(algorithm, seed, result, flush=True)

@@ -7,7 +7,9 @@ from torch import Tensor
 from algatross.environments.runners import Rollout
 from algatross.environments.spec import EnvSpec
 
-_WHOLE_EPISODES = 2
+LEAST_UPDATES = 20
+"""In an epoch of a learner that has no islands."""
+WHOLE_EPISODES = 2
 
 
 def rollouts(
@@ -18,9 +20,9 @@ def rollouts(
     Worlds are reset when a spell ends, so without that a learner might never see an episode's end.
     """
     finished: Tensor | int = 0
-    for taken in range(1, 1 + (count or max(least, -(-_WHOLE_EPISODES * spec.max_steps // steps)))):
+    for taken in range(1, 1 + (count or max(least, -(-WHOLE_EPISODES * spec.max_steps // steps)))):
         rollout = roll(steps)
         finished = rollout.done.sum(0) + finished
         yield rollout
-        if not count and taken >= least and int(finished.min()) >= _WHOLE_EPISODES:
+        if not count and taken >= least and int(finished.min()) >= WHOLE_EPISODES:
             return

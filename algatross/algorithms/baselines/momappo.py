@@ -24,7 +24,7 @@ from algatross.algorithms.baselines.weights import (
     uniform_weights,
 )
 from algatross.algorithms.on_policy.learners import OnPolicyLearner
-from algatross.algorithms.rollouts import rollouts
+from algatross.algorithms.rollouts import LEAST_UPDATES, rollouts
 from algatross.analysis.dominance import non_dominated_rows
 from algatross.environments.runners import Playback
 from algatross.errors import RunError
@@ -33,7 +33,6 @@ from algatross.policies.teams import Teams
 from algatross.runs.snapshot import Snapshot
 from algatross.seeding import derive
 
-_LEAST_UPDATES = 20
 # An objective's scale is at least this share of its deviation from episode to episode, so that
 # noise is not magnified where all teams do alike.
 _NOISE = 0.25
@@ -153,7 +152,7 @@ class WeightSweep(Search):
         by_world = by_world.repeat_interleave(config.num_envs, 1)[:, None]
         measured: dict[str, list[Tensor]] = defaultdict(list)
         spell = rollouts(
-            playback.roll, spec, config.rollout_steps, config.updates_per_epoch, _LEAST_UPDATES
+            playback.roll, spec, config.rollout_steps, config.updates_per_epoch, LEAST_UPDATES
         )
         for update, rollout in enumerate(spell):
             rewards = (shares @ rollout.utilities * by_world).sum(1)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from statistics import fmean
 from typing import Any
 
-import numpy as np
 import torch
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
@@ -14,21 +13,18 @@ from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from algatross.algorithms.assignment import PolicyPlan
 from algatross.algorithms.baselines.rllib_parts import ArenaEnv, GenomeModule, contained
 from algatross.algorithms.baselines.rllib_worlds import Arena, flat_spaces
-from algatross.algorithms.plain.plan import TEAM, LearnerPlan
-from algatross.algorithms.plain.trainer import scored
+from algatross.algorithms.plain.plan import LearnerPlan
+from algatross.algorithms.plain.trainer import reported
+from algatross.algorithms.rollouts import LEAST_UPDATES, WHOLE_EPISODES
 from algatross.config.learning import Rates
 from algatross.environments.catalogue import open_environment
 from algatross.environments.protocol import EnvSource
 from algatross.environments.runners import Worlds
 from algatross.errors import RunError
 from algatross.policies.stacked import CPU
-from algatross.policies.teams import Teams
-from algatross.runs.fronts import Front
 from algatross.runs.snapshot import EpochReport, Record, Snapshot, Table
 from algatross.seeding import derive
 
-_LEAST_UPDATES = 20
-_WHOLE_EPISODES = 2
 _METRICS = {
     "policy_loss": "policy_loss",
     "value_loss": "vf_loss",
@@ -128,20 +124,8 @@ class RLlibTrainer:
         """Epoch 0 only scores the untrained team."""
         plan, metrics = self.plan, self._train() if self._epoch else {}
         islands = {policy.name: self._record(policy) for policy in plan.policies}
-        homes = [list(islands).index(self.arena.policy_of[a]) for a in plan.seats]
-        genomes = [record.arrays["members.genomes"] for record in islands.values()]
-        teams = Teams.of([genomes[home] for home in homes], homes)
-        front = Front(
-            plan.slots, [p.home for p in plan.policies], plan.objectives, teams, np.zeros(0)
-        )
-        front = scored(plan, self._worlds, front)
-        scores = zip(front.objectives, front.scores[0].tolist(), strict=True)
-        metrics |= {f"{TEAM}/best/{name}": score for name, score in scores}
-        topology = Table(["mainland", "island"], [[TEAM, name] for name in islands])
-        mainlands = {TEAM: front.to_record()}
-        snapshot = Snapshot(self._epoch, self.arena.env_steps, islands, mainlands, topology)
         self._epoch += 1
-        return EpochReport(snapshot, metrics)
+        return reported(plan, self._worlds, self._epoch - 1, self.arena.env_steps, islands, metrics)
 
     def close(self) -> None:
         self._stop()
@@ -178,7 +162,7 @@ class RLlibTrainer:
         if count := self.plan.config.learner.updates_per_epoch:
             return updates >= count
         fewest = min(len(world.returns) for world in self.arena.opened)
-        return updates >= _LEAST_UPDATES and fewest >= _WHOLE_EPISODES
+        return updates >= LEAST_UPDATES and fewest >= WHOLE_EPISODES
 
     def _take_weights(self, name: str) -> None:
         trained = torch.nn.utils.parameters_to_vector(self.learner.module[name].genes()).detach()

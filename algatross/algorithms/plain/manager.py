@@ -1,9 +1,9 @@
 """The policy manager: who plays each agent, and which learner trains it."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,9 +19,7 @@ from algatross.evaluation import rules
 from algatross.evaluation.matches import Match, Side
 from algatross.inference.team import Team
 from algatross.policies.controllers import Controller, NetworkController, gather
-from algatross.policies.teams import Teams
 from algatross.processes import Surroundings
-from algatross.runs.fronts import Front
 from algatross.runs.guests import gather_guests
 from algatross.seeding import derive
 
@@ -158,8 +156,8 @@ class PolicyManager:
 
     def team(self) -> Team:
         """The learning agents as they are now, frozen. It acts on plain observations."""
-        front = self._front()
-        return Team(Front(front.slots, front.homes, {}, front.teams, np.zeros((1, 0))), "team", 0)
+        genomes = [g[0].cpu().numpy() for each in self._learners for g in each.genomes.values()]
+        return Team(replace(self._plan.front(genomes), objectives={}), "team", 0)
 
     def close(self) -> None:
         self._worlds.close()
@@ -183,18 +181,6 @@ class PolicyManager:
     def _match(self, others: Mapping[int, Side]) -> Match:
         seats = [a for a in self._plan.seats if a not in others]
         return Match(self._worlds, seats, others, self._plan.config.learner.num_envs, self._key)
-
-    def _front(self) -> Front:
-        """The learning agents as one team, not yet scored."""
-        plan = self._plan
-        genomes = [
-            g[0].cpu().numpy() for learner in self._learners for g in learner.genomes.values()
-        ]
-        homes = [next(i for i, p in enumerate(plan.policies) if a in p.agents) for a in plan.seats]
-        teams = Teams.of([genomes[home][None] for home in homes], homes)
-        return Front(
-            plan.slots, [p.home for p in plan.policies], plan.objectives, teams, np.zeros(0)
-        )
 
 
 def _carry_memory(

@@ -1,7 +1,9 @@
 """A plain learner's config, checked against its environment."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from algatross.algorithms.assigning import assign, learner_class, shared_out, teams_of
 from algatross.algorithms.assignment import Assignment, PolicyPlan
@@ -14,6 +16,7 @@ from algatross.config.schema import Config, OtherLearner
 from algatross.environments.spec import EnvSpec
 from algatross.errors import ConfigError, Key
 from algatross.evaluation import rules
+from algatross.policies.teams import Floats, Teams
 from algatross.processes import Surroundings
 from algatross.runs.fronts import Front, Home, Slot
 from algatross.runs.snapshot import Snapshot
@@ -38,6 +41,13 @@ class LearnerPlan(Plan):
     @property
     def policies(self) -> list[PolicyPlan]:
         return [policy for assignment in self.assignments for policy in assignment.policies]
+
+    def front(self, genomes: Sequence[Floats]) -> Front:
+        """The learning agents as one team, not yet scored, from each policy's genome."""
+        homes = [next(i for i, p in enumerate(self.policies) if a in p.agents) for a in self.seats]
+        teams = Teams.of([genomes[home][None] for home in homes], homes)
+        described = [policy.home for policy in self.policies]
+        return Front(self.slots, described, self.objectives, teams, np.zeros((1, 0)))
 
     def start(self, placement: Inline) -> Trainer:
         from algatross.algorithms.plain.trainer import LearnerServer

@@ -13,7 +13,7 @@ from torch import Tensor
 from algatross.algorithms.plain.manager import PolicyManager
 from algatross.algorithms.plain.plan import TEAM, LearnerPlan
 from algatross.algorithms.rewards import Returns
-from algatross.algorithms.rollouts import rollouts
+from algatross.algorithms.rollouts import LEAST_UPDATES, rollouts
 from algatross.environments.catalogue import open_environment
 from algatross.environments.runners import TapeMachineRunner, Worlds
 from algatross.errors import RunError
@@ -21,11 +21,9 @@ from algatross.evaluation.matches import Match
 from algatross.evaluation.objectives import score_teams
 from algatross.evaluation.rules import fixed_sides, measures_of, type_of
 from algatross.policies.teams import Bench, Floats, Teams
-from algatross.runs.fronts import Front
 from algatross.runs.snapshot import EpochReport, Record, Snapshot, Table
 from algatross.seeding import derive
 
-_LEAST_UPDATES = 20
 _STATE = "learner."
 
 
@@ -72,15 +70,10 @@ class LearnerServer:
     def evolve(self) -> EpochReport:
         """Epoch 0 only scores the untrained team."""
         metrics = self._train() if self._epoch else {}
-        front = scored(self.plan, self._runner.worlds, self.manager._front())
-        scores = zip(front.objectives, front.scores[0].tolist(), strict=True)
-        metrics |= {f"{TEAM}/best/{name}": score for name, score in scores}
         islands, replay = self._records()
-        topology = Table(["mainland", "island"], [[TEAM, name] for name in islands])
-        steps, mainlands = self.manager.env_steps, {TEAM: front.to_record()}
-        snapshot = Snapshot(self._epoch, steps, islands, mainlands, topology, replay)
+        worlds, steps = self._runner.worlds, self.manager.env_steps
         self._epoch += 1
-        return EpochReport(snapshot, metrics)
+        return reported(self.plan, worlds, self._epoch - 1, steps, islands, metrics, replay)
 
     def close(self) -> None:
         if "_runner" in vars(self):
@@ -98,7 +91,7 @@ class LearnerServer:
         manager.reset(self._runner.advance())
         returns, measured = Returns(), defaultdict(list)
         spell = rollouts(
-            manager.collect, spec, config.rollout_steps, config.updates_per_epoch, _LEAST_UPDATES
+            manager.collect, spec, config.rollout_steps, config.updates_per_epoch, LEAST_UPDATES
         )
         for rollout in spell:
             returns.add(manager.rewards(rollout), rollout.done)
@@ -140,13 +133,28 @@ class LearnerServer:
         return records, replay
 
 
-def scored(plan: LearnerPlan, worlds: Worlds, front: Front) -> Front:
-    """A plain learner's team, played greedily on episodes that are the same at every epoch."""
+def reported(
+    plan: LearnerPlan,
+    worlds: Worlds,
+    epoch: int,
+    env_steps: int,
+    islands: dict[str, Record],
+    metrics: dict[str, float],
+    replay: dict[str, Any] | None = None,
+) -> EpochReport:
+    """An epoch of a plain learner. Its team plays greedily, on the same episodes at every epoch."""
+    front = plan.front([islands[p.name].arrays["members.genomes"][0] for p in plan.policies])
     others = fixed_sides(plan.eval_opponents, plan.guests)
     key = derive(plan.config.seed, TEAM, "front")
     match = Match(worlds, plan.seats, others, plan.config.front.episodes, key)
     measures = measures_of(worlds.spec, plan.objectives, plan.seats, ())
-    return front.scored(score_teams(match, front.bench, measures).means)
+    front = front.scored(score_teams(match, front.bench, measures).means)
+    scores = zip(front.objectives, front.scores[0].tolist(), strict=True)
+    topology = Table(["mainland", "island"], [[TEAM, name] for name in islands])
+    return EpochReport(
+        Snapshot(epoch, env_steps, islands, {TEAM: front.to_record()}, topology, replay or {}),
+        metrics | {f"{TEAM}/best/{name}": score for name, score in scores},
+    )
 
 
 def _arrays(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Any]:

@@ -3,7 +3,7 @@ import pytest
 import algatross
 from algatross.errors import InputError
 from algatross.experiments.jobs import prepare
-from algatross.policies.controllers import Actor
+from algatross.policies.controllers import NetworkController
 from tests.support.archipelago import digest, plain, reports, started
 
 NIM = {"name": "examples.environments.nim:Nim", "workers": 1}
@@ -58,8 +58,8 @@ def test_each_agents_rows_reach_its_own_policy_and_come_back_in_order():
 def test_an_agent_with_no_rows_is_skipped(monkeypatch):
     manager = manager_of("policy.share=none", "learner.rollout_steps=4")
     manager.learn(manager.collect())  # The second picker leaves after these four steps.
-    before, calls, act = genomes(manager), [], Actor.__call__
-    monkeypatch.setattr(Actor, "__call__", lambda *a: calls.append(1) or act(*a))
+    before, calls, act = genomes(manager), [], NetworkController.write
+    monkeypatch.setattr(NetworkController, "write", lambda *a: calls.append(1) or act(*a))
     metrics = manager.learn(manager.collect(2))
     assert len(calls) == 2 * 2
     assert {key.partition("/")[0] for key in metrics} == {"picker_0", "porter_0"}

@@ -55,7 +55,7 @@ def test_each_agents_rows_reach_its_own_policy_and_come_back_in_order():
             assert list(team.act(seen).values()) == actions[0].tolist()
 
 
-def test_an_agent_with_no_rows_is_skipped(monkeypatch, no_kernels):
+def test_an_agent_with_no_rows_is_skipped(monkeypatch):
     manager = manager_of("policy.share=none", "learner.rollout_steps=4")
     manager.learn(manager.collect())  # The second picker leaves after these four steps.
     before, calls, act = genomes(manager), [], NetworkController.write

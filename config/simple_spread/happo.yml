@@ -1,5 +1,14 @@
-# HAPPO on three-agent simple_spread: a policy for each agent, with most of MAPPO's settings.
+# HAPPO on three-agent simple_spread. Each agent has its own policy, and so a third of the samples.
 extends: mappo.yml
 algorithm: happo
+max_env_steps: 7e6
 policy: {hidden: [64, 64, 64]}
-learner: {minibatches: 4, entropy_coef: 0.01}
+learner:
+  num_envs: 160
+  updates_per_epoch: 125
+  gae_lambda: 0.3
+  clip: 0.12
+  entropy_coef: 0.025
+  sgd_epochs: 6
+  minibatches: 4
+  schedule_steps: 7e6

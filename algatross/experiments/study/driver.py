@@ -82,12 +82,13 @@ class _Runner:
         results = {}
         for path, run in distinct.items():
             history, budget = [] if path in causes else read_history(path), run.task.budget
-            if within := [each for each in history if each.env_steps <= budget]:
+            within = [each for each in history if each.env_steps <= budget]
+            if within and within[-1].env_steps:  # A plain learner's epoch 0 is untrained.
                 results[path] = Result(run, within)
                 continue
             cause = causes.get(path) or (
-                f"Its first epoch takes {history[0].env_steps:,} steps, and the budget is "
-                f"{budget:,}. Raise env_steps, or make epochs shorter."
+                f"Its first epoch takes {history[len(within)].env_steps:,} steps, and the budget "
+                f"is {budget:,}. Raise env_steps, or make epochs shorter."
             )
             self.failures.append((run, cause))
         return results

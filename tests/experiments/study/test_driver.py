@@ -141,3 +141,10 @@ def test_a_study_has_one_writer(study, tmp_path):
         status, _, errors = study()
     assert status == 2
     assert "another process is writing" in errors
+
+
+def test_a_plain_learner_that_has_not_trained_within_the_budget_has_failed(study, tmp_path):
+    task = orchard_task(reward={"apples": 1})
+    status, _, _ = study(algorithms=["ippo"], tasks={"orchard": task}, env_steps=5)
+    assert status == 1
+    assert "first epoch takes 32 steps" in rows_of(tmp_path / "study/failures.csv")[0]["cause"]

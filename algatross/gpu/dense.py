@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -37,7 +37,7 @@ GRADIENT = {"float32": Tuning("tf32x3", 64, 4, 1, 1), "bf16": Tuning("bf16", 64,
 FORWARD = Tuning("tf32x3", 64, 4, 1, 2)
 # By kernel, so that what a resumed run uses does not depend on which was tried first.
 _failed: set[tuple[str, str, tuple[int, ...]]] = set()
-_verified: set[tuple[str, str, tuple[int, ...]]] = set()
+_verified: set[Hashable] = set()
 # For float32 and bf16. Far above rounding, so that data never decides which path a run takes.
 _TOLERANCE = (0.05, 0.3)
 
@@ -142,26 +142,31 @@ def verify(
     kernel: str,
     tuning: Tuning,
     layouts: Sequence[Dense],
-    results: Callable[[], tuple[Tensor, Tensor]],
+    variant: Hashable,
+    results: Callable[[], tuple[Sequence[Tensor], Sequence[Tensor]]],
 ) -> None:
-    """At a kernel's first use, compare its result with plain torch's. Raises Unavailable.
+    """At a kernel's first use, compare its results with plain torch's. Raises Unavailable.
 
     Triton compiles on the user's machine, for GPUs and in versions that no test here has met.
+    `variant` stands for whatever else it compiles anew for. There is a result for each layout.
     """
     keys = {(kernel, tuning.dot, tuple(layout.widths.tolist())) for layout in layouts}
-    if keys <= _verified:
+    case = frozenset(keys), layouts[0].activation, variant
+    if case in _verified:
         return
-    found, expected = results()
-    error = float((found - expected).norm() / (expected.norm() + 1e-3))
-    if expected.isfinite().all() and not error < _TOLERANCE[tuning.dot == "bf16"]:
-        _failed.update(keys)
-        warnings.warn(
-            f"Triton's {kernel} kernel differs from plain torch by {error:.0%} on this GPU, so "
-            "its networks run more slowly in plain torch.",
-            stacklevel=2,
-        )
-        raise Unavailable
-    _verified.update(keys)
+    for found, expected in zip(*results(), strict=True):
+        if not expected.isfinite().all():
+            return
+        error = float((found - expected).norm() / (expected.norm() + 1e-3))
+        if not error < _TOLERANCE[tuning.dot == "bf16"]:
+            _failed.update(keys)
+            warnings.warn(
+                f"Triton's {kernel} kernel differs from plain torch by {error:.0%} on this GPU, so "
+                "its networks run more slowly in plain torch.",
+                stacklevel=2,
+            )
+            raise Unavailable
+    _verified.add(case)
 
 
 def _view(values: Tensor | None) -> tuple[Any, ...] | None:

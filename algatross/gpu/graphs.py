@@ -208,7 +208,7 @@ def _same(first: Sequence[Tensor], second: Sequence[Tensor]) -> bool:
     if [x.shape for x in first] != [x.shape for x in second]:
         return False
     pairs = zip(first, second, strict=True)
-    return not bool(torch.stack([((a != b) & (a == a)).any() for a, b in pairs]).any())
+    return not bool(torch.stack([((a != b) & ((a == a) | (b == b))).any() for a, b in pairs]).any())
 
 
 def _remember(table: OrderedDict[Hashable, Any], key: Hashable, value: object) -> None:

@@ -24,7 +24,7 @@ def fused_outputs(
     try:
         outputs = dense.forward(layout, genomes, inputs)
         dense.verify(
-            "forward", dense.FORWARD, [layout], lambda: (outputs[..., :_COMPARED], plain())
+            "forward", dense.FORWARD, [layout], (), lambda: ([outputs[..., :_COMPARED]], [plain()])
         )
     except dense.Unavailable:
         return None

@@ -1,6 +1,6 @@
 """Hands PPO's gradients to the GPU kernel, where it suits the networks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -39,15 +39,19 @@ def gradients(
 
 
 def _verify(ppo: "StackedPPO", batch: Batch, shuffles: Shuffles, loss: dense.Loss) -> None:
-    def results() -> tuple[Tensor, Tensor]:
+    def results() -> tuple[Sequence[Tensor], Sequence[Tensor]]:
         chosen = shuffles.orders[0, :_COMPARED]
         few = batch.columns(chosen, shuffles.run)
         whole = replace(shuffles, count=1)
         expected, _ = next(ppo.gradients(few, whole, 0, loss.entropy_coef))
-        return _gradient(ppo, batch, loss, chosen, shuffles.run)[0], expected
+        found, _ = _gradient(ppo, batch, loss, chosen, shuffles.run)
+        starts = [int(layout.starts[0]) for layout in layouts[1:]]
+        return found.tensor_split(starts, 1), expected.tensor_split(starts, 1)
 
     layouts = [x for role in ppo.policy.roles if (x := dense_layout(ppo.policy, role))]
-    dense.verify("gradient", dense.GRADIENT[ppo.precision], layouts, results)
+    codec = ppo.policy.actions
+    variant = codec.continuous, codec.choices, batch.mask is None, shuffles.run
+    dense.verify("gradient", dense.GRADIENT[ppo.precision], layouts, variant, results)
 
 
 def _gradient(

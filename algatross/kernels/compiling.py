@@ -7,13 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from llvmlite import binding
 from numba import njit
 from numba.core import event
 
 # With no runtime, an allocation does not compile, and arrays are passed with no reference counts.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_SOURCES = hashlib.blake2b(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))),
+# Numba's own key covers one source file, and processors with other vectors may share it.
+_DIGEST = hashlib.blake2b(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    + (binding.get_host_cpu_name() + binding.get_host_cpu_features().flatten()).encode(),
     digest_size=4,
 ).hexdigest()
 
@@ -24,7 +27,7 @@ class _Notice(event.Listener):
     given = False
 
     def on_start(self, started: event.Event) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__qualname__.endswith(_SOURCES):
+        if not self.given and started.data["dispatcher"].py_func.__qualname__.endswith(_DIGEST):
             self.given = True
             message = "Compiling kernels for this processor. Later runs will find them cached."
             logging.getLogger(__name__).warning(message)
@@ -38,8 +41,7 @@ event.register("numba:compile", _Notice())
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that Python calls. It is compiled once for each machine, and releases the GIL."""
-    # Numba notices a change to the function's own file only. Its name is part of the cache's key.
-    function.__qualname__ += f"_{_SOURCES}"
+    function.__qualname__ += f"_{_DIGEST}"  # This names its files in the cache.
     try:
         compiled = njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # No folder can be written to.

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from algatross.environments.spaces import ActionCodec
+from algatross.kernels.layouts import FORBIDDEN
 
-_FORBIDDEN = -1e9  # A finite logit whose probability is exactly 0, so that 0·log 0 is 0.
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -44,11 +44,11 @@ class ActionHead:
         """(K, choices, options, N), with what is forbidden at probability 0."""
         logits = outputs[:, self.continuous :]
         if mask is not None:
-            logits = logits.where(mask, _FORBIDDEN)
+            logits = logits.where(mask, FORBIDDEN)
         if self._padding is None:
             return logits.unflatten(1, self._shape)
         rows, unused = self._padding
-        return logits[:, rows].unflatten(1, self._shape).masked_fill(unused, 2 * _FORBIDDEN)
+        return logits[:, rows].unflatten(1, self._shape).masked_fill(unused, 2 * FORBIDDEN)
 
     def choose(
         self, outputs: Tensor, log_std: Tensor, mask: Tensor | None, noise: Tensor | None

@@ -9,7 +9,7 @@ from torch import Tensor
 from algatross import kernels
 
 CLIP = 10.0
-_MANY = 20_000
+_MANY = 512  # samples
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Normaliser:
 def standardised(features: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
     """(K, F, N) features, by (K, F, 1) statistics."""
     # Acting on a few observations is not worth loading a kernel.
-    if features.numel() < _MANY or not kernels.accept(features, mean, scale):
+    if features.shape[2] < _MANY or not kernels.accept(features, mean, scale):
         return (features - mean).mul_(scale).clamp_(-CLIP, CLIP)
     from algatross.kernels import samples
 

@@ -114,3 +114,13 @@ def test_statistics_and_scaling_are_those_of_float64():
     assert_close(results[0][:2], results[1][:2], rtol=1e-5, atol=0)
     assert_close(results[0][2], results[1][2], rtol=0, atol=1e-3)
     assert results[0][2].abs().max() == 10
+
+
+def test_a_subclass_of_a_task_keeps_its_own_rules():
+    class Generous(SimpleSpread):
+        def utilities(self):
+            return {"reward": lambda: torch.full((3, 2), 7.0)}
+
+    env = Generous(2)
+    env.reset(torch.arange(2))
+    assert (env.step(torch.zeros(1, 3, 2)).utilities["reward"] == 7).all()

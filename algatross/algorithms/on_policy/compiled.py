@@ -23,7 +23,7 @@ _BLOCK = 192
 
 def suits(ppo: "StackedPPO") -> bool:
     """Whether the kernel can train these networks, and keep half of the threads busy."""
-    roles = _roles(ppo)
+    roles = ppo.policy.roles
     shared_out = torch.get_num_threads() <= 2 * len(roles) * len(ppo.genomes)
     known = all(dense_layout(ppo.policy, role) is not None for role in roles)
     return usable(ppo.genomes) and known and shared_out
@@ -41,7 +41,7 @@ def descend(ppo: "StackedPPO", batch: Batch, shuffles: Shuffles) -> Tensor:
     assert orders.shape[1] == length
     inputs, metrics = batch.inputs.float().contiguous().numpy(), np.zeros((2, count, 4), np.float32)
     threads, panels, jobs = torch.get_num_threads(), _BLOCK // LANES, []
-    for number, role in enumerate(_roles(ppo)):
+    for number, role in enumerate(ppo.policy.roles):
         layout, actor = dense_layout(policy, role), role == "actor"
         assert layout is not None
         parts = [batch.weights, batch.targets]
@@ -83,9 +83,3 @@ def descend(ppo: "StackedPPO", batch: Batch, shuffles: Shuffles) -> Tensor:
             list(pool.map(lambda job: job(), jobs))
     ppo.adam.steps += len(orders) * config.minibatches
     return torch.from_numpy(metrics.sum(0).T)
-
-
-def _roles(ppo: "StackedPPO") -> list[str]:
-    return [
-        role for role in ("actor", "critic") if any(n.startswith(role) for n in ppo.policy.layout)
-    ]

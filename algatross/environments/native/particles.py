@@ -126,9 +126,12 @@ class ParticleEnv(BatchedEnv):
     def utilities(self) -> dict[str, Callable[[], Tensor]]:
         """How to compute each (A, B) utility from the present state."""
 
-    @abstractmethod
     def compiled_utilities(self, *arrays: Any) -> None:
-        """Call the task's kernel with the physics, a state, and (U·A, B) utilities to fill in."""
+        """Call the task's kernel with the physics, a state, and (U·A, B) utilities to fill in.
+
+        Only a class that defines this itself is stepped by kernels, since a subclass may differ.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def observed_velocities(self, agent: int) -> Sequence[int | None]:
@@ -161,7 +164,8 @@ class ParticleEnv(BatchedEnv):
 
     def step(self, actions: Tensor) -> Transition:
         utilities: Mapping[str, Tensor] = self._utilities
-        if self.position.is_cpu and self.position.dtype == torch.float32 and kernels.ENABLED:
+        plain = self.position.is_cpu and self.position.dtype == torch.float32
+        if plain and kernels.ENABLED and "compiled_utilities" in vars(type(self)):
             observation, utilities = self._move_compiled(actions)
         else:
             observation = self._move(actions)

@@ -72,7 +72,7 @@ class ArchipelagoSettings(Settings):
     mainland_iterations: Count = 5
     """Generations of teams in an epoch."""
     islands: dict[Name, IslandConfig] = Field(default_factory=dict)
-    """The islands, by name."""
+    """The islands, by name. By default one for each agent type and objective of each mainland."""
     mainlands: dict[Name, MainlandConfig] = Field(default_factory=dict)
     """The mainlands, by name."""
 

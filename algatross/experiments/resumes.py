@@ -54,6 +54,8 @@ def requeued(config: Config, tree: Node) -> Job:
         if not (path / "run.json").exists():
             return replace(planned(config, tree), requeued=True)
         run = RunFolder(path)
+        if config.algorithm == "moaim" and not config.islands:  # The run has the default ones.
+            config = config.model_copy(update={"islands": planned(config, tree).config.islands})
         if key := _first_change(saved := to_config(run.config_tree()), config):
             raise ConfigError(
                 f"this differs from the config of {path}, so --resume cannot go on with it. "

@@ -1,0 +1,57 @@
+"""Islands for a config that names none, from its agent types and objectives."""
+
+import re
+from contextlib import closing
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from algatross.config.evolution import IslandConfig
+from algatross.config.schema import Config
+from algatross.environments.protocol import EnvSource
+from algatross.environments.runners import Worlds
+from algatross.evaluation import rules
+from algatross.evaluation.matches import Match
+from algatross.evaluation.objectives import score_teams
+
+_EPISODES = 16
+_LESSER = 0.1
+"""The weight of the other objectives, on an island that favours one."""
+
+
+def default_islands(config: Config, source: EnvSource) -> dict[str, IslandConfig]:
+    """For each type of each mainland, one that favours each objective.
+
+    Weights are per unit of an objective's size under random play, so its scale does not matter.
+    """
+    spec, islands = source.spec, {}
+    for name, mainland in config.mainlands.items():
+        key = ("mainlands", name)
+        types = rules.team_types(spec, mainland.team, (*key, "team"))
+        seats = sorted(a for kind in types for a in spec.types[kind])
+        measures = rules.measures_of(spec, mainland.objectives, seats, (*key, "objectives"))
+        signs = [objective.sign for objective in mainland.objectives.values()]
+        units = signs / _sizes(source, [rules.Measure(m.utility, m.positions) for m in measures])
+        for kind in types:
+            for favoured, objective in enumerate(mainland.objectives):
+                reward = dict.fromkeys((measure.utility for measure in measures), 0.0)
+                for number, (measure, unit) in enumerate(zip(measures, units, strict=True)):
+                    reward[measure.utility] += unit * (1 if number == favoured else _LESSER)
+                own = re.sub(r"[^\w-]", "_", f"{kind}_{objective}")[:24]
+                while own.casefold() in map(str.casefold, [*islands, *config.mainlands]):
+                    own += "_"
+                rounded = {utility: float(f"{x:.3g}") for utility, x in reward.items()}
+                seating = {} if config.seats else {"seats": "all"}
+                islands[own] = IslandConfig.model_validate(
+                    {"plays": kind, "reward": rounded, **seating}
+                )
+    return islands
+
+
+def _sizes(source: EnvSource, measures: list[rules.Measure]) -> NDArray[np.float64]:
+    """The root mean square of each over episodes of random play, or 1 if that is 0."""
+    with closing(Worlds(source, torch.device("cpu"))) as worlds:
+        match = Match(worlds, range(len(source.spec.agents)), {}, _EPISODES, 0).at_random()
+        sizes = np.sqrt(np.square(score_teams(match, None, measures).episodes[0]).mean(0))
+    return np.where(sizes > 0, sizes, 1)

@@ -1,0 +1,44 @@
+"""A config that names no islands."""
+
+import pytest
+
+import algatross
+from algatross.experiments.jobs import prepare
+from algatross.runs.folder import RunFolder
+from tests.support.archipelago import orchard, reports
+
+OBJECTIVES = {"apples": "max", "ripe": "min"}
+
+
+def bare(**changes):
+    mainlands = {"harvest": {"team": "picker", "objectives": OBJECTIVES}}
+    return orchard(islands={}, mainlands=mainlands) | changes
+
+
+def test_each_type_gets_an_island_for_each_objective_weighted_by_random_play():
+    config = {"env": "simple_tag", "mainlands": {"all": {"objectives": {"effort": "min"}}}}
+    islands = prepare(config).config.islands
+    assert {name: x.plays for name, x in islands.items()} == {
+        "adversary_effort": "adversary",
+        "agent_effort": "agent",
+    }
+    # Four of five random moves cost 1, for 25 steps.
+    assert islands["agent_effort"].reward == {"effort": pytest.approx(-1 / 20, rel=0.05)}
+
+
+def test_an_objective_a_thousand_times_as_large_gives_the_same_front():
+    small, large = (
+        reports(bare(), f"env.params.prize={prize}", "candidate_updates=8", epochs=1)[-1].metrics
+        for prize in (1, 1000)
+    )
+    assert small["harvest/best/apples"] > 6
+    assert small["harvest/best/ripe"] < 0.5
+    assert large["harvest/best/apples"] == pytest.approx(1000 * small["harvest/best/apples"])
+    assert large["harvest/best/ripe"] == pytest.approx(small["harvest/best/ripe"])
+
+
+def test_they_are_recorded_and_a_requeued_job_goes_on(tmp_path, no_plots):
+    config = bare(log_dir=str(tmp_path), experiment_name="run", epochs=0)
+    run = RunFolder(algatross.train(config))
+    assert list(run.config_tree().plain()["islands"]) == ["picker_apples", "picker_ripe"]
+    assert prepare(config | {"epochs": 1}, requeued=True).snapshot.epoch == 0

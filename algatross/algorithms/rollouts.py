@@ -8,7 +8,7 @@ from algatross.environments.runners import Rollout
 from algatross.environments.spec import EnvSpec
 
 LEAST_UPDATES = 20
-"""In an epoch of a learner that has no islands."""
+"""In an epoch of a plain learner, a sweep or a refinement."""
 WHOLE_EPISODES = 2
 
 

@@ -18,6 +18,7 @@ from algatross.config.base import (
     Count,
     Fraction,
     Name,
+    Natural,
     NonNegative,
     Number,
     OneOrMany,
@@ -62,6 +63,17 @@ class FrontConfig(Settings):
     """The most teams kept."""
     episodes: Count = 64
     """Episodes that decide whether a team is kept; as many others give its row in `front.csv`."""
+
+
+class RefinementConfig(Settings):
+    """How the kept front is pushed outward and filled in, in each epoch."""
+
+    teams: Natural = 0
+    """Teams of the front that PPO trains on, each toward more hypervolume."""
+    updates: Count | None = None
+    """PPO updates for each. By default 20, or more until every world has had two episodes."""
+    blends: Natural = 0
+    """Teams whose weights lie between those of neighbours on the front, mostly in its gaps."""
 
 
 class MigrationConfig(Settings):
@@ -136,6 +148,8 @@ class MainlandSettings(LearningSettings):
     """How children differ from parents."""
     front: FrontConfig = FrontConfig()
     """The kept front."""
+    refinement: RefinementConfig = RefinementConfig()
+    """Training and blending of the front's teams."""
     migration: MigrationConfig = MigrationConfig()
     """Movement to and from islands."""
     topology: TopologyConfig = TopologyConfig()

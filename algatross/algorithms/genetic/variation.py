@@ -1,6 +1,7 @@
 """Children of teams. A team stays together, each member in its slot."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from algatross.config.evolution import VariationConfig
 from algatross.policies.teams import Floats, Integers, Teams
@@ -36,3 +37,16 @@ def breed(
         rows = mutated & sized
         actors[rows] += config.sigma * rng.standard_normal((rows.sum(), size), np.float32)
     return Teams(ids, homes, genomes)
+
+
+def blended(
+    first: Teams, second: Teams, shares: NDArray[np.float64], ids: Integers, kinds: Integers
+) -> Teams:
+    """Teams whose weights lie `shares` of the way from `first` to `second`.
+
+    Members whose homes are of different `kinds` of network do not mix: the nearer one is taken.
+    """
+    share = np.broadcast_to(shares[:, None].astype(np.float32), first.homes.shape)
+    share = np.where(kinds[first.homes] == kinds[second.homes], share, share.round())
+    genomes = (1 - share[..., None]) * first.genomes + share[..., None] * second.genomes
+    return Teams(ids, np.where(share > 0.5, second.homes, first.homes), genomes)

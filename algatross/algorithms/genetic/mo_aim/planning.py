@@ -8,10 +8,12 @@ from typing import Any
 import torch
 
 from algatross.algorithms.assigning import assign, learner_class
-from algatross.algorithms.genetic.mainlands import MainlandPlanner
+from algatross.algorithms.genetic.mainlands import MainlandPlanner, MainlandTask
 from algatross.algorithms.genetic.mo_aim import components
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
+from algatross.algorithms.on_policy.batches import check_minibatches
 from algatross.algorithms.on_policy.learners import OnPolicyLearner
+from algatross.algorithms.rollouts import LEAST_UPDATES
 from algatross.config.evolution import (
     IslandConfig,
     IslandSettings,
@@ -136,7 +138,44 @@ class _Planner(MainlandPlanner):
         config = task.config
         scored = self.config.mainland_iterations * config.n_teams * config.selection.episodes
         cost = (scored + config.n_teams * config.front.episodes / 4) * self.spec.max_steps
+        cost += self._refinement_cost(task, feeders)
         return MainlandPlan(**vars(task), feeders=feeders, cost=cost)
+
+    def _refinement_cost(self, task: MainlandTask, feeders: Mapping[str, list[int]]) -> float:
+        """Also refuses a refinement that cannot be done."""
+        config, own = task.config, self.config.mainlands[task.name]
+        refinement, learner = config.refinement, config.learner
+
+        def key(*path: str | int) -> Key:
+            return ("mainlands", task.name, *path) if own.sets(path) else path
+
+        blending = refinement.blends * config.front.episodes * self.spec.max_steps
+        if not refinement.teams:
+            if refinement.updates:
+                message = "no team is refined. Set refinement.teams, or remove this."
+                raise ConfigError(message, key("refinement", "updates"))
+            return blending
+        if refinement.teams > config.n_teams - task.elites:
+            raise ConfigError(
+                f"refined teams take the places of children, and there are only "
+                f"{config.n_teams - task.elites}. Lower this, or raise n_teams.",
+                key("refinement", "teams"),
+            )
+        for number, (name, island) in enumerate(self.config.islands.items()):
+            fed = any(number in each for each in feeders.values())
+            if fed and not learner_class(island.algorithm).local_critic:
+                raise ConfigError(
+                    f"refinement needs each member's own critic, and those of '{name}' have none. "
+                    "Train that island with ippo, or set this to 0.",
+                    key("refinement", "teams"),
+                )
+        steps = learner.num_envs * learner.rollout_steps
+        try:
+            check_minibatches(learner, steps)
+        except ConfigError as error:
+            raise ConfigError(str(error), key(*error.key)) from error
+        updates = refinement.teams * (refinement.updates or LEAST_UPDATES)
+        return blending + _TRAINING_COST * updates * steps * len(task.seats)
 
     def _shared_settings(self, island: str) -> IslandSettings:
         """The top-level settings, under the `policy` and `learner` of the mainlands it feeds."""

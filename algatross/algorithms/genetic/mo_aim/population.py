@@ -94,6 +94,10 @@ class PopulationServer:
     def mainland(self, name: str) -> Mainland:
         return self.mainlands[name]
 
+    def steps_taken(self) -> int:
+        """By the whole run, before this epoch."""
+        return self.env_steps
+
     def report(self, unit: str, outcome: Outcome) -> None:
         self._outcomes[unit] = outcome
 

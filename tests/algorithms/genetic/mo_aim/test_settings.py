@@ -67,6 +67,8 @@ CHANGES = [
     "variation.sigma=0.1",
     "front.size=1",
     "front.episodes=9",
+    "refinement.teams=1",
+    "refinement.blends=2",
     "migration.fraction=1",
     "migration.tournament=1",
     "migration.alike=0",
@@ -86,12 +88,13 @@ CHANGES = [
     "mainlands.harvest.objectives.apples.of=picker_1",
     "mainlands.harvest.reference_point={apples: -5, pears: -5, push: -99}",
 ]
-# Tested with experiments, with environments, and with plain learners.
+# Tested with experiments, environments, plain learners and refinement.
 ELSEWHERE = {
     *("algorithm", "epochs", "max_env_steps", "ckpt_interval_epochs", "log_dir", "device"),
     *("experiment_name", "threads", "plugins", "ray.address", "ray.island_servers"),
     *("env.name", "env.types", "env.agent_groups", "env.info_keys", "env.workers"),
     *("learner.final_lr_share", "learner.final_entropy_coef", "learner.precision"),
+    "refinement.updates",
 }
 CONFIG = orchard(
     mainlands={

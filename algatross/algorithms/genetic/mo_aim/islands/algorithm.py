@@ -7,18 +7,22 @@ import numpy as np
 import torch
 
 from algatross.algorithms.assigning import learner_class
+from algatross.algorithms.genetic.gaps import ascents, bridges
 from algatross.algorithms.genetic.generations import next_generation
 from algatross.algorithms.genetic.mo_aim.islands.problem import IslandProblem, MainlandProblem
+from algatross.algorithms.genetic.mo_aim.mainland import Mainland
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
 from algatross.algorithms.genetic.mo_aim.population import Outcome, PopulationServer
+from algatross.algorithms.genetic.variation import blended
 from algatross.algorithms.on_policy.learners import OnPolicyLearner
 from algatross.algorithms.on_policy.ppo import METRICS
 from algatross.algorithms.rollouts import rollouts
 from algatross.analysis.dominance import Gains, front_ranks
 from algatross.environments.runners import Playback
 from algatross.errors import RunError
+from algatross.evaluation.ledger import Ledger
 from algatross.evaluation.matches import Side
-from algatross.policies.teams import Floats
+from algatross.policies.teams import Floats, Teams
 from algatross.seeding import derive, generator
 
 _LEAST_UPDATES = 10
@@ -84,6 +88,8 @@ class NSGA2:
     def __init__(self, plan: ArchipelagoPlan, mainland: MainlandPlan) -> None:
         self.plan = mainland
         self._actor_sizes = np.array([island.actor_size for island in plan.islands])
+        policies = [(island.home.policy, len(island.founder)) for island in plan.islands]
+        self._kinds = np.array([policies.index(each) for each in policies])
 
     def evolve(
         self,
@@ -96,6 +102,9 @@ class NSGA2:
         state = population.mainland(plan.name)
         problem.begin(state.position, others)
         teams, next_id = state.teams, state.next_id
+        refined = self._refined(population, problem, state)
+        teams = teams[: state.elites] + refined + teams[state.elites + len(refined) :]
+        next_id += len(refined)
         earned, members = np.zeros((2, len(self._actor_sizes)))
         for _ in range(iterations):
             scores, conspecific = problem.score(teams)
@@ -107,7 +116,10 @@ class NSGA2:
             rng = generator(problem.runner.advance())
             elites, children = next_generation(plan, teams, gains, next_id, self._actor_sizes, rng)
             teams, next_id = elites + children, next_id + len(children)
-        ledger = problem.judge(state.ledger, elites)
+        ledger = problem.judge(state.ledger, elites + refined[~np.isin(refined.ids, elites.ids)])
+        if config.refinement.blends and len(ledger.validation) > 1:
+            blends = self._blends(ledger, next_id, generator(problem.runner.advance()))
+            ledger, next_id = problem.judge(ledger, blends), next_id + len(blends)
         position = problem.runner.position
         state = replace(
             state,
@@ -119,6 +131,22 @@ class NSGA2:
         )
         credit = earned / np.maximum(members, 1) if by_rank else earned
         return Outcome(problem.env_steps, position, ledger.metrics(), state, credit)
+
+    def _refined(
+        self, population: PopulationServer, problem: MainlandProblem, state: Mainland
+    ) -> Teams:
+        """New teams: some of the kept front's, trained up the gradient of their hypervolume."""
+        ledger, count, signs = state.ledger, self.plan.config.refinement.teams, self.plan.signs
+        if not count or ledger is None or not problem.is_current(ledger):
+            return state.teams[:0]
+        rows, weights = ascents(ledger.validation * signs, ledger.reference_point * signs, count)
+        teams = problem.refine(ledger.kept.teams[rows], weights, population.steps_taken())
+        return replace(teams, ids=state.next_id + np.arange(count))
+
+    def _blends(self, ledger: Ledger, first_id: int, rng: np.random.Generator) -> Teams:
+        pairs, shares = bridges(ledger.validation, self.plan.config.refinement.blends, rng)
+        first, second = (ledger.kept.teams[rows] for rows in pairs.T)
+        return blended(first, second, shares, first_id + np.arange(len(pairs)), self._kinds)
 
 
 def _standing(gains: Gains) -> Gains:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from algatross.algorithms.genetic.mo_aim.components import make_descriptor
 from algatross.algorithms.genetic.mo_aim.descriptors import Behaviours
+from algatross.algorithms.genetic.mo_aim.islands.refinement import refine
 from algatross.algorithms.genetic.mo_aim.members import Assessment
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
 from algatross.algorithms.rewards import Rewards
@@ -153,6 +154,18 @@ class MainlandProblem(Problem):
         scores, own = np.split(result.means, [len(plan.measures)], 1)
         weights = self._weights[teams.homes]
         return scores, (own.reshape(weights.shape) * weights).sum(2)
+
+    def refine(self, teams: Teams, weights: NDArray[np.float64], steps_before: int) -> Teams:
+        """Train the teams, each on its row of (N, objectives) `weights`."""
+        plan, episodes = self.mainland, self.mainland.config.learner.num_envs
+        match = Match(self.runner.worlds, plan.seats, self.others, episodes, self.runner.advance())
+        teams, steps = refine(plan, match, self._front(teams).bench, weights, steps_before)
+        self.env_steps += steps
+        return teams
+
+    def is_current(self, ledger: Ledger) -> bool:
+        """Whether its scores still hold. A resume may have changed the objectives."""
+        return ledger.conditions == self._judge.conditions
 
     def judge(self, ledger: Ledger | None, teams: Teams) -> Ledger:
         ledger, steps = self._judge.offer(ledger, self._front(teams))

@@ -25,7 +25,8 @@ def default_islands(config: Config, source: EnvSource) -> dict[str, IslandConfig
 
     Weights are per unit of an objective's size under random play, so its scale does not matter.
     """
-    spec, islands = source.spec, {}
+    spec = source.spec
+    islands: dict[str, IslandConfig] = {}
     for name, mainland in config.mainlands.items():
         key = ("mainlands", name)
         types = rules.team_types(spec, mainland.team, (*key, "team"))

@@ -1,7 +1,6 @@
 # HAPPO on three-agent simple_spread. Each agent has its own policy, and so a third of the samples.
 extends: mappo.yml
 algorithm: happo
-max_env_steps: 7e6
 policy: {hidden: [64, 64, 64]}
 learner:
   num_envs: 160
@@ -11,4 +10,3 @@ learner:
   entropy_coef: 0.025
   sgd_epochs: 6
   minibatches: 4
-  schedule_steps: 7e6

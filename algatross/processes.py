@@ -21,6 +21,14 @@ def limit_threads(count: int) -> None:
         sys.modules["torch"].set_num_threads(count)
 
 
+def keep_freed_memory() -> None:
+    """Have glibc reuse the tensors of one update for the next, rather than fault in new pages.
+
+    It keeps blocks up to the size of the largest that it has freed, if that is under 32 MiB.
+    """
+    bytes(30 * 2**20)
+
+
 @contextmanager
 def threads_limited(count: int) -> Iterator[None]:
     """`limit_threads` in the caller's own process, which gets its settings back."""
@@ -88,3 +96,4 @@ class Surroundings:
         ):
             importlib.import_module(module).adopt_registered(entries)
         limit_threads(self.threads)
+        keep_freed_memory()

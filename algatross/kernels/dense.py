@@ -13,6 +13,7 @@ from algatross.kernels.vectors import (
     Pointer,
     filled,
     floats_at,
+    prefetch,
     read,
     rows_at,
     total,
@@ -38,6 +39,14 @@ def take(source: Pointer, rows: int, length: int, chosen: Integers, panel: Point
     for lane in range(0, LANES, run):
         column, target = floats_at(source, chosen[lane]), floats_at(panel, lane)
         _copy(column, length, target, np.int64(LANES), rows, run)
+
+
+@part
+def expect(source: Pointer, rows: int, length: int, chosen: Integers) -> None:
+    """Have the cache fetch what `take` will want, if its columns come in runs."""
+    for lane in range(0, min(LANES, len(chosen)), 8):
+        for row in range(rows):
+            prefetch(floats_at(source, row * length + chosen[lane]))
 
 
 @part

@@ -50,8 +50,8 @@ def tanh(x: Vector) -> Vector:
     """A ratio of polynomials, fitted for the least greatest error on [0, 7.5]."""
     x = clamped(x, -7.5, 7.5)
     z = x * x
-    above = 1 + z * (0.129680539 + z * (2.9970382e-3 + z * 1.19404974e-5))
-    below = 1 + z * (0.463013247 + z * (2.40024198e-2 + z * (2.45253461e-4 + z * 2.62637835e-7)))
+    above = 83748.605 + z * (10860.5642 + z * (250.997768 + z))
+    below = 83748.605 + z * (38776.7135 + z * (2010.16917 + z * (20.5396352 + z * 0.0219955523)))
     return x * above / below
 
 

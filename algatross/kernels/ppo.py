@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from algatross.kernels.compiling import kernel, part
-from algatross.kernels.dense import add_gradient, backward, forward, take
+from algatross.kernels.dense import add_gradient, backward, expect, forward, take
 from algatross.kernels.functions import at_least, clamped, exp, log
 from algatross.kernels.layouts import FORBIDDEN, Dense, Head
 from algatross.kernels.vectors import (
@@ -92,6 +92,30 @@ def _log_prob_and_entropy(
         entropy += own_entropy
         start = stop
     return log_prob, entropy
+
+
+@kernel
+def log_probs(
+    head: Head,
+    log_stds: Floats,  # (P, C)
+    outputs: Floats,  # (P, ·, S)
+    choices: Floats,  # (P, ·, S): each raw action, then any mask
+    out: Floats,  # (P, 1, S)
+    memory: Floats,  # a sample's facts, and two rows for each output
+) -> None:
+    """Of the actions that were played."""
+    facts, (_, rows, length) = rows_at(memory, 0), outputs.shape
+    own = rows_at(facts, ACTION + choices.shape[1])
+    masked = choices.shape[1] > len(head.scaling) + len(head.choices)
+    for p in range(len(outputs)):
+        for start in range(0, length, LANES):
+            for row in range(choices.shape[1]):
+                facts[ACTION + row] = read(floats_at(choices[p, row], start), length - start)
+            for row in range(rows):
+                own[row] = read(floats_at(outputs[p, row], start), length - start)
+            log_std = floats_at(log_stds[p], 0)
+            found = _log_prob_and_entropy(head, log_std, facts, masked, own, rows_at(own, rows))
+            write(floats_at(out[p], start), length - start, found[0])
 
 
 @part
@@ -214,6 +238,9 @@ def descend(
                 take(floats_at(inputs[p], 0), inputs.shape[1], length, chosen[start:], panel)
                 take(floats_at(facts[p], 0), facts.shape[1], length, chosen[start:], own)
                 own[WEIGHT] = read(floats_at(own, WEIGHT * LANES), count - start) * (1 / weight)
+                following = chosen[start + LANES : count]
+                expect(floats_at(inputs[p], 0), inputs.shape[1], length, following)
+                expect(floats_at(facts[p], 0), facts.shape[1], length, following)
                 outputs = forward(net, genome, panel)
                 if settings.actor:
                     _actor_slopes(

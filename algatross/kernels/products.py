@@ -25,7 +25,7 @@ from algatross.kernels.vectors import (
 )
 
 _INDEX = ir.IntType(64)
-_TALL, _WIDE = 3, 4
+_WIDE = 4
 # Rows of inputs that meet every slope before the next ones do, and so stay in the nearest cache.
 _STRIP = 20
 SLACK = _WIDE
@@ -147,7 +147,7 @@ def _outer_tile(rows: int) -> Any:
     return tile
 
 
-_TALL_TILE, _SHORT_TILE = _outer_tile(_TALL), _outer_tile(1)
+_THREE_BY_FOUR, _TWO_BY_FOUR, _ONE_BY_FOUR = map(_outer_tile, (3, 2, 1))
 
 
 @part
@@ -167,11 +167,13 @@ def add_outer_products(
     for first in range(0, columns, _STRIP):
         row = 0
         while row < rows:
-            count, tall = _TALL if row + _TALL <= rows else 1, rows_at(slopes, row)
+            count, tall = 2 if rows - row == 4 else min(rows - row, 3), rows_at(slopes, row)
             for column in range(first, min(first + _STRIP, columns), _WIDE):
                 wide, place = rows_at(inputs, column), floats_at(sums, row * columns + column)
-                if count == _TALL:
-                    _TALL_TILE(tall, wide, panels, stride, place, columns, columns - column)
+                if count == 3:
+                    _THREE_BY_FOUR(tall, wide, panels, stride, place, columns, columns - column)
+                elif count == 2:
+                    _TWO_BY_FOUR(tall, wide, panels, stride, place, columns, columns - column)
                 else:
-                    _SHORT_TILE(tall, wide, panels, stride, place, columns, columns - column)
+                    _ONE_BY_FOUR(tall, wide, panels, stride, place, columns, columns - column)
             row += count

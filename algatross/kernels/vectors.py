@@ -180,6 +180,18 @@ rows_at = _address(_VECTOR)
 """`rows_at(source, n)` points n vectors past it. The memory must come from `workspace`."""
 
 
+@intrinsic
+def prefetch(_: Any, place: types.CPointer) -> Any:
+    """Start to bring `place` into the second cache."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [values[0].type, INT, INT, INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [values[0], INT(0), INT(2), INT(1)])
+
+    return types.void(place), emit
+
+
 def workspace(rows: int) -> Floats:
     """Zeroed and aligned memory for `rows` vectors."""
     memory = np.zeros((rows + 1) * LANES, np.float32)

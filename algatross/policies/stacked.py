@@ -114,8 +114,9 @@ class StackedPolicy:
 
     def normalisers(self, genomes: Tensor) -> tuple[Normaliser, Normaliser]:
         """Of observations and of returns, as views that update (K, G) `genomes` in place."""
-        views = list(_views(genomes, self.layout).values())
-        return Normaliser(*views[-6:-3]), Normaliser(*views[-3:])
+        width = self.observations.size
+        views = genomes[:, self.trained_size :, None].split([width, width, 1, 1, 1, 1], 1)
+        return Normaliser(*views[:3]), Normaliser(*views[3:])
 
     def observe(self, genomes: Tensor, features: Tensor, counted: Tensor) -> None:
         """Update the observation normaliser with (K, O, N) features where (K, 1, N) is 1."""

@@ -114,3 +114,14 @@ def test_values_are_the_critics(case):
 def test_other_networks_take_the_plain_path(settings):
     policy = policy_for(BOX, BOX, **settings)
     assert not compiled.suits(StackedPPO(policy, random_genomes(policy, 1), LearnerConfig()))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_log_probabilities_are_the_heads(case, monkeypatch):
+    policy, masked = CASES[case]()
+    ppo = StackedPPO(policy, random_genomes(policy, 2), LearnerConfig())
+    batch = batch_for(policy, ppo.genomes, 37, masked)
+    outputs = ppo.outputs(policy.weights(ppo.genomes[:, : policy.trained_size]), batch)
+    found = compiled.log_probs(ppo, outputs, batch.mask, batch.raw_actions)
+    monkeypatch.setattr("algatross.kernels.ENABLED", False)
+    assert_close(found, compiled.log_probs(ppo, outputs, batch.mask, batch.raw_actions))

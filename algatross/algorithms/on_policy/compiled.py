@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from algatross.algorithms.on_policy.ppo import StackedPPO
 
 # Samples whose activations are kept until their gradient is summed. They fit a core's own cache.
-_BLOCK = 192
+_BLOCK = 256
 
 
 def suits(ppo: "StackedPPO") -> bool:
@@ -83,3 +83,23 @@ def descend(ppo: "StackedPPO", batch: Batch, shuffles: Shuffles) -> Tensor:
             list(pool.map(lambda job: job(), jobs))
     ppo.adam.steps += len(orders) * config.minibatches
     return torch.from_numpy(metrics.sum(0).T)
+
+
+def log_probs(ppo: "StackedPPO", outputs: Tensor, mask: Tensor | None, raw: Tensor) -> Tensor:
+    """(P, 1, S), of the `raw` actions that the genomes played. All are (P, ·, S)."""
+    policy, end = ppo.policy, ppo.policy.actor_size
+    log_std = ppo.genomes[:, end - policy.head.continuous : end]
+    if not usable(outputs) or dense_layout(policy, "actor") is None:
+        return policy.head.log_prob_and_entropy(outputs, log_std[..., None], mask, raw)[0][:, None]
+    from algatross.kernels import ppo as kernel
+    from algatross.kernels.vectors import workspace
+
+    choices = (raw if mask is None else torch.cat([raw, mask], 1)).float().contiguous()
+    count, rows, length = outputs.shape
+    assert (count, rows, length) == (len(log_std), policy.head.outputs, choices.shape[2])
+    result = outputs.new_empty(count, 1, length)
+    arrays = (x.numpy() for x in (log_std.contiguous(), outputs, choices, result))
+    kernel.log_probs(
+        head_layout(policy), *arrays, workspace(kernel.ACTION + choices.shape[1] + 2 * rows)
+    )
+    return result

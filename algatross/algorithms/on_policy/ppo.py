@@ -184,11 +184,8 @@ class StackedPPO:
         if experience.raw_actions is not None and experience.outputs is not None:
             mask = None if experience.mask is None else experience.mask.flatten(2)
             raw = experience.raw_actions.flatten(2)
-            log_std = policy.weights(self.genomes[:, : policy.trained_size]).log_std
-            log_probs, _ = policy.head.log_prob_and_entropy(
-                experience.outputs.flatten(2), log_std, mask, raw
-            )
-            columns |= {"raw_actions": raw, "log_probs": log_probs[:, None]}
+            log_probs = compiled.log_probs(self, experience.outputs.flatten(2), mask, raw)
+            columns |= {"raw_actions": raw, "log_probs": log_probs}
             columns |= {} if mask is None else {"mask": mask}
         if experience.first_state is None:
             return Batch(**columns)

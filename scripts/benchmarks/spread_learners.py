@@ -73,7 +73,7 @@ def report() -> None:
         cells = [
             f"`{algorithm}`",
             f"{runs[0]['steps'] / 1e6:.2g}M",
-            f"{np.mean(finals):.2f}",
+            f"{np.mean(finals):.2f} ± {np.mean([run['mpe2'][1] for run in runs]):.2f}",
             seeds,
             early,
         ]

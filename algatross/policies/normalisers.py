@@ -47,13 +47,14 @@ class Normaliser:
 
 
 def standardised(features: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
-    """(K, F, N) features, by (K, F, 1) statistics."""
+    """(K, F, N) features, by (K, F, 1) statistics. K may be left out."""
     # Acting on a few observations is not worth loading a kernel.
-    if features.shape[2] < _MANY or not kernels.accept(features, mean, scale):
+    stacked = features.ndim == 3 and mean.shape == (*features.shape[:2], 1)
+    if not stacked or features.shape[2] < _MANY or not kernels.accept(features, mean, scale):
         return (features - mean).mul_(scale).clamp_(-CLIP, CLIP)
     from algatross.kernels import samples
 
-    assert mean.shape == scale.shape == (*features.shape[:2], 1)
+    assert mean.shape == scale.shape
     result = torch.empty_like(features)
     samples.scale(features.numpy(), mean.numpy(), scale.numpy(), CLIP, result.numpy())
     return result

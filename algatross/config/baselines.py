@@ -5,11 +5,15 @@ from typing import Annotated, Any, Literal
 from algatross.config.base import AnyCase, Count, Settings
 from algatross.config.evolution import Algorithm
 
-ALGORITHM_DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
+ALGORITHM_DEFAULTS: dict[str, dict[str, Any]] = {
     # The schema's own suit trained networks, which need far gentler variation than random ones.
-    "nsga2": {"variation": {"mutation": 1.0, "sigma": 0.05}},
+    "nsga2": {
+        "variation": {"mutation": 1.0, "sigma": 0.05},
+        "n_teams": 32,
+        "mainland_iterations": 5,
+    },
 }
-"""By algorithm, then by block: the defaults that differ from the schema's."""
+"""By algorithm: the defaults that differ from the schema's."""
 
 
 class SweepSettings(Settings):

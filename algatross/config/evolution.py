@@ -68,12 +68,14 @@ class FrontConfig(Settings):
 class RefinementConfig(Settings):
     """How the kept front is pushed outward and filled in, in each epoch."""
 
-    teams: Natural = 0
-    """Teams of the front that PPO trains on, each toward more hypervolume."""
+    teams: Natural | None = None
+    """The most teams that PPO trains, toward the front's ends and its middle. By default 2, or none
+    if an island that feeds the mainland has a centralised critic."""
     updates: Count | None = None
-    """PPO updates for each. By default 20, or more until every world has had two episodes."""
-    blends: Natural = 0
-    """Teams whose weights lie between those of neighbours on the front, mostly in its gaps."""
+    """PPO updates for each; fewer teams share the same total. By default enough for 32 times
+    `front.episodes`, within 20 and 100; or more, until every world has had two episodes."""
+    blends: Natural = 6
+    """Teams in a round of blending. Their weights lie between those of neighbours on the front."""
 
 
 class MigrationConfig(Settings):
@@ -140,7 +142,7 @@ class IslandSettings(LearningSettings):
 
 
 class MainlandSettings(LearningSettings):
-    n_teams: Annotated[Count, Field(ge=2)] = 32
+    n_teams: Annotated[Count, Field(ge=2)] = 16
     """Teams on a mainland."""
     selection: SelectionConfig = SelectionConfig()
     """Who survives and breeds."""

@@ -22,7 +22,7 @@ from algatross.config.schema import ArchipelagoSettings, PlainSettings, ResumeCo
 def _own_defaults() -> str:
     return " ".join(
         f"Under `{algorithm}` these defaults differ: "
-        + ", ".join(f"`{block}.{k}: {x}`" for block, own in blocks.items() for k, x in own.items())
+        + ", ".join(f"`{key}: {json.dumps(x)}`".replace('"', "") for key, x in blocks.items())
         + "."
         for algorithm, blocks in ALGORITHM_DEFAULTS.items()
     )

@@ -67,9 +67,9 @@ class RunSettings(Settings):
 class ArchipelagoSettings(Settings):
     warmup_iterations: Count = 2
     """Island iterations before epoch 0, alone."""
-    island_iterations: Count = 2
+    island_iterations: Count = 1
     """Rounds of proposing, training and archiving in an epoch."""
-    mainland_iterations: Count = 5
+    mainland_iterations: Count = 1
     """Generations of teams in an epoch."""
     islands: dict[Name, IslandConfig] = Field(default_factory=dict)
     """The islands, by name. By default one for each agent type and objective of each mainland."""
@@ -99,7 +99,8 @@ class PlainSettings(Settings):
     reward: Weights = Field(default_factory=lambda: {"reward": 1.0})
     """What a plain learner trains on: a signed weight per utility. A vector reward needs them."""
     team_reward: Pooling | None = None
-    """How that is pooled within a team. By default `mean` with a centralised critic, else `own`."""
+    """How that is pooled within a team. By default `mean` with a centralised critic and in MO-AIM's
+    refinement, else `own`."""
     teams: tuple[Agents, ...] = ()
     """Types or agents that pool their reward, as in `[[agent], [adversary]]`. Those that are not
     named make one team. By default, the task's own teams."""
@@ -120,12 +121,13 @@ class Config(
         """They go into the config itself, so that a run's config.yml records them."""
         if not isinstance(data, dict):
             return data
-        blocks = ALGORITHM_DEFAULTS.get(str(data.get("algorithm")).lower(), {})
-        return data | {
-            name: defaults | data.get(name, {})
-            for name, defaults in blocks.items()
-            if isinstance(data.get(name, {}), dict)
+        defaults = ALGORITHM_DEFAULTS.get(str(data.get("algorithm")).lower(), {})
+        merged = {
+            name: block | data[name]
+            for name, block in defaults.items()
+            if isinstance(block, dict) and isinstance(data.get(name), dict)
         }
+        return defaults | data | merged
 
     def finished(self, epoch: int, env_steps: int) -> bool:
         return (self.epochs is not None and epoch >= self.epochs) or (

@@ -39,7 +39,8 @@ class Judge:
             if ledger.conditions == self.conditions:
                 validation = ledger.validation
                 tested = dict(zip(ledger.kept.teams.ids.tolist(), ledger.kept.scores, strict=True))
-        trial = self._score(offered, teams[len(validation) :], "validation")
+        newcomers = teams[len(validation) :]
+        trial = self._score(offered, newcomers, "validation")
         validation = np.concatenate([validation, trial.means])
         if self.reference_point:
             corner = np.array([self.reference_point[name] for name in offered.objectives])
@@ -53,7 +54,12 @@ class Judge:
         tested |= zip(new.ids.tolist(), self._score(offered, new, "test").means, strict=True)
         scores = np.array([tested[each] for each in teams.ids.tolist()])
         kept = replace(offered, teams=teams, scores=scores)
-        return Ledger(kept, validation[rows], corner, self.conditions), trial.env_steps
+        tried = dict(zip(newcomers.ids.tolist(), trial.episodes, strict=True))
+        return Ledger(kept, validation[rows], corner, self.conditions, tried), trial.env_steps
+
+    def glance(self, offered: Front, episodes: int) -> TeamScores:
+        """The teams' scores on the first few of the validation episodes."""
+        return replace(self, episodes=episodes)._score(offered, offered.teams, "validation")
 
     def random_play(self) -> TeamScores:
         """What a team that acts at random scores, on the episodes of `front.csv`."""

@@ -5,7 +5,7 @@ episodes, on which no team is ever bred or kept, give the scores that users see.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +28,8 @@ class Ledger:
     reference_point: Scores
     conditions: int
     """A hash of all that the scores depend on. When a resume changes it, they are taken again."""
+    tried: Mapping[int, Scores] = field(default_factory=dict)
+    """By id, the validation episodes of the last offer's newcomers, kept or not. Not saved."""
 
     @property
     def shown(self) -> NDArray[np.int64]:

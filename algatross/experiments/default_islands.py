@@ -16,8 +16,15 @@ from algatross.evaluation.matches import Match
 from algatross.evaluation.objectives import score_teams
 
 _EPISODES = 16
-_LESSER = 0.1
+_LESSER = 0.01
 """The weight of the other objectives, on an island that favours one."""
+_SMALL = {
+    "seats": "all",
+    "emitters": {"name": "gaussian", "params": {"batch_size": 1}},
+    "archive_size": 6,
+    "fitness_episodes": 8,
+}
+"""Unless the config sets them. Refinement trains on the same utilities, with fewer steps."""
 
 
 def default_islands(config: Config, source: EnvSource) -> dict[str, IslandConfig]:
@@ -27,6 +34,7 @@ def default_islands(config: Config, source: EnvSource) -> dict[str, IslandConfig
     """
     spec = source.spec
     islands: dict[str, IslandConfig] = {}
+    small = {k: x for k, x in _SMALL.items() if k not in config.model_fields_set}
     for name, mainland in config.mainlands.items():
         key = ("mainlands", name)
         types = rules.team_types(spec, mainland.team, (*key, "team"))
@@ -43,9 +51,8 @@ def default_islands(config: Config, source: EnvSource) -> dict[str, IslandConfig
                 while own.casefold() in map(str.casefold, [*islands, *config.mainlands]):
                     own += "_"
                 rounded = {utility: float(f"{x:.3g}") for utility, x in reward.items()}
-                seating = {} if config.seats else {"seats": "all"}
                 islands[own] = IslandConfig.model_validate(
-                    {"plays": kind, "reward": rounded, **seating}
+                    {"plays": kind, "reward": rounded, **small}
                 )
     return islands
 

@@ -91,6 +91,7 @@ class Attention(Network):
         self.rounds = nn.ModuleList(_Round(width, heads) for _ in range(layers))
         moved = [replace(image, offset=kept.index(image.offset)) for image in images]
         self.mlp = MLP(len(kept) + width, outputs, hidden, activation, moved, gain)
+        self.last_layer = "mlp.head"
         self._activate = getattr(nn.functional, activation)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -27,6 +27,8 @@ class Network(nn.Module):
     """
 
     state_size: int = 0
+    last_layer: str | None = None
+    """The name of the `nn.Linear` that gives the outputs. MO-AIM can then restore exploration."""
 
     def stacked(
         self, weights: Mapping[str, Tensor], x: Tensor, state: Tensor | None
@@ -106,6 +108,8 @@ class _ImageEncoder(nn.Module):
 
 class _Trunk(Network):
     """Pictures through a CNN each, then everything through dense layers."""
+
+    last_layer: str | None = "head"
 
     def __init__(
         self, inputs: int, hidden: Sequence[int], activation: str, images: Sequence[Image]

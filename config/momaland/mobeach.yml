@@ -11,7 +11,9 @@ env:
 policy: {hidden: [32]}
 learner: {num_envs: 16, rollout_steps: 4, lr: 1e-2, minibatches: 1}
 emitters: {name: gaussian, params: {batch_size: 2}}
-mainland_iterations: 12
+n_teams: 32
+mainland_iterations: 8
+refinement: {updates: 20}
 variation: {mutation: 0.2, sigma: 0.3}
 
 islands:

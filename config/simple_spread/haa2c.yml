@@ -1,8 +1,6 @@
 # HAA2C on three-agent simple_spread. With no clip, it makes one pass over each rollout.
 extends: mappo.yml
 algorithm: haa2c
-max_env_steps: 6e6
-ckpt_interval_epochs: 2
 policy: {hidden: [64, 64, 64]}
 learner:
   num_envs: 160
@@ -11,4 +9,3 @@ learner:
   gae_lambda: 0.4
   sgd_epochs: 1
   entropy_coef: 0.03
-  schedule_steps: 6e6

@@ -1,4 +1,4 @@
-# A sweep of weights on the mainland of moaim.yml. docs/multi-objective-baselines.md has its results.
+# A sweep of weights on the mainland of moaim.yml.
 extends: moaim.yml
 algorithm: momappo
 weights: uniform

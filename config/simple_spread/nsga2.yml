@@ -1,4 +1,4 @@
-# NSGA-II on the mainland of moaim.yml. docs/multi-objective-baselines.md has its results.
+# NSGA-II on the mainland of moaim.yml.
 extends: moaim.yml
 algorithm: nsga2
 mainland_iterations: 10

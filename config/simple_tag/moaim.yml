@@ -2,6 +2,8 @@
 algorithm: moaim
 epochs: 40
 ckpt_interval_epochs: 5
+island_iterations: 2
+mainland_iterations: 3
 
 env:
   name: simple_tag

@@ -7,6 +7,7 @@ island_iterations: 1
 mainland_iterations: 3
 n_teams: 24
 front: {episodes: 128}
+refinement: {updates: 10}
 
 env:
   name: simple_tag

@@ -10,7 +10,8 @@ env: {name: smax/3m, params: {keep_dead: true, max_steps: 50}}
 learner: {num_envs: 16, rollout_steps: 32, minibatches: 2}
 emitters: {name: gaussian, params: {batch_size: 2}}
 seats: all
-n_teams: 16
+island_iterations: 2
+refinement: {updates: 20}
 front: {episodes: 32}
 
 islands:

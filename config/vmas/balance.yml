@@ -11,7 +11,7 @@ env: {name: vmas/balance, max_steps: 100}
 learner: {num_envs: 32, rollout_steps: 25, minibatches: 4}
 candidate_updates: 16
 seats: all
-n_teams: 16
+refinement: {updates: 20}
 selection: {episodes: 8}
 front: {episodes: 16}
 

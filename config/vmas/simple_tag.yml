@@ -14,7 +14,7 @@ env:
 learner: {num_envs: 64, rollout_steps: 25, minibatches: 4, gamma: 0.95}
 candidate_updates: 16
 seats: all
-n_teams: 16
+refinement: {updates: 20}
 front: {episodes: 32}
 
 # Predators practise on random prey: in so short a run, those that meet only evolved prey learn

@@ -96,7 +96,9 @@ def report(epochs: dict[str, Epoch]) -> None:
     totals = [
         row("Seconds", lambda each: f"{each.seconds:.2f}"),
         row("CPU-seconds", lambda each: f"{each.cpu:.2f}"),
-        row("PPO samples a second", lambda e: f"{e.spent[phases.SAMPLES] / e.seconds:,.0f}"),
+        row(
+            "Islands' PPO samples a second", lambda e: f"{e.spent[phases.SAMPLES] / e.seconds:,.0f}"
+        ),
         row("MB between processes", lambda each: f"{each.spent.get(phases.BYTES, 0) / 1e6:.1f}"),
         *(
             row(f"Private MB: {kind}", lambda each, kind=kind: f"{each.memory[kind]:.0f}")
@@ -108,7 +110,8 @@ def report(epochs: dict[str, Epoch]) -> None:
     if (inline := epochs.get("inline")) and inline.plain_rate:
         ratios.append(["Plain stacked PPO's samples per CPU-second", f"{inline.plain_rate:,.0f}"])
         for name, each in epochs.items():
-            share = each.spent[phases.SAMPLES] / each.cpu / inline.plain_rate
+            plain = each.spent[phases.SAMPLES] / inline.plain_rate
+            share = (plain + inline.spent.get(phases.REFINEMENT, 0)) / each.cpu
             ratios.append([f"MO-AIM's as a share of that, {name}", f"{share:.0%}"])
     if (one := epochs.get("Ray, 1 core")) and (two := epochs.get("Ray, 2 cores")):
         ratios.append(["Two cores against one, on Ray", f"{one.seconds / two.seconds:.2f}×"])

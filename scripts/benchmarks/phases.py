@@ -17,15 +17,21 @@ from typing import Any
 
 LOG = "ALGATROSS_PHASES"
 SAMPLES, BYTES = "samples", "bytes"
-UPDATES, ROLLOUTS = "PPO updates", "Islands' rollouts"
+UPDATES, ROLLOUTS, REFINEMENT = "Islands' updates", "Islands' rollouts", "Refinement's PPO"
 _MOAIM = "algorithms.genetic.mo_aim"
 PLAY = {
     UPDATES: ["algorithms.learner:Learner.learn"],
     ROLLOUTS: [],
-    "Setting candidates up": [f"{_MOAIM}.islands.algorithm:QualityDiversityPPO.train"],
+    REFINEMENT: [],
+    "Setting learners up": [
+        f"{_MOAIM}.islands.algorithm:QualityDiversityPPO.train",
+        f"{_MOAIM}.islands.problem:MainlandProblem.refine",
+    ],
     "Islands' fitness": [f"{_MOAIM}.islands.problem:IslandProblem.assess"],
     "Scoring teams": [f"{_MOAIM}.islands.problem:MainlandProblem.score"],
-    "Scoring the front": [f"{_MOAIM}.islands.problem:MainlandProblem.judge"],
+    "Scoring the front": [
+        f"{_MOAIM}.islands.problem:MainlandProblem.{name}" for name in ("judge", "screen")
+    ],
 }
 OVERHEAD = {
     "Emitters, PCA and archives": [
@@ -90,6 +96,13 @@ def _timed(method: Callable[..., Any], name: str) -> Callable[..., Any]:
     return timed
 
 
+def _training_loop(name: str, *arguments: Any) -> Iterator[Any]:
+    from algatross.algorithms.rollouts import rollouts
+
+    with _phase(name):
+        yield from rollouts(*arguments)
+
+
 def install() -> None:
     for name, targets in (PLAY | OVERHEAD).items():
         for target in targets:
@@ -101,14 +114,9 @@ def install() -> None:
                     if method in vars(each) and (each, method) not in _installed:
                         _installed.add((each, method))
                         setattr(each, method, _timed(vars(each)[method], name))
-    if module := sys.modules.get(f"algatross.{_MOAIM}.islands.algorithm"):
-        from algatross.algorithms.rollouts import rollouts
-
-        def training_loop(*arguments: Any) -> Iterator[Any]:
-            with _phase(ROLLOUTS):
-                yield from rollouts(*arguments)
-
-        module.rollouts = training_loop
+    for name, path in ((ROLLOUTS, "algorithm"), (REFINEMENT, "refinement")):
+        if module := sys.modules.get(f"algatross.{_MOAIM}.islands.{path}"):
+            module.rollouts = functools.partial(_training_loop, name)
 
 
 install()

@@ -27,6 +27,7 @@ SMALL = {
     "n_teams": 8,
     "selection": {"episodes": 16},
     "front": {"episodes": 16},
+    "refinement": {"updates": 1, "blends": 2},
     "learner": {"num_envs": 8, "rollout_steps": 25, "minibatches": 1, "sgd_epochs": 1},
     "islands": {"hunter": ISLAND},
     "mainlands": {"predators": {"team": "adversary", "objectives": OBJECTIVES}},

@@ -14,6 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+import torch
 from matplotlib.figure import Figure
 from mpe2 import simple_spread_v4
 
@@ -91,6 +92,7 @@ def main() -> None:
     parser.add_argument("algorithms", nargs="*")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1000])
     arguments = parser.parse_args()
+    torch.set_num_threads(1)
     for algorithm in arguments.algorithms:
         for seed in arguments.seeds:
             measure(algorithm, seed)

@@ -22,6 +22,7 @@ archive_size: 5
 n_teams: 8
 selection: {episodes: 4}
 front: {episodes: 8}
+refinement: {updates: 2, blends: 2}
 policy: {hidden: [8]}
 learner: {lr: 0.02, num_envs: 4, rollout_steps: 4, sgd_epochs: 2, minibatches: 2}
 emitters: {name: gaussian, params: {sigma: 0.2}}

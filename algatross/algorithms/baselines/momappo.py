@@ -147,7 +147,10 @@ class WeightSweep(Search):
         env = self.worlds.batch(lanes * config.num_envs)
         utilities = [each.utility for each in mainland.measures]
         playback = Playback(env, controllers, match.key, utilities, config.num_envs)
-        shares = reward_shares(mainland, len(spec.agents)).to(env.device)
+        shares = torch.tensor(
+            mainland.reward_shares(len(spec.agents), mainland.assignment.team_reward),
+            device=env.device,
+        )
         by_world = torch.tensor(rates.T, dtype=torch.float32, device=env.device)
         by_world = by_world.repeat_interleave(config.num_envs, 1)[:, None]
         measured: dict[str, list[Tensor]] = defaultdict(list)
@@ -162,15 +165,3 @@ class WeightSweep(Search):
                     measured[name].append(values)
             self.env_steps += rollout.done.numel()
         self.metrics |= {name: float(torch.cat(each).mean()) for name, each in measured.items()}
-
-
-def reward_shares(mainland: Sweep, agents: int) -> Tensor:
-    """(objectives, A, A): how much of each agent's utility goes to each agent, with its sign."""
-    shares = torch.zeros(len(mainland.measures), agents, agents)
-    pooling = mainland.assignment.team_reward
-    for share, measure in zip(shares, mainland.measures, strict=True):
-        of = list(measure.positions)
-        share[:, of] = 1 if pooling == "sum" else 1 / len(of)
-        if pooling == "own":
-            share[of] = torch.eye(agents)[of]
-    return shares * torch.tensor(mainland.signs)[:, None, None]

@@ -1,50 +1,70 @@
 """Where a front has most to gain. `gains` are (N, objectives), and more is better."""
 
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
 
-from algatross.analysis.dominance import Gains, Indices
+from algatross.analysis.dominance import Gains, Indices, non_dominated_rows
 from algatross.analysis.indicators import hypervolume
 
 _MARGIN = 0.1
 _NUDGE = 0.02
+_CHASM, _PAIRED = 1.25, 10
+_HINT = 1e-3
+"""The weight of a point's own box, which decides where hypervolume does not."""
 
 
-def ascents(gains: Gains, reference: Gains, count: int) -> tuple[Indices, Gains]:
-    """`count` rows that together cover much hypervolume, and its gradient at each of them.
+@dataclass(frozen=True)
+class Box:
+    """From the reference point to the best values. Within it, objectives' scales do not matter."""
 
-    A gradient is per unit of each objective, so their scales do not matter. Where there are too
-    few rows, the first come again, each leaning toward one objective.
-    """
-    objectives = gains.shape[1]
-    # Every row must lie beyond the corner to have a gradient.
-    width = np.maximum(gains.max(0) - np.minimum(reference, gains.min(0)), 0)
-    width = np.where(width > 0, width, 1)
-    points = (gains - np.minimum(reference, gains.min(0) - _MARGIN * width)) / width
+    corner: Gains
+    width: Gains
 
-    def volume(some: Gains) -> float:
-        return hypervolume(some, np.zeros(objectives), np.ones(objectives))
+    @classmethod
+    def around(cls, gains: Gains, reference: Gains) -> Self:
+        """The corner gives way where it must, since a row beyond it would count for nothing."""
+        width = gains.max(0) - np.minimum(reference, gains.min(0))
+        width = np.where(width > 0, width, 1)
+        return cls(np.minimum(reference, gains.min(0) - _MARGIN * width), width)
 
-    rows: list[int] = []
-    while len(rows) < min(count, len(points)):
-        others = [row for row in range(len(points)) if row not in rows]
-        rows.append(max(others, key=lambda row: volume(points[[*rows, row]])))
-    nudges = _NUDGE * np.eye(len(rows) * objectives).reshape(-1, len(rows), objectives)
-    slopes = np.array(
-        [volume(points[rows] + each) - volume(points[rows] - each) for each in nudges]
-    )
-    slopes = np.resize(slopes, (count, objectives)) + 1e-12
-    for extra in range(len(rows), count):
-        slopes[extra, extra % objectives] *= 4
-    return np.resize(rows, count), slopes / slopes.sum(1, keepdims=True) / width
+    def volume(self, *parts: Gains) -> float:
+        points = (np.concatenate(parts) - self.corner) / self.width
+        return hypervolume(points, np.zeros(len(self.width)), np.ones(len(self.width)))
+
+    def best_additions(self, gains: Gains, fixed: Gains, count: int) -> tuple[Indices, Gains]:
+        """Rows that in turn add most hypervolume to `fixed`, and what each adds."""
+        rows, volumes = [], [self.volume(fixed)]
+        hints = _HINT**3 * ((gains - self.corner) / self.width).prod(1)
+        left = list(range(len(gains)))
+        while left and len(rows) < count:
+            with_each = np.array([self.volume(fixed, gains[[*rows, row]]) for row in left])
+            best = int((with_each + hints[left]).argmax())
+            rows.append(left.pop(best))
+            volumes.append(with_each[best])
+        return np.array(rows, np.int64), np.diff(volumes)
+
+    def ascents(self, gains: Gains, fixed: Gains) -> Gains:
+        """At each row, the gradient of the hypervolume of all, per unit of each objective."""
+        nudges = _NUDGE * np.eye(gains.size).reshape(gains.size, *gains.shape) * self.width
+        rises = [self.volume(fixed, gains + x) - self.volume(fixed, gains - x) for x in nudges]
+        slopes = np.reshape(rises, gains.shape) / (2 * _NUDGE)
+        slopes = slopes + _HINT * self.width / (gains - self.corner)
+        return slopes / slopes.sum(1, keepdims=True) / self.width
 
 
-def bridges(
-    gains: Gains, count: int, rng: np.random.Generator
-) -> tuple[Indices, NDArray[np.float64]]:
-    """(count, 2) neighbouring rows, and a share of the way between them, evenly along the front."""
+def spans(gains: Gains) -> NDArray[np.float64]:
+    """Each objective's range, or 1 if it has none."""
     span = np.ptp(gains, axis=0)
-    points = gains / np.where(span > 0, span, 1)
+    return np.where(span > 0, span, 1)
+
+
+def gaps(gains: Gains, count: int, rng: np.random.Generator) -> Indices:
+    """(count, 2) neighbouring rows of a front, drawn by the square of the distance between them."""
+    points = gains / spans(gains)
     distances = np.linalg.norm(points[:, None] - points, axis=2)
     joined, pairs = [0], []
     while len(joined) < len(points):  # The minimum spanning tree, by Prim's method.
@@ -56,5 +76,16 @@ def bridges(
     edges = np.array(pairs)
     lengths = distances[*edges.T] ** 2
     marks = (np.arange(count) + rng.random(count)) / count * lengths.sum()
-    chosen = np.searchsorted(lengths.cumsum(), marks).clip(max=len(edges) - 1)
-    return edges[chosen], rng.uniform(0.1, 0.9, count)
+    return edges[np.searchsorted(lengths.cumsum(), marks).clip(max=len(edges) - 1)]
+
+
+def chasm(gains: Gains, reference: Gains) -> Indices | None:
+    """The two rows whose mean would add most hypervolume, if that is over a quarter.
+
+    Where episodes differ, a team can reach that mean by playing as one or the other.
+    """
+    corner, signs = np.minimum(reference, gains.min(0)), np.ones(len(reference))
+    pairs = np.array([*combinations(non_dominated_rows(gains, _PAIRED), 2)])
+    volumes = [hypervolume([*gains, gains[pair].mean(0)], corner, signs) for pair in pairs]
+    wide = volumes and max(volumes) > _CHASM * hypervolume(gains, corner, signs)
+    return pairs[np.argmax(volumes)] if wide else None

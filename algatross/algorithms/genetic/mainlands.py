@@ -15,7 +15,7 @@ from algatross.config.schema import Config
 from algatross.environments.spec import EnvSpec
 from algatross.errors import ConfigError, Key, unknown
 from algatross.evaluation import rules
-from algatross.policies.teams import Integers
+from algatross.policies.teams import Floats, Integers
 from algatross.runs.fronts import Front, Slot
 from algatross.runs.snapshot import Snapshot
 from algatross.seeding import derive
@@ -49,6 +49,16 @@ class MainlandTask:
     @property
     def signs(self) -> Integers:
         return np.array([objective.sign for objective in self.config.objectives.values()])
+
+    def reward_shares(self, agents: int, pooling: str) -> Floats:
+        """(objectives, A, A): the signed share of each agent's utility that each agent gets."""
+        shares = np.zeros((len(self.measures), agents, agents), np.float32)
+        for share, measure, sign in zip(shares, self.measures, self.signs, strict=True):
+            of = list(measure.positions)
+            share[:, of] = sign if pooling == "sum" else sign / len(of)
+            if pooling == "own":
+                share[of] = sign * np.eye(agents)[of]
+        return shares
 
     def judge(self, plan: Plan, worlds: "Worlds") -> "Judge":
         """Its episodes depend on the seed and the mainland's name, and never on the algorithm."""

@@ -39,14 +39,25 @@ def breed(
     return Teams(ids, homes, genomes)
 
 
-def blended(
-    first: Teams, second: Teams, shares: NDArray[np.float64], ids: Integers, kinds: Integers
-) -> Teams:
-    """Teams whose weights lie `shares` of the way from `first` to `second`.
+def blended(first: Teams, second: Teams, shares: NDArray[np.float64], kinds: Integers) -> Teams:
+    """Teams whose weights lie (N, 1) or (N, S) `shares` of the way from `first` to `second`.
 
     Members whose homes are of different `kinds` of network do not mix: the nearer one is taken.
     """
-    share = np.broadcast_to(shares[:, None].astype(np.float32), first.homes.shape)
+    share = np.broadcast_to(shares.astype(np.float32), first.homes.shape)
     share = np.where(kinds[first.homes] == kinds[second.homes], share, share.round())
     genomes = (1 - share[..., None]) * first.genomes + share[..., None] * second.genomes
-    return Teams(ids, np.where(share > 0.5, second.homes, first.homes), genomes)
+    return Teams(first.ids, np.where(share > 0.5, second.homes, first.homes), genomes)
+
+
+def jittered(
+    teams: Teams, sigmas: NDArray[np.float64], actor_sizes: Integers, rng: np.random.Generator
+) -> Teams:
+    """With Gaussian noise of each team's deviation on its actors. Copies of a member stay alike."""
+    genomes = teams.genomes.copy()
+    for team in np.flatnonzero(sigmas):
+        sizes = actor_sizes[teams.homes[team]]
+        noise = float(sigmas[team]) * rng.standard_normal(sizes.max(), np.float32)
+        for genome, size in zip(genomes[team], sizes, strict=True):
+            genome[:size] += noise[:size]
+    return Teams(teams.ids, teams.homes, genomes)

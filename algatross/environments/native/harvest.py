@@ -1,7 +1,7 @@
 """harvest: scouts reveal sites, miners collect the ore and loggers the timber.
 
-No class earns anything alone. Ore lies in the west and timber in the east, and scouts are slow, so
-a team must choose. K is the number of sites of each resource.
+No class earns anything alone. Ore lies in the west and timber in the east, and a scout is slow, so
+a team with one must choose. K is the number of sites of each resource.
 """
 
 import numpy as np
@@ -34,7 +34,7 @@ class Harvest(BatchedEnv):
         self,
         num_worlds: int,
         device: torch.device | str = "cpu",
-        num_scouts: Count = 2,
+        num_scouts: Count = 1,
         num_miners: Count = 1,
         num_loggers: Count = 1,
         num_sites: Count = 14,

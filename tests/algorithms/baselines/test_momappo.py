@@ -3,7 +3,6 @@ import functools
 import numpy as np
 import pytest
 
-from algatross.algorithms.baselines.momappo import reward_shares
 from algatross.config.baselines import SweepSettings
 from algatross.errors import InputError
 from algatross.experiments.jobs import prepare
@@ -71,7 +70,7 @@ def test_a_goal_of_min_and_the_agents_of_an_objective_are_trained_on():
 def test_a_utility_is_shared_out_from_the_agents_that_are_measured(pooling, expected):
     mainlands = {"all": {"objectives": {"apples": {"goal": "min", "of": "picker"}}}}
     (mainland,) = prepare(momappo(mainlands=mainlands, team_reward=pooling)).plan.mainlands
-    assert reward_shares(mainland, 3).tolist() == [expected]
+    assert mainland.reward_shares(3, mainland.assignment.team_reward).tolist() == [expected]
 
 
 def test_a_thousandfold_unit_changes_nothing_that_is_learnt():

@@ -45,14 +45,14 @@ def test_a_collector_gets_nothing_from_a_hidden_site():
     assert step(staged(scout=0.0, miner=-0.5, logger=0.5), STAY, STAY, STAY)[0] == {}
 
 
-def harvested(idle=(), follow=None):
-    env, sums = Harvest(64), torch.zeros(2)
+def harvested(scouts, idle=(), follow=None):
+    env, sums = Harvest(64, num_scouts=scouts), torch.zeros(2)
     seen = env.reset(torch.arange(64))
     for _ in range(env.spec.max_steps):
         actions = env.scripted_actions()
         if follow:
-            x, y = seen.features[follow : follow + 2, :2]
-            actions[0, :2] = torch.stack([0 * x, -x, x, -y, y]).argmax(0)
+            x, y = seen.features[follow : follow + 2, :scouts]
+            actions[0, :scouts] = torch.stack([0 * x, -x, x, -y, y]).argmax(0)
         actions[0, list(idle)] = STAY
         result = env.step(actions)
         seen = result.observation
@@ -61,12 +61,13 @@ def harvested(idle=(), follow=None):
     return sums
 
 
-def test_every_class_is_needed_and_more_of_one_resource_costs_the_other():
-    ore, timber = harvested()
-    assert min(ore, timber) > 6
-    assert harvested(idle=[0, 1]).max() < 1
-    assert harvested(idle=[2])[0] < 1 < harvested(idle=[2])[1]
-    assert harvested(idle=[3])[1] < 1
-    more_ore, less_timber = harvested(follow=5)
-    assert more_ore > ore
-    assert less_timber < 1
+def test_every_class_is_needed():
+    assert harvested(2).min() > 6
+    assert harvested(2, idle=[0, 1]).max() < 1
+    assert harvested(2, idle=[2])[0] < 1 < harvested(2, idle=[2])[1]
+    assert harvested(2, idle=[3])[1] < 1
+
+
+def test_one_scout_serves_either_resource_at_the_cost_of_the_other():
+    assert harvested(1, follow=5).tolist() == pytest.approx([10, 0], abs=1)
+    assert harvested(1, follow=8).tolist() == pytest.approx([0, 10], abs=1)

@@ -6,9 +6,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from algatross.algorithms.genetic.mo_aim.climbers import Climbers
 from algatross.evaluation.ledger import Ledger
 from algatross.policies.teams import Teams
 from algatross.runs.snapshot import Record
+
+_PLAIN = ("elites", "next_id", "position", "migrants", "steady")
 
 
 @dataclass(frozen=True)
@@ -22,25 +25,30 @@ class Mainland:
     position: int = 0
     """Of the mainland's tape."""
     ledger: Ledger | None = None
+    migrants: int = 0
+    """So many of the last teams have just come from the islands."""
+    climbers: Climbers | None = None
+    steady: bool = False
+    """Whether a team's scores hardly vary from one episode to the next."""
 
     def to_record(self) -> Record:
         assert self.ledger is not None
         record = self.ledger.to_record()
-        own = {"elites": self.elites, "next_id": self.next_id, "position": self.position}
+        own = {name: getattr(self, name) for name in _PLAIN}
+        climbers = self.climbers.to_arrays() if self.climbers else {}
         return replace(
             record,
             state={**record.state, **own, "logits": self.logits.tolist()},
-            arrays={**record.arrays, **self.teams.to_arrays("teams")},
+            arrays={**record.arrays, **self.teams.to_arrays("teams"), **climbers},
         )
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        state = record.state
+        state, arrays = record.state, record.arrays
         return cls(
-            Teams.from_arrays(record.arrays, "teams"),
-            state["elites"],
-            np.array(state["logits"]),
-            state["next_id"],
-            state["position"],
-            Ledger.from_record(record),
+            Teams.from_arrays(arrays, "teams"),
+            logits=np.array(state["logits"]),
+            ledger=Ledger.from_record(record),
+            climbers=Climbers.from_arrays(arrays) if "climbers.ids" in arrays else None,
+            **{name: state[name] for name in _PLAIN},
         )

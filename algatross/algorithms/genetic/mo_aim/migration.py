@@ -46,7 +46,7 @@ def found(
     """A mainland with every slot filled by migration."""
     logits, count = np.zeros(len(archives)), plan.config.n_teams
     teams = migrant_teams(plan, logits, archives, np.arange(count), rng)
-    return Mainland(teams, plan.elites, logits, count)
+    return Mainland(teams, plan.elites, logits, count, migrants=count)
 
 
 def send_home(
@@ -70,4 +70,5 @@ def receive(
     ids = mainland.next_id + np.arange(count)
     migrants = migrant_teams(plan, mainland.logits, archives, ids, rng)
     teams = mainland.teams[: len(mainland.teams) - count] + migrants
-    return replace(mainland, teams=teams, next_id=mainland.next_id + count), migrants
+    next_id = mainland.next_id + count
+    return replace(mainland, teams=teams, next_id=next_id, migrants=count), migrants

@@ -45,6 +45,10 @@ class IslandPlan:
 class MainlandPlan(MainlandTask):
     feeders: Mapping[str, Sequence[int]]
     """For each type that it fields, the numbers of the islands that play it."""
+    refined: int
+    """The teams that PPO trains in an epoch."""
+    least_updates: int
+    """For each, unless the config says how many."""
     cost: float
 
 
@@ -87,6 +91,10 @@ class ArchipelagoPlan(Plan):
             key for each in self.islands for key in learner_class(each.config.algorithm).settings
         }
         used |= {f"learner.{key}" for key in ("num_envs", "rollout_steps", *read)}
+        if any(mainland.refined for mainland in self.mainlands):
+            used |= {"team_reward", *(f"learner.{key}" for key in learner_class("ippo").settings)}
+        else:
+            used = used - {"refinement"} | {"refinement.teams", "refinement.blends"}
         return used | {f"policy.{key}" for key in PolicyConfig.model_fields if key != "share"}
 
     def check_continues(self, before: Config, snapshot: Snapshot) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +30,9 @@ from algatross.runs.fronts import Front
 
 # A world step with PPO costs about this many of one that only scores teams.
 _TRAINING_COST = 8
+_REFINED, _MOST_UPDATES = 2, 100
+_PRACTICE = 32
+"""By default a refined team trains for this many times the episodes that will then judge it."""
 
 
 def plan_archipelago(
@@ -101,7 +105,10 @@ class _Planner(MainlandPlanner):
             self.config.seed,
             key,
         )
-        trainees = cls(assignment, spec, CPU).trainees.values()
+        # A founder is drawn by name. A type's islands share one, so that their weights can mix.
+        (own_policy,) = assignment.policies
+        by_type = replace(own_policy, home=replace(own_policy.home, name=kind))
+        trainees = cls(replace(assignment, policies=(by_type,)), spec, CPU).trainees.values()
         founder = torch.cat([each.genomes[0] for each in trainees]).numpy()
         policy = stacked_policy(assignment.policies[0].home.policy)
         candidates = components.check(config, spec, founder[: policy.actor_size], key)
@@ -135,47 +142,45 @@ class _Planner(MainlandPlanner):
                     f"`plays: {kind}`, or leave that type out of `team`.",
                     ("mainlands", name, "team"),
                 )
-        config = task.config
+        config, length, refined = task.config, self.spec.max_steps, self._refined(task, feeders)
+        steps = config.learner.num_envs * config.learner.rollout_steps
+        least = math.ceil(_PRACTICE * config.front.episodes * length / steps)
+        least = min(max(least, LEAST_UPDATES), _MOST_UPDATES)
         scored = self.config.mainland_iterations * config.n_teams * config.selection.episodes
-        cost = (scored + config.n_teams * config.front.episodes / 4) * self.spec.max_steps
-        cost += self._refinement_cost(task, feeders)
-        return MainlandPlan(**vars(task), feeders=feeders, cost=cost)
+        judged = (task.elites + refined + config.refinement.blends) * config.front.episodes
+        samples = refined * (config.refinement.updates or least) * steps * len(task.seats)
+        cost = (scored + judged) * length + _TRAINING_COST * samples
+        return MainlandPlan(
+            **vars(task), feeders=feeders, refined=refined, least_updates=least, cost=cost
+        )
 
-    def _refinement_cost(self, task: MainlandTask, feeders: Mapping[str, list[int]]) -> float:
-        """Also refuses a refinement that cannot be done."""
-        config, own = task.config, self.config.mainlands[task.name]
-        refinement, learner = config.refinement, config.learner
+    def _refined(self, task: MainlandTask, feeders: Mapping[str, list[int]]) -> int:
+        """How many teams are. It refuses a refinement that cannot be done."""
+        refinement, learner = task.config.refinement, task.config.learner
 
         def key(*path: str | int) -> Key:
-            return ("mainlands", task.name, *path) if own.sets(path) else path
+            own = self.config.mainlands[task.name].sets(path)
+            return ("mainlands", task.name, *path) if own else path
 
-        blending = refinement.blends * config.front.episodes * self.spec.max_steps
-        if not refinement.teams:
-            if refinement.updates:
-                message = "no team is refined. Set refinement.teams, or remove this."
-                raise ConfigError(message, key("refinement", "updates"))
-            return blending
-        if refinement.teams > config.n_teams - task.elites:
+        lacking = [
+            name
+            for number, (name, island) in enumerate(self.config.islands.items())
+            if any(number in each for each in feeders.values())
+            and not learner_class(island.algorithm).local_critic
+        ]
+        if lacking and refinement.teams:
             raise ConfigError(
-                f"refined teams take the places of children, and there are only "
-                f"{config.n_teams - task.elites}. Lower this, or raise n_teams.",
+                f"refinement needs each member's own critic, and those of '{lacking[0]}' have "
+                "none. Train that island with ippo, or set this to 0.",
                 key("refinement", "teams"),
             )
-        for number, (name, island) in enumerate(self.config.islands.items()):
-            fed = any(number in each for each in feeders.values())
-            if fed and not learner_class(island.algorithm).local_critic:
-                raise ConfigError(
-                    f"refinement needs each member's own critic, and those of '{name}' have none. "
-                    "Train that island with ippo, or set this to 0.",
-                    key("refinement", "teams"),
-                )
-        steps = learner.num_envs * learner.rollout_steps
+        if lacking or refinement.teams == 0:
+            return 0
         try:
-            check_minibatches(learner, steps)
+            check_minibatches(learner, learner.num_envs * learner.rollout_steps)
         except ConfigError as error:
             raise ConfigError(str(error), key(*error.key)) from error
-        updates = refinement.teams * (refinement.updates or LEAST_UPDATES)
-        return blending + _TRAINING_COST * updates * steps * len(task.seats)
+        return refinement.teams or _REFINED
 
     def _shared_settings(self, island: str) -> IslandSettings:
         """The top-level settings, under the `policy` and `learner` of the mainlands it feeds."""

@@ -113,7 +113,10 @@ class PopulationServer:
     def conclude(self) -> EpochReport:
         """End the epoch: send elites home, update the topology, and send migrants out."""
         outcomes, self._outcomes = self._outcomes, {}
-        metrics = {name: dict(outcomes[name].metrics) for name in self.plan.units}
+        metrics = {
+            name: {**outcomes[name].metrics, "steps": outcomes[name].env_steps}
+            for name in self.plan.units
+        }
         for name, archive in self.archives.items():
             archive.position = outcomes[name].position
             metrics[name] = {

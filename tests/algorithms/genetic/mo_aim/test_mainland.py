@@ -19,6 +19,7 @@ def test_survivors_are_the_non_dominated_teams_unchanged(monkeypatch, second, fr
         f"mainlands.harvest.objectives.pears={second}",
         f"selection.elite_fraction={fraction}",
         "mainland_iterations=1",
+        "refinement.teams=0",
     )
     trainer.evolve()
     before = trainer.population.mainlands["harvest"].teams

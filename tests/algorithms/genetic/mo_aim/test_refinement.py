@@ -1,47 +1,107 @@
-"""Refinement and blends: where they aim, and that they improve a front."""
+"""Refinement and blends: what they reward, and that they improve a front."""
+
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
-from algatross.algorithms.genetic.gaps import ascents, bridges
-from algatross.algorithms.genetic.variation import blended
+from algatross.algorithms.genetic.mo_aim.islands.aims import Aims, Courses
+from algatross.algorithms.genetic.mo_aim.islands.blending import Blender
+from algatross.algorithms.genetic.mo_aim.islands.refinement import _Stack
+from algatross.analysis.indicators import hypervolume
+from algatross.environments.catalogue import open_environment
+from algatross.environments.runners import Worlds
 from algatross.errors import InputError
+from algatross.evaluation.matches import Match
 from algatross.experiments.jobs import prepare
+from algatross.policies.stacked import CPU
 from algatross.policies.teams import Teams
+from algatross.runs.fronts import Front
+from tests.support import concave
 from tests.support.archipelago import digest, orchard, reports, started
 
-FRONT = np.array([[1.0, 9], [5, 8], [5.1, 7], [9, 2]])
 
-
-@pytest.mark.parametrize("unit", [1, 1000])
-def test_teams_climb_the_gradient_of_their_hypervolume_in_any_unit(unit):
-    rows, weights = ascents(FRONT * [1, unit], np.zeros(2), 2)
-    assert rows.tolist() == [1, 3]
-    # The exposed sides of (5, 8) are 6 and 5 long, and those of (9, 2) are 2 and 4.
-    assert weights[:, 0] / weights[:, 1] / unit == pytest.approx([6 / 5, 2 / 4])
-
-
-def test_one_team_short_of_the_reference_still_serves_several_lanes():
-    rows, weights = ascents(np.array([[-1.0, -1]]), np.zeros(2), 3)
-    assert rows.tolist() == [0, 0, 0]
-    assert weights[:, 0] / weights[:, 1] == pytest.approx([1, 1 / 4, 4])
-
-
-def test_blends_join_neighbours_and_favour_wide_gaps():
-    pairs, shares = bridges(FRONT[[2, 0, 3, 1]], 100, np.random.default_rng(0))
-    counts = {
-        pair: [*map(frozenset, pairs)].count(frozenset(pair)) for pair in [(1, 3), (3, 0), (0, 2)]
+def bare(task, **objectives):
+    """A file with nothing but the task and its objectives."""
+    objectives = objectives or {"first": "max", "second": "max"}
+    env = f"tests.support.concave:{task}"
+    return {
+        "env": env,
+        "ray": {"address": "inline"},
+        "mainlands": {"m": {"objectives": objectives}},
     }
-    assert sum(counts.values()) == 100
-    assert counts[3, 0] < counts[1, 3] < counts[0, 2]
-    assert 0 < shares.min() < shares.max() < 1
 
 
-def test_only_members_of_one_kind_of_network_mix():
-    first = Teams(np.array([0]), np.array([[0, 0]]), np.zeros((1, 2, 1), np.float32))
-    second = Teams(np.array([1]), np.array([[1, 2]]), np.ones((1, 2, 1), np.float32))
-    child = blended(first, second, np.array([0.75]), np.array([7]), np.array([0, 0, 2]))
-    assert (child.genomes.ravel().tolist(), child.homes.tolist()) == ([0.75, 1], [[1, 2]])
+def paid(config, targets, pooling, *stretches, steady=True):
+    """For one world, given stretches of (T, objectives, A) utilities and (T,) ends of episodes."""
+    plan = prepare(config).plan
+    match = Match(Worlds(open_environment(plan.config.env, ()), CPU), (0, 1), {}, 1, 0)
+    courses = Courses(np.array([[1.0, 2]]), np.array([targets], float), steady)
+    aims = Aims(plan.mainlands[0], match, courses, pooling)
+    rewards = []
+    for utilities, done in stretches:
+        values, done = torch.tensor(utilities).float()[..., None], torch.tensor(done)[:, None]
+        present = torch.ones_like(values[:, 0], dtype=torch.bool)
+        rollout = SimpleNamespace(utilities=values, present=present, done=done)
+        rewards += aims.rewards(rollout)[..., 0].tolist()
+    return rewards
+
+
+@pytest.mark.parametrize(("pooling", "expected"), [("mean", [-2, -2]), ("own", [1, -5])])
+def test_a_team_with_no_target_is_paid_its_weighted_sum(pooling, expected):
+    config = bare("ZDT2", first="max", second="min")
+    assert paid(config, [np.nan] * 2, pooling, ([[[1, 3], [0, 4]]], [True])) == [expected]
+
+
+def test_an_episodes_pay_adds_up_to_its_chebyshev_value_across_rollouts():
+    config = bare("ZDT2", first="max", second={"goal": "max", "time": "last"})
+    steps = [[[first] * 2, [second] * 2] for first, second in [(1, 8), (2, 4), (1, 1), (9, 0)]]
+    rewards = paid(config, [1, 1], "own", (steps[:1], [False]), (steps[1:], [True, False, True]))
+    first, second = np.array(rewards)[:, 0].reshape(2, 2)
+    assert first[0] == 1 + 2 * 8 / 4
+    assert first.sum() == 2 * min(3 - 1, 2 * (4 - 1))
+    assert second.sum() == 2 * min(10 - 1, 2 * (0 - 1))
+
+
+def test_where_episodes_vary_the_weight_goes_to_the_objective_that_lags():
+    ahead, behind = ([[[x, x], [y, y]]] * 2 for x, y in [(2, 0.5), (0, 2)])
+    stretches = [(each, [True, True]) for each in (ahead, behind, behind)]
+    rewards = np.array(paid(bare("ZDT2"), [1, 1], "mean", *stretches, steady=False))[::2, 0]
+    # First all of the weight is on the second objective, and in the end none is.
+    assert rewards[[0, 2]] == pytest.approx([2 * 2 * 0.5, 0], abs=0.01)
+
+
+def test_a_blend_takes_each_type_from_the_parent_that_depends_on_it():
+    config = bare("Votes") | {"env": "harvest"}
+    config["mainlands"]["m"]["objectives"] = {"ore": "max", "timber": "max"}
+    plan = prepare(config).plan
+    genomes = np.stack([np.full((3, len(plan.islands[0].founder)), x, np.float32) for x in (1, 2)])
+    parents = Teams(np.arange(2), np.array([[0, 2, 4]] * 2), genomes)
+
+    def screen(teams, episodes):
+        """The first team gathers ore and the second timber, if its scout and collector act."""
+        scout, miner, logger = teams.genomes[..., 0].T
+        return np.stack([(scout == 1) & (miner == 1), (scout == 2) & (logger == 2)], 1) * 10.0
+
+    blender = Blender(plan, SimpleNamespace(mainland=plan.mainlands[0], screen=screen))
+    ledger = SimpleNamespace(kept=SimpleNamespace(teams=parents), validation=10 * np.eye(2))
+    blends = blender.between(ledger, np.array([[0, 1]] * 2), np.full((2, 1), 0.5))
+    assert blends.genomes[..., 0].ravel() == pytest.approx([1.5, 1, 2, 1.5, 1.5, 1.5], abs=0.02)
+
+
+@pytest.mark.parametrize("actor", ["mlp", "gru"])
+def test_reheating_restores_exploration_and_keeps_the_greedy_choice(actor):
+    plan = prepare(bare("Votes"), [f"policy.actor={actor}"]).plan
+    island, cells = plan.islands[0], torch.zeros(1, 1, 1, dtype=torch.int64)
+    teams = Teams.of([island.founder[None]], [0])
+    stack = _Stack(plan.mainlands[0], island.home.policy, teams, [(0, [0])], cells)
+    bias = stack.controller.actor.weights.actor["head.bias"]
+    bias[0] = torch.tensor([0, 30, 10, 0, 0.0])
+    acting = torch.ones(1, 1, 1, dtype=torch.bool)
+    stack.reheat(SimpleNamespace(outputs=bias[..., None, None].clone(), mask=None, acting=acting))
+    assert bias[0].argmax() == 1
+    assert 0.5 <= torch.distributions.Categorical(logits=bias[0]).entropy() / np.log(5) < 0.7
 
 
 def test_refinement_alone_solves_a_task_that_idle_islands_cannot():
@@ -54,33 +114,52 @@ def test_refinement_alone_solves_a_task_that_idle_islands_cannot():
     )
     changes = ["learner.gamma=0.3", "refinement.teams=1"]
     few, many = (
-        reports(config, *changes, f"refinement.updates={n}", epochs=1)[-1].metrics[
-            "all/best/reward"
-        ]
-        for n in (1, 40)
+        reports(config, *changes, f"refinement.updates={n}", epochs=1)[-1].metrics for n in (1, 40)
     )
-    assert few < 0.75
-    assert many > 0.9
+    assert few["all/best/reward"] < 0.75
+    assert many["all/best/reward"] > 0.9
+    assert (many["all/kept/refined"], many["all/steps/refinement"]) == (1, 40 * 4 * 4)
 
 
-def test_a_resume_is_exact_and_may_change_the_objectives():
-    changes = ["refinement={teams: 2, updates: 2, blends: 3}"]
-    _, middle, last = (report.snapshot for report in reports(orchard(), *changes))
-    assert digest(started(orchard(), *changes, snapshot=middle).evolve().snapshot) == digest(last)
-    wider = started(orchard(), *changes, "mainlands.harvest.objectives.ripe=max", snapshot=middle)
-    assert wider.evolve().metrics["harvest/best/ripe"] > 0
+@pytest.mark.parametrize("task", ["Dials", "Votes", "Treasure"])
+def test_the_defaults_find_a_concave_front_within_300000_steps(task):
+    trainer, known, share = started(bare(task)), getattr(concave, task), 0
+    while share < 0.95 and (snapshot := trainer.evolve().snapshot).env_steps <= 300_000:
+        scores = Front.from_record(snapshot.mainlands["m"]).scores
+        share = hypervolume(scores, known.reference, [1, 1]) / known.hypervolume
+    assert 0.95 <= share < 1.0001
+
+
+def test_every_step_is_put_down_to_a_unit_and_a_stage():
+    before, report = reports(orchard(), epochs=1)
+    units = [report.metrics[f"{unit}/steps"] for unit in ("apple", "pear", "porter", "harvest")]
+    stages = [x for name, x in report.metrics.items() if name.startswith("harvest/steps/")]
+    assert sum(units) == report.snapshot.env_steps - before.snapshot.env_steps
+    assert sum(stages) == units[-1]
+    assert len(stages) == 4
+    assert min(stages) > 0
+
+
+def test_a_resume_may_change_the_objectives_and_the_refinement():
+    _, middle, last = (report.snapshot for report in reports(orchard()))
+    assert digest(started(orchard(), snapshot=middle).evolve().snapshot) == digest(last)
+    wider = started(orchard(), "mainlands.harvest.objectives.ripe=max", snapshot=middle)
+    assert [wider.evolve().metrics["harvest/steps/refinement"] for _ in "12"] == [0, 64]
+    more = started(orchard(), "refinement.teams=4", snapshot=middle)
+    assert more.evolve().metrics["harvest/steps/refinement"] > 100
+
+
+def test_members_with_no_critics_of_their_own_are_not_refined_by_default():
+    change = "islands.pear.algorithm=mappo"
+    assert reports(orchard(), change, epochs=1)[-1].metrics["harvest/steps/refinement"] == 0
+    assert prepare(orchard(), change).notes == ("Unused by moaim: refinement.updates.",)
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        (["refinement.teams=7"], "refinement.teams: .* only 6"),
-        (["refinement.updates=3"], "refinement.updates: no team is refined"),
         (["refinement.teams=1", "islands.pear.algorithm=mappo"], "those of 'pear' have none"),
-        (
-            ["refinement.teams=1", "seats=all", "islands.porter=null", "learner.minibatches=17"],
-            "16 samples",
-        ),
+        (["seats=all", "islands.porter=null", "learner.minibatches=17"], "16 samples"),
     ],
 )
 def test_what_cannot_be_refined_is_refused(changes, message):

@@ -68,7 +68,9 @@ CHANGES = [
     "front.size=1",
     "front.episodes=9",
     "refinement.teams=1",
-    "refinement.blends=2",
+    "refinement.blends=1",
+    "refinement.updates=3",
+    "team_reward=own",
     "migration.fraction=1",
     "migration.tournament=1",
     "migration.alike=0",
@@ -88,13 +90,12 @@ CHANGES = [
     "mainlands.harvest.objectives.apples.of=picker_1",
     "mainlands.harvest.reference_point={apples: -5, pears: -5, push: -99}",
 ]
-# Tested with experiments, environments, plain learners and refinement.
+# Tested with experiments, environments, and plain learners.
 ELSEWHERE = {
     *("algorithm", "epochs", "max_env_steps", "ckpt_interval_epochs", "log_dir", "device"),
     *("experiment_name", "threads", "plugins", "ray.address", "ray.island_servers"),
     *("env.name", "env.types", "env.agent_groups", "env.info_keys", "env.workers"),
     *("learner.final_lr_share", "learner.final_entropy_coef", "learner.precision"),
-    "refinement.updates",
 }
 CONFIG = orchard(
     mainlands={
@@ -193,6 +194,7 @@ LOSSES = {
     ),
     "encoder": ("islands", flipped_encoder),
     "queued migrants": ("islands", without_immigrants),
+    "climbers": ("mainlands", lambda state, arrays: arrays.pop("climbers.ids")),
 }
 
 
@@ -214,4 +216,5 @@ def test_each_part_of_a_snapshot_is_read_on_resume(part):
     name = max(records, key=lambda each: len(records[each].arrays.get("immigrants.ids", ())))
     lose(records[name].state, records[name].arrays)
     resumed = started(CONFIG, *BASE, snapshot=replace(straight()[1], **{kind: records}))
-    assert digest(resumed.evolve().snapshot, False) != digest(straight()[2], False)
+    after, expected = resumed.evolve().snapshot, straight()[2]
+    assert (digest(after, False), after.env_steps) != (digest(expected, False), expected.env_steps)

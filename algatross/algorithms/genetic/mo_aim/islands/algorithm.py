@@ -7,20 +7,17 @@ import numpy as np
 import torch
 
 from algatross.algorithms.assigning import learner_class
-from algatross.algorithms.genetic.gaps import ascents, bridges
 from algatross.algorithms.genetic.generations import next_generation
+from algatross.algorithms.genetic.mo_aim.islands.frontier import Frontier
 from algatross.algorithms.genetic.mo_aim.islands.problem import IslandProblem, MainlandProblem
-from algatross.algorithms.genetic.mo_aim.mainland import Mainland
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
 from algatross.algorithms.genetic.mo_aim.population import Outcome, PopulationServer
-from algatross.algorithms.genetic.variation import blended
 from algatross.algorithms.on_policy.learners import OnPolicyLearner
 from algatross.algorithms.on_policy.ppo import METRICS
 from algatross.algorithms.rollouts import rollouts
 from algatross.analysis.dominance import Gains, front_ranks
 from algatross.environments.runners import Playback
 from algatross.errors import RunError
-from algatross.evaluation.ledger import Ledger
 from algatross.evaluation.matches import Side
 from algatross.policies.teams import Floats, Teams
 from algatross.seeding import derive, generator
@@ -83,13 +80,14 @@ class QualityDiversityPPO:
 
 
 class NSGA2:
-    """A mainland's: score every team, keep the elites, and replace the rest by their children."""
+    """A mainland's: score every team, keep the elites, and replace the rest by their children.
+
+    Refined teams join before that, and the front takes the best new ones and blends after it.
+    """
 
     def __init__(self, plan: ArchipelagoPlan, mainland: MainlandPlan) -> None:
-        self.plan = mainland
+        self._archipelago, self.plan = plan, mainland
         self._actor_sizes = np.array([island.actor_size for island in plan.islands])
-        policies = [(island.home.policy, len(island.founder)) for island in plan.islands]
-        self._kinds = np.array([policies.index(each) for each in policies])
 
     def evolve(
         self,
@@ -98,55 +96,50 @@ class NSGA2:
         others: Mapping[int, Side],
         iterations: int,
     ) -> Outcome:
-        plan, config = self.plan, self.plan.config
-        state = population.mainland(plan.name)
+        state = population.mainland(self.plan.name)
         problem.begin(state.position, others)
-        teams, next_id = state.teams, state.next_id
-        refined = self._refined(population, problem, state)
-        teams = teams[: state.elites] + refined + teams[state.elites + len(refined) :]
-        next_id += len(refined)
-        earned, members = np.zeros((2, len(self._actor_sizes)))
+        frontier, steps = Frontier(self._archipelago, problem, state), {}
+
+        def tally(stage: str) -> None:
+            steps[f"steps/{stage}"] = problem.env_steps - sum(steps.values())
+
+        refined = frontier.refine(population.steps_taken())
+        tally("refinement")
+        elites, children, credit = self._generations(
+            problem, frontier, state.teams + refined, iterations
+        )
+        tally("selection")
+        judged = state.teams.ids[: state.elites if state.ledger else 0]
+        new = elites[~np.isin(elites.ids, [*judged, *refined.ids])]
+        migrated = np.isin(new.ids, state.teams.ids[len(state.teams) - state.migrants :])
+        operators = np.where(migrated, "migrants", "children").tolist()
+        frontier.offer(refined + new, ["refined"] * len(refined) + operators)
+        tally("front")
+        frontier.blend()
+        tally("blends")
+        position = problem.runner.position
+        state = replace(state, teams=elites + children, elites=len(elites), position=position)
+        metrics = frontier.metrics() | steps
+        return Outcome(problem.env_steps, position, metrics, frontier.settle(state), credit)
+
+    def _generations(
+        self, problem: MainlandProblem, frontier: Frontier, teams: Teams, iterations: int
+    ) -> tuple[Teams, Teams, Gains]:
+        """The last elites and their children, and each island's credit."""
+        plan, sizes = self.plan, self._actor_sizes
+        by_rank = plan.config.topology.credit == "rank"
+        earned, members = np.zeros((2, len(sizes)))
         for _ in range(iterations):
             scores, conspecific = problem.score(teams)
             gains = scores * plan.signs
-            by_rank = config.topology.credit == "rank"
             np.add.at(earned, teams.homes, _standing(gains)[:, None] if by_rank else conspecific)
             np.add.at(members, teams.homes, 1)
 
             rng = generator(problem.runner.advance())
-            elites, children = next_generation(plan, teams, gains, next_id, self._actor_sizes, rng)
-            teams, next_id = elites + children, next_id + len(children)
-        ledger = problem.judge(state.ledger, elites + refined[~np.isin(refined.ids, elites.ids)])
-        if config.refinement.blends and len(ledger.validation) > 1:
-            blends = self._blends(ledger, next_id, generator(problem.runner.advance()))
-            ledger, next_id = problem.judge(ledger, blends), next_id + len(blends)
-        position = problem.runner.position
-        state = replace(
-            state,
-            teams=teams,
-            elites=len(elites),
-            next_id=next_id,
-            position=position,
-            ledger=ledger,
-        )
-        credit = earned / np.maximum(members, 1) if by_rank else earned
-        return Outcome(problem.env_steps, position, ledger.metrics(), state, credit)
-
-    def _refined(
-        self, population: PopulationServer, problem: MainlandProblem, state: Mainland
-    ) -> Teams:
-        """New teams: some of the kept front's, trained up the gradient of their hypervolume."""
-        ledger, count, signs = state.ledger, self.plan.config.refinement.teams, self.plan.signs
-        if not count or ledger is None or not problem.is_current(ledger):
-            return state.teams[:0]
-        rows, weights = ascents(ledger.validation * signs, ledger.reference_point * signs, count)
-        teams = problem.refine(ledger.kept.teams[rows], weights, population.steps_taken())
-        return replace(teams, ids=state.next_id + np.arange(count))
-
-    def _blends(self, ledger: Ledger, first_id: int, rng: np.random.Generator) -> Teams:
-        pairs, shares = bridges(ledger.validation, self.plan.config.refinement.blends, rng)
-        first, second = (ledger.kept.teams[rows] for rows in pairs.T)
-        return blended(first, second, shares, first_id + np.arange(len(pairs)), self._kinds)
+            elites, children = next_generation(plan, teams, gains, frontier.next_id, sizes, rng)
+            teams = elites + children
+            frontier.next_id += len(children)
+        return elites, children, earned / np.maximum(members, 1) if by_rank else earned
 
 
 def _standing(gains: Gains) -> Gains:

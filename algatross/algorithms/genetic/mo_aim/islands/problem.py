@@ -10,6 +10,7 @@ from torch import Tensor
 
 from algatross.algorithms.genetic.mo_aim.components import make_descriptor
 from algatross.algorithms.genetic.mo_aim.descriptors import Behaviours
+from algatross.algorithms.genetic.mo_aim.islands.aims import Aims, Courses
 from algatross.algorithms.genetic.mo_aim.islands.refinement import refine
 from algatross.algorithms.genetic.mo_aim.members import Assessment
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
@@ -139,7 +140,7 @@ class MainlandProblem(Problem):
         names = list(dict.fromkeys(name for reward in fed for name in reward if wanted))
         self._weights = np.array([[reward.get(name, 0.0) for name in names] for reward in rewards])
         self._own = [Measure(name, (a,), "mean") for a in mainland.seats for name in names]
-        self._judge = mainland.judge(plan, worlds)
+        self._judge, self._pooling = mainland.judge(plan, worlds), plan.config.team_reward or "mean"
 
     def score(self, teams: Teams) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Play all teams on the tape's next episodes.
@@ -155,13 +156,20 @@ class MainlandProblem(Problem):
         weights = self._weights[teams.homes]
         return scores, (own.reshape(weights.shape) * weights).sum(2)
 
-    def refine(self, teams: Teams, weights: NDArray[np.float64], steps_before: int) -> Teams:
-        """Train the teams, each on its row of (N, objectives) `weights`."""
+    def refine(self, teams: Teams, courses: Courses, stretch: float, steps_before: int) -> Teams:
+        """Train the teams, each on its course."""
         plan, episodes = self.mainland, self.mainland.config.learner.num_envs
         match = Match(self.runner.worlds, plan.seats, self.others, episodes, self.runner.advance())
-        teams, steps = refine(plan, match, self._front(teams).bench, weights, steps_before)
+        aims = Aims(plan, match, courses, self._pooling)
+        teams, steps = refine(plan, match, self._front(teams).bench, aims, stretch, steps_before)
         self.env_steps += steps
         return teams
+
+    def screen(self, teams: Teams, episodes: int) -> NDArray[np.float64]:
+        """Their (N, objectives) scores on a few of the front's episodes."""
+        result = self._judge.glance(self._front(teams), episodes)
+        self.env_steps += result.env_steps
+        return result.means
 
     def is_current(self, ledger: Ledger) -> bool:
         """Whether its scores still hold. A resume may have changed the objectives."""

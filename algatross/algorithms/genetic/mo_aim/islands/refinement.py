@@ -1,4 +1,4 @@
-"""Gradient refinement: PPO trains whole teams, each on its own weighted objectives."""
+"""Gradient refinement: PPO trains whole teams, each toward its own aim."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from algatross.algorithms.genetic.mo_aim.islands.aims import Aims
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
 from algatross.algorithms.on_policy.experience import Experience, take_experience
 from algatross.algorithms.on_policy.ppo import StackedPPO
-from algatross.algorithms.rollouts import LEAST_UPDATES, rollouts
-from algatross.analysis.dominance import Gains
+from algatross.algorithms.rollouts import rollouts
 from algatross.environments.runners import Playback
 from algatross.errors import RunError
 from algatross.evaluation.matches import Match
@@ -22,6 +22,9 @@ from algatross.policies.teams import Bench, PolicySpec, Teams
 from algatross.seeding import derive
 
 _RESCALINGS = 6
+_LEAST_ENTROPY = 0.5
+"""The share of the most that discrete choices can have, with which a refinement starts."""
+_SOFTENINGS, _SOFTENING = 20, 0.8
 
 
 class _Stack:
@@ -52,11 +55,35 @@ class _Stack:
             returns.count.zero_()
             self.ppo.prepare(experience)
 
+    def reheat(self, experience: Experience) -> None:
+        """Shrink the logits of actors that have stopped exploring. Their greedy choices stay."""
+        policy, genomes, outputs = self.ppo.policy, self.ppo.genomes, experience.outputs
+        head, layer = policy.head, policy.actor.last_layer
+        if not head.mask_size or layer is None or outputs is None:
+            return
+        mask = None if experience.mask is None else experience.mask.flatten(2)
+        counted = experience.acting.transpose(0, 1).flatten(1)
+
+        def entropy(factors: Tensor) -> Tensor:
+            logs = head.logits(outputs.flatten(2) * factors, mask).log_softmax(2)
+            return (-(logs.exp() * logs).sum((1, 2)) * counted).sum(1)[:, None, None]
+
+        factors = genomes.new_ones(len(genomes), 1, 1)
+        wanted = _LEAST_ENTROPY * entropy(0 * factors)
+        for _ in range(_SOFTENINGS):
+            factors = factors.where(entropy(factors) >= wanted, factors * _SOFTENING)
+        actor = policy.weights(genomes[:, : policy.trained_size]).actor
+        actor[f"{layer}.weight"][:, head.continuous :] *= factors
+        actor[f"{layer}.bias"][:, head.continuous :] *= factors[:, 0]
+
 
 def refine(
-    plan: MainlandPlan, match: Match, bench: Bench, weights: Gains, steps_before: int
+    plan: MainlandPlan, match: Match, bench: Bench, aims: Aims, stretch: float, steps_before: int
 ) -> tuple[Teams, int]:
-    """The teams after training on (N, objectives) `weights`, and the world steps that it took."""
+    """The teams after training, and the world steps that it took.
+
+    They take `stretch` times the usual updates, which is how resting courses' steps are used.
+    """
     teams, config, spec = bench.teams, plan.config.learner, match.worlds.spec
     cells = match.cells(len(teams))[list(plan.seats)]
     stacks = [_Stack(plan, kind[0], teams, own, cells) for kind, own in _places(bench).items()]
@@ -64,17 +91,18 @@ def refine(
     controllers = [*match.opponents(len(teams)), *(stack.controller for stack in stacks)]
     utilities = [measure.utility for measure in plan.measures]
     playback = Playback(env, controllers, match.key, utilities, match.episodes)
-    rates = _rates(plan, weights, len(spec.agents), spec.max_steps).to(env.device)
-    rates, steps = rates.repeat_interleave(match.episodes, 2), 0
-    updates = plan.config.refinement.updates
-    for rollout in rollouts(playback.roll, spec, config.rollout_steps, updates, LEAST_UPDATES):
-        rewards = (rollout.utilities * rates).sum((1, 2))[:, None].expand(rollout.acting.shape)
+    steps, updates = 0, plan.config.refinement.updates
+    updates, least = updates and round(stretch * updates), round(stretch * plan.least_updates)
+    for rollout in rollouts(playback.roll, spec, config.rollout_steps, updates, least):
+        rewards = aims.rewards(rollout)
         for stack in stacks:
             experience = take_experience(stack.controller, rollout, rewards)
             if not steps:
                 stack.rescale(experience)
             stack.ppo.rates = config.rates_at(steps_before + steps)
             stack.ppo.update(experience, derive(match.key, steps))
+            if not steps:
+                stack.reheat(experience)
             stack.controller.load(stack.ppo.genomes)
         steps += rollout.done.numel()
     genomes = teams.genomes.copy()
@@ -98,12 +126,3 @@ def _places(bench: Bench) -> dict[tuple[PolicySpec, int], list[tuple[int, list[i
         for (home, _), slots in copies.items():
             places[bench.policies[home], len(slots)].append((team, slots))
     return places
-
-
-def _rates(plan: MainlandPlan, weights: Gains, agents: int, steps: int) -> Tensor:
-    """(objectives, A, N): what a unit of each agent's utility is worth to each team."""
-    shares = np.zeros((len(plan.measures), agents))
-    for share, measure, sign in zip(shares, plan.measures, plan.signs, strict=True):
-        count = 1 if measure.agents == "sum" else len(measure.positions)
-        share[list(measure.positions)] = sign / count / (1 if measure.time == "sum" else steps)
-    return torch.tensor(shares[..., None] * weights.T[:, None], dtype=torch.float32)

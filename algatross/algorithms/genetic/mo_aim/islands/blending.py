@@ -1,0 +1,81 @@
+"""Teams whose weights lie between those of two teams of the kept front."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from algatross.algorithms.genetic.gaps import Box, gaps, spans
+from algatross.algorithms.genetic.mo_aim.islands.problem import MainlandProblem
+from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan
+from algatross.algorithms.genetic.variation import blended, jittered
+from algatross.analysis.dominance import Gains, Indices
+from algatross.evaluation.ledger import Ledger
+from algatross.policies.teams import Teams
+
+# So many times the blends are screened, on so small a part of the front's episodes.
+_CANDIDATES, _SCREENING = 8, 16
+_LEAST_STAKE = 0.01
+
+
+class Blender:
+    """It serves one epoch."""
+
+    def __init__(self, plan: ArchipelagoPlan, problem: MainlandProblem) -> None:
+        self._plan, self._problem = problem.mainland, problem
+        self._actor_sizes = np.array([island.actor_size for island in plan.islands])
+        policies = [(island.home.policy, len(island.founder)) for island in plan.islands]
+        self._kinds = np.array([policies.index(each) for each in policies])
+        self._types = np.unique([slot.type for slot in self._plan.slots], return_inverse=True)[1]
+        self._losses: dict[int, Gains] = {}
+        """By id, (types, objectives): what a team loses when those members' actors are blank."""
+
+    def between(self, ledger: Ledger, pairs: Indices, shares: NDArray[np.float64]) -> Teams:
+        """For (N, 2) rows of the kept front, and (N, 1) or (N, S) shares of the way.
+
+        In every other team, a type's members lean to the parent that depends on them more. A team
+        that gathers only ore has never trained its logger, and should not spoil the other's.
+        """
+        first, second = (ledger.kept.teams[rows] for rows in pairs.T)
+        shares = np.broadcast_to(shares, first.homes.shape).copy()
+        if self._types.any():
+            near, far = (self._stakes(ledger, teams[::2]) for teams in (first, second))
+            shares[::2] *= far / (shares[::2] * far + (1 - shares[::2]) * near)
+        return blended(first, second, shares, self._kinds)
+
+    def plain(self, ledger: Ledger, count: int, rng: np.random.Generator) -> Teams:
+        pairs = gaps(ledger.validation, count, rng)
+        return self.between(ledger, pairs, rng.uniform(0.1, 0.9, (count, 1)))
+
+    def screened(self, ledger: Ledger, count: int, box: Box, rng: np.random.Generator) -> Teams:
+        """Up to `count` that add most hypervolume, of many.
+
+        A third are plain, a third have noise, and a third take members from any other team.
+        """
+        many, front = _CANDIDATES * count, ledger.validation * self._plan.signs
+        shares, kind = rng.random((many, len(self._types))), rng.integers(3, size=many)
+        shares = np.where(kind[:, None] == 2, (3 * shares - 1.5).clip(0, 1), shares[:, :1])
+        pairs = rng.permuted(gaps(front, many, rng), axis=1)
+        pairs[kind == 2, 1] = rng.integers(len(front), size=(kind == 2).sum())
+        sigmas = np.where(kind == 1, 10 ** rng.uniform(-2.5, -1, many), 0)
+        teams = jittered(self.between(ledger, pairs, shares), sigmas, self._actor_sizes, rng)
+        rows, added = box.best_additions(self._glance(teams), front, count)
+        return teams[rows[added > 1e-9]]
+
+    def _stakes(self, ledger: Ledger, teams: Teams) -> NDArray[np.float64]:
+        """(N, S): how much of the front's range each team owes to the type in each slot."""
+        ids, rows = np.unique(teams.ids, return_index=True)
+        new, types = teams[rows[~np.isin(ids, list(self._losses))]], self._types.max() + 1
+        if len(new):
+            trials = new[np.repeat(np.arange(len(new)), types + 1)]
+            blank = np.resize(np.arange(-1, types), len(trials))[:, None] == self._types
+            actors = np.arange(trials.genomes.shape[2]) < self._actor_sizes[trials.homes][..., None]
+            trials = replace(trials, genomes=np.where(blank[..., None] & actors, 0, trials.genomes))
+            gains = self._glance(trials).reshape(len(new), types + 1, -1)
+            self._losses |= zip(new.ids.tolist(), gains[:, :1] - gains[:, 1:], strict=True)
+        losses = np.array([self._losses[each] for each in teams.ids.tolist()])
+        return _LEAST_STAKE + (losses.clip(0) / spans(ledger.validation)).sum(2)[:, self._types]
+
+    def _glance(self, teams: Teams) -> Gains:
+        episodes = -(-self._plan.config.front.episodes // _SCREENING)
+        return self._problem.screen(teams, episodes) * self._plan.signs

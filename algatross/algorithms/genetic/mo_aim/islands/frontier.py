@@ -1,0 +1,152 @@
+"""One epoch's work on a mainland's kept front: refining teams, offering them, and blending."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from algatross.algorithms.genetic.gaps import Box, chasm, gaps, spans
+from algatross.algorithms.genetic.mo_aim.climbers import Climbers, Outlook
+from algatross.algorithms.genetic.mo_aim.islands.aims import Courses
+from algatross.algorithms.genetic.mo_aim.islands.blending import Blender
+from algatross.algorithms.genetic.mo_aim.islands.problem import MainlandProblem
+from algatross.algorithms.genetic.mo_aim.mainland import Mainland
+from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan
+from algatross.algorithms.rollouts import LEAST_UPDATES
+from algatross.analysis.dominance import Gains
+from algatross.evaluation.ledger import Ledger
+from algatross.policies.teams import Teams
+from algatross.seeding import generator
+
+OPERATORS = ("migrants", "children", "refined", "blends")
+_STEADY = 0.1
+"""A task is steady if scores deviate between episodes by at most this share of their range."""
+_ROUNDS, _WORTHWHILE = 8, 0.01
+"""Blending goes on for so many rounds, while each adds this share to the hypervolume."""
+_STEADY_ROUNDS, _PATIENCE = 24, 3
+"""On a steady task no gain is luck, so it goes on until so many rounds have found nothing."""
+
+
+class Frontier:
+    def __init__(self, plan: ArchipelagoPlan, problem: MainlandProblem, state: Mainland) -> None:
+        self._plan, self._problem = problem.mainland, problem
+        self._blender = Blender(plan, problem)
+        self._ledger, self._steady = state.ledger, state.steady
+        self._current = state.ledger is not None and problem.is_current(state.ledger)
+        self._climbers = state.climbers if self._current and self._plan.refined else None
+        self._tried = state.teams[:0]
+        self._episodes: dict[int, NDArray[np.float64]] = {}
+        """Of each tried team, (E, objectives)."""
+        self._operators: dict[int, str] = {}
+        self._ends: list[int] = []
+        self._middle, self._before = slice(0), np.zeros(0)
+        """Which of the tried teams were refined for the middle, and the front before that."""
+        self.next_id = state.next_id
+
+    @property
+    def ledger(self) -> Ledger:
+        assert self._ledger is not None
+        return self._ledger
+
+    @property
+    def _front(self) -> Gains:
+        return self.ledger.validation * self._plan.signs
+
+    @property
+    def _outlook(self) -> Outlook:
+        reference = self.ledger.reference_point * self._plan.signs
+        return Outlook(self._front, reference, self._plan.refined)
+
+    @property
+    def _noise(self) -> Gains:
+        """The deviation of a team's scores from one episode to the next."""
+        return np.mean([each.std(0) for each in self._episodes.values()], 0)
+
+    def refine(self, steps_before: int) -> Teams:
+        """New teams, from PPO on the climbers."""
+        if not self._plan.refined or not self._current:
+            return self._tried[:0]
+        outlook, types = self._outlook, [slot.type for slot in self._plan.slots]
+        front, count = outlook.front, outlook.count
+        wide = chasm(front, outlook.reference) if self._climbers and not self._steady else None
+        self._climbers = self._climbers or Climbers.among(self.ledger.kept.teams, types, outlook)
+        ends, middle = self._climbers.due(count, urgent=wide is not None)
+        aimed = self._steady and len(front) > 1
+        middles = count - len(ends) if aimed else int(middle)
+        teams, weights = self._climbers.courses(ends, middles, outlook)
+        targets = np.full_like(weights, np.nan)
+        if middles and (aimed or wide is not None):  # A weighted sum would slide out of the gap.
+            pairs = gaps(front, middles, self._random()) if wide is None else wide[None]
+            weights[len(ends) :], targets[len(ends) :] = 1 / spans(front), front[pairs].mean(1)
+            if wide is None or not self._climbers.has_foothold(front[wide]):
+                halfway = self._blender.between(self.ledger, pairs, np.full((middles, 1), 0.5))
+                teams = teams[: len(ends)] + halfway
+        stretch = count / len(teams)
+        if self._steady and not self._plan.config.refinement.updates:  # No noise hides progress.
+            stretch *= max(0.5, LEAST_UPDATES / self._plan.least_updates)
+        teams = self._problem.refine(
+            teams, Courses(weights, targets, self._steady), stretch, steps_before
+        )
+        self._ends, self._middle, self._before = ends, slice(len(ends), len(teams)), front
+        return self._numbered(teams)
+
+    def offer(self, teams: Teams, operators: list[str]) -> None:
+        """The refined teams come first."""
+        self._operators |= zip(teams.ids.tolist(), operators, strict=True)
+        self._ledger = self._problem.judge(self._ledger, teams)
+        self._episodes |= self._ledger.tried
+        self._tried += teams[np.isin(teams.ids, list(self._ledger.tried))]
+        if self._ledger.tried and "blends" not in operators:  # Many blends do nothing, steadily.
+            noise = np.max([each.std(0) for each in self._ledger.tried.values()], 0)
+            self._steady = bool((noise <= _STEADY * np.ptp(self._front, axis=0)).all())
+
+    def blend(self) -> None:
+        """Offer teams that lie between others of the front, in rounds, while that pays."""
+        count, steady, failures = self._plan.config.refinement.blends, self._steady, 0
+        allowance = 2 * self._problem.env_steps  # No more than the rest of the epoch took.
+        for _ in range((_STEADY_ROUNDS if steady else _ROUNDS) if count else 0):
+            if len(before := self._front) < 2:
+                return
+            rng, box = self._random(), Box.around(before, self._outlook.reference)
+            if steady:
+                teams = self._blender.screened(self.ledger, count, box, rng)
+            else:
+                teams = self._blender.plain(self.ledger, count, rng)
+            self.offer(self._numbered(teams), ["blends"] * len(teams))
+            enough = box.volume(before) * (1 if steady else 1 + _WORTHWHILE)
+            failures += box.volume(self._front) <= enough
+            if failures >= (_PATIENCE if steady else 1) or self._problem.env_steps >= allowance:
+                return
+
+    def settle(self, state: Mainland) -> Mainland:
+        """`state`, with the front, and the climbers of the next epoch."""
+        if climbers := self._climbers:
+            means = np.array([self._episodes[each].mean(0) for each in self._tried.ids.tolist()])
+            gains, before, outlook = means * self._plan.signs, self._before, self._outlook
+            errors = self._noise / self._plan.config.front.episodes**0.5
+            box = Box.around(np.concatenate([gains, before]), outlook.reference)
+            added = box.volume(before, gains[self._middle]) / box.volume(before) - 1
+            climbers = climbers.after(
+                self._ends,
+                self._tried,
+                gains,
+                errors,
+                added if len(gains[self._middle]) else None,
+                outlook,
+            )
+        return replace(
+            state, next_id=self.next_id, ledger=self.ledger, climbers=climbers, steady=self._steady
+        )
+
+    def metrics(self) -> dict[str, float]:
+        kept = Counter(map(self._operators.get, self.ledger.kept.teams.ids.tolist()))
+        return self.ledger.metrics() | {f"kept/{name}": kept[name] for name in OPERATORS}
+
+    def _numbered(self, teams: Teams) -> Teams:
+        ids = self.next_id + np.arange(len(teams))
+        self.next_id += len(teams)
+        return replace(teams, ids=ids)
+
+    def _random(self) -> np.random.Generator:
+        return generator(self._problem.runner.advance())

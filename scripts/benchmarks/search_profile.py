@@ -1,0 +1,44 @@
+"""Where MO-AIM's steps went in a study, and whose teams its fronts kept.
+
+python scripts/benchmarks/search_profile.py experiments/suite
+"""
+
+import argparse
+import csv
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from marks import print_table
+
+from algatross.runs.folder import RunFolder
+
+STAGES = ("refinement", "blends", "selection", "front")
+ORIGINS = ("refined", "blends", "migrants", "children")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", type=Path)
+    study = parser.parse_args().study
+    totals: dict[str, Counter[str]] = defaultdict(Counter)
+    with (study / "runs.csv").open(newline="", encoding="utf-8-sig") as file:
+        runs = [
+            x
+            for x in csv.DictReader(file)
+            if (x["algorithm"], x["setting"]) == ("moaim", "default")
+        ]
+    for run in runs:
+        lines = RunFolder(study / run["folder"]).metrics()[: int(run["epoch"]) + 1]
+        for line in lines:
+            totals[run["task"]].update({name.partition("/")[2]: x for name, x in line.items()})
+    rows = []
+    for task, own in totals.items():
+        steps = [own[f"steps/{stage}"] for stage in STAGES]
+        kept = [own[f"kept/{origin}"] for origin in ORIGINS]
+        shares = [x / own["steps"] for x in (own["steps"] - sum(steps), *steps)]
+        rows.append([task, *(f"{x:.0%}" for x in (*shares, *(x / sum(kept) for x in kept)))])
+    print_table(["Task", "Steps: islands", *STAGES, "Kept: refined", *ORIGINS[1:]], rows)
+
+
+if __name__ == "__main__":
+    main()

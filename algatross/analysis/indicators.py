@@ -18,10 +18,18 @@ Floats = NDArray[np.float64]
 # The default reference point lies this many times random play's size below its mean.
 _REACH = 1.1
 _LOG2_WEIGHTS = 12
+# The most objectives whose hypervolume is exact, and the directions that estimate it for more.
+_FINE, _ROUGH = (7, 2**16), (4, 2**8)
 
 
-def hypervolume(scores: ArrayLike, reference: ArrayLike, signs: ArrayLike) -> float:
-    """The volume that `scores` dominate, beyond `reference`."""
+def hypervolume(
+    scores: ArrayLike, reference: ArrayLike, signs: ArrayLike, rough: bool = False
+) -> float:
+    """The volume that `scores` dominate, beyond `reference`.
+
+    Its cost explodes with the objectives, so from eight on it is estimated along fixed directions.
+    A search, which needs thousands, may ask for a `rough` one: that is from five on, with fewer.
+    """
     points, corner = np.asarray(scores, float), np.asarray(reference, float)
     if corner.shape != points.shape[1:]:
         raise InputError(
@@ -31,7 +39,12 @@ def hypervolume(scores: ArrayLike, reference: ArrayLike, signs: ArrayLike) -> fl
     gains = gains[(gains > 0).all(1)]
     if not len(gains) or gains.shape[1] == 1:
         return float(gains.max(initial=0))
-    return float(moocore.hypervolume(gains, ref=np.zeros(gains.shape[1]), maximise=True))
+    exact, directions = _ROUGH if rough else _FINE
+    origin, best = np.zeros(gains.shape[1]), gains.max(0)
+    if gains.shape[1] <= exact:
+        return float(moocore.hypervolume(gains, ref=origin, maximise=True))
+    share = moocore.hv_approx(gains / best, ref=origin, maximise=True, nsamples=directions)
+    return float(share * best.prod())
 
 
 def expected_utility(scores: ArrayLike, signs: ArrayLike) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from algatross.config.evolution import IslandConfig
+from algatross.config.evolution import IslandConfig, IslandSettings
 from algatross.config.schema import Config
 from algatross.environments.protocol import EnvSource
 from algatross.environments.runners import Worlds
@@ -27,14 +27,20 @@ _SMALL = {
 """Unless the config sets them. Refinement trains on the same utilities, with fewer steps."""
 
 
-def default_islands(config: Config, source: EnvSource) -> dict[str, IslandConfig]:
+def with_default_islands(config: Config, source: EnvSource) -> Config:
+    """Their size goes in at the top level, where a resume's overrides can reach it."""
+    small = IslandSettings.model_validate(_SMALL)
+    unset = {name: getattr(small, name) for name in _SMALL.keys() - config.model_fields_set}
+    return config.model_copy(update={**unset, "islands": _islands(config, source)})
+
+
+def _islands(config: Config, source: EnvSource) -> dict[str, IslandConfig]:
     """For each type of each mainland, one that favours each objective.
 
     Weights are per unit of an objective's size under random play, so its scale does not matter.
     """
     spec = source.spec
     islands: dict[str, IslandConfig] = {}
-    small = {k: x for k, x in _SMALL.items() if k not in config.model_fields_set}
     for name, mainland in config.mainlands.items():
         key = ("mainlands", name)
         types = rules.team_types(spec, mainland.team, (*key, "team"))
@@ -51,9 +57,7 @@ def default_islands(config: Config, source: EnvSource) -> dict[str, IslandConfig
                 while own.casefold() in map(str.casefold, [*islands, *config.mainlands]):
                     own += "_"
                 rounded = {utility: float(f"{x:.3g}") for utility, x in reward.items()}
-                islands[own] = IslandConfig.model_validate(
-                    {"plays": kind, "reward": rounded, **small}
-                )
+                islands[own] = IslandConfig(plays=kind, reward=rounded)
     return islands
 
 

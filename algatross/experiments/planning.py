@@ -68,9 +68,9 @@ def planned(
                 open_environment(env, config.plugins),
             )
         if config.algorithm == "moaim" and not config.islands:
-            from algatross.experiments.default_islands import default_islands
+            from algatross.experiments.default_islands import with_default_islands
 
-            config = config.model_copy(update={"islands": default_islands(config, source)})
+            config = with_default_islands(config, source)
         guests = gather_guests(config, run, trust_code or code_in(config))
         plan = make_plan(config, source.spec, guests, Surroundings((), (), config.threads))
         if config.ray.address in ("local", "inline"):

@@ -55,7 +55,7 @@ def requeued(config: Config, tree: Node) -> Job:
             return replace(planned(config, tree), requeued=True)
         run = RunFolder(path)
         if config.algorithm == "moaim" and not config.islands:  # The run has the default ones.
-            config = config.model_copy(update={"islands": planned(config, tree).config.islands})
+            config = planned(config, tree).config
         if key := _first_change(saved := to_config(run.config_tree()), config):
             raise ConfigError(
                 f"this differs from the config of {path}, so --resume cannot go on with it. "

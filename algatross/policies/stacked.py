@@ -158,6 +158,13 @@ class StackedPolicy:
         weights = {n: p.expand(2, *p.shape) for n, p in network.named_parameters()}
         if not weights:
             raise ConfigError(f"'{name}' has no parameters to train. Give it a layer.", (role,))
+        last = weights.get(f"{network.last_layer}.weight")
+        if network.last_layer is not None and (last is None or last.shape[1:-1] != (outputs,)):
+            raise ConfigError(
+                f"the last_layer of '{name}' must name an nn.Linear with {outputs} outputs, and "
+                f"'{network.last_layer}' is none. Correct it, or set it to None.",
+                (role,),
+            )
         state = torch.zeros(2, network.state_size, 3) if network.state_size else None
         try:
             results = network.stacked(weights, torch.zeros(2, size, 3), state)

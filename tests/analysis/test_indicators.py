@@ -58,3 +58,11 @@ def test_the_default_reference_is_the_same_for_every_algorithm_seed_and_epoch():
     ]
     assert saved == [saved[0]] * 4
     assert all(-1 < value < 0 for value in saved[0].values())
+
+
+@pytest.mark.parametrize(("rough", "error"), [(False, 0.02), (True, 0.3)])
+def test_the_hypervolume_of_many_objectives_is_estimated_in_any_unit(rough, error):
+    corners, units = 1 - 0.5 * np.eye(9), 10.0 ** np.arange(9)
+    # All of the unit cube, but for where every coordinate is over a half.
+    found = indicators.hypervolume(corners * units, np.zeros(9), np.ones(9), rough) / units.prod()
+    assert found == pytest.approx(1 - 0.5**9, rel=error)

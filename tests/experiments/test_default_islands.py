@@ -42,3 +42,7 @@ def test_they_are_recorded_and_a_requeued_job_goes_on(tmp_path, no_plots):
     run = RunFolder(algatross.train(config))
     assert list(run.config_tree().plain()["islands"]) == ["picker_apples", "picker_ripe"]
     assert prepare(config | {"epochs": 1}, requeued=True).snapshot.epoch == 0
+    larger = prepare(
+        {"checkpoint_folder": run.path, "trust_code": True, "epochs": 1, "archive_size": 12}
+    )
+    assert [island.config.archive_size for island in larger.plan.islands] == [12, 12]

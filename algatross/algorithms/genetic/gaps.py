@@ -33,7 +33,7 @@ class Box:
 
     def volume(self, *parts: Gains) -> float:
         points = (np.concatenate(parts) - self.corner) / self.width
-        return hypervolume(points, np.zeros(len(self.width)), np.ones(len(self.width)))
+        return hypervolume(points, np.zeros(len(self.width)), np.ones(len(self.width)), rough=True)
 
     def best_additions(self, gains: Gains, fixed: Gains, count: int) -> tuple[Indices, Gains]:
         """Rows that in turn add most hypervolume to `fixed`, and what each adds."""
@@ -86,6 +86,6 @@ def chasm(gains: Gains, reference: Gains) -> Indices | None:
     """
     corner, signs = np.minimum(reference, gains.min(0)), np.ones(len(reference))
     pairs = np.array([*combinations(non_dominated_rows(gains, _PAIRED), 2)])
-    volumes = [hypervolume([*gains, gains[pair].mean(0)], corner, signs) for pair in pairs]
-    wide = volumes and max(volumes) > _CHASM * hypervolume(gains, corner, signs)
+    volumes = [hypervolume([*gains, gains[pair].mean(0)], corner, signs, True) for pair in pairs]
+    wide = volumes and max(volumes) > _CHASM * hypervolume(gains, corner, signs, True)
     return pairs[np.argmax(volumes)] if wide else None

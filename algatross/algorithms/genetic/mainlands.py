@@ -68,6 +68,7 @@ class MainlandTask:
         labels = [each.label for each in self.eval_opponents.values()]
         objectives = {name: each.model_dump() for name, each in config.objectives.items()}
         task = plan.config.env.model_dump(mode="json", exclude={"workers"})
+        given = config.reference_point is not None
         return Judge(
             worlds,
             self.seats,
@@ -76,7 +77,7 @@ class MainlandTask:
             config.front.episodes,
             config.front.size,
             key,
-            derive(key, labels, list(objectives.items()), task, config.front.episodes),
+            derive(key, labels, list(objectives.items()), task, config.front.episodes, given),
             config.reference_point,
         )
 

@@ -9,6 +9,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -302,12 +303,17 @@ class Copies:
         self._copies: dict[int, Copy] = {}
         self.bytes = np.zeros((num_worlds, blueprint.record.itemsize), np.uint8)
         self.infos = np.zeros((num_worlds, len(blueprint.agents)), np.float32)
+        siblings = self._siblings()
+        self._spares: list[World] = siblings[0]._spares if siblings else []
+        """Worlds of closed batches, which the open ones share. Making one may be dear."""
+        _open_batches.add(self)
 
     def reset(self, worlds: Sequence[int], seeds: NDArray[np.int64]) -> None:
         with borrowed_generators():
             for world, seed in zip(worlds, seeds.tolist(), strict=True):
                 if world not in self._copies:
                     self._copies[world] = Copy(self._blueprint, self._render, self.bytes[world])
+                    self._copies[world].world = self._spares.pop() if self._spares else None
                 self._copies[world].reset(seed)
 
     def step(self, worlds: Sequence[int], actions: NDArray[np.float32]) -> None:
@@ -329,6 +335,22 @@ class Copies:
             return self._copies[world].picture() if world in self._copies else None
 
     def close(self, worlds: Sequence[int] | None = None) -> None:
-        for world in list(self._copies) if worlds is None else worlds:
+        if worlds is None:
+            _open_batches.discard(self)
+            self._spares += [each.world for each in self._copies.values() if each.world is not None]
+            self._copies.clear()
+            while self._spares and not self._siblings():
+                self._spares.pop().close()
+        for world in worlds or ():
             if world in self._copies:
                 self._copies.pop(world).close()
+
+    def _siblings(self) -> list["Copies"]:
+        return [
+            each
+            for each in _open_batches
+            if each._blueprint is self._blueprint and each._render == self._render
+        ]
+
+
+_open_batches: WeakSet[Copies] = WeakSet()

@@ -97,6 +97,18 @@ def test_batches_share_a_worker_which_ends_with_the_last_of_them():
     assert not running(worker)
 
 
+def test_a_closed_batch_hands_its_worlds_on_and_the_last_closes_them(monkeypatch):
+    source, closed = opened("Clock", workers=1), []
+    first, second = (started(source, seeds=[0, 1]) for _ in range(2))
+    monkeypatch.setattr(Clock, "close", lambda world: closed.append(world), raising=False)
+    first.close()
+    third = started(source, seeds=[0, 1, 2])
+    second.close()
+    assert closed == []
+    third.close()
+    assert len(set(map(id, closed))) == len(closed) == 5
+
+
 def test_a_workers_error_is_the_local_one_and_the_batch_can_start_again():
     env, _ = started(opened("Faulty", {"fault": "nan"}, workers=2), seeds=[0, 99])
     for seeds in ([99, 0], [0, 1]):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+import algatross
 from algatross.algorithms.genetic.mo_aim.islands.aims import Aims, Courses
 from algatross.algorithms.genetic.mo_aim.islands.blending import Blender
 from algatross.algorithms.genetic.mo_aim.islands.refinement import _Stack
@@ -104,6 +105,25 @@ def test_reheating_restores_exploration_and_keeps_the_greedy_choice(actor):
     assert 0.5 <= torch.distributions.Categorical(logits=bias[0]).entropy() / np.log(5) < 0.7
 
 
+class Unusual(algatross.Network):
+    """Its first layer cannot be all zeros, and its last has no bias."""
+
+    def __init__(self, inputs, outputs, last="out"):
+        super().__init__()
+        self.first = torch.nn.Parameter(torch.randn(inputs, 4))
+        self.out, self.last_layer = torch.nn.Linear(4, outputs, bias=False), last
+
+    def forward(self, x):
+        return self.out(x @ self.first / self.first.norm())
+
+
+@pytest.mark.parametrize("last", ["out", "null"])
+def test_a_users_network_is_refined_and_blended(last):
+    actor = f"policy.actor={{name: '{__name__}:Unusual', params: {{last: {last}}}}}"
+    metrics = reports(orchard(), actor, "mainlands.harvest.team=[picker, porter]")[-1].metrics
+    assert min(metrics["harvest/steps/refinement"], metrics["harvest/steps/blends"]) > 0
+
+
 def test_refinement_alone_solves_a_task_that_idle_islands_cannot():
     config = orchard(
         islands={"idle": {"plays": "porter", "learner": {"lr": 0}}},
@@ -149,6 +169,16 @@ def test_a_resume_may_change_the_objectives_and_the_refinement():
     assert more.evolve().metrics["harvest/steps/refinement"] > 100
 
 
+def test_a_resume_that_drops_the_reference_point_gets_the_default():
+    given = reports(
+        orchard(), "mainlands.harvest.reference_point={apples: 50, pears: 50}", epochs=0
+    )
+    assert given[0].metrics["harvest/hypervolume"] == 0
+    assert (
+        started(orchard(), snapshot=given[0].snapshot).evolve().metrics["harvest/hypervolume"] > 0
+    )
+
+
 def test_members_with_no_critics_of_their_own_are_not_refined_by_default():
     change = "islands.pear.algorithm=mappo"
     assert reports(orchard(), change, epochs=1)[-1].metrics["harvest/steps/refinement"] == 0
@@ -159,6 +189,10 @@ def test_members_with_no_critics_of_their_own_are_not_refined_by_default():
     ("changes", "message"),
     [
         (["refinement.teams=1", "islands.pear.algorithm=mappo"], "those of 'pear' have none"),
+        (
+            [f"policy.actor={{name: '{__name__}:Unusual', params: {{last: head}}}}"],
+            "'head' is none",
+        ),
         (["seats=all", "islands.porter=null", "learner.minibatches=17"], "16 samples"),
     ],
 )

@@ -1,17 +1,17 @@
 """Teams whose weights lie between those of two teams of the kept front."""
 
-from dataclasses import replace
-
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from algatross.algorithms.genetic.gaps import Box, gaps, spans
 from algatross.algorithms.genetic.mo_aim.islands.problem import MainlandProblem
-from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan
+from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan
 from algatross.algorithms.genetic.variation import blended, jittered
 from algatross.analysis.dominance import Gains, Indices
 from algatross.evaluation.ledger import Ledger
-from algatross.policies.teams import Teams
+from algatross.policies.stacked import stacked_policy
+from algatross.policies.teams import Floats, Teams
 
 # So many times the blends are screened, on so small a part of the front's episodes.
 _CANDIDATES, _SCREENING = 8, 16
@@ -23,6 +23,7 @@ class Blender:
 
     def __init__(self, plan: ArchipelagoPlan, problem: MainlandProblem) -> None:
         self._plan, self._problem = problem.mainland, problem
+        self._islands = plan.islands
         self._actor_sizes = np.array([island.actor_size for island in plan.islands])
         policies = [(island.home.policy, len(island.founder)) for island in plan.islands]
         self._kinds = np.array([policies.index(each) for each in policies])
@@ -69,8 +70,9 @@ class Blender:
         if len(new):
             trials = new[np.repeat(np.arange(len(new)), types + 1)]
             blank = np.resize(np.arange(-1, types), len(trials))[:, None] == self._types
-            actors = np.arange(trials.genomes.shape[2]) < self._actor_sizes[trials.homes][..., None]
-            trials = replace(trials, genomes=np.where(blank[..., None] & actors, 0, trials.genomes))
+            for home in np.unique(trials.homes):
+                actor = _blank_actor(self._islands[home])
+                trials.genomes[blank & (trials.homes == home), : len(actor)] = actor
             gains = self._glance(trials).reshape(len(new), types + 1, -1)
             self._losses |= zip(new.ids.tolist(), gains[:, :1] - gains[:, 1:], strict=True)
         losses = np.array([self._losses[each] for each in teams.ids.tolist()])
@@ -79,3 +81,16 @@ class Blender:
     def _glance(self, teams: Teams) -> Gains:
         episodes = -(-self._plan.config.front.episodes // _SCREENING)
         return self._problem.screen(teams, episodes) * self._plan.signs
+
+
+def _blank_actor(island: IslandPlan) -> Floats:
+    """The founder's, with outputs of 0 if its last layer is known."""
+    policy = stacked_policy(island.home.policy)
+    genome, layer = (
+        torch.tensor(island.founder[None, : policy.trained_size]),
+        policy.actor.last_layer,
+    )
+    for name, weights in policy.weights(genome).actor.items():
+        if name in (f"{layer}.weight", f"{layer}.bias"):
+            weights.zero_()
+    return genome[0, : island.actor_size].numpy()

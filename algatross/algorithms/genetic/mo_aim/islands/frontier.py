@@ -69,7 +69,10 @@ class Frontier:
             return self._tried[:0]
         outlook, types = self._outlook, [slot.type for slot in self._plan.slots]
         front, count = outlook.front, outlook.count
-        wide = chasm(front, outlook.reference) if self._climbers and not self._steady else None
+        # Shifting weights go by sums of rewards, which say nothing of a last or a greatest value.
+        sums = all(x.time == "sum" and x.agents in ("mean", "sum") for x in self._plan.measures)
+        shifts = sums and self._climbers and not self._steady
+        wide = chasm(front, outlook.reference) if shifts else None
         self._climbers = self._climbers or Climbers.among(self.ledger.kept.teams, types, outlook)
         ends, middle = self._climbers.due(count, urgent=wide is not None)
         aimed = self._steady and len(front) > 1

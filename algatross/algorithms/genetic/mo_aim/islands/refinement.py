@@ -74,7 +74,8 @@ class _Stack:
             factors = factors.where(entropy(factors) >= wanted, factors * _SOFTENING)
         actor = policy.weights(genomes[:, : policy.trained_size]).actor
         actor[f"{layer}.weight"][:, head.continuous :] *= factors
-        actor[f"{layer}.bias"][:, head.continuous :] *= factors[:, 0]
+        if f"{layer}.bias" in actor:
+            actor[f"{layer}.bias"][:, head.continuous :] *= factors[:, 0]
 
 
 def refine(

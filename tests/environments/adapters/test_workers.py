@@ -99,10 +99,10 @@ def test_batches_share_a_worker_which_ends_with_the_last_of_them():
 
 def test_a_closed_batch_hands_its_worlds_on_and_the_last_closes_them(monkeypatch):
     source, closed = opened("Clock", workers=1), []
-    first, second = (started(source, seeds=[0, 1]) for _ in range(2))
+    first, second = (started(source, seeds=[0, 1])[0] for _ in range(2))
     monkeypatch.setattr(Clock, "close", lambda world: closed.append(world), raising=False)
     first.close()
-    third = started(source, seeds=[0, 1, 2])
+    third = started(source, seeds=[0, 1, 2])[0]
     second.close()
     assert closed == []
     third.close()

@@ -191,7 +191,7 @@ def test_an_environment_that_goes_wrong_leaves_a_whole_last_checkpoint(tmp_path)
         log_dir=str(tmp_path), experiment_name="nan", epochs=50, ckpt_interval_epochs=40
     )
     with pytest.raises(EnvError, match="utility 'apples' of agent 'picker_0' is nan at step"):
-        algatross.train(config, ["env.params.nan_after=170"])
+        algatross.train(config, ["env.params.nan_after=600"])
     folder = RunFolder(tmp_path / "nan")
     assert folder.info["status"] == "failed"
     assert folder.checkpoint().snapshot().epoch == folder.metrics()[-1]["epoch"] > 0

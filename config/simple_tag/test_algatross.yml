@@ -23,6 +23,7 @@ islands:
     plays: agent
     reward: {tag_score: 1, closest_adversary_distance: 3, boundary_penalty: 0.1}
     seats: all  # A candidate plays every agent of its type, rather than one beside partners.
+    candidate_updates: 40
   hider:
     plays: agent
     reward: {closest_landmark_distance: -1}

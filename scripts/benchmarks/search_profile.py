@@ -28,9 +28,10 @@ def main() -> None:
             if (x["algorithm"], x["setting"]) == ("moaim", "default")
         ]
     for run in runs:
-        lines = RunFolder(study / run["folder"]).metrics()[: int(run["epoch"]) + 1]
+        lines = RunFolder(study / run["run"]).metrics()[: int(run["epoch"]) + 1]
         for line in lines:
-            totals[run["task"]].update({name.partition("/")[2]: x for name, x in line.items()})
+            for name, value in line.items():
+                totals[run["task"]][name.partition("/")[2]] += value
     rows = []
     for task, own in totals.items():
         steps = [own[f"steps/{stage}"] for stage in STAGES]

@@ -37,7 +37,8 @@ class Box:
 
     def best_additions(self, gains: Gains, fixed: Gains, count: int) -> tuple[Indices, Gains]:
         """Rows that in turn add most hypervolume to `fixed`, and what each adds."""
-        rows, volumes = [], [self.volume(fixed)]
+        rows: list[int] = []
+        volumes = [self.volume(fixed)]
         hints = _HINT**3 * ((gains - self.corner) / self.width).prod(1)
         left = list(range(len(gains)))
         while left and len(rows) < count:

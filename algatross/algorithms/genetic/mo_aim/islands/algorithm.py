@@ -98,7 +98,8 @@ class NSGA2:
     ) -> Outcome:
         state = population.mainland(self.plan.name)
         problem.begin(state.position, others)
-        frontier, steps = Frontier(self._archipelago, problem, state), {}
+        frontier = Frontier(self._archipelago, problem, state)
+        steps: dict[str, float] = {}
 
         def tally(stage: str) -> None:
             steps[f"steps/{stage}"] = problem.env_steps - sum(steps.values())

@@ -29,6 +29,8 @@ _PUBLIC = {
     "Emitter": "ribs.emitters:EmitterBase",
     "Descriptor": "algatross.algorithms.genetic.mo_aim.descriptors:Descriptor",
     "Behaviours": "algatross.algorithms.genetic.mo_aim.descriptors:Behaviours",
+    "Logger": "algatross.tracking.hooks:Logger",
+    "Callback": "algatross.tracking.hooks:Callback",
     "AlgatrossError": "algatross.errors:AlgatrossError",
     "InputError": "algatross.errors:InputError",
     "RunError": "algatross.errors:RunError",

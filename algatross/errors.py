@@ -30,6 +30,18 @@ class EnvError(RunError):
     """An environment raised, or returned something unusable."""
 
 
+class Fault(RunError):
+    """A process or a node was lost, or hung. Playing the epoch again may well succeed."""
+
+
+class EnvLost(Fault, EnvError):
+    """A process that stepped the environment has ended."""
+
+
+class EnvTimeout(Fault, EnvError):
+    """A call into the environment did not return in time."""
+
+
 def unknown(what: str, name: object, known: Iterable[object]) -> str:
     """Say that `name` is not one of `known`, and offer the nearest."""
     names = [str(each) for each in known]
@@ -40,3 +52,12 @@ def unknown(what: str, name: object, known: Iterable[object]) -> str:
     guess = f" Did you mean '{folded[nearest[0]]}'?" if nearest else ""
     listing = f" Valid: {', '.join(names)}." if len(names) <= 12 or not nearest else ""
     return f"unknown {what} '{name}'.{guess}{listing}"
+
+
+def extra_command(extra: str) -> str:
+    """What installs an extra. It names the packages, so it works for any kind of install."""
+    from importlib import metadata
+
+    pairs = [line.partition(";") for line in metadata.requires("algatross") or ()]
+    wanted = [f'"{package.strip()}"' for package, _, marker in pairs if marker[:-1].endswith(extra)]
+    return f"pip install {' '.join(wanted)}"

@@ -1,17 +1,26 @@
 """Settings of a whole process: its threads, its libraries, and the user's modules."""
 
 import importlib
+import os
+import platform
+import secrets
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
 from threadpoolctl import threadpool_limits
 
+from algatross import shipping
 from algatross.config import registry
 from algatross.errors import RunError
+from algatross.watchdog import watch_worker
+
+_THIS_PROCESS = secrets.token_hex(8)
 
 
 def limit_threads(count: int) -> None:
@@ -78,6 +87,22 @@ def hidden(package: str) -> Iterator[None]:
         sys.meta_path.remove(finder)
 
 
+def memory_limit() -> int:
+    """The bytes that this machine has, or that its container or batch job may use."""
+    import psutil
+
+    limits, root = [psutil.virtual_memory().total], Path("/sys/fs/cgroup")
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            own = Path(line.split(":", 2)[2].lstrip("/"))
+            for group in (own, *own.parents):
+                v1 = root / "memory" / group / "memory.limit_in_bytes"
+                for file in (root / group / "memory.max", v1):
+                    with suppress(OSError, ValueError):
+                        limits.append(int(file.read_text()))
+    return min(limits)
+
+
 @dataclass(frozen=True)
 class Surroundings:
     """What a worker process needs in order to see the same components as the driver."""
@@ -87,8 +112,16 @@ class Surroundings:
     threads: int
     registered: bytes = b""
     """What the driver's own program has registered or defined, packed by that same program."""
+    env_timeout: float | None = None
+    shipped: bytes = b""
+    """The user's modules and files, if workers may be on other machines."""
+    directory: str = ""
+    version: str = ""
+    origin: str = _THIS_PROCESS
 
     def adopt(self) -> None:
+        if self.origin != _THIS_PROCESS:
+            self._settle()
         sys.path += [entry for entry in self.search_path if entry not in sys.path]
         registry.load_plugins(self.plugins)
         for module, entries in (
@@ -97,3 +130,20 @@ class Surroundings:
             importlib.import_module(module).adopt_registered(entries)
         limit_threads(self.threads)
         keep_freed_memory()
+
+    def _settle(self) -> None:
+        if self.version and self.version != (own := metadata.version("algatross")):
+            raise RunError(
+                f"The node {platform.node()} has Algatross {own}, and the driver has "
+                f"{self.version}. Install one version on every node."
+            )
+        if self.env_timeout:
+            watch_worker(self.env_timeout)
+        if self.shipped:
+            folder = shipping.unpack(self.shipped)
+            if (modules := str(folder / shipping.MODULES)) not in sys.path:
+                sys.path.insert(0, modules)
+                importlib.invalidate_caches()
+            listed = any((folder / shipping.FILES).iterdir())
+            shared = not listed and Path(self.directory).is_dir()
+            os.chdir(self.directory if shared else folder / shipping.FILES)

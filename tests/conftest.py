@@ -4,17 +4,47 @@ import pytest
 import torch
 from hypothesis import settings
 
+import algatross
+from algatross.experiments.studio import Studio
+from tests.support.browser import browser, open_page  # noqa: F401
+from tests.support.commands import QUICK, written
+
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_pictures():
+    """Each run would start a process to draw them. A test that wants that asks for `pictures`."""
+    order = Studio._order
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Studio, "_order", lambda *_, **__: None)
+        yield order
+
+
 @pytest.fixture
-def no_plots(monkeypatch):
-    monkeypatch.setattr("algatross.experiments.ray_experiment.RayExperiment._plot", lambda *_: None)
+def pictures(_no_pictures, monkeypatch):
+    monkeypatch.setattr(Studio, "_order", _no_pictures)
 
 
 @pytest.fixture
 def no_kernels(monkeypatch):
     monkeypatch.setattr("algatross.kernels.ENABLED", False)
+
+
+@pytest.fixture(scope="session")
+def tag_config(tmp_path_factory):
+    """The quick example, cut down."""
+    folder = tmp_path_factory.mktemp("tag")
+    place = {"ray": {"address": "inline"}, "log_dir": str(folder / "mes essais é")}
+    small = {"epochs": 1, "warmup_iterations": 1, "mainland_iterations": 1, "candidate_updates": 1}
+    small |= {"n_teams": 8, "front": {"episodes": 16}, "policy": {"hidden": 8}}
+    return written(folder / "small.yml", {"extends": str(QUICK)} | place | small)
+
+
+@pytest.fixture(scope="session")
+def tag_run(tag_config):
+    return algatross.train(tag_config)

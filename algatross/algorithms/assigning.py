@@ -1,6 +1,5 @@
 """Gives agents to a learner, and checks that it can train them."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from algatross.algorithms.assignment import Assignment, PolicyPlan
 from algatross.algorithms.learner import Learner, action_kind
 from algatross.config import registry
+from algatross.config.base import safe_name
 from algatross.config.learning import LearnerConfig, PolicyConfig
 from algatross.config.schema import Config
 from algatross.environments.spaces import space_to_json
@@ -59,10 +59,7 @@ def shared_out(
                 )
     named: dict[str, tuple[int, ...]] = {}
     for name, group in groups.items():  # An agent's name may hold anything, and names a folder.
-        safe = re.sub(r"[^\w-]", "_", name)[:50] or "_"
-        while safe.casefold() in map(str.casefold, [*taken, *named]):
-            safe += "_"
-        named[safe] = group
+        named[safe_name(name, [*taken, *named], 50)] = group
     return named
 
 

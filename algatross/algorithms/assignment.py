@@ -1,8 +1,9 @@
 """What a learner is given to train. Plain data, with no torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from algatross.config.learning import LearnerConfig, PolicyConfig
+from algatross.policies.teams import Floats
 from algatross.runs.fronts import Home
 
 
@@ -13,6 +14,8 @@ class PolicyPlan:
     home: Home
     agents: tuple[int, ...]
     type: str
+    inherited: Floats | None = field(default=None, compare=False)
+    """(N, G) genomes of another run, to begin from."""
 
     @property
     def name(self) -> str:

@@ -10,6 +10,7 @@ from algatross.algorithms.trainer import Plan
 from algatross.config import registry
 from algatross.config.base import Component
 from algatross.config.evolution import IslandSettings, MainlandSettings
+from algatross.config.operations import WatchingSettings
 from algatross.config.schema import Config, RunSettings
 from algatross.environments.spec import EnvSpec
 from algatross.processes import Surroundings
@@ -28,8 +29,10 @@ def make_plan(
 
 def unused_settings(plan: Plan) -> list[str]:
     """Those that the plan does not read, and that are not at their defaults."""
-    used = {*RunSettings.model_fields.keys() - {"ray"}, "ray.address", *plan.used_settings()}
     config = plan.config
+    used = {*RunSettings.model_fields, *WatchingSettings.model_fields} - {"ray"}
+    used |= {"ray.address", "ray.files", "ray.cpus_per_unit", "ray.gpus_per_unit"}
+    used |= plan.used_settings()
     unused = [*plan.unused, *_changed(config, Config(env=config.env), used, "")]
     for kind in sorted(used & {"islands", "mainlands", "learners"}):
         for name, unit in getattr(config, kind).items():

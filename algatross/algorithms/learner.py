@@ -7,7 +7,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from algatross.algorithms.assignment import Assignment
+from algatross.algorithms.assignment import Assignment, PolicyPlan
 from algatross.environments.runners import Rollout
 from algatross.environments.spaces import ActionCodec
 from algatross.environments.spec import EnvSpec
@@ -49,10 +49,8 @@ class Learner(ABC):
         self.spec, self.device, self.population = spec, device, population
         self.policies = {p.name: stacked_policy(p.home.policy, device) for p in assignment.policies}
         self.genomes = {
-            name: policy.new_genome(derive(assignment.seed, name, "founder"))
-            .repeat(population, 1)
-            .to(device)
-            for name, policy in self.policies.items()
+            plan.name: first_genome(plan, assignment.seed).repeat(population, 1).to(device)
+            for plan in assignment.policies
         }
         self.controllers: dict[str, NetworkController] = {}
 
@@ -126,6 +124,12 @@ class Learner(ABC):
             controller.decisions = []
             controller.load(self.genomes[name])
         return metrics
+
+
+def first_genome(plan: PolicyPlan, seed: int) -> Tensor:
+    if plan.inherited is not None:
+        return torch.tensor(plan.inherited[0])
+    return stacked_policy(plan.home.policy).new_genome(derive(seed, plan.name, "founder"))
 
 
 def action_kind(codec: ActionCodec) -> str:

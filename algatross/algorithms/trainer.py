@@ -1,11 +1,11 @@
 """What an experiment needs of any algorithm."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from algatross.algorithms.placement import Inline
+from algatross.algorithms.placement import Inline, Room
 from algatross.config.schema import Config
 from algatross.errors import ConfigError, Key
 from algatross.processes import Surroundings
@@ -45,10 +45,37 @@ class Plan(ABC):
     def used_settings(self) -> set[str]:
         """The dotted keys that it reads, besides every run's. A block stands for its keys."""
 
+    @abstractmethod
+    def scores(self) -> dict[str, int]:
+        """The metrics that say how good the run is, each with 1 if more is better and else -1."""
+
     def start_one(self, server: Callable[..., Trainer], placement: Inline) -> Trainer:
         """Start a trainer that works alone, and takes this plan and its device."""
-        gpus, cpus = min(self.gpus(placement), 1), min(self.config.threads, placement.cpus())
-        return placement.start(server, self, "cuda" if gpus else "cpu", cpus=cpus, gpus=gpus)
+        largest = max(node.cpus for node in placement.nodes().values())
+        room = Room(min(self.config.threads, max(int(largest), 1)), min(self.gpus(placement), 1))
+        if self.config.ray.reserves:
+            (room,) = self.reserved([""], room, placement)
+        device = "cuda" if room.gpus else "cpu"
+        return placement.start(server, self, device, cpus=room.cpus, gpus=room.gpus)
+
+    def reserved(self, units: Sequence[str], default: Room, placement: Inline) -> list[Room]:
+        """What the config asks for each unit, if there is room for that."""
+        rooms = []
+        for own in map(self.config.ray.reservation, units):
+            if own.gpus and not default.gpus and (placement.remote or self.config.device == "cpu"):
+                raise ConfigError(
+                    f"there is no GPU for {self.config.algorithm} with `device: "
+                    f"{self.config.device}`. Remove this, or change the device or the cluster.",
+                    ("ray", "gpus_per_unit" if self.config.ray.gpus_per_unit else "units"),
+                )
+            if own.gpus == 0 and self.config.device == "cuda":
+                message = "a unit with no GPU runs on the CPU. Use auto, or give each unit one."
+                raise ConfigError(message, ("device",))
+            cpus = default.cpus if own.cpus is None else own.cpus
+            rooms.append(
+                Room(cpus, own.gpus if own.gpus is not None and default.gpus else default.gpus)
+            )
+        return list(placement.granted(rooms))
 
     def gpus_here(self) -> int:
         """On this machine, whose hardware is also checked against `learner.precision`."""

@@ -16,6 +16,12 @@ def front_ranks(gains: Gains) -> Indices:
     return (ranks - ranks.min()).astype(np.int64)
 
 
+def spans(gains: Gains) -> NDArray[np.float64]:
+    """Each objective's range, or 1 if it has none."""
+    span = np.ptp(gains, axis=0)
+    return np.where(span > 0, span, 1)
+
+
 def crowding(gains: Gains) -> NDArray[np.float64]:
     """The room round each row of one front. Its ends have infinite room."""
     room = np.zeros(len(gains))

@@ -1,53 +1,83 @@
-"""Pictures of an epoch's archives and fronts.
+"""Pictures of archives, fronts and learning curves.
 
 Making a figure and its ticks takes longer than drawing it, so each kind is made once and refilled.
 """
 
 import io
-import threading
+import math
 import warnings
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 from numpy.typing import NDArray
 from PIL import Image
 
-from algatross.runs.checkpoints import Checkpoint
-from algatross.runs.files import replace_file
-from algatross.runs.fronts import Front, read_front
+from algatross.analysis.sketches import Sketch
 
 _LABELLED = 20  # With more points than this, their ids would hide them.
 _TICKS = 5
-_ONE_AT_A_TIME = threading.Lock()
+_COLUMNS = 3
 
 
-def plot_epoch(folder: Path) -> None:
-    """Write each island's archive.png and each mainland's front.png."""
-    checkpoint = Checkpoint(folder)
-    with _ONE_AT_A_TIME:
-        for name in checkpoint.units["islands"]:
-            arrays = checkpoint.record("islands", name).arrays
-            if "members.descriptors" in arrays:
-                axes = _axes("archive", f"{name}: archive at epoch {checkpoint.epoch}")
-                _draw_archive(axes, arrays["members.descriptors"], arrays["members.fitness"])
-                _save(axes, folder / "islands" / name / "archive.png")
-        for name in checkpoint.units["mainlands"]:
-            front = read_front(checkpoint, name)
-            paired = len(front.objectives) == 2
-            title = f"{name}: front at epoch {checkpoint.epoch}"
-            axes = _axes("pair" if paired else "side by side", title)
-            (_draw_pair if paired else _draw_side_by_side)(axes, front)
-            _save(axes, folder / "mainlands" / name / "front.png")
+def drawn(sketch: Sketch) -> bytes:
+    """As a PNG."""
+    if sketch.kind == "curves":
+        return png(_curves(sketch))
+    kind = "pair" if len(sketch.labels) == 2 else sketch.kind
+    axes = _axes(kind, sketch.title)
+    (_draw_archive if kind == "archive" else draw_front)(axes, sketch)
+    axes.autoscale_view()
+    assert isinstance(axes.figure, Figure)
+    return png(axes.figure)
 
 
-def _draw_archive(
-    axes: Axes, descriptors: NDArray[np.float64], fitness: NDArray[np.float64]
-) -> None:
+def png(figure: Figure) -> bytes:
+    warnings.filterwarnings("ignore", "Glyph .* missing from font")
+    canvas, picture = figure.canvas, io.BytesIO()
+    canvas = canvas if isinstance(canvas, FigureCanvasAgg) else FigureCanvasAgg(figure)
+    canvas.draw()
+    pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    pixels.save(picture, "png", compress_level=2)
+    return picture.getvalue()
+
+
+def draw_front(axes: Axes, sketch: Sketch, marked: int | None = None) -> None:
+    """Two objectives against each other, or a line for each team across any other number.
+
+    A `marked` row stands out, and the rest are grey.
+    """
+    scores, signs, labels = sketch.arrays["scores"], sketch.arrays["signs"], sketch.labels
+    colour = None if marked is None else "0.7"
+    if len(labels) == 2:
+        axes.plot(*scores.T, "o:", color=colour)
+        axes.plot(*scores[[] if marked is None else [marked]].T, "o", color="C3", markersize=9)
+        axes.set_xlabel(labels[0], parse_math=False)
+        axes.set_ylabel(labels[1], parse_math=False)
+        places = scores
+    else:
+        gains = scores * signs
+        span = np.ptp(gains, axis=0)
+        heights = np.where(span > 0, (gains - gains.min(0)) / np.where(span > 0, span, 1), 1)
+        axes.plot(heights.T, "o-", alpha=0.7, color=colour)
+        if marked is not None:
+            axes.plot(heights[marked], "o-", color="C3")
+        ends = zip(gains.min(0) * signs, gains.max(0) * signs, strict=True)
+        spans = [f"{a:.4g} to {b:.4g}" if a != b else f"{a:.4g}" for a, b in ends]
+        ticks = [f"{label}\n{span}" for label, span in zip(labels, spans, strict=True)]
+        axes.set_xticks(range(len(labels)), ticks, fontsize=8, parse_math=False)
+        axes.set_yticks([0, 1], ["worst", "best"])
+        places = np.stack([np.full(len(heights), len(labels) - 1), heights[:, -1]], 1)
+    if marked is None:
+        _name_teams(axes, sketch.arrays["ids"], places)
+
+
+def _draw_archive(axes: Axes, sketch: Sketch) -> None:
     """Members in the first two dimensions of descriptor space, coloured by fitness."""
+    descriptors, fitness = sketch.arrays["descriptors"], sketch.arrays["fitness"]
     flat = descriptors.shape[1] == 1
     places = np.stack([descriptors[:, 0], fitness if flat else descriptors[:, 1]], 1)
     (points,) = axes.collections
@@ -59,39 +89,24 @@ def _draw_archive(
     axes.update_datalim(places)
 
 
-def _draw_pair(axes: Axes, front: Front) -> None:
-    """Two objectives against each other."""
-    across, up = _labels(front)
-    axes.plot(*front.scores.T, "o:")
-    axes.set_xlabel(across, parse_math=False)
-    axes.set_ylabel(up, parse_math=False)
-    _name_teams(axes, front, front.scores)
+def _curves(sketch: Sketch) -> Figure:
+    columns = min(len(sketch.arrays), _COLUMNS)
+    rows = math.ceil(len(sketch.arrays) / columns)
+    figure = Figure(figsize=(4 * columns, 2.8 * rows), dpi=100, layout="constrained")
+    for number, (title, points) in enumerate(sketch.arrays.items(), 1):
+        axes = figure.add_subplot(rows, columns, number)
+        axes.plot(*points.T, ".-" if len(points) < 50 else "-")
+        axes.set_title(title, parse_math=False, fontsize=10)
+        axes.set_xlabel("world steps")
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.locator_params(nbins=_TICKS)
+        axes.grid(alpha=0.3)
+    return figure
 
 
-def _draw_side_by_side(axes: Axes, front: Front) -> None:
-    """A line for each team, across any number of objectives."""
-    labels, gains = _labels(front), front.scores * front.signs
-    span = np.ptp(gains, axis=0)
-    heights = np.where(span > 0, (gains - gains.min(0)) / np.where(span > 0, span, 1), 1)
-    axes.plot(heights.T, "o-", alpha=0.7)
-    worst, best = gains.min(0) * front.signs, gains.max(0) * front.signs
-    spans = [
-        f"{a:.4g} to {b:.4g}" if a != b else f"{a:.4g}" for a, b in zip(worst, best, strict=True)
-    ]
-    ticks = [f"{label}\n{span}" for label, span in zip(labels, spans, strict=True)]
-    axes.set_xticks(range(len(labels)), ticks, fontsize=8, parse_math=False)
-    axes.set_yticks([0, 1], ["worst", "best"])
-    ends = np.stack([np.full(len(heights), len(labels) - 1), heights[:, -1]], 1)
-    _name_teams(axes, front, ends)
-
-
-def _labels(front: Front) -> list[str]:
-    return [f"{name} ({each.goal})" for name, each in front.objectives.items()]
-
-
-def _name_teams(axes: Axes, front: Front, places: NDArray[np.float64]) -> None:
+def _name_teams(axes: Axes, ids: NDArray[np.int64], places: NDArray[np.float64]) -> None:
     if len(places) <= _LABELLED:
-        for team, (x, y) in zip(front.teams.ids.tolist(), places, strict=True):
+        for team, (x, y) in zip(ids.tolist(), places, strict=True):
             axes.annotate(str(team), (x, y), (4, 4), textcoords="offset points", fontsize=7)
 
 
@@ -120,14 +135,3 @@ def _made(kind: str) -> Axes:
         axes.margins(0.1)
         axes.grid(alpha=0.3)
     return axes
-
-
-def _save(axes: Axes, path: Path) -> None:
-    warnings.filterwarnings("ignore", "Glyph .* missing from font")
-    axes.autoscale_view()
-    canvas, picture = axes.figure.canvas, io.BytesIO()
-    assert isinstance(canvas, FigureCanvasAgg)
-    canvas.draw()
-    pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-    pixels.save(picture, "png", compress_level=2)
-    replace_file(path, picture.getvalue())

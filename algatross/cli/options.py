@@ -1,7 +1,10 @@
 """Flags that several commands share, and how their texts are read."""
 
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -9,11 +12,14 @@ import typer
 from algatross.errors import InputError
 
 if TYPE_CHECKING:
-    from algatross.config.goals import Reference
+    from algatross.config.goals import Reference, Selector
 
+DEFAULT_CONFIG = "algatross.yml"
 Texts = list[str] | None
 Run = Annotated[str, typer.Argument(help="A run folder, or its name in experiments/.")]
-ConfigFile = Annotated[str, typer.Argument(help="A YAML file.")]
+ConfigFile = Annotated[
+    str | None, typer.Argument(help=f"A YAML file. By default {DEFAULT_CONFIG}.")
+]
 Overrides = Annotated[
     Texts, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting: learner.lr=3e-4.")
 ]
@@ -29,6 +35,58 @@ Prefer = Annotated[
 Where = Annotated[
     Texts, typer.Option(metavar="BOUND", help="Keep teams within bounds: 'effort<=50', 'tags>=2'.")
 ]
+Opponents = Annotated[
+    Texts,
+    typer.Option(
+        metavar="TYPE=REF",
+        help="Who plays a type or an agent: random, scripted, '{mainland: name}', "
+        "'{island: name}' or '{run: path}'. By default the run's eval_opponents.",
+    ),
+]
+EnvOverrides = Annotated[
+    Texts,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change the task: env.params.max_cycles=50."),
+]
+Seed = Annotated[int, typer.Option(help="Another value gives other episodes.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Out = Annotated[str | None, typer.Option(help="The file to write. By default it is in the run.")]
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def at_work() -> Iterator[None]:
+    """On one thread, and with stdout kept for results, since an environment may print."""
+    from algatross.processes import threads_limited
+
+    with redirect_stdout(sys.stderr), threads_limited(1):
+        yield
+
+
+def config_file(given: str | None) -> str:
+    if given is None and not Path(DEFAULT_CONFIG).exists():
+        raise InputError(
+            f"There is no {DEFAULT_CONFIG} here. Name a YAML file, or write one with "
+            "`algatross init`."
+        )
+    return DEFAULT_CONFIG if given is None else given
+
+
+def params_or_settings(texts: Texts, settings: Collection[str]) -> list[str]:
+    """A key that is none of `settings` is a parameter of the environment."""
+    return [
+        x if re.split("[.=]", x)[0].strip() in settings else f"env.params.{x}" for x in texts or ()
+    ]
+
+
+def selector(
+    mainland: str | None, epoch: int | None, team: str | None, where: Texts, prefer: Texts
+) -> "Selector":
+    from algatross.inference.selection import selector_of
+
+    return selector_of(mainland, epoch, team, bounds_of(where), preference_of(prefer))
 
 
 def preference_of(texts: Texts) -> dict[str, Any] | None:
@@ -58,19 +116,34 @@ def bounds_of(texts: Texts) -> dict[str, dict[str, Any]] | None:
 
 
 def opponents_of(texts: Texts) -> dict[str, "Reference"]:
-    from algatross.config.goals import Reference
-    from algatross.config.loader import located, validate
-    from algatross.config.yaml_io import parse_yaml
-
     opponents = {}
     for text in texts or ():
         name, equals, reference = text.partition("=")
         if not equals:
             raise InputError(f"--opponent {text}: expected TYPE=REF, such as adversary=scripted.")
-        tree = parse_yaml(reference, f"--opponent {text}", numbered=False)
-        with located(tree):
-            opponents[name.strip()] = validate(Reference, tree)
+        opponents[name.strip()] = _reference(reference, f"--opponent {text}")
     return opponents
+
+
+def rival_of(text: str | None) -> "Reference | None":
+    from algatross.config.goals import Reference
+
+    if text is None:
+        return None
+    if not text.lstrip().startswith("{"):
+        return Reference(run=text)
+    if (rival := _reference(text, f"--cross-play {text}")).run is None:
+        raise InputError(f"--cross-play {text}: name a run. For this run's own, use --opponent.")
+    return rival
+
+
+def _reference(text: str, origin: str) -> "Reference":
+    from algatross.config.goals import Reference
+    from algatross.config.loader import located, validate
+    from algatross.config.yaml_io import parse_yaml
+
+    with located(tree := parse_yaml(text, origin, numbered=False)):
+        return validate(Reference, tree)
 
 
 def _items(texts: Iterable[str]) -> Iterable[str]:

@@ -1,5 +1,7 @@
 """The command behind scripts/visualize/cleanrl/viz_moaim_island.py."""
 
+import os
+from contextlib import closing
 from typing import Annotated
 
 import typer
@@ -26,7 +28,14 @@ def visualize(
 
     run, named, trusted = run_of(experiment_config)
 
-    from algatross.analysis.episodes import write_unit_gifs
+    from algatross.analysis.episodes import unit_videos
+    from algatross.inference.stage import Stage
+    from algatross.runs.files import write_output
 
     epoch = named if epoch is None else epoch
-    print(*write_unit_gifs(run, epoch, num_episodes, trust_code or trusted), sep="\n")
+    with flags.at_work(), closing(Stage.of(run, epoch, trust_code or trusted, True)) as stage:
+        videos = unit_videos(stage, num_episodes, "gif")
+    for name, video in videos.items():
+        path = stage.checkpoint.folder / name
+        elsewhere = None if os.access(path.parent, os.W_OK) else f"{path.parent.name}.gif"
+        print(write_output(elsewhere, path, video))

@@ -1,6 +1,8 @@
 """The building blocks of the schema."""
 
 import re
+import unicodedata
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -19,6 +21,20 @@ class Settings(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+
+def case_blind(name: str) -> str:
+    """What a disk that ignores case, as on macOS and Windows, takes `name` for."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def safe_name(wanted: str, taken: Iterable[str], longest: int) -> str:
+    """A folder's name for any text, unlike all that are `taken`."""
+    name = re.sub(r"[^\w-]|^-", "_", wanted)[:longest].encode()[:90].decode(errors="ignore") or "_"
+    others = set(map(case_blind, taken))
+    while case_blind(name) in others or _RESERVED_ON_WINDOWS.fullmatch(name):
+        name += "_"
+    return name
 
 
 def _not_boolean(value: Any) -> Any:
@@ -43,6 +59,9 @@ def _folder_name(name: str) -> str:
 Number = Annotated[float, BeforeValidator(_not_boolean)]
 Integer = Annotated[int, BeforeValidator(_not_boolean)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
+MOST_BODIES = 200
+Bodies = Annotated[int, Field(ge=1, le=MOST_BODIES), BeforeValidator(_not_boolean)]
+"""Of one kind in a native task, where each sees all the others."""
 Natural = Annotated[int, Field(ge=0), BeforeValidator(_not_boolean)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_boolean)]
 NonNegative = Annotated[float, Field(ge=0), BeforeValidator(_not_boolean)]

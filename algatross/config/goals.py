@@ -59,6 +59,20 @@ class Selector(Settings):
     """A weight per objective."""
 
 
+class WarmStart(Selector):
+    """Another run's networks, as this one's first. The selectors narrow down its teams."""
+
+    run: Annotated[str, Field(min_length=1)]
+    """Its folder, or its name in `log_dir`."""
+    use: Annotated[Literal["both", "archives", "teams"], AnyCase] = "both"
+    """What MO-AIM takes. Other algorithms take teams."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_run(cls, value: Any) -> Any:
+        return {"run": value} if isinstance(value, str) else value
+
+
 class Reference(Selector):
     """`random`, `scripted`, `{mainland: name}`, `{island: name}`, `{run: path}` with selectors."""
 

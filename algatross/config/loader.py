@@ -14,17 +14,18 @@ from pydantic_core import ErrorDetails
 
 from algatross.config.base import Component
 from algatross.config.environment import EnvConfig
-from algatross.config.goals import Objective, Reference
+from algatross.config.goals import Objective, Reference, WarmStart
 from algatross.config.keys import fields_at, is_block, is_list, item_type, type_at
 from algatross.config.messages import explain, unknown_key
 from algatross.config.schema import DEFAULT_EPOCHS, Config, ResumeConfig
-from algatross.config.yaml_io import Node, parse_yaml, read_yaml, scalar
+from algatross.config.shipped import shipped_files
+from algatross.config.yaml_io import MAX_BYTES, Node, parse_yaml, read_yaml, scalar
 from algatross.errors import ConfigError, InputError, Key, unknown
 
 ConfigSource = str | PathLike[str] | Mapping[str, Any]
 Model = TypeVar("Model", bound=BaseModel)
 MAX_EXTENDS = 16
-PRESETS = Path(__file__).with_name("presets")
+MAX_FILES = 64
 # Top-level keys that start so are no settings. They hold anchors.
 _HOLDERS = ("x-", "_", ".")
 
@@ -43,8 +44,11 @@ def _expanded(path: str | PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111  Path's own raises on ~unknown.
 
 
-def extended(root: Node, folder: Path, chain: tuple[Path, ...] = ()) -> Node:
-    """A block, merged over the files in `folder` that it extends."""
+def extended(
+    root: Node, folder: Path, chain: tuple[Path, ...] = (), read: list[Path] | None = None
+) -> Node:
+    """A block, merged over the files in `folder` that it extends. `read` gathers them all."""
+    read = [] if read is None else read
     entries = {key: node for key, node in root.value.items() if not key.startswith(_HOLDERS)}
     bases = entries.pop("extends", Node([], root.origin))
     tree = Node({}, root.origin)
@@ -52,10 +56,11 @@ def extended(root: Node, folder: Path, chain: tuple[Path, ...] = ()) -> Node:
         name = base.value if isinstance(base.value, str) else base.text
         if not name:
             raise InputError(f"{base.origin}: extends: expected the path of a YAML file.")
-        presets = {f"preset:{file.stem}": file for file in sorted(PRESETS.glob("*.yml"))}
-        if name.startswith("preset:") and name not in presets:
-            raise InputError(f"{base.origin}: extends: {unknown('preset', name, presets)}")
-        path = presets.get(name) or folder / _expanded(name)
+        kind, colon, _ = name.partition(":")
+        shipped = {f"{kind}:{n}": x for n, x in shipped_files(kind).items()} if colon else {}
+        if shipped and name not in shipped:
+            raise InputError(f"{base.origin}: extends: {unknown(kind, name, shipped)}")
+        path = shipped.get(name) or folder / _expanded(name)
         if not os.path.isfile(path):  # noqa: PTH113  Path's own raises on a name too long.
             raise InputError(
                 f"{base.origin}: extends: there is no file {path}. "
@@ -66,7 +71,13 @@ def extended(root: Node, folder: Path, chain: tuple[Path, ...] = ()) -> Node:
                 f"{base.origin}: extends: {path} leads back to itself, or through more than "
                 f"{MAX_EXTENDS} files. Remove one `extends`."
             )
-        tree = merge(tree, extended(read_yaml(path), path.parent, (*chain, path.resolve())))
+        read.append(path)
+        if len(read) > MAX_FILES or sum(each.stat().st_size for each in read) > MAX_BYTES:
+            raise InputError(
+                f"{base.origin}: extends: over {MAX_FILES} files or {MAX_BYTES:,} bytes are merged "
+                "in all. Extend fewer."
+            )
+        tree = merge(tree, extended(read_yaml(path), path.parent, (*chain, path.resolve()), read))
     return merge(tree, replace(root, value=entries))
 
 
@@ -108,7 +119,7 @@ def _put(entries: dict[str, Node], name: str, node: Node, key: Key) -> None:
 
 def _long_form(node: Node, key: Key) -> Node:
     """`env: simple_tag` as `env: {name: simple_tag}`, so that more can be merged into it."""
-    field = {Component: "name", EnvConfig: "name", Objective: "goal"}.get(
+    field = {Component: "name", EnvConfig: "name", Objective: "goal", WarmStart: "run"}.get(
         item_type(type_at(Config, key))
     )
     return replace(node, value={field: node}) if field and isinstance(node.value, str) else node

@@ -15,7 +15,8 @@ from algatross.config import registry
 from algatross.config.base import Component
 from algatross.config.baselines import ALGORITHM_DEFAULTS, SweepSettings
 from algatross.config.evolution import IslandSettings, LearningSettings, MainlandSettings, Overrides
-from algatross.config.goals import Reference
+from algatross.config.goals import Reference, WarmStart
+from algatross.config.operations import WatchingSettings
 from algatross.config.schema import ArchipelagoSettings, PlainSettings, ResumeConfig, RunSettings
 
 
@@ -30,6 +31,7 @@ def _own_defaults() -> str:
 
 _SECTIONS: dict[str, tuple[type[BaseModel], str]] = {
     "The run": (RunSettings, ""),
+    "Watching": (WatchingSettings, ""),
     "Learning": (LearningSettings, "An island or a mainland may override each of these."),
     "Plain learners": (PlainSettings, ""),
     "MO-AIM": (ArchipelagoSettings, ""),
@@ -66,6 +68,7 @@ def _walk(model: type[BaseModel], prefix: str, skip: Collection[str]) -> Iterato
             continue
         by_name = typing.get_origin(field.annotation) is dict
         inner: Any = typing.get_args(field.annotation)[1] if by_name else field.annotation
+        inner = WarmStart if WarmStart in typing.get_args(inner) else inner
         is_block = (
             inspect.isclass(inner)
             and issubclass(inner, BaseModel)

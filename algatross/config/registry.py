@@ -15,7 +15,9 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from algatross.config.messages import comma_advice, explain
 from algatross.errors import ConfigError, Key, unknown
 
-Slot = Literal["env", "network", "archive", "emitter", "descriptor", "algorithm"]
+Slot = Literal[
+    "env", "network", "archive", "emitter", "descriptor", "algorithm", "logger", "callback"
+]
 
 _QD = "algatross.algorithms.genetic.mo_aim"
 # Paths rather than classes, so that nothing is imported until it is named.
@@ -43,6 +45,11 @@ BUILT_IN: dict[str, dict[str, str]] = {
         "pca": f"{_QD}.descriptors:PCADescriptor",
         "utilities": f"{_QD}.descriptors:UtilityDescriptor",
     },
+    "logger": {
+        "tensorboard": "algatross.tracking.tensorboard:TensorBoard",
+        "wandb": "algatross.tracking.wandb:WeightsAndBiases",
+    },
+    "callback": {},
     "algorithm": {
         name.lower(): f"algatross.algorithms.on_policy.learners:{name}"
         for name in ("IPPO", "MAPPO", "HAPPO", "HATRPO", "HAA2C")

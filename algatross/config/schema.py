@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from algatross.config.base import AnyCase, Count, Name, Natural, OneOrMany, Settings
+from algatross.config.base import AnyCase, Count, Name, Natural, OneOrMany, Positive, Settings
 from algatross.config.baselines import ALGORITHM_DEFAULTS, SweepSettings
 from algatross.config.environment import Agents, EnvConfig, Text
 from algatross.config.evolution import (
@@ -15,24 +15,18 @@ from algatross.config.evolution import (
     MainlandSettings,
     Overrides,
 )
-from algatross.config.goals import Weights
+from algatross.config.goals import WarmStart, Weights
+from algatross.config.operations import FaultConfig, RayConfig, WatchingSettings
 
 Pooling = Annotated[Literal["own", "sum", "mean"], AnyCase]
 DEFAULT_EPOCHS = 10
 WITH_MAINLANDS = ("moaim", "momappo", "nsga2")
 # What a resume may change without starting a new run: the stopping point, placement and logging.
 STOPPING = ("epochs", "max_env_steps")
-INCIDENTAL = (*STOPPING, "ckpt_interval_epochs", "device", "threads", "ray")
-
-
-class RayConfig(Settings):
-    """Where the work runs. It never changes the result."""
-
-    address: Annotated[str, Field(min_length=1)] = "local"
-    """`local` starts a private Ray on loopback. `inline` uses no Ray. Anything else is the address
-    of a running cluster."""
-    island_servers: Count | None = None
-    """Actors that share the islands and mainlands. By default as many as the cores allow."""
+INCIDENTAL = (
+    *(*STOPPING, "ckpt_interval_epochs", "device", "threads", "ray", "faults", "memory_gb"),
+    *WatchingSettings.model_fields,
+)
 
 
 class RunSettings(Settings):
@@ -58,6 +52,12 @@ class RunSettings(Settings):
     """Threads of torch and BLAS in each process. Results repeat exactly at one value."""
     ray: RayConfig = RayConfig()
     """Placement."""
+    faults: FaultConfig = FaultConfig()
+    """Retries and time limits."""
+    memory_gb: Positive | None = None
+    """A config that needs more GiB than this is refused. By default, the machine's memory."""
+    warm_start: WarmStart | None = None
+    """Another run to begin from: its folder, or a block."""
     plugins: Annotated[tuple[str, ...], OneOrMany] = ()
     """Modules to import first, which may call `algatross.register`."""
     env: EnvConfig
@@ -111,7 +111,13 @@ class PlainSettings(Settings):
 
 
 class Config(
-    SweepSettings, PlainSettings, ArchipelagoSettings, MainlandSettings, IslandSettings, RunSettings
+    SweepSettings,
+    PlainSettings,
+    ArchipelagoSettings,
+    MainlandSettings,
+    IslandSettings,
+    WatchingSettings,
+    RunSettings,
 ):
     """Everything that a YAML file can set."""
 

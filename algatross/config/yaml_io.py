@@ -5,6 +5,7 @@ the second of two equal keys win, and build objects from tags.
 """
 
 import codecs
+import itertools
 import math
 import os
 import re
@@ -61,16 +62,22 @@ class Node:
     anchored: bool = False
 
     @classmethod
-    def of(cls, data: Any, origin: str, key: Key = ()) -> "Node":
+    def of(cls, data: Any, origin: str, key: Key = (), seen: Iterator[int] | None = None) -> "Node":
         """Python values as the plain ones that a run's `config.yml` can hold."""
+        if next(seen := seen or itertools.count()) > MAX_VALUES:
+            raise InputError(f"{origin}: {key[0]}: the config holds over {MAX_VALUES:,} values.")
         if len(key) > MAX_DEPTH:
             raise InputError(f"{origin}: {key[0]}: {_TOO_DEEP}")
         data = _plain(data)
         if isinstance(data, Mapping):
             named = {_key(str(_plain(k)), _plain(k)): item for k, item in data.items()}
-            return cls({k: cls.of(item, origin, (*key, k)) for k, item in named.items()}, origin)
+            return cls(
+                {k: cls.of(item, origin, (*key, k), seen) for k, item in named.items()}, origin
+            )
         if isinstance(data, list | tuple | range):
-            return cls([cls.of(item, origin, (*key, n)) for n, item in enumerate(data)], origin)
+            return cls(
+                [cls.of(item, origin, (*key, n), seen) for n, item in enumerate(data)], origin
+            )
         if not isinstance(data, str | int | float | None):
             raise InputError(
                 f"{origin}: {'.'.join(map(str, key))}: {data!r:.60} cannot be saved with a run. "

@@ -16,6 +16,7 @@ from algatross.environments.spec import EnvSpec
 from algatross.environments.time_limit import with_time_limit
 from algatross.environments.utilities import with_registered_utilities
 from algatross.errors import AlgatrossError, ConfigError, unknown
+from algatross.watchdog import timed
 
 # Those whose adapter is a module of that name, with its own `open_source`.
 _OWN_ADAPTER = ("vmas", "smacv2", "smax")
@@ -87,6 +88,7 @@ def _refuse_adapter_settings(config: EnvConfig) -> None:
         )
 
 
+@timed
 def _native(cls: type[BatchedEnv], config: EnvConfig) -> EnvSource:
     params = registry.checked_params(
         cls, config.params, ("env", "params"), supplied=("num_worlds", "device")

@@ -19,6 +19,7 @@ from algatross.gpu.graphs import GRAPHS
 from algatross.gpu.numerics import exact_convolutions
 from algatross.policies.controllers import Controller, Turn
 from algatross.seeding import derive
+from algatross.watchdog import timed
 
 # Steps between looks at whether every episode is over. Each look waits for the device.
 _STRETCH = 8
@@ -63,6 +64,7 @@ class Worlds:
         self._render = render
         self._batches: OrderedDict[int, BatchedEnv] = OrderedDict()
 
+    @timed
     def batch(self, size: int) -> BatchedEnv:
         if size not in self._batches:
             graphed = self.device.type == "cuda" and any(
@@ -256,6 +258,7 @@ class Playback:
             self._check_field(f"utility '{name}'", value, self._shape, None)
         return torch.stack(values).float() if values else self._everyone[None][:0].float()
 
+    @timed
     def _guarded(self, call: Callable[..., Any], *arguments: Any) -> Any:
         """Call into the environment, and turn whatever goes wrong there into an EnvError."""
         try:

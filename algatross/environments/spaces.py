@@ -127,8 +127,8 @@ class ObservationCodec:
     def __init__(self, space: spaces.Space) -> None:
         self.space = space
         self.size = 0
-        self._parts: list[tuple[Path, Any, slice, bool]] = []
-        self._one_hot: dict[Path, tuple[NDArray[np.int64], ...]] = {}
+        self.parts: list[tuple[Path, Any, slice, bool]] = []
+        self.one_hot: dict[Path, tuple[NDArray[np.int64], ...]] = {}
         images = []
         for path, leaf in leaves(space):
             if MASK_KEY in path:
@@ -136,10 +136,10 @@ class ObservationCodec:
             width = int(np.prod(leaf.shape))
             if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
                 counts, starts = _categories(leaf)
-                self._one_hot[path] = counts, starts, self.size + counts.cumsum() - counts
+                self.one_hot[path] = counts, starts, self.size + counts.cumsum() - counts
                 width = int(counts.sum())
             images.append(_image(leaf, self.size))
-            self._parts.append((path, leaf, slice(self.size, self.size + width), _is_bytes(leaf)))
+            self.parts.append((path, leaf, slice(self.size, self.size + width), _is_bytes(leaf)))
             self.size += width
         self.images = tuple(image for image in images if image)
         self._is_vector = _is_vector(space)
@@ -154,10 +154,10 @@ class ObservationCodec:
                 return out
         elif _hides_a_mask(observation, self.space):
             observation = observation["observation"]
-        for path, leaf, span, is_bytes in self._parts:
+        for path, leaf, span, is_bytes in self.parts:
             flat = _pick(observation, path, leaf)
-            if path in self._one_hot:
-                counts, starts, offsets = self._one_hot[path]
+            if path in self.one_hot:
+                counts, starts, offsets = self.one_hot[path]
                 chosen = flat - starts
                 if not ((chosen >= 0) & (chosen < counts) & (chosen == np.floor(chosen))).all():
                     raise ValueError(f"{_place(path)} is {flat.tolist()}, outside {leaf}")
@@ -170,10 +170,10 @@ class ObservationCodec:
     def decode(self, vector: NDArray[Any], mask: NDArray[np.bool_] | None = None) -> Any:
         """The observation that `encode` would turn into `vector`, with `mask` put back."""
         values = {}
-        for path, leaf, span, is_bytes in self._parts:
+        for path, leaf, span, is_bytes in self.parts:
             flat = vector[span]
-            if path in self._one_hot:
-                counts, starts, _ = self._one_hot[path]
+            if path in self.one_hot:
+                counts, starts, _ = self.one_hot[path]
                 flat = starts + [part.argmax() for part in np.split(flat, counts.cumsum()[:-1])]
             values[path] = _element(leaf, flat * 255 if is_bytes else flat)
         start = 0
@@ -203,16 +203,16 @@ class ActionCodec:
     def __init__(self, space: spaces.Space) -> None:
         self.space = space
         parts = list(leaves(space))
-        self._boxes = [part for part in parts if isinstance(part[1], spaces.Box)]
-        self._discrete = [
+        self.boxes = [part for part in parts if isinstance(part[1], spaces.Box)]
+        self.discrete = [
             (path, leaf, *_categories(leaf))
             for path, leaf in parts
             if not isinstance(leaf, spaces.Box)
         ]
-        self.low = _bounds([x for _, box in self._boxes for x in box.low.flat])
-        self.high = _bounds([x for _, box in self._boxes for x in box.high.flat])
+        self.low = _bounds([x for _, box in self.boxes for x in box.low.flat])
+        self.high = _bounds([x for _, box in self.boxes for x in box.high.flat])
         self.continuous = len(self.low)
-        self.choices = tuple(int(n) for _, _, counts, _ in self._discrete for n in counts)
+        self.choices = tuple(int(n) for _, _, counts, _ in self.discrete for n in counts)
         self.size = self.continuous + len(self.choices)
         self.mask_size = sum(self.choices)
         self._offsets = np.cumsum((0, *self.choices))[:-1]
@@ -227,7 +227,7 @@ class ActionCodec:
         if self._vector is not None and vector.dtype == np.float32:
             return np.minimum(np.maximum(vector[: self.size], self._vector.low), self._vector.high)
         values, start = {}, 0
-        for path, box in self._boxes:
+        for path, box in self.boxes:
             value = vector[start : start + box.low.size].reshape(box.shape)
             if box.dtype.kind != "f":
                 value = np.rint(value)
@@ -235,14 +235,14 @@ class ActionCodec:
             # because a float64 bound may lie between two float32 values.
             values[path] = np.asarray(np.minimum(np.maximum(value, box.low), box.high), box.dtype)
             start += box.low.size
-        for path, leaf, counts, starts in self._discrete:
+        for path, leaf, counts, starts in self.discrete:
             values[path] = _element(leaf, vector[start : start + len(counts)] + starts)
             start += len(counts)
         return _assemble(self.space, values)
 
     def encode(self, action: Any) -> NDArray[np.float32]:
-        parts = [_pick(action, path, box) for path, box in self._boxes]
-        parts += [_pick(action, path, leaf) - starts for path, leaf, _, starts in self._discrete]
+        parts = [_pick(action, path, box) for path, box in self.boxes]
+        parts += [_pick(action, path, leaf) - starts for path, leaf, _, starts in self.discrete]
         return np.concatenate(parts).astype(np.float32)
 
     def sample(

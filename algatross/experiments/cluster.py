@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 import signal
+import socket
 import sys
 import tempfile
 import threading
@@ -11,10 +12,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest import mock
+from urllib.parse import urlsplit
 
 from algatross.algorithms.placement import Inline, OnRay, usable_cores
 from algatross.config.schema import Config
-from algatross.errors import ConfigError
+from algatross.errors import ConfigError, InputError
 from algatross.processes import patched, threads_limited
 
 _EMBEDDED = {
@@ -27,28 +29,52 @@ _EMBEDDED = {
     # Ray's workers would give way to every other program on the machine, as inline does not.
     "RAY_worker_niceness": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    # The worker that draws plots would be ended after each, and import matplotlib for the next.
+    "RAY_idle_worker_killing_time_threshold_ms": "3600000",
+    # With no dashboard nobody reads these, and Ray would keep 100,000 of them.
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_enable_metrics_collection": "0",
+    # With these on, Serve would listen on every interface.
+    "RAY_SERVE_ENABLE_HA_PROXY": "0",
+    "RAY_SERVE_ENABLE_DIRECT_INGRESS": "0",
 }
 # Snapshots and genomes pass through the store; what does not fit is spilled to disk.
 _OBJECT_STORE_BYTES = 512 * 2**20
 # Ray puts sockets some 70 bytes deep in its folder, and a socket's path has at most 107.
 _LONGEST_TEMP_ROOT = 20
+_KNOCK_SECONDS = 10
 
 
 @contextmanager
 def placement_for(config: Config) -> Iterator[Inline]:
-    address = config.ray.address
+    with placement_at(config.ray.address, config.device, config.threads) as placement:
+        yield placement
+
+
+@contextmanager
+def placement_at(address: str, device: str = "cpu", threads: int = 1) -> Iterator[Inline]:
     if address == "inline":
-        with threads_limited(config.threads):
+        with threads_limited(threads):
             yield Inline()
     elif "ray" in sys.modules and sys.modules["ray"].is_initialized():
         _check_is_the_callers(address)
         yield OnRay()  # The caller's own, which stays up.
     elif address == "local":
-        with embedded_ray(gpus=0 if config.device == "cpu" else Inline().gpus()):
+        with embedded_ray(gpus=0 if device == "cpu" else Inline().gpus()):
             yield OnRay()
     else:
         with _joined(address):
             yield OnRay()
+
+
+@contextmanager
+def placement_from_flag(address: str) -> Iterator[Inline]:
+    with ExitStack() as stack:
+        try:
+            placement = stack.enter_context(placement_at(address))
+        except ConfigError as error:
+            raise InputError(f"--address: {error}") from error
+        yield placement
 
 
 def _check_is_the_callers(address: str) -> None:
@@ -65,12 +91,10 @@ def _check_is_the_callers(address: str) -> None:
 
 
 @contextmanager
-def embedded_ray(gpus: int = 0, cpus: int | None = None) -> Iterator[None]:
-    """A Ray that opens no connection beyond this machine, and leaves nothing behind."""
-    with ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, _EMBEDDED))
-        import ray
-        from ray._private import node, ray_constants
+def on_loopback() -> Iterator[None]:
+    """A Ray node that is started within this opens no connection beyond this machine."""
+    with mock.patch.dict(os.environ, _EMBEDDED):
+        from ray._private import node, ray_constants, utils
 
         guards = [
             # Ray reads those variables when it is imported, which may have been earlier.
@@ -79,10 +103,21 @@ def embedded_ray(gpus: int = 0, cpus: int | None = None) -> Iterator[None]:
             # The dashboard process starts even when it is not asked for, and looks up cloud
             # metadata addresses.
             (node.Node, "start_api_server", lambda *_, **__: None),
+            # The node's agent would load the dashboard's modules, and take jobs over HTTP.
+            (utils, "get_dashboard_dependency_error", ImportError),
             # The autoscaler's process has nothing to scale, and takes a second to start.
             (node.Node, "start_monitor", lambda _: None),
         ]
-        stack.enter_context(patched(guards, _unguarded))
+        with patched(guards, _unguarded):
+            yield
+
+
+@contextmanager
+def embedded_ray(gpus: int = 0, cpus: int | None = None) -> Iterator[None]:
+    """A private Ray, which leaves nothing behind."""
+    with on_loopback(), ExitStack() as stack:
+        import ray
+
         root = tempfile.gettempdir()
         folder = tempfile.mkdtemp(
             prefix="ray", dir=root if len(root) <= _LONGEST_TEMP_ROOT else "/tmp"
@@ -114,6 +149,7 @@ def _joined(address: str) -> Iterator[None]:
     import ray
 
     try:
+        _knock(address)
         _init(address=address)
     except (OSError, ValueError, RuntimeError) as error:
         raise ConfigError(
@@ -125,6 +161,18 @@ def _joined(address: str) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Where nothing listens, `ray.init` would go on trying for minutes."""
+    if address == "auto":
+        return
+    parts = urlsplit(address if "://" in address else f"//{address}")
+    if parts.scheme:
+        raise ValueError("give the head's host:port, usually with port 6379, or submit a Ray job")
+    if not (parts.hostname and parts.port):
+        raise ValueError("an address is auto or host:port")
+    socket.create_connection((parts.hostname, parts.port), _KNOCK_SECONDS).close()
 
 
 def _init(**options: Any) -> None:

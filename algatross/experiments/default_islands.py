@@ -1,12 +1,12 @@
 """Islands for a config that names none, from its agent types and objectives."""
 
-import re
 from contextlib import closing
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from algatross.config.base import safe_name
 from algatross.config.evolution import IslandConfig, IslandSettings
 from algatross.config.schema import Config
 from algatross.environments.protocol import EnvSource
@@ -53,9 +53,7 @@ def _islands(config: Config, source: EnvSource) -> dict[str, IslandConfig]:
                 reward = dict.fromkeys((measure.utility for measure in measures), 0.0)
                 for number, (measure, unit) in enumerate(zip(measures, units, strict=True)):
                     reward[measure.utility] += unit * (1 if number == favoured else _LESSER)
-                own = re.sub(r"[^\w-]", "_", f"{kind}_{objective}")[:24]
-                while own.casefold() in map(str.casefold, [*islands, *config.mainlands]):
-                    own += "_"
+                own = safe_name(f"{kind}_{objective}", [*islands, *config.mainlands], 24)
                 rounded = {utility: float(f"{x:.3g}") for utility, x in reward.items()}
                 islands[own] = IslandConfig(plays=kind, reward=rounded)
     return islands

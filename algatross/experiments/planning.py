@@ -1,28 +1,29 @@
 """Checks a config against its environment, which makes it a job."""
 
-import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import cloudpickle
+from typing import TYPE_CHECKING
 
 from algatross.config import registry
-from algatross.config.loader import (
-    located,
-)
+from algatross.config.loader import located
 from algatross.config.schema import Config
 from algatross.config.yaml_io import Node
-from algatross.errors import ConfigError
-from algatross.processes import Surroundings
+from algatross.experiments.memory import GIB, Need, check_fits, needs_of
+from algatross.experiments.surroundings import may_be_far, surroundings_of, texts_in
+from algatross.processes import Surroundings, memory_limit
 from algatross.runs.folder import RunFolder
 from algatross.runs.guests import gather_guests
+from algatross.runs.metrics import Metrics
 from algatross.runs.snapshot import Snapshot
 from algatross.runs.trust import code_in
+from algatross.runs.warm_start import gather_ancestors
+from algatross.tracking.audience import Audience
+from algatross.tracking.early_stopping import EarlyStopping
+from algatross.watchdog import watching
 
 if TYPE_CHECKING:
     from algatross.algorithms.trainer import Plan
+    from algatross.environments.protocol import EnvSource
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,13 @@ class Job:
     """Where each setting was written."""
     notes: tuple[str, ...]
     """What the user is told before training."""
+    audience: Audience
+    needs: Sequence[Need]
     source: RunFolder | None = None
     """The run that this one goes on from."""
     snapshot: Snapshot | None = None
+    history: Sequence[Metrics] = ()
+    """Up to that snapshot."""
     in_place: bool = False
     """Whether it goes on in that run's own folder."""
     requeued: bool = False
@@ -47,65 +52,69 @@ class Job:
     @property
     def finished(self) -> bool:
         last = self.snapshot
-        return last is not None and self.config.finished(last.epoch, last.env_steps)
+        if last is None:
+            return False
+        return self.config.finished(last.epoch, last.env_steps) or bool(self.stopper().reason)
+
+    def stopper(self) -> EarlyStopping:
+        with located(self.tree):
+            return EarlyStopping(self.config.early_stopping, self.plan.scores(), self.history)
 
 
 def planned(
     config: Config, tree: Node, run: RunFolder | None = None, trust_code: bool = False
 ) -> Job:
     from algatross.algorithms.catalogue import make_plan, unused_settings
-    from algatross.environments.catalogue import open_environment
-    from algatross.experiments.rare_infos import rare_infos
 
-    with located(tree):
+    with located(tree), watching(config.faults.env_timeout):
         registry.load_plugins(config.plugins)
-        source = open_environment(config.env, config.plugins)
-        named = [text for text in _texts(config.model_dump()) if text.startswith("info.")]
-        if rare := rare_infos(config.env, source, named, config.plugins):
-            env = config.env.model_copy(update={"info_keys": (*config.env.info_keys, *rare)})
-            config, source = (
-                config.model_copy(update={"env": env}),
-                open_environment(env, config.plugins),
-            )
+        audience = Audience(config)
+        config, source = _opened(config)
         if config.algorithm == "moaim" and not config.islands:
             from algatross.experiments.default_islands import with_default_islands
 
             config = with_default_islands(config, source)
-        guests = gather_guests(config, run, trust_code or code_in(config))
+        needs = needs_of(config, source.spec)
+        _check_memory(config, needs)
+        trust = trust_code or code_in(config)
+        guests = gather_guests(config, run, trust) | gather_ancestors(config, run)
         plan = make_plan(config, source.spec, guests, Surroundings((), (), config.threads))
-        if config.ray.address in ("local", "inline"):
+        if not may_be_far(config.ray.address):
             plan.gpus_here()
         if config.ray.address != "inline":
             # Only now, since finding a user's module may have added the working directory.
-            plan = replace(plan, surroundings=_surroundings(config))
+            plan = replace(plan, surroundings=surroundings_of(config))
     notes = list(source.notes)
     if unused := unused_settings(plan):
         notes.append(f"Unused by {config.algorithm}: {', '.join(unused)}.")
-    return Job(plan, tree, tuple(notes))
+    if config.ray.address == "inline" and config.ray.reserves:
+        notes.append("With `ray.address: inline` nothing is reserved for units.")
+    job = Job(plan, tree, tuple(notes), audience, needs)
+    job.stopper()
+    return job
 
 
-def _surroundings(config: Config) -> Surroundings:
-    from algatross.environments import utilities
+def _opened(config: Config) -> tuple[Config, "EnvSource"]:
+    """With the infos that the config names, if they are so rare that they had to be sought."""
+    from algatross.environments.catalogue import open_environment
+    from algatross.experiments.rare_infos import rare_infos
 
-    names = set(_texts(config.model_dump(mode="json")))
-    entries: dict[str, Any] = {registry.__name__: registry.registered(names)}
-    if functions := utilities.registered(names):  # Adopting them imports torch.
-        entries[utilities.__name__] = functions
-    try:
-        packed = cloudpickle.dumps(entries)
-    except Exception as error:
-        raise ConfigError(
-            f"a component cannot be sent to Ray's workers ({error!r}). Define it in a module that "
-            "`plugins` lists, or use inline.",
-            ("ray", "address"),
-        ) from error
-    path = tuple(str(Path(entry).absolute()) for entry in sys.path)
-    return Surroundings(path, config.plugins, config.threads, packed)
+    source = open_environment(config.env, config.plugins)
+    named = [text for text in texts_in(config.model_dump()) if text.startswith("info.")]
+    if not (rare := rare_infos(config.env, source, named, config.plugins)):
+        return config, source
+    env = config.env.model_copy(update={"info_keys": (*config.env.info_keys, *rare)})
+    return config.model_copy(update={"env": env}), open_environment(env, config.plugins)
 
 
-def _texts(data: Any) -> Iterable[str]:
-    if isinstance(data, str):
-        yield data
-    elif isinstance(data, list | tuple | dict):
-        for item in [*data, *data.values()] if isinstance(data, dict) else data:
-            yield from _texts(item)
+def _check_memory(config: Config, needs: Sequence[Need]) -> None:
+    import torch
+
+    if config.memory_gb:
+        check_fits(needs, config.memory_gb * GIB, "memory_gb")
+    elif may_be_far(config.ray.address):  # The workers' part is checked once they are known.
+        check_fits([need for need in needs if need.kept], memory_limit(), "this machine")
+    else:
+        on_gpu = config.device != "cpu" and torch.cuda.is_available()
+        beside = torch.cuda.get_device_properties(0).total_memory if on_gpu else 0
+        check_fits(needs, memory_limit() + beside, "this machine")

@@ -1,9 +1,7 @@
 """Progress on stderr: a live bar on a terminal, and plain lines anywhere else."""
 
 import sys
-from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -12,8 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from algatross.config.schema import Config
-
-Metrics = Mapping[str, Any]
+from algatross.runs.metrics import Metrics, headlines
 
 
 class Progress:
@@ -79,18 +76,6 @@ class Bar(Lines):
 
     def close(self) -> None:
         self._live.stop()
-
-
-def headlines(metrics: Metrics) -> list[tuple[str, str, float]]:
-    """Each island's best fitness, and each mainland's hypervolume or else its scores."""
-    shown = []
-    for key, value in metrics.items():
-        unit, _, name = key.partition("/")
-        if name in ("best_fitness", "hypervolume"):
-            shown.append((unit, name.replace("_", " "), value))
-        elif name.startswith("best/") and f"{unit}/hypervolume" not in metrics:
-            shown.append((unit, name.removeprefix("best/"), value))
-    return shown
 
 
 def progress_for(config: Config) -> Progress:

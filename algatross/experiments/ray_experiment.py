@@ -3,19 +3,23 @@
 import secrets
 import shlex
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from algatross.algorithms.trainer import Trainer
+from algatross.algorithms.placement import Inline, OnRay
+from algatross.config.base import case_blind
 from algatross.config.loader import ConfigSource, located
 from algatross.errors import ConfigError, InputError, RunError
 from algatross.experiments.cluster import placement_for
+from algatross.experiments.epochs import play_epochs
 from algatross.experiments.jobs import prepare
+from algatross.experiments.memory import check_fits
 from algatross.experiments.progress import Progress, progress_for
-from algatross.experiments.recorder import Recorder
-from algatross.runs.guests import write_guests
+from algatross.experiments.supervisor import Supervisor
+from algatross.runs.folder import LOCK
 from algatross.runs.trust import code_in
-from algatross.runs.writer import RunWriter
+from algatross.runs.writer import RunWriter, Status
+from algatross.watchdog import watching
 
 
 class RayExperiment:
@@ -48,38 +52,80 @@ class RayExperiment:
         with ExitStack() as stack:
             stack.callback(self._progress.close)
             if job.source and job.finished:
-                assert job.snapshot is not None
-                say(
-                    f"{job.source.path} is already finished, at epoch {job.snapshot.epoch}. "
-                    "To train on, raise epochs or max_env_steps with --set."
-                )
-                return job.source.path
-            writer = stack.enter_context(closing(self._reopen())) if job.in_place else None
-            with located(job.tree):
-                path = writer.folder.path if writer else self._new_path()
+                return self._already_finished()
+            writer = stack.enter_context(
+                closing(self._reopen() if job.in_place else self._create())
+            )
+            path = writer.folder.path
+            with self._accounted_for(writer):
                 for note in job.notes:
                     say(note)
                 verb = "Resuming" if job.snapshot else "Starting"
                 say(f"{verb} {self.config.algorithm} in {path}")
-                placement = stack.enter_context(placement_for(self.config))
-                trainer = job.plan.start(placement)
-            stack.callback(placement.stop, trainer)
-            trainer.restore(job.snapshot)
-            writer = writer or stack.enter_context(closing(self._create(path)))
-            self._train(trainer, writer, overlap=placement.remote)
+                if not job.in_place:
+                    self._begin(writer)
+                placement, supervisor = self._placed(stack, writer)
+                if job.in_place:
+                    self._begin(writer)
+                with located(job.tree):
+                    play_epochs(job, self.config, writer, supervisor, placement, self._progress)
         return path
+
+    def _already_finished(self) -> Path:
+        run, last = self.job.source, self.job.snapshot
+        assert run is not None
+        assert last is not None
+        cure = "raise epochs or max_env_steps with --set"
+        if reason := self.job.stopper().reason:
+            cure = f"change early_stopping with --set: {reason}"
+        self._progress.say(
+            f"{run.path} is already finished, at epoch {last.epoch}. To train on, {cure}."
+        )
+        if run.status == "interrupted" and self.job.in_place:  # Stopped after its last checkpoint.
+            with suppress(InputError, OSError), closing(RunWriter(run.path)) as writer:
+                writer.begin(self.config, self.job.history)
+                writer.set_status("finished", reason)
+        return run.path
+
+    def _placed(self, stack: ExitStack, writer: RunWriter) -> tuple[Inline, Supervisor]:
+        """A run for which there is no Ray, or no room, leaves no folder."""
+        job, config = self.job, self.config
+        try:
+            with located(job.tree):
+                placement = stack.enter_context(placement_for(config))
+                if isinstance(placement, OnRay) and job.plan.surroundings.shipped:
+                    passing = [need for need in job.needs if not (need.kept or config.memory_gb)]
+                    check_fits(passing, placement.memory(), "the largest node")
+                if not placement.remote:
+                    stack.enter_context(watching(config.faults.env_timeout))
+                supervisor = Supervisor(job.plan, placement, job.snapshot, self._progress.say)
+        except InputError:
+            writer.discard()
+            raise
+        return placement, stack.enter_context(closing(supervisor))
+
+    def _begin(self, writer: RunWriter) -> None:
+        writer.begin(self.config, self.job.history)
+        if self.job.snapshot and not self.job.in_place:
+            writer.save(self.job.snapshot)
 
     def _new_path(self) -> Path:
         config = self.config
         path = Path(config.log_dir).expanduser() / (config.experiment_name or secrets.token_hex(4))
-        taken = any((path / name).exists() for name in ("config.yml", "metrics.jsonl"))
+        held = {each.name for each in path.iterdir()} if path.is_dir() else set()
+        # With our lock and no epoch, it was killed before its run.json was written.
+        unborn = LOCK in held and not any(name.startswith("epoch-") for name in held)
+        taken = held & {"config.yml", "metrics.jsonl"} and not unborn
         if path.exists() and (taken or not self.job.requeued):
             cure = "" if self.job.requeued else ", or pass --resume to go on with it"
             raise ConfigError(f"{path} exists. Choose another name{cure}.", ("experiment_name",))
-        if not (
-            nearest := next(each for each in path.absolute().parents if each.exists())
-        ).is_dir():
+        nearest = next(each for each in path.absolute().parents if each.exists())
+        if not nearest.is_dir():
             raise ConfigError(f"{nearest} is a file. Name a folder.", ("log_dir",))
+        for other in path.parent.glob("*"):
+            if other.name != path.name and case_blind(other.name) == case_blind(path.name):
+                message = f"on macOS or Windows this would be {other}. Choose another name."
+                raise ConfigError(message, ("experiment_name",))
         return path
 
     def _reopen(self) -> RunWriter:
@@ -91,64 +137,43 @@ class RayExperiment:
             raise InputError(f"Another process has just written to {run.path}. Try again.")
         return writer
 
-    def _create(self, path: Path) -> RunWriter:
-        run, last = self.job.source, self.job.snapshot
+    def _create(self) -> RunWriter:
+        job, run, last = self.job, self.job.source, self.job.snapshot
+        with located(job.tree):
+            path = self._new_path()
         self.config = self.config.model_copy(update={"experiment_name": path.name})
         parent = (
             {"run": run.path.name, "path": str(run.path), "epoch": last and last.epoch}
             if run
             else None
         )
-        writer = RunWriter.create(path, self.config, parent, self.job.requeued)
-        write_guests(path, self.job.plan.guests)
-        return writer
-
-    def _train(self, trainer: Trainer, writer: RunWriter, overlap: bool) -> None:
-        job, config, last = self.job, self.config, self.job.snapshot
-        history = (
-            [m for m in job.source.metrics() if m["epoch"] <= last.epoch]
-            if job.source and last
-            else []
-        )
-        writer.begin(config, history)
-        recorder = Recorder(
-            writer, self._progress, self._plot, config.ckpt_interval_epochs, overlap
-        )
-        try:
-            with closing(recorder), self._saved_if_stopped(writer, recorder):
-                if last:
-                    recorder.go_on_from(last, history[-1] if history else {})
-                while last is None or not config.finished(last.epoch, last.env_steps):
-                    recorder.record(report := trainer.evolve())
-                    last = report.snapshot
-                recorder.flush()
-                writer.set_status("finished")
-        except OSError as error:
-            raise RunError(
-                f"{error}. The last checkpoint in {writer.folder.path} is whole."
-            ) from error
+        return RunWriter.create(path, self.config, parent, job.plan.guests, job.requeued)
 
     @contextmanager
-    def _saved_if_stopped(self, writer: RunWriter, recorder: Recorder) -> Iterator[None]:
+    def _accounted_for(self, writer: RunWriter) -> Iterator[None]:
+        """However the run ends, its status says so, and the user is told how to go on."""
+        path = writer.folder.path
+        status: Status = "finished"
         try:
             yield
-        except OSError:
-            raise  # The disk has just refused a write.
         except BaseException as error:
-            recorder.flush()
-            writer.set_status("failed" if isinstance(error, Exception) else "interrupted")
+            if writer.discarded or writer.finished:
+                raise
+            status = "failed" if isinstance(error, Exception) else "interrupted"
+            with suppress(OSError):
+                writer.set_status(status, str(error) if status == "failed" else None)
             trust = " --trust-code" if code_in(self.config) else ""
-            command = f"algatross resume {shlex.quote(str(writer.folder.path))}{trust}"
-            self._progress.say(f"Stopped. To go on: {command}")
+            self._progress.say(
+                f"Stopped. To go on: algatross resume {shlex.quote(str(path))}{trust}"
+            )
+            if isinstance(error, OSError) and error.errno:
+                raise RunError(
+                    f"{error}. Make room, or mend the disk, and resume. The checkpoints in {path} "
+                    "are whole."
+                ) from error
             raise
-
-    def _plot(self, epoch_folder: Path) -> None:
-        try:
-            from algatross.analysis.plots import plot_epoch
-
-            plot_epoch(epoch_folder)
-        except Exception as error:
-            self._progress.say(f"Warning: the plots of {epoch_folder} failed: {error!r}")
+        finally:
+            self.job.audience.close(status)
 
 
 def train(

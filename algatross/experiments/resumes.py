@@ -1,5 +1,6 @@
 """Jobs that go on from a saved run: in its own folder, or as a new run beside it."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -17,9 +18,9 @@ from algatross.config.schema import INCIDENTAL, STOPPING, Config, ResumeConfig
 from algatross.config.yaml_io import Node
 from algatross.errors import ConfigError, InputError, Key
 from algatross.experiments.planning import Job, planned
-from algatross.runs.checkpoints import Checkpoint
 from algatross.runs.folder import DEFAULT_LOG_DIR, RunFolder
-from algatross.runs.trust import code_in, require_trust
+from algatross.runs.integrity import read_replay_of, read_state
+from algatross.runs.trust import code_in, require_trust, typed_in
 
 
 def split_resume(tree: Node) -> tuple[ResumeConfig, RunFolder, Node]:
@@ -66,9 +67,11 @@ def requeued(config: Config, tree: Node) -> Job:
     env = saved.env.model_copy(update={"workers": config.env.workers})
     placed = {key: getattr(config, key) for key in (*INCIDENTAL, "log_dir", "experiment_name")}
     config = saved.model_copy(update={**placed, "env": env})
-    checkpoint = run.checkpoint() if run.epochs() else None
-    job = _continued(planned(config, tree, run), run, checkpoint, in_place=True)
-    return _with_replay(job, checkpoint, config)
+    last, history = read_state(run, None)
+    job = replace(
+        planned(config, tree, run), source=run, snapshot=last, history=history, in_place=True
+    )
+    return _with_replay(job, config)
 
 
 def resumed(given: Node, sets: list[str]) -> Job:
@@ -80,20 +83,22 @@ def resumed(given: Node, sets: list[str]) -> Job:
         saved = replace(saved, value={k: x for k, x in saved.value.items() if k not in STOPPING})
     tree = with_overrides(merge(_without_default_rewards(saved), overrides), sets)
     config = to_config(tree)
-    typed = [word for each in sets for word in re.findall(r"[\w./:]+", each.partition("=")[2])]
-    trust = request.trust_code or [*_values(overrides.plain()), *typed]
+    trust = request.trust_code or [*_values(overrides.plain()), *typed_in(sets)]
     require_trust(code_in(config), run.path, trust)
 
     epochs = run.epochs()
-    checkpoint = run.checkpoint(request.resume_epoch) if epochs or request.resume_epoch else None
-    epoch = checkpoint.epoch if checkpoint else None
+    last, history = read_state(
+        run, request.resume_epoch if epochs else request.resume_epoch or None
+    )
+    epoch = last.epoch if last else None
     log_dir = Path(config.log_dir).expanduser() if "log_dir" in overrides.value else run.path.parent
     renamed = config.experiment_name not in (before.experiment_name, run.path.name)
+    unmoved = config.log_dir == before.log_dir and os.access(run.path, os.W_OK)
     in_place = (
         epoch == (epochs[-1] if epochs else None)
         and not _first_change(before, config)
         and not renamed
-        and (config.log_dir == before.log_dir or log_dir.resolve() == run.path.parent.resolve())
+        and (unmoved or log_dir.resolve() == run.path.parent.resolve())
     )
     if not in_place:
         place = {
@@ -106,16 +111,21 @@ def resumed(given: Node, sets: list[str]) -> Job:
             raise ConfigError(
                 f"the run's is {before.algorithm}. Keep it, or start a new run.", ("algorithm",)
             )
-    job = _continued(planned(config, tree, run, request.trust_code), run, checkpoint, in_place)
+        if config.warm_start != before.warm_start:
+            message = "this says how the run began. Keep it, or start a new run."
+            raise ConfigError(message, ("warm_start",))
+    job = planned(config, tree, run, request.trust_code)
+    job = replace(job, source=run, snapshot=last, history=history, in_place=in_place)
     with located(tree):
         if job.snapshot:
             job.plan.check_continues(before, job.snapshot)
         if job.finished and not in_place:
             key = STOPPING[config.epochs is None or config.epochs > (epoch or 0)]
+            key = "early_stopping" if job.stopper().reason else key
             raise ConfigError(
                 f"epoch {epoch} has reached this, so nothing would be trained. Raise it.", (key,)
             )
-    return _with_replay(job, checkpoint, before)
+    return _with_replay(job, before)
 
 
 def _without_default_rewards(node: Node, key: Key = ()) -> Node:
@@ -135,17 +145,11 @@ def _values(data: Any) -> Iterable[str]:
     )
 
 
-def _continued(job: Job, run: RunFolder, checkpoint: Checkpoint | None, in_place: bool) -> Job:
-    snapshot = checkpoint.snapshot() if checkpoint else None
-    return replace(job, source=run, snapshot=snapshot, in_place=in_place)
-
-
-def _with_replay(job: Job, checkpoint: Checkpoint | None, before: Config) -> Job:
+def _with_replay(job: Job, before: Config) -> Job:
     """Read any replay, unless nothing is left to train or it holds another task's steps."""
     run, last = job.source, job.snapshot
-    if not (run and last and checkpoint and checkpoint.replay) or job.finished:
+    if not (run and last) or job.finished or not (replay := read_replay_of(run, last.epoch)):
         return job
-    replay = run.replay(checkpoint)
     old, new = _replayed(before), _replayed(job.config)
     if changed := [key for key in old if old[key] != new[key]]:
         note = f"Replay starts empty: its steps were played with other `{changed[0]}` settings."

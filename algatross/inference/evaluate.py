@@ -1,20 +1,29 @@
 """Scores saved teams on episodes that training never saw."""
 
-from collections.abc import Mapping
-from contextlib import closing
-from dataclasses import dataclass
-from os import PathLike
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
 
 from algatross.config.goals import Reference, Selector
+from algatross.environments.runners import Worlds
 from algatross.errors import InputError
 from algatross.evaluation import rules
+from algatross.evaluation.matches import Match, Side
 from algatross.evaluation.objectives import score_teams
 from algatross.inference.stage import Stage
+from algatross.policies.teams import Bench
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import mainland_name, select, within
+from algatross.runs.fronts import Front, chosen_fronts
+from algatross.runs.trust import allow_networks
 from algatross.seeding import derive
+
+# The work is cut in the same way wherever it runs, so the numbers are the same.
+_EPISODES, _TEAMS = 128, 8
+_CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
@@ -24,53 +33,142 @@ class Score:
     team: int
     episodes: int
     objectives: dict[str, float]
-    standard_errors: dict[str, float]
+    standard_errors: dict[str, float | None]
+    intervals: dict[str, tuple[float, float] | None]
+    """Student's 95% interval of each mean. One episode gives none."""
+    against: dict[str, Any] | None
+    """In cross-play: the other run, its mainland and team, and the agents that it plays."""
 
 
-def evaluate(
-    run: str | PathLike[str],
-    selector: Selector,
-    episodes: int,
-    opponents: Mapping[str, Reference],
-    seed: int = 0,
-    trust_code: bool = False,
-) -> list[Score]:
-    """Every team that the selector leaves: all of all mainlands, or one if it has a preference."""
-    with closing(Stage(RunFolder(run), selector.epoch, trust_code)) as stage:
-        narrowed = selector != Selector(epoch=selector.epoch)
-        checkpoint, scores = stage.checkpoint, []
-        names = (
-            [mainland_name(checkpoint, selector.mainland)]
-            if narrowed
-            else checkpoint.units["mainlands"]
-        )
-        seated = set(opponents)
-        for name in names:
-            front = stage.mainland(name)
-            front = (
-                select(front, selector)
-                if selector.preference
-                else front.only(within(front, selector))
+@dataclass(frozen=True)
+class Bout:
+    """A few teams in a few episodes. It is plain data, for any process."""
+
+    bench: Bench
+    seats: Sequence[int]
+    others: Mapping[int, Side]
+    measures: Sequence[rules.Measure]
+    episodes: int
+    key: int
+
+    def play(self, worlds: Worlds) -> NDArray[np.float64]:
+        """(teams, episodes, measures)"""
+        match = Match(worlds, self.seats, self.others, self.episodes, self.key)
+        return score_teams(match, self.bench, self.measures).episodes
+
+
+@dataclass(frozen=True)
+class _Pairing:
+    mainland: str
+    front: Front
+    against: dict[str, Any] | None
+    bouts: list[list[Bout]]
+    """By teams, then by episodes."""
+
+
+class Evaluation:
+    """Making one checks all that was asked for. `scores` plays it."""
+
+    def __init__(
+        self,
+        stage: Stage,
+        selector: Selector,
+        episodes: int,
+        opponents: Mapping[str, Reference],
+        seed: int = 0,
+        rival: Reference | None = None,
+    ) -> None:
+        self._stage, self._episodes, self._seed = stage, episodes, seed
+        self._pairings: list[_Pairing] = []
+        sides = {name: x if x.policy else stage.visitors(x) for name, x in opponents.items()}
+        rivals, unseated = self._rivals(rival) if rival else {}, set(opponents)
+        for name, front in chosen_fronts(stage.checkpoint, selector).items():
+            stage.vet(front)
+            for against, seated in _crossings(front, rivals, rival) if rival else [(None, {})]:
+                match, own = stage.match(front, name, {**seated, **sides}, 1, 0)
+                self._pairings.append(_Pairing(name, own, against, self._bouts(match, own)))
+                unseated -= {
+                    each
+                    for each in opponents
+                    if rules.positions_of(stage.spec, each, ()) & match.others.keys()
+                }
+        if not self._pairings:
+            raise InputError(
+                "--cross-play: the two runs train one and the same agent, so they cannot meet. "
+                "Evaluate each by itself."
             )
-            key = derive(stage.config.seed, "evaluate", seed)
-            match, front = stage.match(front, name, opponents, episodes, key)
-            seated -= {
-                each
-                for each in opponents
-                if rules.positions_of(stage.spec, each, ()) & match.others.keys()
-            }
-            measures = rules.measures_of(stage.spec, front.objectives, match.seats, ())
-            played = score_teams(match, front.bench, measures).episodes
-            errors = played.std(1) / np.sqrt(max(episodes - 1, 1))
-            for team, *columns in zip(
-                front.teams.ids.tolist(), played.mean(1), errors, strict=True
+        if unseated:
+            raise InputError(
+                f"opponent {min(unseated)}: that is the whole team to be scored. Name another."
+            )
+
+    def scores(self, play: Callable[[list[Bout]], list[Any]] | None = None) -> list[Score]:
+        """`play` may have the bouts played elsewhere."""
+        bouts = [bout for each in self._pairings for row in each.bouts for bout in row]
+        results = iter(play(bouts) if play else (bout.play(self._stage.worlds) for bout in bouts))
+        scores = []
+        for each in self._pairings:
+            rows = [np.concatenate([next(results) for _ in row], 1) for row in each.bouts]
+            for team, played in zip(
+                each.front.teams.ids.tolist(), np.concatenate(rows), strict=True
             ):
-                means, spread = (
-                    dict(zip(front.objectives, c.tolist(), strict=True)) for c in columns
-                )
-                scores.append(Score(name, checkpoint.epoch, team, episodes, means, spread))
-    if seated:
-        raise InputError(
-            f"opponent {min(seated)}: that is the whole team to be scored. Name another."
+                scores.append(self._score(each, team, played))
+        return scores
+
+    def _rivals(self, rival: Reference) -> dict[str, Front]:
+        run = RunFolder(str(rival.run), self._stage.config.log_dir)
+        fronts = chosen_fronts(run.checkpoint(rival.epoch), rival)
+        for front in fronts.values():
+            allow_networks(run, front, self._stage.trust)
+        return fronts
+
+    def _bouts(self, match: Match, front: Front) -> list[list[Bout]]:
+        stage, total = self._stage, self._episodes
+        measures = rules.measures_of(stage.spec, front.objectives, match.seats, ())
+        blocks = [
+            (
+                min(_EPISODES, total - start),
+                derive(stage.config.seed, "evaluate", self._seed, start),
+            )
+            for start in range(0, total, _EPISODES)
+        ]
+        benches = [
+            replace(front.bench, teams=front.teams[start : start + _TEAMS])
+            for start in range(0, len(front.teams), _TEAMS)
+        ]
+        return [[Bout(x, match.seats, match.others, measures, *b) for b in blocks] for x in benches]
+
+    def _score(self, pairing: _Pairing, team: int, played: NDArray[np.float64]) -> Score:
+        names, count, means = list(pairing.front.objectives), len(played), played.mean(0)
+        errors: list[Any] = [None] * len(names)
+        intervals: list[Any] = [None] * len(names)
+        if count > 1:
+            spread = played.std(0, ddof=1) / np.sqrt(count)
+            reach = stdtrit(count - 1, (1 + _CONFIDENCE) / 2) * spread
+            errors = spread.tolist()
+            intervals = list(zip((means - reach).tolist(), (means + reach).tolist(), strict=True))
+        objectives, *rest = (
+            dict(zip(names, x, strict=True)) for x in (means.tolist(), errors, intervals)
         )
-    return scores
+        epoch = self._stage.checkpoint.epoch
+        return Score(
+            pairing.mainland, epoch, team, count, objectives, rest[0], rest[1], pairing.against
+        )
+
+
+def _crossings(
+    front: Front, rivals: Mapping[str, Front], rival: Reference
+) -> Iterator[tuple[dict[str, Any], dict[str, Front]]]:
+    """Each team of the other run, in the seats that `front` leaves free.
+
+    If it has none for those, the two runs share the team, and take its agents in turn.
+    """
+    own = [slot.agent for slot in front.slots]
+    seats = {name: [slot.agent for slot in each.slots] for name, each in rivals.items()}
+    places = {name: [a for a in agents if a not in own] for name, agents in seats.items()}
+    if not any(places.values()):
+        places = {name: [a for a in agents if a in own[1::2]] for name, agents in seats.items()}
+    for name, agents in places.items():
+        for row, team in enumerate(rivals[name].teams.ids.tolist() if agents else ()):
+            against = {"run": rival.run, "mainland": name, "team": team, "agents": agents}
+            yield against, dict.fromkeys(agents, rivals[name].only([row]))

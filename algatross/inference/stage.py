@@ -1,65 +1,88 @@
 """A saved epoch in its own environment, ready to play."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Self
 
-import numpy as np
 import torch
 
 from algatross.config import registry
 from algatross.config.goals import Reference
-from algatross.config.loader import located, to_config
+from algatross.config.loader import located, to_config, with_overrides
+from algatross.config.schema import Config
 from algatross.environments.catalogue import needs_trust, open_environment
 from algatross.environments.runners import Worlds
-from algatross.errors import ConfigError, InputError, unknown
+from algatross.errors import ConfigError, InputError
 from algatross.evaluation import rules
 from algatross.evaluation.matches import Match
 from algatross.policies.teams import Teams
+from algatross.runs.checkpoints import Checkpoint
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import Front, Home, read_front
+from algatross.runs.fronts import Front, read_front, read_island
 from algatross.runs.guests import fetch_guest, gather_guests
-from algatross.runs.trust import Trust, allow_networks, require_trust
+from algatross.runs.trust import Trust, allow_networks, require_trust, typed_in
 
 
 class Stage:
     def __init__(
-        self, run: RunFolder, epoch: int | None, trust_code: Trust, render: bool = False
+        self,
+        config: Config,
+        checkpoint: Checkpoint,
+        guests: Mapping[str, Front],
+        render: bool = False,
     ) -> None:
-        self.run, self.checkpoint, self._trust_code = run, run.checkpoint(epoch), trust_code
-        tree = run.config_tree()
-        self.config = config = to_config(tree)
+        """For a config that is the user's own. `of` is for a run folder's."""
+        self.config, self.checkpoint, self._guests = config, checkpoint, guests
+        source = open_environment(config.env, config.plugins)
+        self.worlds, self.spec = Worlds(source, torch.device("cpu"), render), source.spec
+        self.trust: Trust = True
+        self.vet: Callable[[Front], None] = lambda _: None
+        """Refuses a front whose networks are not trusted."""
+
+    @classmethod
+    def of(
+        cls,
+        run: RunFolder,
+        epoch: int | None,
+        trust: Trust,
+        render: bool = False,
+        overrides: Sequence[str] = (),
+    ) -> Self:
+        """`overrides` may change the environment."""
+        for each in overrides:
+            if not each.strip().startswith(("env.", "env=")):
+                raise InputError(f"--set {each}: only `env` can change here, as in env.params.N=4.")
+        checkpoint, tree = run.checkpoint(epoch), with_overrides(run.config_tree(), overrides)
+        config, trust = to_config(tree), trust is True or [*(trust or ()), *typed_in(overrides)]
         own = needs_trust(config.env.name) and not registry.is_at_hand("env", config.env.name)
         named = config.env.name if ":" in config.env.name or not config.plugins else None
-        require_trust([*config.plugins, *([named] if own and named else [])], run.path, trust_code)
+        require_trust([*config.plugins, *([named] if own and named else [])], run.path, trust)
         with located(tree):
             registry.load_plugins(config.plugins)
-            self._guests = gather_guests(config, run, trust_code)
-            source = open_environment(config.env, config.plugins)
-        self.worlds, self.spec = Worlds(source, torch.device("cpu"), render), source.spec
+            stage = cls(config, checkpoint, gather_guests(config, run, trust), render)
+        stage.trust, stage.vet = trust, lambda front: allow_networks(run, front, trust)
+        return stage
 
     def mainland(self, name: str | None) -> Front:
-        front = read_front(self.checkpoint, name)
-        allow_networks(self.run, front, self._trust_code)
+        self.vet(front := read_front(self.checkpoint, name))
         return front
 
     def island(self, name: str) -> Front:
         """Its members, fittest first, each as a team that plays every agent of its type."""
-        if name not in self.checkpoint.units["islands"]:
-            raise InputError(unknown("island", name, self.checkpoint.units["islands"]))
-        record = self.checkpoint.record("islands", name)
-        genomes, seats = record.arrays["members.genomes"], self.spec.types[record.state["type"]]
-        homes = np.zeros((len(genomes), len(seats)), np.int64)
-        teams = Teams(np.arange(len(genomes)), homes, genomes[:, None].repeat(len(seats), 1))
-        home, scores = Home.from_json(record.state["home"]), np.zeros((len(genomes), 0))
-        front = Front(rules.slots_of(self.spec, seats), [home], {}, teams, scores)
-        allow_networks(self.run, front, self._trust_code)
-        return front
+        self.vet(members := read_island(self.checkpoint, name))
+        if (kind := members.slots[0].type) not in self.spec.types:
+            raise InputError(f"'{name}' plays '{kind}', and this task has none.")
+        seats, teams = self.spec.types[kind], members.teams
+        copies = teams.homes.repeat(len(seats), 1), teams.genomes.repeat(len(seats), 1)
+        return replace(
+            members, slots=rules.slots_of(self.spec, seats), teams=Teams(teams.ids, *copies)
+        )
 
     def match(
         self,
         front: Front,
         mainland: str,
-        opponents: Mapping[str, Reference],
+        opponents: Mapping[str, Reference | Front],
         episodes: int,
         key: int,
     ) -> tuple[Match, Front]:
@@ -67,15 +90,19 @@ class Stage:
 
         An opponent may take the place of one of the team's own. The team that is left is returned.
         """
-        spec, guests = self.spec, dict(self._guests)
-        references = rules.eval_references(spec, self.config, mainland, guests)
-        guests |= {
-            each.label: self._visitors(each) for each in opponents.values() if not each.policy
-        }
+        spec, guests, wanted = self.spec, dict(self._guests), {}
+        for name, each in opponents.items():
+            # A team that is at hand needs a label, which its identity gives it.
+            wanted[name] = Reference(run=f"#{id(each)}") if isinstance(each, Front) else each
+            if not wanted[name].policy:
+                guests[wanted[name].label] = (
+                    each if isinstance(each, Front) else self.visitors(each)
+                )
         try:
-            given = rules.references_by_agent(spec, opponents, guests, ())
+            given = rules.references_by_agent(spec, wanted, guests, ())
         except ConfigError as error:
             raise InputError(f"opponent {error.key[0]}: {error}") from None
+        references = rules.eval_references(spec, self.config, mainland, guests)
         seats = rules.seats_of(spec, front, ())
         kept = [slot for slot, a in enumerate(seats) if a not in given]
         if len(kept) < len(seats) and kept:
@@ -86,14 +113,14 @@ class Stage:
         others = {a: each for a, each in (references | given).items() if a not in seats}
         return Match(self.worlds, seats, rules.fixed_sides(others, guests), episodes, key), front
 
-    def close(self) -> None:
-        self.worlds.close()
-
-    def _visitors(self, reference: Reference) -> Front:
+    def visitors(self, reference: Reference) -> Front:
         if reference.earlier is not None:
             raise InputError("`earlier` is for training. Use {run: path, epoch: number}.")
         if reference.run is not None:
-            return fetch_guest(reference, self.config.log_dir, self._trust_code)
+            return fetch_guest(reference, self.config.log_dir, self.trust)
         return (
             self.island(reference.island) if reference.island else self.mainland(reference.mainland)
         )
+
+    def close(self) -> None:
+        self.worlds.close()

@@ -41,8 +41,7 @@ def dense_layout(policy: StackedPolicy, role: str) -> Dense | None:
 
 @lru_cache(maxsize=64)
 def head_layout(policy: StackedPolicy) -> Head:
-    head = policy.head
-    scaling = torch.cat([head._middle, head._half, head._low, head._high], 1).float()
+    scaling = torch.cat(policy.head.scaling, 1).float()
     return Head(scaling.numpy(), np.array(policy.actions.choices, np.int64))
 
 

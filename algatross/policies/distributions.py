@@ -32,6 +32,8 @@ class ActionHead:
             torch.tensor(column, device=device)[:, None]
             for column in (bounded, codec.low, codec.high, middle, high - low)
         )
+        self.scaling = self._middle, self._half, self._low, self._high
+        """What `to_env` adds, multiplies by and clips to, each (C, 1)."""
         self._shape = (len(codec.choices), max(codec.choices, default=0))
         self._padding: tuple[Tensor, Tensor] | None = None
         if len(set(codec.choices)) > 1:

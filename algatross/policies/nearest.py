@@ -31,7 +31,7 @@ class NearestFirst(MLP):
     ) -> None:
         super().__init__(inputs, outputs, hidden, activation, images, gain)
         kinds_of(tokens, inputs, pixels_of(images))
-        self._kinds = list(tokens.values())
+        self.kinds = list(tokens.values())
 
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(self._sorted(x.mT).mT)
@@ -46,14 +46,14 @@ class NearestFirst(MLP):
         """The same sort, as `kernels.layouts.Dense` takes it."""
         return [
             [kind.size[0], sum(kind.size), *kind.entries()[i], *kind.entries()[i + 1]]
-            for kind in self._kinds
+            for kind in self.kinds
             for i in _neighbours(kind.count)
         ]
 
     def _sorted(self, x: Tensor) -> Tensor:
         """(..., inputs, N)"""
         result = x.clone()
-        for kind in self._kinds:
+        for kind in self.kinds:
             spans = [
                 slice(a, a + kind.count * n) for a, n in zip(kind.start, kind.size, strict=True)
             ]

@@ -1,10 +1,13 @@
 """An epoch folder: the one checkpoint writer, and its reader."""
 
+import copy
 import csv
 import hashlib
 import io
 import json
+import re
 import shutil
+import unicodedata
 from pathlib import Path
 from typing import Literal
 
@@ -22,6 +25,21 @@ _FILES: dict[Kind, tuple[str, str]] = {
     "islands": ("archive.csv", "policies.safetensors"),
     "mainlands": ("front.csv", "teams.safetensors"),
 }
+
+
+def epoch_name(epoch: int) -> str:
+    return f"epoch-{epoch:04d}"
+
+
+def remove_checkpoint(folder: Path) -> None:
+    """Rename, then delete, so that `folder` is whole or absent."""
+    shutil.rmtree(folder.rename(_draft_of(folder)), ignore_errors=True)
+
+
+def _draft_of(folder: Path) -> Path:
+    draft = folder.with_name(f".{folder.name}.tmp")
+    shutil.rmtree(draft, ignore_errors=True)
+    return draft
 
 
 def write_checkpoint(folder: Path, snapshot: Snapshot) -> None:
@@ -47,8 +65,7 @@ def write_checkpoint(folder: Path, snapshot: Snapshot) -> None:
             **({"replay": replay} if replay else {}),
         }
     )
-    draft = folder.with_name(f".{folder.name}.tmp")
-    shutil.rmtree(draft, ignore_errors=True)
+    draft = _draft_of(folder)
     try:
         for name, data in files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
@@ -75,6 +92,38 @@ class Checkpoint:
             self.replay: Pieces = manifest.get("replay", {})
         except (KeyError, TypeError):
             raise InputError(f"{folder / MANIFEST} is damaged.") from None
+        self._loaded: dict[str, bytes] = {}
+        if not self._is_sound():
+            raise InputError(f"{folder / MANIFEST} is damaged, or its folder was renamed.")
+
+    def _is_sound(self) -> bool:
+        """Names in it lead to files, so none may lead out of the folder."""
+        try:
+            names = [name for own in self.units.values() for name in own]
+            names += [piece for own in self.replay.values() for piece in own]
+            listed = {"topology.csv"} | {
+                f"{kind}/{name}/{file}"
+                for kind, files in _FILES.items()
+                for name in self.units[kind]
+                for file in (*files, "state.json")
+            }
+            return (
+                all(re.fullmatch(r"[^./\\\0][^/\\\0]*", name) for name in names)
+                and listed == self._checksums.keys()
+                and self.folder.name == epoch_name(self.epoch)
+                and type(self.env_steps) is int
+            )
+        except (TypeError, AttributeError, ValueError):
+            return False
+
+    def loaded(self) -> "Checkpoint":
+        """A copy that holds its files, for a process that cannot see the folder."""
+        twin = copy.copy(self)
+        twin._loaded = {name: self._read(name) for name in self._checksums}
+        return twin
+
+    def topology(self) -> Table:
+        return self._table("topology.csv")
 
     def record(self, kind: Kind, name: str, with_table: bool = False) -> Record:
         """A unit. Its table only repeats its state, so a spreadsheet may re-save it."""
@@ -91,14 +140,19 @@ class Checkpoint:
             {name: self.record(kind, name, with_table=True) for name in names}
             for kind, names in self.units.items()
         )
-        return Snapshot(self.epoch, self.env_steps, islands, mainlands, self._table("topology.csv"))
+        return Snapshot(self.epoch, self.env_steps, islands, mainlands, self.topology())
 
     def _table(self, name: str) -> Table:
         columns, *rows = csv.reader(io.StringIO(self._read(name).decode()))
         return Table(columns, rows)
 
     def _read(self, name: str) -> bytes:
+        if name in self._loaded:
+            return self._loaded[name]
         path = self.folder / name
+        if not path.exists():  # A zip made on macOS has its accents apart from their letters.
+            decomposed = self.folder / unicodedata.normalize("NFD", name)
+            path = decomposed if decomposed.exists() else path
         try:
             data = path.read_bytes()
         except OSError as error:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,24 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is missing or damaged ({error}).") from None
 
 
-def write_synced(path: Path, content: bytes, mode: str = "wb") -> None:
-    with path.open(mode) as file:
+def write_synced(path: Path, content: bytes) -> None:
+    with path.open("wb") as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
+
+
+def append_line(path: Path, line: bytes) -> None:
+    """In one write. If the disk takes only part of it, that part is taken back."""
+    with path.open("ab", buffering=0) as file:
+        size = file.tell()
+        try:
+            while line:
+                line = line[file.write(line) :]
+            os.fsync(file.fileno())
+        except BaseException:
+            file.truncate(size)
+            raise
 
 
 def sync_folder(path: Path) -> None:
@@ -35,8 +49,31 @@ def sync_folder(path: Path) -> None:
             os.close(descriptor)
 
 
-def replace_file(path: Path, content: bytes) -> None:
+def replace_file(path: Path, content: bytes, synced: bool = True) -> None:
+    """What can be made again, such as a plot, need not be `synced`."""
     draft = path.with_name(f".{path.name}.tmp")
-    write_synced(draft, content)
-    draft.replace(path)
-    sync_folder(path.parent)
+    try:
+        (write_synced if synced else Path.write_bytes)(draft, content)
+        draft.replace(path)
+    except BaseException:
+        with suppress(OSError):
+            draft.unlink()
+        raise
+    if synced:
+        sync_folder(path.parent)
+
+
+def write_output(out: str | None, default: Path, content: bytes) -> Path:
+    """What a command has made: to `out`, else to `default`, else to the working directory."""
+    given = Path(out or "").expanduser()
+    if out and (given.is_dir() or out.endswith(("/", os.sep))):
+        given /= default.name
+    for path in [given] if out else [default, Path(default.name)]:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            replace_file(path, content, synced=False)
+        except OSError as error:
+            cause = error.strerror
+        else:
+            return path
+    raise InputError(f"{path} cannot be written ({cause}). Name another place with --out.")

@@ -1,6 +1,7 @@
 """Reading a run folder."""
 
 import json
+import os
 import re
 from os import PathLike
 from pathlib import Path
@@ -10,13 +11,24 @@ from numpy.typing import NDArray
 
 from algatross.config.yaml_io import Node, read_yaml
 from algatross.errors import InputError
-from algatross.runs.checkpoints import Checkpoint
+from algatross.runs.checkpoints import Checkpoint, epoch_name
 from algatross.runs.files import read_json
+from algatross.runs.metrics import Metrics
 from algatross.runs.replay import KEPT_CHECKPOINTS, read_replay
 
 FORMAT_VERSION = 1
 DEFAULT_LOG_DIR = "experiments"
-_EPOCH = re.compile(r"epoch-([0-9]+)")
+LOCK = ".lock"
+_TALLY, _NUMBERS = ("epoch", "env_steps", "seconds"), (int, float)
+_EPOCH = re.compile(r"epoch-([0-9]{4}|[1-9][0-9]{4,})")
+
+
+def runs_below(folder: Path) -> list[Path]:
+    """At any depth, as in a study's folder."""
+    if (folder / "run.json").is_file():
+        return [folder]
+    inner = [x for x in sorted(folder.glob("*")) if x.is_dir() and not x.is_symlink()]
+    return [run for each in inner if not each.name.startswith(".") for run in runs_below(each)]
 
 
 def runs_in(log_dir: Path) -> list[Path]:
@@ -37,6 +49,8 @@ class RunFolder:
         )
         if not given.exists():
             given = Path(log_dir).expanduser() / given
+        if given.suffix.lower() == ".zip" and given.is_file():
+            raise InputError(f"{given} is a zip file. Unzip it, and name the folder.")
         named = _EPOCH.fullmatch(given.name) if not (given / "run.json").exists() else None
         self.named_epoch = int(named[1]) if named else None
         self.path = given.parent if named or given.is_file() else given
@@ -58,15 +72,34 @@ class RunFolder:
                 f"{FORMAT_VERSION}. Upgrade Algatross to open it."
             )
 
+    @property
+    def status(self) -> str:
+        """As in run.json, except that a run whose writer was killed is `interrupted`."""
+        status = str(self.info.get("status"))
+        return "interrupted" if status == "running" and not self._is_locked() else status
+
+    def _is_locked(self) -> bool:
+        if os.name != "posix":
+            return True
+        import fcntl
+
+        try:
+            with (self.path / LOCK).open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return not isinstance(error, FileNotFoundError)
+        return False
+
     def config_tree(self) -> Node:
         return read_yaml(self.path / "config.yml")
 
     def epochs(self) -> list[int]:
-        matches = (_EPOCH.fullmatch(path.name) for path in self.path.iterdir() if path.is_dir())
+        with os.scandir(self.path) as entries:
+            matches = [_EPOCH.fullmatch(entry.name) for entry in entries if entry.is_dir()]
         return sorted(int(match[1]) for match in matches if match)
 
     def epoch_folder(self, epoch: int) -> Path:
-        return self.path / f"epoch-{epoch:04d}"
+        return self.path / epoch_name(epoch)
 
     def checkpoint(self, epoch: int | None = None) -> Checkpoint:
         """The given epoch, else the one that named this run, else the latest."""
@@ -92,10 +125,15 @@ class RunFolder:
             )
         return read_replay(self.path, pieces)
 
-    def metrics(self) -> list[dict[str, Any]]:
+    def metrics(self) -> list[Metrics]:
         """One dict per epoch. A last line that is still being written is left out."""
         path = self.path / "metrics.jsonl"
+        cure = "Restore it from a copy, or put an empty file there to do without past metrics."
         try:
-            return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]]
+            lines = [json.loads(x) for x in path.read_bytes().split(b"\n")[:-1] if x.strip()]
         except (OSError, ValueError) as error:
-            raise InputError(f"{path} is missing or damaged ({error}).") from None
+            raise InputError(f"{path} is missing or damaged ({error}). {cure}") from None
+        for number, line in enumerate(lines, 1):
+            if not isinstance(line, dict) or not all(type(line.get(k)) in _NUMBERS for k in _TALLY):
+                raise InputError(f"{path} is damaged at line {number}. {cure}")
+        return lines

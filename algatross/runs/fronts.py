@@ -119,6 +119,33 @@ def read_front(checkpoint: Checkpoint, mainland: str | None) -> Front:
     return Front.from_record(checkpoint.record("mainlands", mainland_name(checkpoint, mainland)))
 
 
+def read_island(checkpoint: Checkpoint, name: str) -> Front:
+    """Its members, fittest first, each as a team of one with no scores."""
+    if name not in checkpoint.units["islands"]:
+        raise InputError(unknown("island", name, checkpoint.units["islands"]))
+    record = checkpoint.record("islands", name)
+    genomes = record.arrays["members.genomes"]
+    ids = record.arrays.get("members.ids", np.arange(len(genomes)))
+    teams = Teams(ids, np.zeros((len(ids), 1), np.int64), genomes[:, None])
+    slot, home = Slot(name, record.state["type"]), Home.from_json(record.state["home"])
+    return Front([slot], [home], {}, teams, np.zeros((len(ids), 0)))
+
+
+def chosen_fronts(checkpoint: Checkpoint, selector: Selector) -> dict[str, Front]:
+    """Every team that the selector leaves: all of all mainlands, or one if it has a preference."""
+    narrowed = (selector.mainland, selector.team, selector.where, selector.preference)
+    names = checkpoint.units["mainlands"]
+    if any(each is not None for each in narrowed):
+        names = [mainland_name(checkpoint, selector.mainland)]
+    fronts = {name: read_front(checkpoint, name) for name in names}
+    return {
+        name: select(front, selector)
+        if selector.preference
+        else front.only(within(front, selector))
+        for name, front in fronts.items()
+    }
+
+
 def within(front: Front, selector: Selector) -> NDArray[np.bool_]:
     """Which teams pass the selector's `team` and `where`."""
     names = list(front.objectives)

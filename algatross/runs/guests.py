@@ -4,10 +4,12 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
+from numpy.typing import NDArray
 
 from algatross.config.goals import Reference
 from algatross.config.schema import Config
@@ -48,7 +50,7 @@ def gather_guests(config: Config, run: RunFolder | None, trust: Trust) -> dict[s
     for key, reference in references_in(config):
         try:
             if run and (path := _path(run.path, reference.label)).exists():
-                guests[reference.label] = _read(path)
+                guests[reference.label] = _read(path)[1]
                 allow_networks(run, guests[reference.label], trust)
             elif reference.label not in guests:
                 # Workers import only what the config names, so that must be enough.
@@ -63,18 +65,34 @@ def write_guests(run: Path, guests: Mapping[str, Front]) -> None:
         record, path = guest.to_record(), _path(run, label)
         arrays = {name: np.ascontiguousarray(array) for name, array in record.arrays.items()}
         path.parent.mkdir(exist_ok=True)
-        described = json.dumps({"reference": json.loads(label), **record.state})
+        described = json.dumps(
+            {"reference": json.loads(label), "sha256": _checksum(arrays), **record.state}
+        )
         replace_file(path, safetensors.numpy.save(arrays, {"guest": described}))
+
+
+def saved_guests(run: Path) -> dict[str, Front]:
+    return dict(map(_read, sorted(run.glob("guests/[0-9a-f]*.safetensors"))))
+
+
+def _checksum(arrays: Mapping[str, NDArray[Any]]) -> str:
+    return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()
 
 
 def _path(run: Path, label: str) -> Path:
     return run / "guests" / f"{hashlib.sha256(label.encode()).hexdigest()[:16]}.safetensors"
 
 
-def _read(path: Path) -> Front:
+def _read(path: Path) -> tuple[str, Front]:
+    """Its label, and its teams."""
     try:
         with safetensors.safe_open(path, "np") as file:
             state = json.loads(file.metadata()["guest"])
-        return Front.from_record(Record(state, safetensors.numpy.load_file(path), Table((), ())))
+        arrays = safetensors.numpy.load_file(path)
+        if state["sha256"] != _checksum(arrays):
+            raise ValueError("its checksum does not match")
+        return json.dumps(state["reference"]), Front.from_record(
+            Record(state, arrays, Table((), ()))
+        )
     except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise InputError(f"{path} is damaged ({error}).") from None

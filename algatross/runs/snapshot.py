@@ -2,11 +2,14 @@
 
 import csv
 import io
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import NDArray
+
+_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -15,9 +18,19 @@ class Table:
     rows: Sequence[Sequence[Any]]
 
     def to_csv(self) -> str:
+        """Text that a spreadsheet would take for a formula gets an apostrophe."""
         text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows([self.columns, *self.rows])
+        rows = (map(_inert, row) for row in [self.columns, *self.rows])
+        csv.writer(text, lineterminator="\n").writerows(rows)
         return text.getvalue()
+
+
+def _inert(value: Any) -> Any:
+    if value is None or isinstance(value, int | float):
+        return value
+    text = str(value).replace("\r", " ")  # The writer would not quote it, and it ends a row.
+    formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
+    return f"'{text}" if formula else text
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A module that only a run folder names is imported only if the user says that they trust it."""
 
+import re
 from collections.abc import Collection, Iterable
 
 from algatross.config import registry
@@ -16,6 +17,8 @@ Trust = bool | Collection[str]
 def code_in(config: Config) -> list[str]:
     """The modules and classes that training with `config` would import."""
     names = [*config.plugins, config.env.name if ":" in config.env.name else ""]
+    hooks = [each.name for each in (*config.loggers, *config.callbacks)]
+    names += [name for name in [*hooks, config.sweep_algorithm] if ":" in name]
     units = [*config.islands.values(), *config.mainlands.values(), *config.learners.values()]
     for unit in [config, *units]:
         names += [name for name in [getattr(unit, "algorithm", None)] if name and ":" in name]
@@ -25,6 +28,11 @@ def code_in(config: Config) -> list[str]:
         ]
         names += [component.name for component in components if ":" in component.name]
     return [name for name in dict.fromkeys(names) if name]
+
+
+def typed_in(overrides: Iterable[str]) -> list[str]:
+    """The names in the values of `--set`. The user wrote them, so they are trusted."""
+    return [word for each in overrides for word in re.findall(r"[\w./:]+", each.partition("=")[2])]
 
 
 def require_trust(names: Iterable[str], run: object, trust: Trust) -> None:

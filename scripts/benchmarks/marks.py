@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import psutil
 
 from algatross.experiments.ray_experiment import RayExperiment
-from algatross.runs.writer import RunWriter
+from algatross.experiments.supervisor import Supervisor
 
 ACTORS = ("MOAIMRayArchipelago", "PopulationServer", "IslandServer")
 
@@ -47,17 +47,24 @@ class MarkedRun(RayExperiment):
         self.marks: list[Mark] = []
 
     def run(self) -> list[Mark]:
-        with self._folder:
+        evolve = Supervisor.evolve
+
+        def marked(supervisor: Supervisor) -> Any:
+            self.before_epoch(supervisor)
+            self.report = evolve(supervisor)
+            self.marks.append(mark())
+            self.after_epoch(supervisor)
+            return self.report
+
+        with self._folder, mock.patch.object(Supervisor, "evolve", marked):
             self.run_experiment()
         return self.marks
 
-    def _train(self, trainer: Any, writer: RunWriter, overlap: bool) -> None:
-        def evolve() -> Any:
-            self.report = trainer.evolve()
-            self.marks.append(mark())
-            return self.report
+    def before_epoch(self, supervisor: Supervisor) -> None:
+        pass
 
-        super()._train(SimpleNamespace(evolve=evolve), writer, overlap)
+    def after_epoch(self, supervisor: Supervisor) -> None:
+        pass
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

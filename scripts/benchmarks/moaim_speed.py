@@ -43,11 +43,12 @@ class Epoch:
 class Run(MarkedRun):
     plain_rate = None
 
-    def _train(self, trainer: Any, writer: Any, overlap: bool) -> None:
+    def before_epoch(self, supervisor: Any) -> None:
         phases.install()
-        super()._train(trainer, writer, overlap)
-        if self.config.ray.address == "inline":
-            self.plain_rate = plain_rate(trainer)
+
+    def after_epoch(self, supervisor: Any) -> None:
+        if self.config.ray.address == "inline" and self.report.snapshot.epoch == self.config.epochs:
+            self.plain_rate = plain_rate(supervisor._trainer)
 
 
 def plain_rate(archipelago: Any) -> float:

@@ -41,7 +41,10 @@ OVERHEAD = {
     "Migration and snapshots": [f"{_MOAIM}.population:PopulationServer.conclude"],
     "Packing genomes": [f"{_MOAIM}.parcels:Depot.{name}" for name in ("pack", "unpack")],
     "Checkpoints": [f"runs.writer:RunWriter.{name}" for name in ("save", "log")],
-    "Plots": ["experiments.ray_experiment:RayExperiment._plot"],
+    "Ordering and filing plots": [
+        "experiments.studio:Studio.notice",
+        "experiments.studio:_Desk._file",
+    ],
 }
 
 

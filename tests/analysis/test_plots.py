@@ -1,18 +1,17 @@
-import shutil
-
 from algatross.analysis import plots
+from algatross.analysis.sketches import sketches_of
+from algatross.runs.folder import RunFolder
 from tests.support.commands import ROOT
 
 
-def test_a_picture_owes_nothing_to_those_drawn_before_it(tmp_path):
-    runs = shutil.copytree(ROOT / "tests/runs/fixtures/v1", tmp_path / "runs")
+def test_a_picture_owes_nothing_to_those_drawn_before_it():
+    runs = [RunFolder(ROOT / "tests/runs/fixtures/v1" / name) for name in ("ippo", "moaim")]
 
     def pictures(epoch):
-        for run in ("ippo", "moaim"):
-            plots.plot_epoch(runs / run / epoch)
-        return [path.read_bytes() for path in sorted(runs.glob(f"*/{epoch}/*/*/*.png"))]
+        snapshots = [run.checkpoint(epoch).snapshot() for run in runs]
+        return [plots.drawn(sketch) for each in snapshots for sketch in sketches_of(each)]
 
     plots._made.cache_clear()
-    fresh = pictures("epoch-0001")
-    assert len({*fresh, *pictures("epoch-0000")}) == 6
-    assert pictures("epoch-0001") == fresh
+    fresh = pictures(1)
+    assert len({*fresh, *pictures(0)}) == 6
+    assert pictures(1) == fresh

@@ -16,33 +16,12 @@ from algatross.inference.stage import Stage
 from algatross.policies.teams import PolicySpec
 from algatross.runs.trust import allow_networks
 from tests.support.archipelago import ORCHARD, orchard
-from tests.support.commands import ROOT, command, launch, written
-
-QUICK = ROOT / "config/simple_tag/test_algatross.yml"
+from tests.support.commands import QUICK, ROOT, command, launch, written
 
 
-@pytest.fixture(scope="module")
-def config(tmp_path_factory):
-    """The quick example, cut down."""
-    folder = tmp_path_factory.mktemp("tag")
-    small = {"epochs": 1, "warmup_iterations": 1, "island_iterations": 1, "mainland_iterations": 1}
-    small |= {
-        "candidate_updates": 1,
-        "n_teams": 8,
-        "front": {"episodes": 16},
-        "policy": {"hidden": 8},
-    }
-    place = {
-        "extends": str(QUICK),
-        "ray": {"address": "inline"},
-        "log_dir": str(folder / "mes essais é"),
-    }
-    return written(folder / "small.yml", place | small)
-
-
-@pytest.fixture(scope="module")
-def run(config):
-    return algatross.train(config)
+@pytest.fixture
+def run(tag_run):
+    return tag_run
 
 
 def test_train_prints_the_folder_and_resume_says_when_it_is_finished(capsys, tmp_path):
@@ -123,7 +102,10 @@ def test_evaluate_scores_every_team_on_fresh_episodes(capsys, run):
         assert (
             0 < abs(score["objectives"][name] - saved[name]) < 10 * score["standard_errors"][name]
         )
-    assert "prey, epoch 1, 100 episodes\n" in command(capsys, "evaluate", run)[1]
+    assert (
+        "prey, epoch 1, 100 episodes: means and 95% intervals\n"
+        in command(capsys, "evaluate", run)[1]
+    )
 
 
 def test_evaluate_takes_selectors_and_opponents(capsys, run):
@@ -183,10 +165,10 @@ def test_check_env_lists_the_task_and_fails_on_a_bad_one(capsys):
     assert "adversary_2" in command(capsys, "check-env", QUICK)[1]
 
 
-def test_the_island_script_writes_a_moving_gif_for_each_unit(config, run):
+def test_the_island_script_writes_a_moving_gif_for_each_unit(tag_config, run):
     script = ROOT / "scripts/visualize/cleanrl/viz_moaim_island.py"
     no_display = {k: v for k, v in os.environ.items() if k not in ("DISPLAY", "SDL_VIDEODRIVER")}
-    output, errors = launch(script, config, 1, env=no_display).communicate()
+    output, errors = launch(script, tag_config, 1, env=no_display).communicate()
     gifs = sorted(run.glob("epoch-0001/*/*/episodes.gif"))
     assert sorted(output.splitlines()) == [str(path) for path in gifs], errors
     assert len(gifs) == len(list(run.glob("epoch-0001/*/*/state.json")))
@@ -200,7 +182,7 @@ def test_a_config_vouches_only_for_the_code_that_it_names(tmp_path):
     file = written(tmp_path / "run.yml", orchard(log_dir=str(tmp_path), epochs=0))
     algatross.train(file)
     folder, _, trust = run_of(str(file))
-    stage = Stage(folder, None, trust)
+    stage = Stage.of(folder, None, trust)
     front = stage.mainland("harvest")
     edited = [
         replace(home, policy=PolicySpec(home.policy.text.replace('"mlp"', '"other:Network"')))

@@ -9,8 +9,6 @@ from algatross.errors import InputError
 from algatross.experiments.jobs import prepare
 from tests.support.quiz import Quiz
 
-pytestmark = pytest.mark.usefixtures("no_plots")
-
 
 def accuracy(team, env):
     right = []

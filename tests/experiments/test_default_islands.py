@@ -37,7 +37,7 @@ def test_an_objective_a_thousand_times_as_large_gives_the_same_front():
     assert large["harvest/best/ripe"] == pytest.approx(small["harvest/best/ripe"])
 
 
-def test_they_are_recorded_and_a_requeued_job_goes_on(tmp_path, no_plots):
+def test_they_are_recorded_and_a_requeued_job_goes_on(tmp_path):
     config = bare(log_dir=str(tmp_path), experiment_name="run", epochs=0)
     run = RunFolder(algatross.train(config))
     assert list(run.config_tree().plain()["islands"]) == ["picker_apples", "picker_ripe"]

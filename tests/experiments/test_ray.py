@@ -1,10 +1,8 @@
 """With real Ray."""
 
-import ipaddress
 import json
 import os
 import signal
-import time
 
 import psutil
 import pytest
@@ -13,29 +11,15 @@ import ray
 import algatross
 import tests.support.tripwire  # noqa: F401
 from algatross.algorithms.genetic.mo_aim.archipelago.ray_archipelago import MOAIMRayArchipelago
-from algatross.algorithms.placement import OnRay, gpu_share
+from algatross.algorithms.placement import OnRay, even_share
 from algatross.errors import EnvError, InputError, RunError
 from algatross.experiments.cluster import embedded_ray, placement_for
 from algatross.experiments.jobs import prepare
 from tests.support.archipelago import orchard, plain, saved_bytes
 from tests.support.commands import command, launch, written
+from tests.support.processes import addresses_of, running
 from tests.support.studies import orchard_task, rows_of, small_study
 from tests.support.tasks import Orchard
-
-
-def running(processes):
-    """Those that have not ended within ten seconds."""
-    deadline = time.monotonic() + 10
-    while True:
-        left = []
-        for process in processes:
-            try:
-                left += [process.cmdline()] * (process.status() != psutil.STATUS_ZOMBIE)
-            except psutil.NoSuchProcess:
-                continue
-        if not left or time.monotonic() > deadline:
-            return left
-        time.sleep(0.1)
 
 
 def test_ray_stays_on_loopback_stops_cleanly_and_gives_the_bytes_of_inline(tmp_path):
@@ -45,7 +29,7 @@ def test_ray_stays_on_loopback_stops_cleanly_and_gives_the_bytes_of_inline(tmp_p
     assert any(line.startswith("epoch 2/") for line in driver.stderr)
     family = psutil.Process(driver.pid).children(recursive=True)
     titles = " ".join(" ".join(process.cmdline()[:3]) for process in family)
-    sockets = [each for p in [psutil.Process(driver.pid), *family] for each in p.net_connections()]
+    hosts = addresses_of([psutil.Process(driver.pid), *family])
     driver.send_signal(signal.SIGTERM)
     _, errors = driver.communicate()
 
@@ -56,9 +40,8 @@ def test_ray_stays_on_loopback_stops_cleanly_and_gives_the_bytes_of_inline(tmp_p
     for actor in ("MOAIMRayArchipelago", "PopulationServer", "IslandServer"):
         assert f"ray::{actor}" in titles
     assert "dashboard.py" not in titles
-    hosts = [ipaddress.ip_address(end.ip) for s in sockets for end in (s.laddr, s.raddr) if end]
     assert hosts
-    assert all((getattr(host, "ipv4_mapped", None) or host).is_loopback for host in hosts)
+    assert all(host.is_loopback for host in hosts)
 
     run = tmp_path / "ray"
     assert json.loads((run / "run.json").read_text())["status"] == "interrupted"
@@ -139,12 +122,16 @@ class TestOnARayThatIsUp:
         def study(*settings):
             return command(capsys, "study", file, *(f"--set={each}" for each in settings))
 
-        driver, tasks = os.getpid(), {"sound": orchard_task(), "fatal": orchard_task(env="fatal")}
+        driver, tasks = (
+            os.getpid(),
+            {"sound": orchard_task(), "fatal": orchard_task(env="fatal", faults={"retries": 1})},
+        )
         algatross.register("env", "fatal", Fatal)
         monkeypatch.setattr("algatross.experiments.study.report._plot", lambda *_: None)
         file = written(tmp_path / "study.yml", small_study(tmp_path, tasks=tasks))
         status, _, errors = study("ray.address=local")
         assert status == 1
+        assert errors.count("It goes on from its last epoch.") == 1
         assert "fatal, nsga2, seed 1: failed. A Ray worker was lost" in errors
         assert study("name=inline", "tasks=[sound]")[0] == 0
         fronts = [rows_of(tmp_path / x / "tasks/sound/fronts.csv") for x in ("study", "inline")]
@@ -161,7 +148,7 @@ class TestOnARayThatIsUp:
     ("gpus", "servers", "share"), [(1, 3, 0.3333), (2, 3, 0.5), (8, 2, 1), (0, 2, 0)]
 )
 def test_a_server_never_spans_two_gpus(gpus, servers, share):
-    assert gpu_share(gpus, servers) == share
+    assert even_share(gpus, servers) == share
 
 
 def test_a_ray_that_cannot_be_guarded_is_not_started(monkeypatch):

@@ -11,8 +11,6 @@ from algatross.runs.folder import RunFolder
 from algatross.runs.writer import RunWriter
 from tests.support.archipelago import orchard, saved_bytes
 
-pytestmark = pytest.mark.usefixtures("no_plots")
-
 
 @pytest.fixture(scope="module")
 def straight(tmp_path_factory):
@@ -39,9 +37,9 @@ def column(run, name):
 def test_a_run_folder_has_the_documented_files(straight):
     assert len(straight.name) == 8
     epoch = straight / "epoch-0003"
-    island = {"archive.csv", "archive.png", "policies.safetensors", "state.json"}
+    island = {"archive.csv", "policies.safetensors", "state.json"}
     assert {path.name for path in (epoch / "islands/pear").iterdir()} == island
-    mainland = {"front.csv", "front.png", "teams.safetensors", "state.json"}
+    mainland = {"front.csv", "teams.safetensors", "state.json"}
     assert {path.name for path in (epoch / "mainlands/harvest").iterdir()} == mainland
     assert (epoch / "mainlands/harvest/front.csv").read_text().startswith("team,apples,pears\n")
     assert (epoch / "topology.csv").read_text().count("\nharvest,") == 2

@@ -13,7 +13,7 @@ from tests.support.gpu import needs_gpu
 
 pytestmark = [
     needs_gpu,
-    pytest.mark.usefixtures("no_plots", "no_kernels"),
+    pytest.mark.usefixtures("no_kernels"),
     pytest.mark.filterwarnings("error:.*more slowly"),
 ]
 SPREAD = {"name": "simple_spread", "params": {"max_cycles": 5}}

@@ -11,6 +11,7 @@ import yaml
 from algatross.cli import main
 
 ROOT = Path(__file__).parents[2]
+QUICK = ROOT / "config/simple_tag/test_algatross.yml"
 
 
 def command(capsys, *arguments):
@@ -32,3 +33,22 @@ def launch(*arguments, **options):
 def written(path, config):
     path.write_text(yaml.safe_dump(config, sort_keys=False))
     return path
+
+
+def refused(capsys, *arguments):
+    """Its one message."""
+    status, output, errors = command(capsys, *arguments)
+    assert (status, output) == (2, ""), errors
+    assert "Traceback" not in errors
+    return errors.splitlines()[-1]
+
+
+def printed(capsys, *arguments):
+    status, output, errors = command(capsys, *arguments)
+    assert status == 0, errors
+    return output
+
+
+def made(capsys, *arguments):
+    """The file whose path it prints last."""
+    return Path(printed(capsys, *arguments).splitlines()[-1])

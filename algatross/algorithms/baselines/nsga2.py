@@ -14,7 +14,7 @@ from algatross.seeding import derive, generator
 
 class Evolution(Search):
     def found(self) -> Population:
-        """Random teams, scored once."""
+        """Random teams, or those of a warm start, scored once."""
         mainland, key = self.mainland, self.advance()
         members = []
         for plan in mainland.policies:
@@ -23,6 +23,9 @@ class Evolution(Search):
             members.append(torch.stack([policy.new_genome(seed) for seed in seeds]))
         if mainland.config.policy.normalise_observations:
             self._normalise(members)
+        for plan, genomes in zip(mainland.policies, members, strict=True):
+            if plan.inherited is not None:
+                genomes[:] = torch.tensor(np.resize(plan.inherited, genomes.shape))
         return self._generations(Teams.of([x.numpy() for x in members], range(len(members))), 1)
 
     def improve(self, population: Population, last: Snapshot) -> Population:

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from torch import Tensor
 
 from algatross.algorithms.central import unbounded
+from algatross.algorithms.learner import first_genome
 from algatross.algorithms.plain.plan import LearnerPlan
 from algatross.algorithms.rewards import Rewards
 from algatross.environments.protocol import BatchedEnv, Observation, Transition, Wrapper
@@ -47,10 +48,7 @@ class Arena:
         (assignment,) = plan.assignments
         self.plan, self.worlds, self.env_steps = plan, worlds, env_steps
         self.policies = {p.name: stacked_policy(p.home.policy) for p in plan.policies}
-        self.genomes = {
-            name: policy.new_genome(derive(assignment.seed, name, "founder"))[None]
-            for name, policy in self.policies.items()
-        }
+        self.genomes = {p.name: first_genome(p, assignment.seed)[None] for p in plan.policies}
         self.rewards = Rewards(plan.config.reward, assignment.team_reward, assignment.teams, CPU)
         self.policy_of = {a: policy.name for policy in plan.policies for a in policy.agents}
         flat = [flat_spaces(self.policies[self.policy_of[a]]) for a in plan.seats]

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from algatross.algorithms.assigning import assign, learner_class, shared_out
 from algatross.algorithms.assignment import Assignment, PolicyPlan
 from algatross.algorithms.genetic.mainlands import FIXED_ON_RESUME, MainlandPlanner, MainlandTask
+from algatross.algorithms.inheritance import nothing_inherited, warmed
 from algatross.algorithms.on_policy.learners import OnPolicyLearner
 from algatross.algorithms.placement import Inline
 from algatross.algorithms.trainer import Plan, Trainer
@@ -17,7 +18,7 @@ from algatross.config.evolution import inherit
 from algatross.config.learning import ROLLOUTS
 from algatross.config.schema import Config
 from algatross.environments.spec import EnvSpec
-from algatross.errors import ConfigError, Key
+from algatross.errors import ConfigError
 from algatross.evaluation import rules
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import PolicySpec, Teams
@@ -63,6 +64,11 @@ class SearchPlan(Plan):
 
     mainlands: tuple[Lineup, ...]
 
+    def __post_init__(self) -> None:
+        policies = [policy for each in self.mainlands for policy in each.policies]
+        if self.config.warm_start and all(policy.inherited is None for policy in policies):
+            raise nothing_inherited(self.guests)
+
     @abstractmethod
     def search(self, mainland: Lineup, worlds: "Worlds") -> "Search": ...
 
@@ -70,6 +76,9 @@ class SearchPlan(Plan):
         from algatross.algorithms.baselines.search import SearchServer
 
         return self.start_one(SearchServer, placement)
+
+    def scores(self) -> dict[str, int]:
+        return {name: sign for each in self.mainlands for name, sign in each.scores().items()}
 
     def used_settings(self) -> set[str]:
         return {"mainlands", "opponents", "eval_opponents", "front"}
@@ -168,9 +177,12 @@ class _Planner(MainlandPlanner):
             try:
                 home = Home(group, described, stacked_policy(described).layout)
             except ConfigError as error:
-                raise ConfigError(str(error), self._key(name, "policy", *error.key)) from error
+                raise ConfigError(str(error), self.key(name, "policy", *error.key)) from error
             policies.append(PolicyPlan(home, agents, rules.type_of(spec, agents[0])))
-        return Lineup(**vars(task), policies=tuple(policies))
+        count = task.config.n_teams
+        return Lineup(
+            **vars(task), policies=warmed(policies, self.config, spec, self.guests, name, count)
+        )
 
     def sweep(self, name: str) -> Sweep:
         task, config = self.task(name), self.config
@@ -198,8 +210,10 @@ class _Planner(MainlandPlanner):
             (task.seats, *others),
             config.team_reward,
             config.seed,
-            lambda *path: self._key(name, *path),
+            lambda *path: self.key(name, *path),
         )
+        policies = warmed(assignment.policies, config, self.spec, self.guests, name)
+        assignment = replace(assignment, policies=policies)
         return Sweep(
             **vars(task),
             policies=assignment.policies,
@@ -208,10 +222,5 @@ class _Planner(MainlandPlanner):
         )
 
     def _groups(self, task: MainlandTask, share: str = "type") -> dict[str, tuple[int, ...]]:
-        key = self._key(task.name, "policy", "share")
+        key = self.key(task.name, "policy", "share")
         return shared_out(self.spec, task.seats, task.config.policy.share or share, [], key)
-
-    def _key(self, mainland: str, *path: str | int) -> Key:
-        """Where the setting at `path` was written."""
-        own = self.config.mainlands[mainland].sets(path)
-        return ("mainlands", mainland, *path) if own else path

@@ -5,9 +5,8 @@ from itertools import combinations
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from algatross.analysis.dominance import Gains, Indices, non_dominated_rows
+from algatross.analysis.dominance import Gains, Indices, non_dominated_rows, spans
 from algatross.analysis.indicators import hypervolume
 
 _MARGIN = 0.1
@@ -55,12 +54,6 @@ class Box:
         slopes = np.reshape(rises, gains.shape) / (2 * _NUDGE)
         slopes = slopes + _HINT * self.width / (gains - self.corner)
         return slopes / slopes.sum(1, keepdims=True) / self.width
-
-
-def spans(gains: Gains) -> NDArray[np.float64]:
-    """Each objective's range, or 1 if it has none."""
-    span = np.ptp(gains, axis=0)
-    return np.where(span > 0, span, 1)
 
 
 def gaps(gains: Gains, count: int, rng: np.random.Generator) -> Indices:

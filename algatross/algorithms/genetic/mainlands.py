@@ -1,6 +1,5 @@
 """The `mainlands` block, checked against its environment. MO-AIM and its baselines share it."""
 
-import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from algatross.algorithms.trainer import Plan
+from algatross.config.base import case_blind
 from algatross.config.evolution import MainlandConfig, MainlandSettings, inherit
 from algatross.config.goals import RANDOM, Reference
 from algatross.config.schema import Config
@@ -49,6 +49,12 @@ class MainlandTask:
     @property
     def signs(self) -> Integers:
         return np.array([objective.sign for objective in self.config.objectives.values()])
+
+    def scores(self) -> dict[str, int]:
+        """As `Plan.scores`."""
+        best = {f"best/{name}": each.sign for name, each in self.config.objectives.items()}
+        own = {"hypervolume": 1, "front_size": 1, **best}
+        return {f"{self.name}/{name}": sign for name, sign in own.items()}
 
     def reward_shares(self, agents: int, pooling: str) -> Floats:
         """(objectives, A, A): the signed share of each agent's utility that each agent gets."""
@@ -121,7 +127,7 @@ class MainlandPlanner:
         seen: dict[str, str] = {}
         for kind in kinds:
             for name in getattr(self.config, kind):
-                folded = unicodedata.normalize("NFC", name).casefold()
+                folded = case_blind(name)
                 if folded in seen:
                     raise ConfigError(
                         f"this name is too like that of {seen[folded]}: they would share a folder "
@@ -129,6 +135,11 @@ class MainlandPlanner:
                         (kind, name),
                     )
                 seen[folded] = f"{kind}.{name}"
+
+    def key(self, mainland: str, *path: str | int) -> Key:
+        """Where the setting at `path` was written."""
+        own = self.config.mainlands[mainland].sets(path)
+        return ("mainlands", mainland, *path) if own else path
 
     def task(self, name: str) -> MainlandTask:
         spec, own, key = self.spec, self.config.mainlands[name], ("mainlands", name)

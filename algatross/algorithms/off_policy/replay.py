@@ -1,7 +1,5 @@
 """Uniform replay with n-step returns. L counts the agents that one learner trains."""
 
-import math
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -16,7 +14,6 @@ from algatross.environments.spec import EnvSpec
 from algatross.errors import ConfigError
 
 _DEFAULT_STEPS, _DEFAULT_BYTES = 100_000, 2**30
-_COPIES = 4  # The learner's, and the snapshots that a resume, the last epoch and this one made.
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ class Batch:
 
 
 class ReplayLayout:
-    """The sizes of a learner's replay. Making one checks that it can be held."""
+    """The sizes of a learner's replay."""
 
     def __init__(self, assignment: Assignment, spec: EnvSpec) -> None:
         config, count = assignment.learner, len(assignment.agents)
@@ -64,13 +61,6 @@ class ReplayLayout:
             raise ConfigError(
                 f"replay must hold a whole rollout, which is {rollout} steps. Raise this, or "
                 "lower num_envs or rollout_steps.",
-                key,
-            )
-        if (most := _memory() / _COPIES / step_bytes) < steps:
-            raise ConfigError(
-                f"{steps:,} steps take {steps * step_bytes / 2**30:,.1f} GiB, and saving them "
-                f"needs {_COPIES} times that. This machine's memory allows {int(most):,}. Lower "
-                "this, and num_envs if a rollout is larger.",
                 key,
             )
         self.length = steps // config.num_envs
@@ -223,10 +213,3 @@ def _next(values: Tensor, finals: Mapping[int, Tensor]) -> Tensor:
 def _products_before(factors: Tensor) -> Tensor:
     """Along axis 1, the product of all earlier entries."""
     return torch.cat([torch.ones_like(factors[:, :1]), factors[:, :-1]], 1).cumprod(1)
-
-
-def _memory() -> float:
-    """In bytes, where the system tells."""
-    if not hasattr(os, "sysconf"):
-        return math.inf
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

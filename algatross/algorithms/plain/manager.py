@@ -21,6 +21,7 @@ from algatross.inference.team import Team
 from algatross.policies.controllers import Controller, NetworkController, gather
 from algatross.processes import Surroundings
 from algatross.runs.guests import gather_guests
+from algatross.runs.warm_start import gather_ancestors
 from algatross.seeding import derive
 
 
@@ -62,7 +63,7 @@ class PolicyManager:
             registry.load_plugins(checked.plugins)
             source, guests = (
                 open_environment(checked.env, checked.plugins),
-                gather_guests(checked, None, False),
+                gather_guests(checked, None, False) | gather_ancestors(checked, None),
             )
             plan = plan_learner(checked, source.spec, guests, Surroundings((), (), checked.threads))
             if plan.earlier:

@@ -1,12 +1,13 @@
 """A plain learner's config, checked against its environment."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from algatross.algorithms.assigning import assign, learner_class, shared_out, teams_of
 from algatross.algorithms.assignment import Assignment, PolicyPlan
+from algatross.algorithms.inheritance import nothing_inherited, warmed
 from algatross.algorithms.placement import Inline
 from algatross.algorithms.trainer import Plan, Trainer
 from algatross.config.evolution import inherit
@@ -53,6 +54,10 @@ class LearnerPlan(Plan):
         from algatross.algorithms.plain.trainer import LearnerServer
 
         return self.start_one(LearnerServer, placement)
+
+    def scores(self) -> dict[str, int]:
+        best = {f"{TEAM}/best/{name}": each.sign for name, each in self.objectives.items()}
+        return best | {f"{slot.agent}/episode_return": 1 for slot in self.slots}
 
     def used_settings(self) -> set[str]:
         used = {"policy", "opponents", "eval_opponents", "front.episodes", "learners"}
@@ -111,7 +116,12 @@ def plan_learner(
         if set(rules.positions_of(spec, name, ("eval_opponents", name))) <= set(seats):
             unused.append(f"eval_opponents.{name}")
     fixed = rules.eval_references(spec, config, TEAM, guests)
-    assignments = _assignments(config, spec, seats)
+    assignments = tuple(
+        replace(each, policies=warmed(each.policies, config, spec, guests, TEAM))
+        for each in _assignments(config, spec, seats)
+    )
+    if config.warm_start and all(p.inherited is None for x in assignments for p in x.policies):
+        raise nothing_inherited(guests)
     return LearnerPlan(
         config,
         guests,

@@ -23,6 +23,7 @@ from algatross.environments.adapters.worlds import Agent, Moment, ProtocolError,
 from algatross.environments.spaces import ObservationCodec
 from algatross.environments.spec import EnvSpec
 from algatross.errors import EnvError
+from algatross.watchdog import timed
 
 _NUMBERS = (float, int, np.floating, np.integer)
 
@@ -107,6 +108,7 @@ class Copy:
         self.moment = Moment({}, {}, (), ())
         self.seed = self.steps = 0
 
+    @timed
     def reset(self, seed: int) -> None:
         self.seed, self.steps = seed, 0
         if self.blueprint.single_use:
@@ -129,6 +131,7 @@ class Copy:
         self.mask[:] = True
         self._write(self.world, moment)
 
+    @timed
     def step(self, actions: NDArray[np.float32]) -> None:
         """Apply (A, D) actions."""
         assert self.world is not None

@@ -20,7 +20,8 @@ from algatross.config import registry
 from algatross.environments.adapters.copies import describe
 from algatross.environments.adapters.quirks import NEEDED_PARAMS, driver_for
 from algatross.environments.adapters.worlds import RLlibWorld, World, world_for
-from algatross.errors import AlgatrossError, ConfigError, unknown
+from algatross.errors import AlgatrossError, ConfigError, extra_command, unknown
+from algatross.watchdog import timed
 
 _NAME, _PARAMS = ("env", "name"), ("env", "params")
 _KINDS = "PettingZoo's ParallelEnv or AECEnv, RLlib's MultiAgentEnv"
@@ -51,6 +52,7 @@ class Factory:
             raise ConfigError(f"'{self.name}' made a {type(env).__name__}, not {_KINDS}.", _NAME)
         return (self.driver or driver)(env)
 
+    @timed
     def first(self) -> World:
         """The first copy. If it cannot be made, the config is to blame."""
         try:
@@ -181,10 +183,9 @@ def from_library(name: str, params: Mapping[str, Any]) -> Factory:
     name = f"{library}/{short}"
     modules = _modules_of(name)
     if not modules:
-        cure = '".[momaland]"' if library == "momaland" else "pettingzoo mpe2"
+        cure = extra_command("momaland") if library == "momaland" else "pip install pettingzoo mpe2"
         raise ConfigError(
-            f"'{name}' needs {library}, which is not installed. In the Algatross folder, run: "
-            f"pip install {cure}",
+            f"'{name}' needs {library}, which is not installed. Run: {cure}",
             _NAME,
         )
     if name not in modules:

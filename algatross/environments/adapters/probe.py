@@ -27,6 +27,7 @@ from algatross.environments.protocol import BatchedEnv, EnvSource
 from algatross.environments.spaces import MASK_KEY, ObservationCodec
 from algatross.environments.spec import EnvSpec
 from algatross.errors import ConfigError
+from algatross.watchdog import timed
 
 STEPS, EPISODES, REPLAYED_STEPS = 256, 16, 48
 # The first episode may run on, since limits and many infos show only at an episode's end.
@@ -177,6 +178,7 @@ def _survey(factory: Factory, world: World, config: EnvConfig) -> tuple[Blueprin
     ), notes
 
 
+@timed
 def _outline(factory: Factory, world: World) -> Blueprint:
     """The agents and their spaces."""
 

@@ -21,7 +21,7 @@ from algatross.config.environment import EnvConfig
 from algatross.config.messages import explain
 from algatross.environments.adapters.battles import UTILITIES, Battles, battle_spec
 from algatross.environments.protocol import EnvSource
-from algatross.errors import ConfigError, unknown
+from algatross.errors import ConfigError, extra_command, unknown
 
 # JAX compiles anew for each batch size, so every call is padded to one of these. Battles end a
 # few at a time, which makes a small one quicker for resets.
@@ -247,8 +247,7 @@ def _import_smax() -> ModuleType:
         return importlib.import_module("jaxmarl.environments.smax")
     except ImportError as error:
         raise ConfigError(
-            f"SMAX needs jaxmarl, which cannot be imported ({error}). In the Algatross folder, "
-            'run: uv sync --extra smax, or pip install ".[smax]"',
+            f"SMAX needs jaxmarl, which cannot be imported ({error}). Run: {extra_command('smax')}",
             ("env", "name"),
         ) from error
     finally:

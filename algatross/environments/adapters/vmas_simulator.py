@@ -99,10 +99,12 @@ class Simulator:
         with Stream(0, self.device).active():
             return [map_trees(Tensor.clone, self.env.scenario.info(a)) for a in self.env.agents]
 
-    def render(self, world: int) -> NDArray[np.uint8] | None:
-        """A picture drawn with no display, or None if there is no OpenGL."""
+    def render(self, world: int) -> NDArray[np.uint8]:
+        """With no display: by VMAS's viewer, or by a plainer one if there is no OpenGL."""
         if not _has_opengl():
-            return None
+            from algatross.environments.adapters import vmas_picture
+
+            return vmas_picture.draw(self.env.world, world)
         if self.env.viewer is not None:
             self.env.viewer.window.switch_to()  # VMAS clears whichever window was drawn last.
         with Stream(0, self.device).active():

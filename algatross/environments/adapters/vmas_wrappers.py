@@ -101,8 +101,8 @@ class VmasMultiGroupEnv:
             self._by_group(outcome.infos),
         )
 
-    def render(self, world: int = 0) -> NDArray[np.uint8] | None:
-        """A (height, width, 3) picture, drawn with no display. None if there is no OpenGL."""
+    def render(self, world: int = 0) -> NDArray[np.uint8]:
+        """A (height, width, 3) picture, drawn with no display."""
         return self._simulator.render(world)
 
     def close(self) -> None:
@@ -188,7 +188,7 @@ class VmasSingleGroupEnv:
         observations, rewards, terminated, truncated, infos = self._env.step({name: actions})
         return observations[name], rewards[name], terminated, truncated, infos[name]
 
-    def render(self, world: int = 0) -> NDArray[np.uint8] | None:
+    def render(self, world: int = 0) -> NDArray[np.uint8]:
         return self._env.render(world)
 
     def close(self) -> None:

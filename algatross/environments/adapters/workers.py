@@ -1,29 +1,20 @@
-"""Processes that hold copies of environments, shared by all the batches of this process.
+"""Processes that hold copies of environments, shared by all the batches of this process."""
 
-They are started afresh and not forked, which is unsafe in a Ray actor, and not through
-`multiprocessing`, which would run the user's script again. A worker ends with its parent.
-"""
-
-import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import IO, Any
+from typing import Any
 
 import cloudpickle
 from filelock import BaseFileLock
 
+from algatross.children import launch, pipes_to_parent, send
 from algatross.environments.adapters import cores
 from algatross.environments.adapters.copies import Blueprint, Copies, describe
-from algatross.errors import EnvError
-
-_BOOT = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+from algatross.errors import EnvError, EnvLost
 
 
 class Worker:
@@ -31,12 +22,7 @@ class Worker:
 
     def __init__(self, core: BaseFileLock | None = None) -> None:
         self._core = core
-        self.process = subprocess.Popen(
-            [sys.executable, "-c", _BOOT, *map(str, sys.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, **_ONE_THREAD, "PYGAME_HIDE_SUPPORT_PROMPT": "1"},
-        )
+        self.process = launch(__name__)
         self.users = 0
         self.closed_batches: list[int] = []
         """Those whose copies go with the next request."""
@@ -56,7 +42,7 @@ class Worker:
         self._broken = True  # Until the whole message is across.
         closed, self.closed_batches = self.closed_batches, []
         try:
-            _write(self.process.stdin, (closed, batch, method, arguments))
+            send(self.process.stdin, (closed, batch, method, arguments))
         except OSError:
             raise self._lost() from None
         self._broken, self._unanswered = False, 1
@@ -91,10 +77,10 @@ class Worker:
         self._broken, self._unanswered = False, 0
         return answer
 
-    def _lost(self) -> EnvError:
+    def _lost(self) -> EnvLost:
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(1)
-        return EnvError(
+        return EnvLost(
             f"A process that stepped the environment was lost (exit status "
             f"{self.process.returncode}). Set env.workers to 1 to see why in this process."
         )
@@ -150,11 +136,6 @@ def parcel(
         ) from error
 
 
-def _write(pipe: IO[bytes], message: Any) -> None:
-    pipe.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
-    pipe.flush()
-
-
 def _open(path: list[str], plugins: list[str], pickled: bytes) -> Copies:
     sys.path += [folder for folder in path if folder not in sys.path]
     for plugin in plugins:
@@ -162,20 +143,9 @@ def _open(path: list[str], plugins: list[str], pickled: bytes) -> Copies:
     return Copies(*pickle.loads(pickled))
 
 
-def _end_with(parent: int) -> None:
-    """Covers an environment that hangs, and so never sees its pipe close."""
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os._exit(1)
-
-
 def serve() -> None:
     """The worker's side. Requests come from its parent alone, over its standard streams."""
-    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)  # What an environment prints must not get into the answers.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
-    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
+    requests, answers = pipes_to_parent()
     batches: dict[int, Copies] = {}
     with suppress(EOFError, OSError, pickle.UnpicklingError), answers:
         while True:
@@ -195,6 +165,6 @@ def serve() -> None:
                 problem = str(error)
             except Exception as error:
                 problem = f"A worker process raised {describe(error)}. Set env.workers to 1."
-            _write(answers, (problem, result))
+            send(answers, (problem, result))
     for copies in batches.values():
         copies.close()

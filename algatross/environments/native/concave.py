@@ -10,7 +10,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from torch import Tensor
 
-from algatross.config.base import Count
+from algatross.config.base import Bodies
 from algatross.environments.protocol import BatchedEnv, Observation, Transition
 from algatross.environments.spec import EnvSpec
 
@@ -25,7 +25,7 @@ class Concave(BatchedEnv):
     capturable = True
     position: Tensor  # (2, A, B), in the unit square
 
-    def __init__(self, num_worlds: int, device: torch.device | str = "cpu", N: Count = 2) -> None:
+    def __init__(self, num_worlds: int, device: torch.device | str = "cpu", N: Bodies = 2) -> None:
         super().__init__(num_worlds, device)
         self._shape = (N, num_worlds)
         self._start = torch.tensor([0.5, 0.0], device=self.device)[:, None, None]

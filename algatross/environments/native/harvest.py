@@ -10,7 +10,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from torch import Tensor
 
-from algatross.config.base import Count
+from algatross.config.base import Bodies, Count
 from algatross.environments.protocol import BatchedEnv, LazyUtilities, Observation, Transition
 from algatross.environments.randomness import uniform
 from algatross.environments.spec import EnvSpec
@@ -34,10 +34,10 @@ class Harvest(BatchedEnv):
         self,
         num_worlds: int,
         device: torch.device | str = "cpu",
-        num_scouts: Count = 1,
-        num_miners: Count = 1,
-        num_loggers: Count = 1,
-        num_sites: Count = 14,
+        num_scouts: Bodies = 1,
+        num_miners: Bodies = 1,
+        num_loggers: Bodies = 1,
+        num_sites: Bodies = 14,
         max_cycles: Count = 40,
     ) -> None:
         super().__init__(num_worlds, device)

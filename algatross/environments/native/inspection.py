@@ -4,14 +4,16 @@ N is the number of points on the chief, a sphere of radius 1 m at the origin of 
 """
 
 import math
+from typing import Annotated
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from numpy.typing import NDArray
+from pydantic import Field
 from torch import Tensor
 
-from algatross.config.base import Count, Positive
+from algatross.config.base import MOST_BODIES, Bodies, Count, Positive
 from algatross.environments.protocol import BatchedEnv, LazyUtilities, Observation, Transition
 from algatross.environments.randomness import uniform
 from algatross.environments.spec import EnvSpec
@@ -80,8 +82,8 @@ class Inspection(BatchedEnv):
         self,
         num_worlds: int,
         device: torch.device | str = "cpu",
-        num_deputies: Count = 2,
-        num_points: Count = 100,
+        num_deputies: Bodies = 2,
+        num_points: Annotated[Count, Field(le=100 * MOST_BODIES)] = 100,
         time_limit: Positive = 1000.0,
         time_step: Positive = 1.0,
         max_thrust: Positive = 1.0,

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from algatross.config.base import Count, Fraction
+from algatross.config.base import Bodies, Count, Fraction
 from algatross.environments.native.particles import Body, ParticleEnv
 
 AGENT = Body(0.15, (89, 89, 217))
@@ -21,7 +21,7 @@ class SimpleSpread(ParticleEnv):
         self,
         num_worlds: int,
         device: torch.device | str = "cpu",
-        N: Count = 3,
+        N: Bodies = 3,
         local_ratio: Fraction = 0.5,
         max_cycles: Count = 25,
         continuous_actions: bool = False,

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
-from algatross.config.base import Count, Natural
+from algatross.config.base import MOST_BODIES, Bodies, Count, Natural
 from algatross.environments.native.particles import Body, ParticleEnv, length
 
 PREDATOR = Body(0.075, (217, 89, 89), acceleration=3.0, top_speed=1.0)
@@ -23,9 +24,9 @@ class SimpleTag(ParticleEnv):
         self,
         num_worlds: int,
         device: torch.device | str = "cpu",
-        num_good: Count = 1,
-        num_adversaries: Count = 3,
-        num_obstacles: Natural = 2,
+        num_good: Bodies = 1,
+        num_adversaries: Bodies = 3,
+        num_obstacles: Annotated[Natural, Field(le=MOST_BODIES)] = 2,
         max_cycles: Count = 25,
         continuous_actions: bool = False,
     ) -> None:

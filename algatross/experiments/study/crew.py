@@ -2,14 +2,14 @@
 
 import threading
 import traceback
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from algatross.algorithms.placement import Inline, gpu_share
-from algatross.errors import AlgatrossError
+from algatross.algorithms.placement import Inline, even_share
+from algatross.errors import AlgatrossError, Fault
 from algatross.experiments.study.design import Run
 from algatross.experiments.study.training import Worker, train
 
@@ -26,10 +26,11 @@ class Crew:
         self._cpus = min(max(run.config.threads for run in runs), cores)
         self._size = min(len(runs), limit or len(runs), cores // self._cpus)
         gpus = placement.gpus() if any(run.config.device != "cpu" for run in runs) else 0
-        self._gpus = gpu_share(gpus, self._size)
+        self._gpus = even_share(gpus, self._size)
         self._workers: list[Worker] = []
         self._lock, self._stopping = threading.RLock(), threading.Event()
         self._done = 0
+        self._faults: Counter[Path] = Counter()
         self._failures: dict[Path, str] = {}
 
     def work(self) -> dict[Path, str]:
@@ -61,11 +62,23 @@ class Crew:
             except (Exception, SystemExit) as error:
                 self._dismiss(worker)  # It may be dead, or left in any state.
                 worker = None
-                self._ended(run, error)
+                if not self._again(run, error):
+                    self._ended(run, error)
             else:
                 self._ended(run, None)
         if worker:
             self._dismiss(worker)
+
+    def _again(self, run: Run, error: BaseException) -> bool:
+        """Queue a run that a fault has cut short, unless its retries are used up."""
+        with self._lock:
+            self._faults[run.path] += 1
+            if not isinstance(error, Fault) or self._faults[run.path] > run.config.faults.retries:
+                return False
+            if not self._stopping.is_set():
+                self._say(f"Warning: {run}: {error} It goes on from its last epoch.")
+                self._waiting.appendleft(run)
+            return True
 
     def _ended(self, run: Run, error: BaseException | None) -> None:
         with self._lock:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from algatross.algorithms.plain.plan import LearnerPlan
 from algatross.config.loader import extended, located, merge, to_config, with_value
+from algatross.config.operations import WatchingSettings
 from algatross.config.schema import INCIDENTAL, Config
 from algatross.config.study import DEFAULT_SETTING, read_study
 from algatross.config.yaml_io import Node
@@ -27,6 +28,7 @@ _OWNED = {
     "experiment_name": "name",
     "ray": "ray",
 }
+_UNWATCHED = WatchingSettings(loggers=(), plot_interval_epochs=0)
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,7 @@ class Design:
             "epochs": None,
             "max_env_steps": task.budget,
             "log_dir": str(folder),
+            **dict(_UNWATCHED),
             "ray": config.ray.model_copy(update={"address": self.study.ray.address}),
         }
         own = [{"seed": seed, "experiment_name": f"seed-{seed}-{mark}"} for seed in seeds]
@@ -164,6 +167,8 @@ class Design:
             with located(run.tree):
                 _check_trains_the_team(run.task, job)
         notes = [f"{run.task.name}, {run.method}: {note}" for note in job.notes]
+        if unused := [key for key in WatchingSettings.model_fields if key in run.tree.value]:
+            notes.append(f"Unused in a study, which has its own report: {', '.join(unused)}.")
         self.notes += [note for note in notes if note not in self.notes]
 
 

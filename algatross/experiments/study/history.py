@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from algatross.errors import InputError
-from algatross.runs.files import replace_file, write_synced
+from algatross.runs.files import append_line, replace_file
 
 _FILE = "scores.jsonl"
 
@@ -38,7 +38,7 @@ def write_history(run: Path, history: Iterable[Scored]) -> None:
 
 
 def add_to_history(run: Path, scored: Scored) -> None:
-    write_synced(run / _FILE, _line(scored), "ab")
+    append_line(run / _FILE, _line(scored))
 
 
 def _line(scored: Scored) -> bytes:

@@ -39,7 +39,7 @@ def write_report(
         **{f"tasks/{each.task.name}/fronts": tables.fronts_table(each) for each in tasks},
     }
     text = markdown(study, tasks, summary, improvement, failures)
-    files = {f"{name}.csv": tables.safe_csv(table) for name, table in sheets.items()}
+    files = {f"{name}.csv": table.to_csv().encode() for name, table in sheets.items()}
     files["marl_eval.json"] = json_bytes(marl_eval_data(study.name, tasks, study.curve_points))
     for name, content in (files | {"report.md": text.encode()}).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

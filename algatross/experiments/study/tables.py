@@ -130,15 +130,3 @@ def tuning_table(trials: Sequence[TrialResult]) -> Table:
         for x in trials
     ]
     return Table(["task", "algorithm", "trial", "hypervolume", "chosen", "values"], rows)
-
-
-def safe_csv(table: Table) -> bytes:
-    """Text that a spreadsheet would take for a formula gets an apostrophe."""
-
-    def cell(value: Any) -> Any:
-        if value is None or isinstance(value, int | float):
-            return value
-        return f"'{value}" if str(value).lstrip().startswith(("=", "+", "-", "@")) else str(value)
-
-    columns, *rows = ([cell(value) for value in row] for row in [table.columns, *table.rows])
-    return Table(columns, rows).to_csv().encode()

@@ -20,9 +20,9 @@ from algatross.experiments.study.history import (
 from algatross.experiments.study.yardstick import Scorer, Yardstick
 from algatross.runs.folder import RunFolder
 from algatross.runs.fronts import Front
-from algatross.runs.guests import write_guests
 from algatross.runs.snapshot import EpochReport, Snapshot
 from algatross.runs.writer import RunWriter
+from algatross.watchdog import watching
 
 # Planning imports the user's modules and opens their environment, which may not expect threads.
 _PLANNING = threading.Lock()
@@ -39,6 +39,7 @@ class Worker:
     ) -> None:
         self.close()
         plan.surroundings.adopt()
+        self._open.enter_context(watching(plan.config.faults.env_timeout))
         self._mainland = TEAM if isinstance(plan, LearnerPlan) else mainland
         self._scorer = self._open.enter_context(closing(Scorer(yardstick)))
         self._trainer = self._open.enter_context(closing(plan.start(Inline())))
@@ -71,7 +72,9 @@ def train(run: Run, worker: Worker, stopping: threading.Event) -> None:
     with _PLANNING:
         job = requeued(run.config, run.tree)
     writer = (
-        RunWriter(run.path) if job.source else RunWriter.create(run.path, job.config, None, True)
+        RunWriter(run.path)
+        if job.source
+        else RunWriter.create(run.path, job.config, None, job.plan.guests, True)
     )
     with closing(writer):
         try:
@@ -91,9 +94,8 @@ def _train(run: Run, job: Job, worker: Worker, writer: RunWriter) -> None:
         raise InputError(
             f"{path} has epochs that the study has not scored. Delete it, to train it again."
         )
-    write_guests(path, job.plan.guests)
     write_history(path, history)
-    writer.begin(config, writer.folder.metrics()[:epochs])
+    writer.begin(config, job.history)
 
     def save() -> None:
         if last and not writer.folder.epoch_folder(last.epoch).exists():

@@ -207,7 +207,7 @@ def test_inline_it_leaves_no_trace_but_a_run_folder_of_plain_files(tmp_path, mon
     assert capfd.readouterr() == ("", "")
     assert list(tmp_path.iterdir()) == [run]
     kinds = {path.suffix for path in run.rglob("*.*")}
-    assert kinds <= {".json", ".jsonl", ".yml", ".csv", ".safetensors", ".png", ".lock", ""}
+    assert kinds <= {".json", ".jsonl", ".yml", ".csv", ".safetensors", ".md", ".algatross", ""}
     assert algatross.load_team(run, epoch=2).agents == ("picker_0", "picker_1", "porter_0")
     with pytest.raises(InputError, match="cannot change on a resume"):
         prepare(resume | {"epochs": 3, "opponents": {"porter": "random"}})

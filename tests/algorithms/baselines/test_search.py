@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 import algatross
-from algatross.analysis.episodes import write_unit_gifs
+from algatross.analysis.episodes import unit_videos
 from algatross.config.goals import Selector
 from algatross.environments.catalogue import open_environment
 from algatross.environments.runners import Worlds
 from algatross.errors import InputError
 from algatross.experiments.jobs import prepare
-from algatross.inference.evaluate import evaluate
+from algatross.inference.evaluate import Evaluation
+from algatross.inference.stage import Stage
 from algatross.policies.stacked import CPU
 from algatross.runs.folder import RunFolder
 from algatross.runs.fronts import Front
@@ -41,11 +42,9 @@ def runs(request, tmp_path_factory):
     """Three epochs of two mainlands: straight, and with a halt after the first."""
     settings = [*SMALL, f"algorithm={request.param}", "weights=ols", "ols_interval_epochs=1"]
     settings.append(f"log_dir={tmp_path_factory.mktemp('runs')}")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("algatross.analysis.plots.plot_epoch", lambda folder: None)
-        straight = algatross.train(TAG, [*settings, "epochs=3"])
-        halted = algatross.train(TAG, [*settings, "epochs=1"])
-        assert algatross.train({"checkpoint_folder": halted, "epochs": 3}) == halted
+    straight = algatross.train(TAG, [*settings, "epochs=3"])
+    halted = algatross.train(TAG, [*settings, "epochs=1"])
+    assert algatross.train({"checkpoint_folder": halted, "epochs": 3}) == halted
     return straight, halted
 
 
@@ -60,10 +59,11 @@ def test_its_teams_can_be_loaded_evaluated_and_filmed(runs):
     assert list(rows[0]) == ["team", "tag_score", "closest_landmark_distance"]
     team = algatross.load_team(run, mainland="prey", team=rows[0]["team"])
     assert team.act({"agent_1": np.ones(18, np.float32)})["agent_1"].shape == (5,)
-    scores = evaluate(run, Selector(mainland="prey"), 2, {})
+    stage = Stage.of(RunFolder(run), None, False, render=True)
+    scores = Evaluation(stage, Selector(mainland="prey"), 2, {}).scores()
     assert [str(score.team) for score in scores] == [row["team"] for row in rows]
-    gifs = write_unit_gifs(RunFolder(run), None, 1, False)
-    assert [path.parent.name for path in gifs if path.stat().st_size] == ["prey", "predators"]
+    gifs = unit_videos(stage, 1, "gif")
+    assert [path.split("/")[1] for path, gif in gifs.items() if gif] == ["prey", "predators"]
     assert {"prey/hypervolume", "predators/front_size", "prey/best/tag_score"} <= set(
         RunFolder(run).metrics()[-1]
     )

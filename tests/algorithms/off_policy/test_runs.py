@@ -9,12 +9,12 @@ import algatross
 from algatross.config.goals import Selector
 from algatross.errors import InputError
 from algatross.experiments.jobs import prepare
-from algatross.inference.evaluate import evaluate
+from algatross.inference.evaluate import Evaluation
+from algatross.inference.stage import Stage
 from algatross.runs import replay
 from algatross.runs.folder import RunFolder
 from tests.support.archipelago import saved_bytes
 
-pytestmark = pytest.mark.usefixtures("no_plots")
 # An epoch has 32 steps, so the ring first wraps after the resume, and a warm-up spans epochs.
 LEARNER = {"num_envs": 4, "rollout_steps": 4, "updates_per_epoch": 2, "buffer_size": 80}
 LEARNER |= {"warmup_steps": 40, "batch_size": 8, "gradient_steps": 3, "schedule_steps": 200}
@@ -45,9 +45,7 @@ def pieces(run):
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("algatross.experiments.ray_experiment.RayExperiment._plot", lambda *_: None)
-        return algatross.train(orchard(tmp_path_factory.mktemp("runs")))
+    return algatross.train(orchard(tmp_path_factory.mktemp("runs")))
 
 
 @pytest.fixture
@@ -142,5 +140,5 @@ def test_a_saved_team_acts_greedily_or_samples_within_masks_and_bounds(changes, 
     assert {each["picker_0"] for each in sampled} == {0, 2}
     pushes = np.array([each["porter_0"] for each in sampled])
     assert 0.2 < pushes.std() < np.abs(pushes).max() <= 1
-    (score,) = evaluate(run, Selector(), 4, {}, trust_code=True)
+    (score,) = Evaluation(Stage.of(RunFolder(run), None, True), Selector(), 4, {}).scores()
     assert np.isfinite(score.objectives["reward"])

@@ -98,7 +98,7 @@ def spread(algorithm, continuous=True, agents=3):
         (spread("hasac"), "policy.actor=gru", "cannot be recurrent"),
         (spread("hasac"), "policy.critic=gru", "policy.critic.*a critic cannot be"),
         (spread("hasac"), "learner.buffer_size=100", "buffer_size.*whole rollout, which is 512"),
-        (spread("hasac"), "learner.buffer_size=1e12", "buffer_size.*memory allows"),
+        (spread("hasac"), "learner.buffer_size=1e12", "buffer_size.*GiB of memory"),
         (spread("hasac"), "learner.final_lr_share=0.1", "needs learner.schedule_steps"),
     ],
 )

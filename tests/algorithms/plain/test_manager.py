@@ -190,7 +190,6 @@ def test_mistakes_are_refused(override, message):
         prepare(plain(), [override])
 
 
-@pytest.mark.usefixtures("no_plots")
 def test_the_example_algorithm_learns_resumes_and_loads_without_its_code(tmp_path):
     settings = [f"log_dir={tmp_path}", "ray.address=inline", "env.workers=1", "max_env_steps=1e4"]
     run = algatross.train("examples/algorithms/reinforce.yml", settings)

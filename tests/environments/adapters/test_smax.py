@@ -149,5 +149,5 @@ def test_bad_parameter_is_refused(params, message):
 
 def test_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "jaxmarl.environments.smax", None)
-    with pytest.raises(ConfigError, match=r'pip install "\.\[smax\]"'):
+    with pytest.raises(ConfigError, match=r'pip install "jaxmarl<0.3,>=0.2"'):
         open_environment(config())

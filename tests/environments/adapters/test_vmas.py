@@ -295,13 +295,14 @@ def test_renders_the_world_that_is_asked_for_and_changes_nothing():
     other.close()
 
 
-def test_renders_nothing_without_opengl():
+def test_renders_the_bodies_without_opengl():
     script = """
 import pyglet.lib
 def missing(*names, **more): raise ImportError(f"Library {names} not found.")
 pyglet.lib.load_library = missing
 from algatross.environments.adapters.vmas_wrappers import VmasSingleGroupEnv
-print(VmasSingleGroupEnv("simple", 1).render())
+picture = VmasSingleGroupEnv("simple", 1).render()
+print(picture.shape, picture.dtype, 0.001 < (picture < 250).any(2).mean() < 0.1)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("None\n", "")
+    assert (done.stdout, done.stderr) == ("(700, 700, 3) uint8 True\n", "")

@@ -12,7 +12,7 @@ from algatross.experiments.study.training import Worker
 from tests.support.archipelago import saved_bytes
 from tests.support.studies import orchard_task, rows_of
 
-pytestmark = pytest.mark.usefixtures("no_pictures", "no_plots")
+pytestmark = pytest.mark.usefixtures("no_pictures")
 
 
 @pytest.fixture

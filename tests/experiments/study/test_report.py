@@ -9,7 +9,6 @@ from algatross.experiments.study.design import Design
 from algatross.experiments.study.history import Scored
 from algatross.experiments.study.report import write_report
 from algatross.experiments.study.results import Result, TaskResults
-from algatross.experiments.study.tables import safe_csv
 from algatross.runs.snapshot import Table
 from tests.support.commands import written
 from tests.support.studies import orchard_task, rows_of, small_study
@@ -110,4 +109,4 @@ def test_three_objectives_are_drawn_and_teams_beyond_the_reference_are_counted(t
 
 def test_text_never_becomes_a_formula_and_numbers_stay_numbers():
     table = Table(["a"], [["=1+1", " @x", "-y", -1.5, None]])
-    assert safe_csv(table) == b"a\n'=1+1,' @x,'-y,-1.5,\n"
+    assert table.to_csv() == "a\n'=1+1,' @x,'-y,-1.5,\n"

@@ -73,7 +73,9 @@ class IslandArchive:
             config.archive, plan.actor_size, self.descriptor.dimensions, self._seed
         )
         self._parents = _Parents(self._archive, config.parent_tournament, generator(self._seed))
-        self.emitters = self._new_emitters(plan.founder)
+        if plan.inherited is not None:
+            self.immigrants = self._numbered(plan.inherited, 0, BRED_HERE)
+        self.emitters = self._new_emitters([*self.immigrants.genomes, plan.founder][0])
 
     def residents(self) -> Floats:
         """The genomes of members, then of immigrants."""

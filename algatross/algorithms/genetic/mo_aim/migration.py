@@ -43,10 +43,11 @@ def migrant_teams(
 def found(
     plan: MainlandPlan, archives: Sequence[IslandArchive], rng: np.random.Generator
 ) -> Mainland:
-    """A mainland with every slot filled by migration."""
+    """A mainland with every slot filled by migration, after any teams that it inherits."""
     logits, count = np.zeros(len(archives)), plan.config.n_teams
-    teams = migrant_teams(plan, logits, archives, np.arange(count), rng)
-    return Mainland(teams, plan.elites, logits, count, migrants=count)
+    teams = migrant_teams(plan, logits, archives, len(plan.inherited or ()) + np.arange(count), rng)
+    teams = plan.inherited + teams if plan.inherited else teams
+    return Mainland(teams, plan.elites, logits, len(teams), migrants=count)
 
 
 def send_home(

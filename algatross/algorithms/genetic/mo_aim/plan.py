@@ -16,7 +16,7 @@ from algatross.config.goals import Reference
 from algatross.config.learning import PolicyConfig
 from algatross.config.schema import ArchipelagoSettings, Config
 from algatross.errors import ConfigError
-from algatross.policies.teams import Floats
+from algatross.policies.teams import Floats, Teams
 from algatross.runs.fronts import Home
 from algatross.runs.snapshot import Snapshot
 
@@ -39,6 +39,8 @@ class IslandPlan:
     actor_size: int
     cost: float
     """A rough measure of an epoch's work, for placement."""
+    inherited: Floats | None = None
+    """Another run's members, which compete for the archive before the warm-up."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class MainlandPlan(MainlandTask):
     least_updates: int
     """For each, unless the config says how many."""
     cost: float
+    inherited: Teams | None = None
+    """Another run's teams, which are among its first."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,11 @@ class ArchipelagoPlan(Plan):
 
         cls = RemoteArchipelago if placement.remote else MOAIMRayArchipelago
         return cls(self, placement, self.gpus(placement))
+
+    def scores(self) -> dict[str, int]:
+        fitness = [f"{x.name}/{kind}_fitness" for x in self.islands for kind in ("best", "mean")]
+        fronts = {name: sign for each in self.mainlands for name, sign in each.scores().items()}
+        return fronts | dict.fromkeys(fitness, 1)
 
     def used_settings(self) -> set[str]:
         from algatross.algorithms.assigning import learner_class

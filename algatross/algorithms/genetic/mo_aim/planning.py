@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from algatross.algorithms.assigning import assign, learner_class
 from algatross.algorithms.genetic.mainlands import MainlandPlanner, MainlandTask
 from algatross.algorithms.genetic.mo_aim import components
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
+from algatross.algorithms.genetic.mo_aim.settlers import settled
 from algatross.algorithms.on_policy.batches import check_minibatches
 from algatross.algorithms.on_policy.learners import OnPolicyLearner
 from algatross.algorithms.rollouts import LEAST_UPDATES
@@ -22,7 +23,7 @@ from algatross.config.evolution import (
 )
 from algatross.config.schema import Config
 from algatross.environments.spec import EnvSpec
-from algatross.errors import ConfigError, Key
+from algatross.errors import ConfigError, Key, unknown
 from algatross.evaluation import rules
 from algatross.policies.stacked import CPU, stacked_policy
 from algatross.processes import Surroundings
@@ -40,13 +41,18 @@ def plan_archipelago(
 ) -> ArchipelagoPlan:
     planner = _Planner(config, spec, guests)
     planner.check_units("MO-AIM", ("islands", "mainlands"))
-    return ArchipelagoPlan(
+    units = [*config.islands, *config.mainlands]
+    for name in config.ray.units:
+        if name not in units:
+            raise ConfigError(unknown("unit", name, units), ("ray", "units", name))
+    plan = ArchipelagoPlan(
         config,
         guests,
         surroundings,
         tuple(planner.island(name, number) for number, name in enumerate(config.islands)),
         tuple(planner.mainland(name) for name in config.mainlands),
     )
+    return settled(plan) if config.warm_start else plan
 
 
 class _Planner(MainlandPlanner):
@@ -157,11 +163,7 @@ class _Planner(MainlandPlanner):
     def _refined(self, task: MainlandTask, feeders: Mapping[str, list[int]]) -> int:
         """How many teams are. It refuses a refinement that cannot be done."""
         refinement, learner = task.config.refinement, task.config.learner
-
-        def key(*path: str | int) -> Key:
-            own = self.config.mainlands[task.name].sets(path)
-            return ("mainlands", task.name, *path) if own else path
-
+        key = partial(self.key, task.name)
         lacking = [
             name
             for number, (name, island) in enumerate(self.config.islands.items())

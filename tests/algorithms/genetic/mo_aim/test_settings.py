@@ -96,6 +96,12 @@ ELSEWHERE = {
     *("experiment_name", "threads", "plugins", "ray.address", "ray.island_servers"),
     *("env.name", "env.types", "env.agent_groups", "env.info_keys", "env.workers"),
     *("learner.final_lr_share", "learner.final_entropy_coef", "learner.precision"),
+    *("ray.cpus_per_unit", "ray.gpus_per_unit", "ray.units.<name>.cpus", "ray.units.<name>.gpus"),
+    *("ray.files", "faults.retries", "faults.env_timeout", "faults.start_timeout", "memory_gb"),
+    *(f"warm_start.{key}" for key in WarmStart.model_fields),
+    *(f"early_stopping.{key}" for key in EarlyStoppingConfig.model_fields),
+    *("loggers", "callbacks", "retention.last", "retention.every_epochs"),
+    *("plot_interval_epochs", "video_interval_epochs", "video_format"),
 }
 CONFIG = orchard(
     mainlands={

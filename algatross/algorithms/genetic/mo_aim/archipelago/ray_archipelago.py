@@ -1,13 +1,14 @@
 """The archipelago: it places the units, and holds the barrier at the end of each epoch."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from algatross.algorithms.genetic.mo_aim.archipelago.balance import evened, share_out
+from algatross.algorithms.genetic.mo_aim.archipelago.balance import evened
+from algatross.algorithms.genetic.mo_aim.archipelago.hosts import Host, hosts_for
 from algatross.algorithms.genetic.mo_aim.islands.ray_islands import IslandServer
 from algatross.algorithms.genetic.mo_aim.parcels import Client
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan
 from algatross.algorithms.genetic.mo_aim.population import PopulationServer
-from algatross.algorithms.placement import Inline, gpu_share
+from algatross.algorithms.placement import Inline
 from algatross.runs.snapshot import EpochReport, Snapshot
 
 
@@ -20,25 +21,22 @@ class MOAIMRayArchipelago:
         placement: Inline,
         gpus: int,
         population: PopulationServer | None = None,
+        hosts: Sequence[Host] = (),
     ) -> None:
         self.plan, self.placement = plan, placement
-        config, cores = plan.config, max(placement.cpus(), 1)
-        wanted = config.ray.island_servers or max(cores // config.threads, 1)
-        self.hosted = share_out({name: unit.cost for name, unit in plan.units.items()}, wanted)
-        count = len(self.hosted)
-        # In whole cores or in a share of one, as Ray allows, so that every server finds a place.
-        cpus = min(config.threads, cores // count) or gpu_share(cores, count)
+        hosts = hosts or hosts_for(plan, placement, gpus)
+        self.hosted = [host.units for host in hosts]
         self.population = population or placement.start(PopulationServer, plan)
         self.servers = [
             placement.start(
                 IslandServer,
                 plan,
                 Client(self.population, plan.widths) if placement.remote else self.population,
-                "cuda" if gpus else "cpu",
-                cpus=cpus,
-                gpus=gpu_share(gpus, count),
+                "cuda" if host.room.gpus else "cpu",
+                cpus=host.room.cpus,
+                gpus=host.room.gpus,
             )
-            for _ in self.hosted
+            for host in hosts
         ]
         self._founded = False
         self._seconds: dict[str, float] = {}
@@ -66,7 +64,8 @@ class MOAIMRayArchipelago:
                 dict.fromkeys(config.islands, config.island_iterations)
                 | dict.fromkeys(config.mainlands, config.mainland_iterations)
             )
-            self._rebalance(seconds)
+            if not config.ray.reserves:
+                self._rebalance(seconds)
         else:
             self._evolve(dict.fromkeys(config.islands, config.warmup_iterations))
             self.population.found_mainlands()

@@ -112,7 +112,10 @@ class NSGA2:
         tally("selection")
         judged = state.teams.ids[: state.elites if state.ledger else 0]
         new = elites[~np.isin(elites.ids, [*judged, *refined.ids])]
-        migrated = np.isin(new.ids, state.teams.ids[len(state.teams) - state.migrants :])
+        migrants = state.teams.ids[len(state.teams) - state.migrants :]
+        if not state.ledger and (inherited := self.plan.inherited):  # Not only the few elites.
+            new, migrants = inherited + new[~np.isin(new.ids, inherited.ids)], state.teams.ids
+        migrated = np.isin(new.ids, migrants)
         operators = np.where(migrated, "migrants", "children").tolist()
         frontier.offer(refined + new, ["refined"] * len(refined) + operators)
         tally("front")

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from algatross.algorithms.genetic.gaps import Box, gaps, spans
+from algatross.algorithms.genetic.gaps import Box, gaps
 from algatross.algorithms.genetic.mo_aim.islands.problem import MainlandProblem
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan
 from algatross.algorithms.genetic.variation import blended, jittered
-from algatross.analysis.dominance import Gains, Indices
+from algatross.analysis.dominance import Gains, Indices, spans
 from algatross.evaluation.ledger import Ledger
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import Floats, Teams

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from algatross.algorithms.genetic.gaps import Box, chasm, gaps, spans
+from algatross.algorithms.genetic.gaps import Box, chasm, gaps
 from algatross.algorithms.genetic.mo_aim.climbers import Climbers, Outlook
 from algatross.algorithms.genetic.mo_aim.islands.aims import Courses
 from algatross.algorithms.genetic.mo_aim.islands.blending import Blender
@@ -14,7 +14,7 @@ from algatross.algorithms.genetic.mo_aim.islands.problem import MainlandProblem
 from algatross.algorithms.genetic.mo_aim.mainland import Mainland
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan
 from algatross.algorithms.rollouts import LEAST_UPDATES
-from algatross.analysis.dominance import Gains
+from algatross.analysis.dominance import Gains, spans
 from algatross.evaluation.ledger import Ledger
 from algatross.policies.teams import Teams
 from algatross.seeding import generator

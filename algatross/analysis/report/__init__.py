@@ -1,0 +1,1 @@
+"""`algatross report`: runs as one HTML page, which needs no server and no network."""

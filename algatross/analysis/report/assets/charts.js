@@ -1,0 +1,77 @@
+// What every part of the page draws with. A name reaches the page only as text.
+const DATA = JSON.parse(document.getElementById("data").textContent);
+// Okabe and Ito's colours, which people with colour blindness can tell apart.
+const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555", "#b8a800"];
+const FAMILIES = [...new Set(DATA.runs.map((run) => run.family))];
+
+const byId = (id) => document.getElementById(id);
+const colourAt = (place) => COLOURS[place % COLOURS.length];
+const colourOf = (run) => colourAt(FAMILIES.indexOf(run.family));
+const rounded = (number) => String(Number(number.toPrecision(4)));
+// Plotly reads some HTML in its labels, and fills in %{…}.
+const plain = (text) => String(text).replace(/[&<>%$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+
+function element(tag, ...children) {
+  const made = document.createElement(tag);
+  made.append(...children);
+  return made;
+}
+
+function fillTable(table, [heads, ...rows]) {
+  const line = (tag, cells) => element("tr", ...cells.map((cell) => element(tag, String(cell))));
+  table.replaceChildren(line("th", heads), ...rows.map((row) => line("td", row)));
+  return table;
+}
+
+function fillSelect(select, labels, chosen) {
+  select.replaceChildren(...labels.map((label) => new Option(label)));
+  select.selectedIndex = chosen;
+}
+
+function axis(title, more) {
+  return { title: { text: plain(title), standoff: 6 }, automargin: true, zeroline: false, ...more };
+}
+
+function draw(place, traces, layout, title) {
+  const shared = {
+    margin: { l: 10, r: 10, t: title ? 34 : 10, b: 10 },
+    title: { text: plain(title ?? ""), font: { size: 13 } },
+    font: { family: "system-ui, sans-serif", size: 12 },
+    hovermode: "closest",
+    showlegend: false,
+  };
+  const tools = { displaylogo: false, showSendToCloud: false, responsive: true };
+  return Plotly.react(place, traces, { ...shared, ...layout }, tools);
+}
+
+// One chart for each item, in the container's own elements where it has them.
+function drawEach(container, items, drawOne) {
+  while (container.children.length > items.length) {
+    Plotly.purge(container.lastChild);
+    container.lastChild.remove();
+  }
+  while (container.children.length < items.length) container.append(element("div"));
+  items.forEach((item, place) => drawOne(container.children[place], item));
+}
+
+// A chart costs tens of milliseconds, so a section is drawn only once it is on the screen.
+const waiting = new Map();
+const onScreen = new IntersectionObserver((sightings) => {
+  for (const { target } of sightings.filter((each) => each.isIntersecting)) catchUp(target);
+}, { rootMargin: "300px" });
+
+function catchUp(container) {
+  const work = waiting.get(container);
+  waiting.delete(container);
+  onScreen.unobserve(container);
+  work?.();
+}
+
+function whenSeen(container, work) {
+  waiting.set(container, work);
+  onScreen.unobserve(container);
+  onScreen.observe(container);
+  // The rest follows once the reader pauses, for printing and for searching the page.
+  clearTimeout(container.pause);
+  container.pause = setTimeout(() => catchUp(container), 600);
+}

@@ -1,0 +1,149 @@
+"""The commands that make runs."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated
+
+import typer
+
+from algatross.cli import options as flags
+from algatross.cli.options import DEFAULT_CONFIG, say
+from algatross.errors import InputError
+
+
+def init(
+    env: Annotated[
+        str | None, typer.Argument(help="A value of env.name. Without one: the quick example.")
+    ] = None,
+    out: Annotated[str, typer.Option(help="The file to write.")] = DEFAULT_CONFIG,
+    algorithm: Annotated[str | None, typer.Option(help="By default moaim.")] = None,
+    overrides: Annotated[
+        flags.Texts,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="A parameter, as num_good=2, or a setting, as learner.lr=3e-4.",
+        ),
+    ] = None,
+    example: Annotated[
+        str | None, typer.Option(help="Copy a shipped config, such as simple_spread/mappo.")
+    ] = None,
+) -> None:
+    """Write a commented config, and print its path."""
+    from pathlib import Path
+
+    from algatross.config.schema import Config
+    from algatross.config.shipped import QUICK_EXAMPLE
+    from algatross.experiments.starter import config_text, example_text
+    from algatross.runs.files import write_output
+
+    path = Path(out).expanduser()
+    path = path / DEFAULT_CONFIG if path.is_dir() or out.endswith("/") else path
+    if path.exists():
+        raise InputError(f"{path} exists. Name another file with --out.")
+    if env is None and (algorithm or overrides):
+        raise InputError("--algorithm and --set need an environment: algatross init simple_tag.")
+    if env is not None and example is not None:
+        raise InputError("An example has its own environment. Give ENV or --example, not both.")
+    settings = flags.params_or_settings(overrides, Config.model_fields)
+    settings += [f"algorithm={algorithm}"] if algorithm else []
+    with redirect_stdout(sys.stderr):
+        text = config_text(env, settings) if env else example_text(example or QUICK_EXAMPLE)
+    print(write_output(str(path), path, text.encode()))
+
+
+def train(
+    config: flags.ConfigFile = None,
+    overrides: flags.Overrides = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with this config's run, if it exists.")
+    ] = False,
+) -> None:
+    """Train, and print the run folder."""
+    from algatross.experiments.ray_experiment import train
+
+    print(train(flags.config_file(config), overrides or (), resume=resume))
+
+
+def resume(
+    run: flags.Run,
+    epoch: flags.Epoch = None,
+    overrides: flags.Overrides = None,
+    trust_code: flags.TrustCode = False,
+) -> None:
+    """Go on with a run, and print the run folder."""
+    from algatross.experiments.ray_experiment import train
+
+    request = {"checkpoint_folder": run, "resume_epoch": epoch, "trust_code": trust_code}
+    print(train(request, overrides or ()))
+
+
+def check(config: flags.ConfigFile = None, overrides: flags.Overrides = None) -> None:
+    """Check a config against its environment, and print it resolved, as JSON."""
+    from algatross.experiments.jobs import prepare
+    from algatross.experiments.memory import GIB, total
+
+    with redirect_stdout(sys.stderr):  # An environment may print.
+        job = prepare(flags.config_file(config), overrides or ())
+    for note in job.notes:
+        say(note)
+    if (needed := total(job.needs) / GIB) >= 0.1:
+        say(f"Its arrays need at least {needed:,.1f} GiB of memory.")
+    print(json.dumps(job.config.model_dump(mode="json"), indent=2))
+
+
+def check_env(
+    name: Annotated[str, typer.Argument(help="A value of env.name, or a YAML file with an env.")],
+    overrides: Annotated[
+        flags.Texts,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="A parameter, as num_good=2, or a setting, as env.max_steps=50.",
+        ),
+    ] = None,
+) -> None:
+    """Describe an environment, and test it for the usual mistakes. Exits with 1 if it has any."""
+    from algatross.config.loader import located, read_tree, to_config, with_overrides
+
+    is_file = name.lower().endswith((".yml", ".yaml"))
+    settings = flags.params_or_settings(overrides, ("env", "plugins"))
+    tree = with_overrides(read_tree(name if is_file else {"env": name}), settings)
+    config = to_config(tree)
+
+    from algatross.environments.checker import check_environment
+
+    with located(tree), redirect_stdout(sys.stderr):
+        report = check_environment(config.env, config.plugins)
+    print(report)
+    raise typer.Exit(0 if report.ok else 1)
+
+
+def study(
+    file: Annotated[str, typer.Argument(help="A study's YAML file.")],
+    overrides: Annotated[
+        flags.Texts,
+        typer.Option("--set", metavar="KEY=VALUE", help="Override a key of it: 'seeds=[1,2,3]'."),
+    ] = None,
+    only_check: Annotated[
+        bool, typer.Option("--check", help="Check every run's config, and train nothing.")
+    ] = False,
+) -> None:
+    """Compare algorithms over tasks, settings and seeds. Prints the report, then its folder."""
+    from algatross.experiments.study.design import Design
+    from algatross.experiments.study.driver import run_study
+    from algatross.processes import threads_limited
+
+    with redirect_stdout(sys.stderr), threads_limited(1):
+        design = Design(file, overrides or ())
+        for note in design.notes:
+            say(note)
+        if only_check:
+            say("Every run's config is valid.")
+            return
+        outcome = run_study(design, say)
+    print(f"{outcome.report}\n{design.folder}")
+    if outcome.failed:
+        say(f"Failed runs: {outcome.failed}. See {design.folder / 'failures.csv'}.")
+        raise typer.Exit(1)

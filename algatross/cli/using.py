@@ -1,0 +1,206 @@
+"""The commands that read runs."""
+
+import json
+import sys
+import time
+from contextlib import closing, redirect_stdout
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from algatross.cli import options as flags
+from algatross.cli.options import say
+from algatross.errors import InputError
+
+
+def runs(
+    log_dir: Annotated[str, typer.Argument(help="The folder that holds runs.")] = "experiments",
+    as_json: flags.Json = False,
+) -> None:
+    """List runs, newest first, with their status and best scores."""
+    from algatross.cli.tables import run_table
+    from algatross.runs.listing import list_runs
+
+    found = list_runs(log_dir)
+    if as_json:
+        print(json.dumps([asdict(each) for each in found], indent=2))
+    elif found:
+        print(run_table(found))
+    else:
+        say(f"There are no runs in {log_dir} yet.")
+
+
+def report(
+    runs: Annotated[list[str], typer.Argument(help="Runs, studies, or folders of runs.")],
+    out: flags.Out = None,
+    video_seconds: Annotated[
+        float, typer.Option(min=0, help="The most time to spend on filming teams.")
+    ] = 12,
+    trust_code: flags.TrustCode = False,
+) -> None:
+    """Write one HTML page on which to choose a team, and print its path."""
+    from algatross.analysis.report.page import write_report
+
+    with flags.at_work():
+        path = write_report(runs, out, video_seconds, trust_code, say)
+    print(path)
+
+
+def render(
+    run: flags.Run,
+    out: Annotated[
+        str | None,
+        typer.Option(help="A .gif or .mp4, or for a sheet a .png. By default in the run."),
+    ] = None,
+    episodes: Annotated[int, typer.Option(min=1, max=100, help="They play one after another.")] = 1,
+    island: Annotated[str | None, typer.Option(help="Film a member of this island.")] = None,
+    member: Annotated[
+        int | None,
+        typer.Option(help="A value of archive.csv's policy column. By default the fittest."),
+    ] = None,
+    sheet: Annotated[bool, typer.Option("--sheet", help="Show teams along the front.")] = False,
+    sheet_teams: Annotated[
+        int | None, typer.Option(min=1, max=25, help="How many. By default 6.")
+    ] = None,
+    fps: Annotated[float, typer.Option(min=0.1, max=50, help="Frames a second.")] = 12.5,
+    opponent: flags.Opponents = None,
+    overrides: flags.EnvOverrides = None,
+    mainland: flags.Mainland = None,
+    team: flags.TeamId = None,
+    prefer: flags.Prefer = None,
+    where: flags.Where = None,
+    epoch: flags.Epoch = None,
+    seed: flags.Seed = 0,
+    trust_code: flags.TrustCode = False,
+) -> None:
+    """Film a team or an island's member, or make a contact sheet, and print the file's path."""
+    selector = flags.selector(mainland, epoch, team, where, prefer)
+    opponents, sheet = flags.opponents_of(opponent), sheet or sheet_teams is not None
+    if member is not None and island is None:
+        raise InputError("--member needs --island, to say whose member it is.")
+    if island is not None and (sheet or mainland or team or prefer or where):
+        raise InputError("--island films one member. Leave out the flags that choose teams.")
+    if sheet and (team or prefer):
+        raise InputError("--sheet shows several teams. Narrow them with --where, not to one.")
+
+    from algatross.analysis.episodes import Camera
+    from algatross.analysis.rendering import Rendering
+    from algatross.inference.stage import Stage
+    from algatross.runs.folder import RunFolder
+    from algatross.watchdog import watching
+
+    with (
+        flags.at_work(),
+        closing(Stage.of(RunFolder(run), epoch, trust_code, True, overrides or ())) as stage,
+        watching(stage.config.faults.env_timeout),
+    ):
+        camera = Camera(stage, opponents, side=320 if sheet else 480, seed=seed)
+        rendering = Rendering(camera, out, episodes, fps)
+        if island is not None:
+            path = rendering.member(island, member)
+        else:
+            path = (
+                rendering.sheet(selector, sheet_teams or 6) if sheet else rendering.team(selector)
+            )
+    print(path)
+
+
+def evaluate(
+    run: flags.Run,
+    episodes: Annotated[int, typer.Option(min=1, help="Episodes per team.")] = 100,
+    opponent: flags.Opponents = None,
+    cross_play: Annotated[
+        str | None,
+        typer.Option(
+            metavar="RUN", help="Meet each team of another run: its folder, or '{run: path, …}'."
+        ),
+    ] = None,
+    overrides: flags.EnvOverrides = None,
+    address: Annotated[
+        str, typer.Option(help="Where to play: inline, local for a private Ray, or a cluster.")
+    ] = "inline",
+    as_json: flags.Json = False,
+    mainland: flags.Mainland = None,
+    team: flags.TeamId = None,
+    prefer: flags.Prefer = None,
+    where: flags.Where = None,
+    epoch: flags.Epoch = None,
+    seed: flags.Seed = 0,
+    trust_code: flags.TrustCode = False,
+) -> None:
+    """Score saved teams on fresh episodes: all of them, or those that the flags select."""
+    selector = flags.selector(mainland, epoch, team, where, prefer)
+    opponents, rival = flags.opponents_of(opponent), flags.rival_of(cross_play)
+
+    from algatross.cli.tables import score_tables
+    from algatross.experiments.evaluation import scores_at
+    from algatross.inference.evaluate import Evaluation
+    from algatross.inference.stage import Stage
+    from algatross.runs.folder import RunFolder
+
+    with (
+        flags.at_work(),
+        closing(Stage.of(RunFolder(run), epoch, trust_code, False, overrides or ())) as stage,
+    ):
+        evaluation = Evaluation(stage, selector, episodes, opponents, seed, rival)
+        scores = scores_at(address, evaluation, stage.config)
+    print(json.dumps([*map(asdict, scores)], indent=2) if as_json else score_tables(scores))
+
+
+def export(
+    run: flags.Run,
+    out: flags.Out = None,
+    mainland: flags.Mainland = None,
+    team: flags.TeamId = None,
+    prefer: flags.Prefer = None,
+    where: flags.Where = None,
+    epoch: flags.Epoch = None,
+    trust_code: flags.TrustCode = False,
+) -> None:
+    """Write a team as one ONNX model, and print its path."""
+    selector = flags.selector(mainland, epoch, team, where, prefer)
+
+    from algatross.inference.export import export_team
+    from algatross.runs.folder import RunFolder
+
+    with flags.at_work():
+        path = export_team(RunFolder(run), selector, out, trust_code)
+    print(path)
+
+
+def serve(
+    run: flags.Run,
+    host: Annotated[
+        str, typer.Option(help="Where to listen. Whoever can reach it may use the teams.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = 8000,
+    replicas: Annotated[int, typer.Option(min=1, max=256, help="Processes that answer.")] = 1,
+    max_bytes: Annotated[
+        int | None, typer.Option(min=1, help="The largest request. By default 1 MiB, or what fits.")
+    ] = None,
+    address: Annotated[str, typer.Option(help="local for a private Ray, or a cluster.")] = "local",
+    mainland: flags.Mainland = None,
+    team: flags.TeamId = None,
+    prefer: flags.Prefer = None,
+    where: flags.Where = None,
+    epoch: flags.Epoch = None,
+    trust_code: flags.TrustCode = False,
+) -> None:
+    """Answer for a run's teams over HTTP. Prints the URL once it does, and runs until stopped."""
+    selector = flags.selector(mainland, epoch, team, where, prefer)
+
+    from algatross.experiments.service import serving
+    from algatross.runs.folder import RunFolder
+
+    results = sys.stdout
+    with (
+        redirect_stdout(sys.stderr),
+        serving(
+            RunFolder(run), selector, trust_code, address, host, port, replicas, max_bytes
+        ) as url,
+    ):
+        say(f"POST {url}/act. {url}/openapi.json describes it. Ctrl-C stops.")
+        print(url, file=results, flush=True)
+        while True:
+            time.sleep(3600)

@@ -1,0 +1,60 @@
+"""What `algatross serve` does: it checks the teams here, then starts Ray and Serve."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from algatross.config.goals import Selector
+from algatross.config.loader import to_config
+from algatross.config.operations import RayConfig
+from algatross.errors import InputError
+from algatross.experiments.cluster import placement_from_flag
+from algatross.experiments.surroundings import surroundings_of
+from algatross.inference.desk import Desk
+from algatross.inference.serving import Service, free_port, served
+from algatross.policies.stacked import stacked_policy
+from algatross.runs.folder import RunFolder
+from algatross.runs.fronts import Front, chosen_fronts, read_front
+from algatross.runs.trust import allow_networks
+
+_LEAST_LIMIT, _BYTES_PER_NUMBER = 2**20, 32
+
+
+@contextmanager
+def serving(
+    run: RunFolder,
+    selector: Selector,
+    trust_code: bool,
+    address: str,
+    host: str,
+    port: int,
+    replicas: int,
+    max_bytes: int | None,
+) -> Iterator[str]:
+    """Yields the URL, once it answers."""
+    checkpoint = run.checkpoint(selector.epoch)
+    fronts = {name: read_front(checkpoint, name) for name in chosen_fronts(checkpoint, selector)}
+    for front in fronts.values():
+        allow_networks(run, front, trust_code)
+    Desk(fronts, checkpoint.epoch, selector)
+    if address == "inline":
+        raise InputError("--address inline: Serve needs Ray. Use local, or a cluster's address.")
+    embedded = address == "local"
+    port = free_port(host, port) if embedded or not port else port
+    config = to_config(run.config_tree())
+    # Replicas import only what has been trusted here.
+    plugins = tuple(each for each in config.plugins if each in sys.modules)
+    config = config.model_copy(update={"plugins": plugins, "threads": 1, "ray": RayConfig()})
+    limit = max_bytes or max(_LEAST_LIMIT, _BYTES_PER_NUMBER * max(map(_inputs, fronts.values())))
+    surroundings = surroundings_of(config, address)
+    service = Service(fronts, checkpoint.epoch, selector, limit, surroundings, embedded)
+    with placement_from_flag(address) as placement:
+        if not embedded and replicas > placement.cpus():
+            raise InputError(f"--replicas {replicas}: the cluster has {placement.cpus()} CPUs.")
+        with served(service, host, port, replicas):
+            yield f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def _inputs(front: Front) -> int:
+    homes = front.teams.homes[0].tolist()
+    return sum(stacked_policy(front.homes[home].policy).observations.size for home in homes)

@@ -1,0 +1,186 @@
+"""A team as one ONNX model, from the environment's own observations to its own actions."""
+
+import copy
+import json
+import logging
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from algatross.config.goals import Selector
+from algatross.environments import spaces
+from algatross.errors import InputError, RunError
+from algatross.inference.team import chosen_team
+from algatross.policies.controllers import Actor
+from algatross.policies.normalisers import standardised
+from algatross.policies.stacked import stacked_policy
+from algatross.policies.teams import Floats, PolicySpec
+from algatross.runs.files import write_output
+from algatross.runs.folder import RunFolder
+from algatross.runs.fronts import Front
+
+OPSET = 18
+_ROWS = 2  # In the example that is traced. With one, the batch size would be taken as fixed.
+
+
+class _Member(nn.Module):
+    """One agent. Its tensors have the batch on their first axis."""
+
+    def __init__(self, agent: str, spec: PolicySpec, genome: Floats) -> None:
+        super().__init__()
+        self._policy = policy = stacked_policy(spec)
+        actor = Actor(policy, torch.tensor(genome[None]))
+        self.network = copy.deepcopy(policy.actor)
+        for name, parameter in self.network.named_parameters():
+            parameter.copy_(actor.weights.actor[name][0])
+        self._log_std = actor.weights.log_std.clone()
+        self._scaling = [each[0].T.clone() for each in actor.scaling.mean_and_scale or ()]
+
+        def named(what: str, path: spaces.Path = ()) -> str:
+            return "/".join([agent, what, *map(str, path)])
+
+        self.examples = {
+            named("observation", path): _tensor(np.zeros((_ROWS, *leaf.shape), leaf.dtype))
+            for path, leaf, *_ in policy.observations.parts
+        }
+        actions: list[Any] = [*policy.actions.boxes, *policy.actions.discrete]
+        self.outputs = [named("action", path) for path, *_ in actions]
+        if policy.actions.mask_size:
+            self.examples[named("mask")] = torch.ones(
+                _ROWS, policy.actions.mask_size, dtype=torch.bool
+            )
+        if self.network.state_size:
+            self.examples[named("state")] = torch.zeros(_ROWS, self.network.state_size)
+            self.outputs.append(named("next_state"))
+
+    def forward(self, inputs: list[Tensor]) -> list[Tensor]:
+        state = [inputs.pop()] if self.network.state_size else []
+        head = self._policy.head
+        mask = inputs.pop().T[None] if head.mask_size else None
+        features = torch.cat(list(self._features(inputs)), 1)
+        features = standardised(features, *self._scaling) if self._scaling else features
+        outputs, *state = self.network(features, *state) if state else [self.network(features)]
+        flat = head.to_env(head.choose(outputs.T[None], self._log_std, mask, None))[0].T
+        return [*self._actions(flat), *state]
+
+    def _features(self, inputs: list[Tensor]) -> Iterator[Tensor]:
+        """As `ObservationCodec.encode`."""
+        codec = self._policy.observations
+        for (path, _, span, is_bytes), given in zip(codec.parts, inputs, strict=True):
+            if path in codec.one_hot:
+                counts, starts, _ = codec.one_hot[path]
+                options = [np.arange(n) + start for n, start in zip(counts, starts, strict=True)]
+                entry = _tensor(np.repeat(np.arange(len(counts)), counts))
+                chosen = given.reshape(-1, len(counts)).long().index_select(1, entry)
+                yield (chosen == _tensor(np.concatenate(options))).float()
+            else:
+                flat = given.reshape(-1, span.stop - span.start).float()
+                yield flat / 255 if is_bytes else flat
+
+    def _actions(self, flat: Tensor) -> Iterator[Tensor]:
+        """As `ActionCodec.decode`."""
+        codec, start = self._policy.actions, 0
+        for _, box in codec.boxes:
+            value = flat[:, start : (start := start + box.low.size)].reshape(-1, *box.shape)
+            if box.dtype != np.float32:  # Its bounds may lie between two float32 values.
+                low, high = (_tensor(end.astype(np.float64)) for end in (box.low, box.high))
+                value = (value if box.dtype.kind == "f" else value.round()).double()
+                value = value.maximum(low).minimum(high)
+            yield value.to(_tensor(box.low).dtype)
+        for _, leaf, counts, starts in codec.discrete:
+            value = flat[:, start : (start := start + len(counts))].long() + _tensor(starts)
+            yield value.reshape(-1, *leaf.shape).to(_tensor(np.zeros(1, leaf.dtype)).dtype)
+
+
+class _Team(nn.Module):
+    def __init__(self, members: list[_Member]) -> None:
+        super().__init__()
+        self.members, self._counts = nn.ModuleList(members), [len(x.examples) for x in members]
+
+    def forward(self, inputs: list[Tensor]) -> list[Tensor]:
+        outputs, start = [], 0
+        for member, count in zip(self.members, self._counts, strict=True):
+            outputs += member(inputs[start : (start := start + count)])
+        return outputs
+
+
+def export_team(run: RunFolder, selector: Selector, out: str | None, trust_code: bool) -> Path:
+    if out and not (Path(out).is_dir() or out.lower().endswith((".onnx", "/"))):
+        raise InputError(f"--out {out}: the name must end in .onnx.")
+    front, mainland, epoch = chosen_team(run, selector, trust_code)
+    about = {
+        "mainland": mainland,
+        "epoch": epoch,
+        "team": int(front.teams.ids[0]),
+        "agents": [slot.agent for slot in front.slots],
+        "objectives": dict(zip(front.objectives, front.scores[0].tolist(), strict=True)),
+    }
+    default = run.epoch_folder(epoch) / "mainlands" / mainland / f"team-{about['team']}.onnx"
+    return write_output(out, default, to_onnx(front, about))
+
+
+def to_onnx(front: Front, about: Mapping[str, Any]) -> bytes:
+    """Of its first team. It acts greedily, as `team.act` does."""
+    import onnx
+
+    members = [
+        _Member(slot.agent, front.homes[home].policy, genome)
+        for slot, home, genome in zip(
+            front.slots, front.teams.homes[0], front.teams.genomes[0], strict=True
+        )
+    ]
+    examples = {name: x for member in members for name, x in member.examples.items()}
+    batch = {0: torch.export.Dim("batch")}
+    try:
+        with _quietly():
+            program = torch.onnx.export(
+                _Team(members).eval(),
+                (list(examples.values()),),
+                input_names=list(examples),
+                output_names=[name for member in members for name in member.outputs],
+                dynamic_shapes=([batch] * len(examples),),
+                opset_version=OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise RunError(
+            f"torch cannot turn this team's network into ONNX: {cause} Use operations that ONNX "
+            "has, or `algatross serve`."
+        ) from error
+    assert program is not None
+    model = program.model_proto
+    graph = model.graph
+    for part in [
+        graph,
+        *graph.node,
+        *graph.input,
+        *graph.output,
+        *graph.value_info,
+        *graph.initializer,
+    ]:
+        del part.metadata_props[:]  # Tracebacks, with this machine's paths.
+    onnx.helper.set_model_props(model, {"algatross": json.dumps(about)})
+    return model.SerializeToString()
+
+
+def _tensor(array: Any) -> Tensor:
+    return torch.from_numpy(np.array(array))
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter remarks on packages and operations that have nothing to do with the team."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,61 @@
+"""Reads all that a resume needs, and says what to do if any of it is damaged."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from algatross.errors import InputError
+from algatross.runs.folder import RunFolder
+from algatross.runs.metrics import Metrics
+from algatross.runs.snapshot import Snapshot
+
+
+def read_state(run: RunFolder, epoch: int | None) -> tuple[Snapshot | None, list[Metrics]]:
+    """An epoch, by default the latest if there is any, and the metrics up to it."""
+    saved, metrics = run.epochs(), run.metrics()
+    epoch = run.named_epoch if epoch is None else epoch
+    if epoch is None and not saved:
+        return None, []
+    epoch = saved[-1] if epoch is None else epoch
+    if epoch not in saved:
+        run.checkpoint(epoch)  # It says which are.
+    try:
+        return _whole(run, epoch, metrics)
+    except InputError as error:
+        advice = _advice(run, [each for each in saved if each < epoch], metrics)
+        raise InputError(f"{error} Nothing was changed. {advice}") from None
+
+
+def _whole(run: RunFolder, epoch: int, metrics: list[Metrics]) -> tuple[Snapshot, list[Metrics]]:
+    checkpoint = run.checkpoint(epoch)
+    snapshot = checkpoint.snapshot()
+    history = [line for line in metrics if line["epoch"] <= epoch]
+    steps = [line["env_steps"] for line in history if line["epoch"] == epoch]
+    if metrics and not steps:
+        raise InputError(f"{run.path / 'metrics.jsonl'} is damaged: it lacks epoch {epoch}.")
+    if steps[-1:] not in ([], [snapshot.env_steps]):
+        raise InputError(
+            f"{checkpoint.folder / 'checkpoint.json'} or metrics.jsonl is damaged: they differ "
+            "on env_steps."
+        )
+    return snapshot, history
+
+
+def _advice(run: RunFolder, earlier: list[int], metrics: list[Metrics]) -> str:
+    for epoch in reversed(earlier):
+        try:
+            _whole(run, epoch, metrics)
+            run.replay(run.checkpoint(epoch))
+        except InputError:
+            continue
+        return f"Epoch {epoch} is whole: resume with --epoch {epoch}, or restore the file."
+    return "No earlier epoch is whole. Restore the file from a copy."
+
+
+def read_replay_of(run: RunFolder, epoch: int) -> dict[str, NDArray[Any]]:
+    try:
+        return run.replay(run.checkpoint(epoch))
+    except InputError as error:
+        if epoch != run.epochs()[-1]:
+            raise
+        raise InputError(f"{error} {_advice(run, run.epochs()[:-1], run.metrics())}") from None

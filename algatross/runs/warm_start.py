@@ -1,0 +1,43 @@
+"""The teams and archives that a run begins from. Like guests, they are copied into its folder."""
+
+import json
+from collections.abc import Mapping
+
+from algatross.config.schema import Config
+from algatross.errors import ConfigError, InputError
+from algatross.runs.checkpoints import Kind
+from algatross.runs.folder import RunFolder
+from algatross.runs.fronts import Front, chosen_fronts, read_island
+from algatross.runs.guests import saved_guests
+
+KEY = ("warm_start",)
+
+
+def gather_ancestors(config: Config, run: RunFolder | None) -> dict[str, Front]:
+    """By label: the copies in `run`, or else from the run that `warm_start` names."""
+    wanted = config.warm_start
+    if wanted is None:
+        return {}
+    if wanted.use == "archives" and config.algorithm != "moaim":
+        raise ConfigError(f"{config.algorithm} begins from teams. Remove this.", (*KEY, "use"))
+    try:
+        saved = saved_guests(run.path) if run else {}
+        if copies := {label: x for label, x in saved.items() if KEY[0] in json.loads(label)}:
+            return copies
+        checkpoint = RunFolder(wanted.run, config.log_dir).checkpoint(wanted.epoch)
+        found: dict[tuple[Kind, str], Front] = {}
+        if wanted.use != "archives":
+            fronts = chosen_fronts(checkpoint, wanted)
+            found |= {("mainlands", name): front for name, front in fronts.items()}
+        if wanted.use != "teams" and config.algorithm == "moaim":
+            names = checkpoint.units["islands"]
+            found |= {("islands", name): read_island(checkpoint, name) for name in names}
+    except InputError as error:
+        raise ConfigError(str(error), KEY) from error
+    return {json.dumps({KEY[0]: list(unit)}): front for unit, front in found.items()}
+
+
+def ancestors(guests: Mapping[str, Front], kind: Kind) -> dict[str, Front]:
+    """Of one kind, by name and in order of name."""
+    units = {label: json.loads(label).get(KEY[0], [None]) for label in sorted(guests)}
+    return {unit[1]: guests[label] for label, unit in units.items() if unit[0] == kind}

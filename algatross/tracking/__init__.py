@@ -1,0 +1,1 @@
+"""Loggers, callbacks and early stopping."""

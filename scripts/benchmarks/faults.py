@@ -1,0 +1,175 @@
+"""Kills parts of runs at random moments, and compares what they save with an undisturbed run.
+
+    python scripts/benchmarks/faults.py [--rounds N] [--seed N]
+
+A round is one MO-AIM run on a cluster of a head and two workers, in which each kind of victim is
+killed once, in a random order. A driver that was killed is started again by `train --resume`, and a
+node is replaced. It exits with 1 if any file differs from that of `ray.address: inline`.
+"""
+
+import argparse
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import psutil
+from loopback import DRIVER_ENV, Cluster
+from marks import print_table
+
+ACTORS = ("IslandServer", "PopulationServer", "MOAIMRayArchipelago")
+SIGNALS = {
+    "driver, SIGKILL": signal.SIGKILL,
+    "driver, SIGTERM": signal.SIGTERM,
+    "driver, Ctrl-C": signal.SIGINT,
+}
+VICTIMS = (*ACTORS, "worker node", *SIGNALS)
+CONFIG = """
+extends: example:simple_tag/test_algatross
+device: cpu
+warmup_iterations: 1
+mainland_iterations: 1
+n_teams: 8
+archive_size: 6
+front: {episodes: 16}
+refinement: {updates: 2, blends: 2}
+policy: {hidden: [16]}
+islands: {evader: {candidate_updates: 3}, hunter: {candidate_updates: 3}}
+plot_interval_epochs: 0
+faults: {retries: 10}
+"""
+_EPOCHS_PER_KILL = 7
+_PATIENCE = 300  # seconds
+
+
+class Run:
+    def __init__(self, folder: Path, name: str, address: str, epochs: int) -> None:
+        (folder / "config.yml").write_text(CONFIG)
+        settings = [f"experiment_name={name}", f"ray.address='{address}'", f"epochs={epochs}"]
+        self._line = [sys.executable, "-m", "algatross", "train", "config.yml", "--resume"]
+        self._line += [f"--set={each}" for each in settings]
+        self.path, self.log = folder / "experiments" / name, folder / f"{name}.log"
+        self.start()
+
+    def start(self) -> None:
+        with self.log.open("a") as log:
+            options = {"cwd": self.log.parent, "env": os.environ | DRIVER_ENV}
+            self.driver = subprocess.Popen(self._line, stdout=log, stderr=log, **options)
+
+    def epochs(self) -> int:
+        return len(list(self.path.glob("epoch-*")))
+
+    def until(self, condition: Callable[[], object]) -> None:
+        deadline = time.monotonic() + _PATIENCE
+        while not condition():
+            if self.driver.poll() is not None or time.monotonic() > deadline:
+                self.driver.kill()
+                raise RuntimeError(f"The run has stopped or is stuck:\n{self.log.read_text()}")
+            time.sleep(0.01)
+
+    def result(self) -> dict[str, object]:
+        """Every file of every epoch, and every metric but the clock."""
+        if self.driver.wait(_PATIENCE):
+            raise RuntimeError(f"The run has failed:\n{self.log.read_text()}")
+        files = {
+            str(x.relative_to(self.path)): x.read_bytes() for x in self.path.glob("*epoch-*/**/*.*")
+        }
+        lines = (self.path / "metrics.jsonl").read_text().splitlines()
+        return files | {"metrics": [json.loads(line) | {"seconds": 0} for line in lines]}
+
+
+def kill(victim: str, run: Run, cluster: Cluster, rng: random.Random) -> float:
+    """Returns the seconds that a driver took to stop."""
+    if victim in SIGNALS:
+        began, said = time.monotonic(), len(run.log.read_text())
+        run.driver.send_signal(SIGNALS[victim])
+        status, seconds = run.driver.wait(_PATIENCE), time.monotonic() - began
+        told = "algatross resume" in run.log.read_text()[said:]
+        if SIGNALS[victim] != signal.SIGKILL and (status, told) != (130, True):
+            raise RuntimeError(f"It exited with {status}:\n{run.log.read_text()}")
+        run.start()
+        return seconds
+    if victim == "worker node":
+        cluster.kill(rng.choice(cluster.workers))
+        cluster.add_worker()
+        return 0
+    while True:
+        run.until(lambda: cluster.actors(victim))
+        with suppress(psutil.NoSuchProcess, IndexError):
+            rng.choice(list(cluster.actors(victim))).kill()
+            return 0
+
+
+def disturb(
+    run: Run, cluster: Cluster, victims: Sequence[str], rng: random.Random, times: dict[str, list]
+) -> None:
+    """A kill comes anywhere in an epoch or its checkpoint, or one in four during a recovery."""
+    for number, victim in enumerate(victims):
+        if number and victims[number - 1] not in SIGNALS and rng.random() < 0.25:
+            time.sleep(rng.uniform(0, 5))
+        else:
+            _next_epoch(run)
+            time.sleep(rng.uniform(0, 1) * _next_epoch(run))
+        stopped = kill(victim, run, cluster, rng)
+        times[victim].append(stopped)
+        print(f"{run.path.name}: killed {victim} after {run.epochs()} epochs", file=sys.stderr)
+
+
+def _next_epoch(run: Run) -> float:
+    before, began = run.epochs(), time.monotonic()
+    run.until(lambda: run.epochs() > before)
+    return time.monotonic() - began
+
+
+def trial(
+    folder: Path, rounds: int, seed: int, victims: Sequence[str] = VICTIMS
+) -> tuple[int, dict[str, list[float]]]:
+    """How many runs ended as the undisturbed one did, and each kill's seconds to stop."""
+    rng, epochs, times = random.Random(seed), _EPOCHS_PER_KILL * len(victims), defaultdict(list)
+    expected, identical = Run(folder, "undisturbed", "inline", epochs).result(), 0
+    with Cluster() as cluster:
+        for number in range(rounds):
+            run = Run(folder, f"round-{number}", cluster.address, epochs)
+            try:
+                disturb(run, cluster, rng.sample(victims, len(victims)), rng, times)
+                identical += run.result() == expected
+            finally:
+                run.driver.kill()
+        time.sleep(2)
+        if left := cluster.actors():
+            raise RuntimeError(f"Actors have outlived their drivers: {left}")
+    return identical, times
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--seed", type=int, default=1000)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        identical, times = trial(Path(folder), arguments.rounds, arguments.seed)
+        replayed = sum(x.read_text().count(" again (") for x in Path(folder).glob("*.log"))
+    rows = [
+        [
+            victim,
+            str(len(own := times[victim])),
+            f"{median(own):.1f}, at most {max(own):.1f}" if victim in SIGNALS else "",
+        ]
+        for victim in VICTIMS
+    ]
+    print_table(["Victim", "Kills", "Seconds to stop"], rows)
+    print(f"{identical} of {arguments.rounds} runs are identical. Epochs played again: {replayed}.")
+    sys.exit(identical != arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""A real Ray cluster on this machine's loopback, whose nodes can be killed one by one.
+
+Each node is this file, in a process of its own.
+"""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+DRIVER_ENV = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+"""For a process that joins it."""
+UNSHARE = ["unshare", "--mount", *(["--map-root-user"] if os.getuid() else [])]
+
+
+class Cluster:
+    """A head with no CPUs, and workers. No node can see what is in the `hidden` folder."""
+
+    def __init__(self, cpus: Sequence[int] = (1, 1), hidden: Path | None = None) -> None:
+        self._folder, self._hidden = tempfile.mkdtemp(prefix="ray", dir="/tmp"), hidden
+        self.workers: list[psutil.Popen] = []
+        self.head = self._start(0, "")
+        self.address: str = self.head.address
+        for count in cpus:
+            self.add_worker(count)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for node in [*self.workers, self.head]:
+            self.kill(node)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def add_worker(self, cpus: int = 1) -> None:
+        self.workers.append(self._start(cpus, self.address))
+
+    def kill(self, node: psutil.Popen) -> None:
+        """As when its power is cut."""
+        for process in [node, *node.children(recursive=True)]:
+            with suppress(psutil.Error):
+                process.kill()
+        node.communicate()
+        self.workers = [each for each in self.workers if each is not node]
+
+    def actors(self, name: str = "") -> dict[psutil.Process, psutil.Popen]:
+        """The processes of the actors whose class starts so, each with its node."""
+        found = {}
+        for node in [self.head, *self.workers]:
+            for process in node.children(recursive=True):
+                with suppress(psutil.Error, IndexError):
+                    title = process.cmdline()[0]
+                    if (
+                        title.startswith(f"ray::{name}")
+                        and title[5].isupper()
+                        and "IDLE" not in title
+                    ):
+                        found[process] = node
+        return found
+
+    def _start(self, cpus: int, address: str) -> psutil.Popen:
+        line = [sys.executable, __file__, self._folder, str(cpus), address]
+        if self._hidden:
+            cover = 'mount -t tmpfs none "$0" && exec "$@"'
+            line = [*UNSHARE, "sh", "-c", cover, str(self._hidden), *line]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        node = psutil.Popen(line, cwd=self._folder, text=True, start_new_session=True, **pipes)
+        node.address = json.loads(node.stdout.readline())
+        return node
+
+
+def be_a_node(folder: str, cpus: str, address: str) -> None:
+    """Until its parent ends."""
+    from algatross.experiments.cluster import on_loopback
+
+    with on_loopback():
+        from ray._private.node import Node
+        from ray._private.parameter import RayParams
+
+        params = RayParams(
+            gcs_address=address or None,
+            node_ip_address="127.0.0.1",
+            num_cpus=int(cpus),
+            num_gpus=0,
+            object_store_memory=200 * 2**20,
+            include_dashboard=False,
+            temp_dir=folder,
+            min_worker_port=0,
+            max_worker_port=0,
+            dashboard_agent_listen_port=0,
+        )
+        node = Node(params, head=not address)
+        print(json.dumps(node.gcs_address), flush=True)
+        sys.stdin.read()
+        os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    be_a_node(*sys.argv[1:])

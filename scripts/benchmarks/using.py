@@ -1,0 +1,156 @@
+"""What it costs to use a run: its report, its plots, `team.act` and `algatross serve`.
+
+    python scripts/benchmarks/using.py [report] [plots] [act] [serve] [--run FOLDER]
+
+It trains the quick example first, unless given its run. `report` needs Chromium.
+"""
+
+import argparse
+import http.client
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+from urllib.parse import urlsplit
+
+import numpy as np
+from marks import print_table
+
+import algatross
+
+QUICK = Path(__file__).parents[2] / "config/simple_tag/test_algatross.yml"
+COMMAND = [sys.executable, "-m", "algatross"]
+_CLIENTS, _SECONDS = 32, 60
+Rows = list[list[str]]
+
+
+def command(*arguments: object) -> Path:
+    line = [*COMMAND, *map(str, arguments)]
+    return Path(subprocess.run(line, check=True, capture_output=True, text=True).stdout.strip())
+
+
+def spread(values: list[float], digits: int = 1) -> str:
+    return "{:.{n}f} ({:.{n}f} to {:.{n}f})".format(
+        median(values), min(values), max(values), n=digits
+    )
+
+
+def report(run: Path, folder: Path) -> Rows:
+    longer = shutil.copytree(run, folder / "longer")
+    command("resume", longer, "--set=epochs=50")
+    rows = []
+    for name, each in {"The quick example": run, "With 50 epochs": longer}.items():
+        began = time.perf_counter()
+        page = command("report", each, "--out", folder / "report.html")
+        seconds, size = time.perf_counter() - began, page.stat().st_size / 1e6
+        rows.append([f"{name}: its report", f"{seconds:.1f} s, {size:.1f} MB"])
+        rows.append([f"{name}: opening that", f"{spread([opening(page) for _ in range(3)])} s"])
+    return rows
+
+
+def opening(page: Path) -> float:
+    """In a new headless Chromium, until its front is drawn and takes clicks."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        flags = ["--host-resolver-rules=MAP * ~NOTFOUND"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        tab, began = browser.new_page(offline=True), time.perf_counter()
+        tab.goto(page.as_uri())
+        tab.wait_for_selector("body[data-ready]")
+        return time.perf_counter() - began
+
+
+def plots(_run: Path, folder: Path) -> Rows:
+    """Training takes one core, so the other is free. Runs with and without alternate."""
+
+    def seconds(interval: int, *settings: str) -> float:
+        settings += (f"plot_interval_epochs={interval}", f"log_dir={folder}")
+        run = command("train", QUICK, *(f"--set={each}" for each in settings))
+        return json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])["seconds"]
+
+    rows = []
+    for name, setting in {"inline": "ray.address=inline", "on Ray": "ray.island_servers=1"}.items():
+        orders = [(0, 1), (1, 0), (0, 1)]
+        pairs = [{interval: seconds(interval, setting) for interval in order} for order in orders]
+        slowed = [100 * (pair[1] / pair[0] - 1) for pair in pairs]
+        rows.append([f"Plots after every epoch, {name}", f"{spread(slowed)}% longer"])
+    return rows
+
+
+def observed(team: algatross.Team, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    return {agent: rng.normal(size=20).astype(np.float32) for agent in team.agents}
+
+
+def act(run: Path, _folder: Path) -> Rows:
+    team, rng, batches = algatross.load_team(run, "predators"), np.random.default_rng(0), []
+    steps = [observed(team, rng) for _ in range(2000)]
+    for _ in range(9):
+        began = time.perf_counter()
+        for observations in steps:
+            team.act(observations)
+        batches.append(1e6 * (time.perf_counter() - began) / len(steps))
+    return [[f"`team.act` for {len(team.agents)} agents", f"{spread(batches, 0)} µs"]]
+
+
+def serve(run: Path, _folder: Path) -> Rows:
+    """Each client has a preference of its own, and checks every answer against `load_team`."""
+
+    def client(number: int) -> tuple[list[float], int]:
+        preference, team = clients[number]
+        connection, rng = http.client.HTTPConnection(address), np.random.default_rng(number)
+        waits, errors = [], 0
+        while time.perf_counter() < deadline:
+            seen = observed(team, rng)
+            body = {
+                "preference": preference,
+                "observations": {a: x.tolist() for a, x in seen.items()},
+            }
+            began = time.perf_counter()
+            connection.request("POST", "/act", json.dumps(body))
+            answer = connection.getresponse()
+            actions = json.load(answer).get("actions", {})
+            waits.append(time.perf_counter() - began)
+            errors += answer.status != 200 or not all(
+                np.allclose(actions[agent], x, atol=1e-4) for agent, x in team.act(seen).items()
+            )
+        return waits, errors
+
+    weights = [
+        {"tag_score": n + 1, "closest_landmark_distance": _CLIENTS - n} for n in range(_CLIENTS)
+    ]
+    clients = [(each, algatross.load_team(run, "predators", preference=each)) for each in weights]
+    line = [*COMMAND, "serve", run, "--mainland=predators", "--port=0"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = urlsplit(server.stdout.readline().strip()).netloc
+            deadline = time.perf_counter() + _SECONDS
+            with ThreadPoolExecutor(_CLIENTS) as threads:
+                waits, errors = zip(*threads.map(client, range(_CLIENTS)), strict=True)
+        finally:
+            server.terminate()
+    middle, slow = 1e3 * np.percentile(joined := np.concatenate(waits), [50, 99])
+    result = f"{len(joined):,} answers, {sum(errors)} failed or wrong; "
+    result += f"half within {middle:.0f} ms, 99% within {slow:.0f} ms"
+    return [[f"`serve`: {_CLIENTS} clients for {_SECONDS} s", result]]
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (report, plots, act, serve)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts), metavar="|".join(parts))
+    parser.add_argument("--run", type=Path)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        run = arguments.run or command("train", QUICK, f"--set=log_dir={folder}")
+        rows = (row for name in arguments.parts for row in parts[name](run, Path(folder)))
+        print_table(["What", "Measured"], rows)
+
+
+if __name__ == "__main__":
+    main()

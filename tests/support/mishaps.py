@@ -1,0 +1,30 @@
+"""A task that goes wrong for as long as a file tells it to."""
+
+import os
+import time
+from pathlib import Path
+
+from tests.support.tasks import Orchard
+
+
+class Mishaps(Orchard):
+    """Once the run has an epoch 1, each line of `script` is one mishap."""
+
+    def __init__(self, num_worlds, device="cpu", script: str = ""):
+        super().__init__(num_worlds, device)
+        self.script = Path(script)
+
+    def step(self, actions):
+        due = self.script.exists() and (self.script.parent / "run/epoch-0001").exists()
+        if due and (lines := self.script.read_text().split()):
+            self.script.write_text("\n".join(lines[1:]))
+            if lines[0] == "exit":
+                os._exit(1)
+            if lines[0] == "sleep":
+                time.sleep(1000)
+            if lines[0] == "spin":
+                while True:
+                    pass
+            if lines[0] == "native":  # It holds the interpreter, and heeds no signal.
+                sum(range(10**15))
+        return super().step(actions)

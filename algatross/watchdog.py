@@ -60,14 +60,18 @@ class _Watcher(threading.Thread):
     def run(self) -> None:
         waited = 0.0  # Counted in ticks, so that a suspended job is not taken for a hung one.
         while not self.done.wait(tick := min(1.0, self.seconds / 4)):
-            if self._fatal:  # For native code that keeps the interpreter, and so stops this thread.
-                faulthandler.dump_traceback_later(self.seconds + _GRACE, exit=True, file=2)
+            self.wind_up()
             top = sys._current_frames().get(self._watched)
             call = _timed_call(top)
             self._call, waited = call, waited + tick if call and call is self._call else 0
             if top and waited >= self.seconds:
                 self._alarm(f"{top.f_code.co_filename}:{top.f_lineno}", waited)
             del top, call
+
+    def wind_up(self) -> None:
+        """For native code that keeps the interpreter, and so stops this thread."""
+        if self._fatal:
+            faulthandler.dump_traceback_later(self.seconds + _GRACE, exit=True, file=2)
 
     def ring(self, _signal: int, frame: FrameType | None) -> None:
         if self._call and _timed_call(frame) is self._call:  # It may just have returned.
@@ -91,6 +95,7 @@ class _Watcher(threading.Thread):
 def _begin(seconds: float, fatal: bool) -> tuple[_Watcher, Any]:
     watcher = _watchers[threading.get_ident()] = _Watcher(seconds, fatal)
     before = signal.signal(signal.SIGALRM, watcher.ring) if watcher.signals else None
+    watcher.wind_up()
     watcher.start()
     return watcher, before
 

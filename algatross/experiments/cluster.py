@@ -151,6 +151,12 @@ def _joined(address: str) -> Iterator[None]:
     try:
         _knock(address)
         _init(address=address)
+    except ray.exceptions.AuthenticationError as error:
+        raise ConfigError(
+            f"the cluster at '{address}' wants its token. Put the head's ~/.ray/auth_token at "
+            "that path here, or in RAY_AUTH_TOKEN.",
+            ("ray", "address"),
+        ) from error
     except (OSError, ValueError, RuntimeError) as error:
         raise ConfigError(
             f"cannot join a Ray cluster at '{address}' ({error}). Check the address, or use "

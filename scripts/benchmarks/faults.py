@@ -23,7 +23,7 @@ from pathlib import Path
 from statistics import median
 
 import psutil
-from loopback import DRIVER_ENV, Cluster
+from loopback import RAY_ENV, Cluster
 from marks import print_table
 
 ACTORS = ("IslandServer", "PopulationServer", "MOAIMRayArchipelago")
@@ -47,7 +47,7 @@ islands: {evader: {candidate_updates: 3}, hunter: {candidate_updates: 3}}
 plot_interval_epochs: 0
 faults: {retries: 10}
 """
-_EPOCHS_PER_KILL = 7
+_EPOCHS_PER_KILL = 4
 _PATIENCE = 300  # seconds
 
 
@@ -62,7 +62,7 @@ class Run:
 
     def start(self) -> None:
         with self.log.open("a") as log:
-            options = {"cwd": self.log.parent, "env": os.environ | DRIVER_ENV}
+            options = {"cwd": self.log.parent, "env": os.environ | RAY_ENV}
             self.driver = subprocess.Popen(self._line, stdout=log, stderr=log, **options)
 
     def epochs(self) -> int:
@@ -145,7 +145,7 @@ def trial(
             finally:
                 run.driver.kill()
         time.sleep(2)
-        if left := cluster.actors():
+        if left := cluster.actors(*ACTORS):
             raise RuntimeError(f"Actors have outlived their drivers: {left}")
     return identical, times
 

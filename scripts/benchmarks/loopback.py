@@ -5,6 +5,7 @@ Each node is this file, in a process of its own.
 
 import json
 import os
+import secrets
 import shutil
 import signal
 import subprocess
@@ -17,8 +18,12 @@ from typing import Self
 
 import psutil
 
-DRIVER_ENV = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-"""For a process that joins it."""
+RAY_ENV = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_AUTH_TOKEN": secrets.token_hex(),
+}
+"""For its nodes, and for a process that joins it."""
 UNSHARE = ["unshare", "--mount", *(["--map-root-user"] if os.getuid() else [])]
 
 
@@ -52,18 +57,13 @@ class Cluster:
         node.communicate()
         self.workers = [each for each in self.workers if each is not node]
 
-    def actors(self, name: str = "") -> dict[psutil.Process, psutil.Popen]:
-        """The processes of the actors whose class starts so, each with its node."""
+    def actors(self, *classes: str) -> dict[psutil.Process, psutil.Popen]:
+        """The processes of these classes' actors, each with its node."""
         found = {}
         for node in [self.head, *self.workers]:
             for process in node.children(recursive=True):
                 with suppress(psutil.Error, IndexError):
-                    title = process.cmdline()[0]
-                    if (
-                        title.startswith(f"ray::{name}")
-                        and title[5].isupper()
-                        and "IDLE" not in title
-                    ):
+                    if process.cmdline()[0].removeprefix("ray::").startswith(classes):
                         found[process] = node
         return found
 
@@ -72,7 +72,7 @@ class Cluster:
         if self._hidden:
             cover = 'mount -t tmpfs none "$0" && exec "$@"'
             line = [*UNSHARE, "sh", "-c", cover, str(self._hidden), *line]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": os.environ | RAY_ENV}
         node = psutil.Popen(line, cwd=self._folder, text=True, start_new_session=True, **pipes)
         node.address = json.loads(node.stdout.readline())
         return node

@@ -55,8 +55,8 @@ class TestWhenOnlyTheDriverSeesItsFolder:
             for node in [cluster.head, *cluster.workers]:
                 assert os.listdir(f"/proc/{node.pid}/root{folder}") == []  # noqa: PTH208
             cluster.folder = folder
-            cluster.launch = lambda *line: launch(
-                "-m", "algatross", *line, cwd=folder, env=os.environ | loopback.DRIVER_ENV
+            cluster.launch = lambda *line, **env: launch(
+                "-m", "algatross", *line, cwd=folder, env=os.environ | loopback.RAY_ENV | env
             )
             yield cluster
 
@@ -94,6 +94,11 @@ class TestWhenOnlyTheDriverSeesItsFolder:
         driver = lab.launch("train", *(f"--set={each}" for each in sets))
         assert message in driver.communicate()[1]
         assert (driver.returncode, (lab.folder / "none").exists()) == (2, False)
+
+    def test_a_wrong_token_is_named(self, lab):
+        driver = lab.launch("train", f"--set=ray.address='{lab.address}'", RAY_AUTH_TOKEN="other")
+        assert "wants its token" in driver.communicate()[1].splitlines()[-1]
+        assert driver.returncode == 2
 
 
 def test_a_run_whose_parts_are_killed_ends_with_the_same_bytes(benchmarks, tmp_path):

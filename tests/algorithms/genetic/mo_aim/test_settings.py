@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from algatross.config.goals import WarmStart
+from algatross.config.operations import EarlyStoppingConfig
 from algatross.config.reference import settings
 from algatross.config.schema import RunSettings
 from algatross.experiments.jobs import prepare

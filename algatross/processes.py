@@ -1,16 +1,17 @@
-"""Settings of a whole process: its threads, its libraries, and the user's modules."""
+"""Settings of a whole process: its threads, its signals, and the user's modules."""
 
 import importlib
 import os
 import platform
 import secrets
+import signal
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import cloudpickle
 from threadpoolctl import threadpool_limits
@@ -53,54 +54,16 @@ def threads_limited(count: int) -> Iterator[None]:
 
 
 @contextmanager
-def patched(
-    guards: Iterable[tuple[Any, str, Any]], complaint: Callable[[str], str]
-) -> Iterator[None]:
-    """Replace private names of a library for a while. Each guard is an owner, a name and a value.
-
-    A name that is gone would guard nothing, so it raises RunError with its `complaint`.
-    """
-    from unittest import mock
-
-    with ExitStack() as stack:
-        for owner, name, value in guards:
-            if not hasattr(owner, name):
-                raise RunError(complaint(name))
-            stack.enter_context(mock.patch.object(owner, name, value))
-        yield
-
-
-@contextmanager
-def hidden(package: str) -> Iterator[None]:
-    """Unless it is loaded already, `package` seems not to be installed to whoever imports it."""
-
-    class Absent:
-        def find_spec(self, name: str, *_: Any) -> None:
-            if name == package:
-                raise ModuleNotFoundError(f"No module named '{name}'", name=name)
-
-    finder: Any = Absent()
-    sys.meta_path.insert(0, finder)
+def sigterm_interrupts() -> Iterator[None]:
+    """SIGTERM acts as Ctrl-C does, unless the program has a handler of its own."""
+    ours = threading.current_thread() is threading.main_thread()
+    if ours := ours and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
     finally:
-        sys.meta_path.remove(finder)
-
-
-def memory_limit() -> int:
-    """The bytes that this machine has, or that its container or batch job may use."""
-    import psutil
-
-    limits, root = [psutil.virtual_memory().total], Path("/sys/fs/cgroup")
-    with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            own = Path(line.split(":", 2)[2].lstrip("/"))
-            for group in (own, *own.parents):
-                v1 = root / "memory" / group / "memory.limit_in_bytes"
-                for file in (root / group / "memory.max", v1):
-                    with suppress(OSError, ValueError):
-                        limits.append(int(file.read_text()))
-    return min(limits)
+        if ours:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 @dataclass(frozen=True)

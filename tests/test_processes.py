@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from algatross.processes import hidden
+from algatross.patching import hidden
 
 
 def test_a_package_is_hidden_only_for_a_while(tmp_path, monkeypatch):

@@ -1,27 +1,17 @@
 """Where a server object lives: in this process, or in a Ray actor. Callers cannot tell which."""
 
-import math
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
+from algatross.algorithms.packing import Room, even_share, packed
 from algatross.errors import AlgatrossError, ConfigError, Fault
 
 Server = TypeVar("Server")
 Call = tuple[Any, str, tuple[Any, ...]]
 _POLL = 0.5  # seconds
 _meanwhile: ContextVar[Callable[[], None] | None] = ContextVar("meanwhile", default=None)
-
-
-@dataclass(frozen=True)
-class Room:
-    """What a node has, or what a server asks for."""
-
-    cpus: float
-    gpus: float
 
 
 class Inline:
@@ -33,7 +23,12 @@ class Inline:
     """Whether work has been lost, and must go on with whatever nodes are left."""
 
     def start(
-        self, cls: Callable[..., Server], *arguments: Any, cpus: float = 0, gpus: float = 0
+        self,
+        cls: Callable[..., Server],
+        *arguments: Any,
+        cpus: float = 0,
+        gpus: float = 0,
+        node: str | None = None,
     ) -> Server:
         return cls(*arguments)
 
@@ -67,7 +62,12 @@ class OnRay(Inline):
     _had_gpus: bool | None = None
 
     def start(
-        self, cls: Callable[..., Server], *arguments: Any, cpus: float = 0, gpus: float = 0
+        self,
+        cls: Callable[..., Server],
+        *arguments: Any,
+        cpus: float = 0,
+        gpus: float = 0,
+        node: str | None = None,
     ) -> Server:
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -75,6 +75,8 @@ class OnRay(Inline):
         # Ray would put an actor that asks for nothing on a random node, not beside its owner.
         beside = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
         strategy = "SPREAD" if cpus or gpus else beside
+        if node:  # Left to itself, Ray may strand the last actor between two half-full nodes.
+            strategy = NodeAffinitySchedulingStrategy(node, soft=True, _spill_on_unavailable=True)
         remote = ray.remote(num_cpus=cpus, num_gpus=gpus, scheduling_strategy=strategy)(cls)
         return cast(Server, _Actor(remote.remote(*arguments)))
 
@@ -129,16 +131,18 @@ class OnRay(Inline):
         return max(x.get("memory", 0) + x.get("object_store_memory", 0) for x in alive)
 
     def granted(self, wishes: Sequence[Room]) -> Sequence[Room]:
-        nodes = list(self.nodes().values())
-        if fits(wishes, nodes):
-            return wishes
+        nodes = self.nodes()
+        if placed := packed(wishes, nodes):
+            return placed
         if self.recovering:
             cpus = even_share(max(self.cpus(), 1), len(wishes))
             gpus = even_share(self.gpus(), max(sum(wish.gpus > 0 for wish in wishes), 1))
             return [Room(min(wish.cpus, cpus), min(wish.gpus, gpus)) for wish in wishes]
-        lacks_gpus = not fits([Room(0, wish.gpus) for wish in wishes], nodes)
+        lacks_gpus = not packed([Room(0, wish.gpus) for wish in wishes], nodes)
         kind = "gpus" if lacks_gpus else "cpus"
-        asked, had = (", ".join(f"{getattr(x, kind):g}" for x in own) for own in (wishes, nodes))
+        asked, had = (
+            ", ".join(f"{getattr(x, kind):g}" for x in own) for own in (wishes, nodes.values())
+        )
         raise ConfigError(
             f"the units ask for {asked} {kind[:3].upper()}s, and Ray's nodes have {had}. Ask for "
             "less, such as a share of one, or add nodes.",
@@ -195,23 +199,3 @@ def _gist(error: BaseException) -> str:
     kept = [x for x in lines if x and not x.startswith(("actor_id:", "namespace:", "name:"))]
     text = "; ".join(kept).split(" Some common causes")[0].split(" There are some potential")[0]
     return text[:600].rstrip(".") + "."
-
-
-def fits(wishes: Sequence[Room], nodes: Sequence[Room]) -> bool:
-    """Largest first, each on the first node with room."""
-    free = [[node.cpus, node.gpus] for node in nodes]
-    for wish in sorted(wishes, key=lambda each: (-each.gpus, -each.cpus)):
-        room = next((x for x in free if min(x[0] - wish.cpus, x[1] - wish.gpus) > -1e-6), None)
-        if room is None:
-            return False
-        room[:] = room[0] - wish.cpus, room[1] - wish.gpus
-    return True
-
-
-def even_share(units: int, servers: int) -> float:
-    """Of GPUs or cores, the most that each server can ask for so that all fit. None spans two."""
-    return math.floor(10_000 / math.ceil(servers / units)) / 10_000 if units else 0
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

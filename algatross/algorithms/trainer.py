@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from algatross.algorithms.placement import Inline, Room
+from algatross.algorithms.packing import Room
+from algatross.algorithms.placement import Inline
 from algatross.config.schema import Config
 from algatross.errors import ConfigError, Key
 from algatross.processes import Surroundings
@@ -56,7 +57,7 @@ class Plan(ABC):
         if self.config.ray.reserves:
             (room,) = self.reserved([""], room, placement)
         device = "cuda" if room.gpus else "cpu"
-        return placement.start(server, self, device, cpus=room.cpus, gpus=room.gpus)
+        return placement.start(server, self, device, cpus=room.cpus, gpus=room.gpus, node=room.node)
 
     def reserved(self, units: Sequence[str], default: Room, placement: Inline) -> list[Room]:
         """What the config asks for each unit, if there is room for that."""

@@ -3,15 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 from PIL import Image
 
 from algatross.analysis.videos import encoded
 from algatross.config.goals import Reference, Selector
 from algatross.environments.protocol import BatchedEnv
-from algatross.errors import InputError
+from algatross.errors import AlgatrossError, EnvError, InputError
 from algatross.inference.stage import Stage
 from algatross.runs.fronts import Front, select
 from algatross.seeding import derive
+from algatross.watchdog import timed
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,7 @@ class Camera:
         def watch(env: BatchedEnv) -> None:
             nonlocal seen, stride
             if seen % stride == 0:
-                if (picture := env.render()) is None:
-                    raise InputError(
-                        f"'{stage.config.env.name}' cannot be drawn. Give it a render() that "
-                        "returns an RGB array, and `rgb_array` among its render_modes."
-                    )
-                frames.append(Image.fromarray(picture))
+                frames.append(_picture(env, stage.config.env.name))
                 frames[-1].thumbnail((self.side, self.side), Image.Resampling.BOX)
             if len(frames) > self.most_frames:
                 frames[:], stride = frames[::2], 2 * stride
@@ -52,6 +49,24 @@ class Camera:
         for _ in match.play(team.bench, (), watch=watch):
             pass
         return frames
+
+
+@timed
+def _picture(env: BatchedEnv, name: str) -> Image.Image:
+    try:
+        picture = env.render()
+    except AlgatrossError:
+        raise
+    except Exception as error:
+        raise EnvError(f"'{name}': render() raised {error!r}.") from error
+    if not (
+        isinstance(picture, np.ndarray) and picture.dtype == np.uint8 and picture.shape[2:] == (3,)
+    ):
+        raise InputError(
+            f"'{name}' cannot be drawn. Give it a render() that returns a (height, width, 3) array "
+            "of uint8, and `rgb_array` among any render_modes."
+        )
+    return Image.fromarray(picture)
 
 
 def unit_videos(stage: Stage, episodes: int, kind: str) -> dict[str, bytes]:

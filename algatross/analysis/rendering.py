@@ -9,7 +9,7 @@ from algatross.analysis.episodes import Camera
 from algatross.analysis.videos import encoded
 from algatross.config.goals import Selector
 from algatross.errors import InputError
-from algatross.runs.files import write_output
+from algatross.runs.files import output_kind, write_output
 from algatross.runs.fronts import mainland_name, select, within
 
 
@@ -21,15 +21,15 @@ class Rendering:
     fps: float
 
     def team(self, selector: Selector) -> Path:
-        kind, stage = self._kind("gif", "mp4"), self.camera.stage
+        kind, stage = output_kind(self.out, "gif", "mp4"), self.camera.stage
         name = mainland_name(stage.checkpoint, selector.mainland)
         team = select(stage.mainland(name), selector)
         video = encoded(self.camera.episodes(team, name, self.episodes), kind, self.fps)
-        return self._written(f"mainlands/{name}/team-{team.teams.ids[0]}.{kind}", video)
+        return self._written(f"{name}-team-{team.teams.ids[0]}", kind, video)
 
     def member(self, island: str, member: int | None) -> Path:
         """By default the fittest. It plays every agent of its type."""
-        kind, members = self._kind("gif", "mp4"), self.camera.stage.island(island)
+        kind, members = output_kind(self.out, "gif", "mp4"), self.camera.stage.island(island)
         ids = members.teams.ids.tolist()
         if member is not None and member not in ids:
             listed = ", ".join(map(str, ids))
@@ -37,12 +37,12 @@ class Rendering:
         row = 0 if member is None else ids.index(member)
         frames = self.camera.episodes(members.only([row]), island, self.episodes)
         video = encoded(frames, kind, self.fps)
-        return self._written(f"islands/{island}/member-{ids[row]}.{kind}", video)
+        return self._written(f"{island}-member-{ids[row]}", kind, video)
 
     def sheet(self, selector: Selector, count: int) -> Path:
         from algatross.analysis.contact_sheet import along, moving_sheet, still_sheet
 
-        kind, stage = self._kind("png", "gif", "mp4"), self.camera.stage
+        kind, stage = output_kind(self.out, "png", "gif", "mp4"), self.camera.stage
         name = mainland_name(stage.checkpoint, selector.mainland)
         front = stage.mainland(name)
         allowed = np.flatnonzero(within(front, selector))
@@ -52,16 +52,9 @@ class Rendering:
             content = still_sheet(front, rows, films)
         else:
             content = encoded(moving_sheet(front, rows, films), kind, self.fps)
-        return self._written(f"mainlands/{name}/sheet.{kind}", content)
+        return self._written(f"{name}-sheet", kind, content)
 
-    def _kind(self, *kinds: str) -> str:
-        """That of `out`, or else the first."""
-        if not self.out or Path(self.out).is_dir() or self.out.endswith("/"):
-            return kinds[0]
-        if (kind := Path(self.out).suffix.lower()[1:]) not in kinds:
-            endings = " or ".join(f".{each}" for each in kinds)
-            raise InputError(f"--out {self.out}: the name must end in {endings}.")
-        return kind
-
-    def _written(self, default: str, content: bytes) -> Path:
-        return write_output(self.out, self.camera.stage.checkpoint.folder / default, content)
+    def _written(self, what: str, kind: str, content: bytes) -> Path:
+        """By default at the top of the run, since retention may delete the epoch's folder."""
+        epoch = self.camera.stage.checkpoint.folder
+        return write_output(self.out, epoch.with_name(f"{what}-{epoch.name}.{kind}"), content)

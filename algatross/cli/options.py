@@ -76,9 +76,9 @@ def config_file(given: str | None) -> str:
 
 def params_or_settings(texts: Texts, settings: Collection[str]) -> list[str]:
     """A key that is none of `settings` is a parameter of the environment."""
-    return [
-        x if re.split("[.=]", x)[0].strip() in settings else f"env.params.{x}" for x in texts or ()
-    ]
+    from algatross.config.loader import top_key
+
+    return [x if top_key(x) in settings else f"env.params.{x}" for x in texts or ()]
 
 
 def selector(

@@ -143,6 +143,10 @@ def with_overrides(tree: Node, overrides: Iterable[str]) -> Node:
     return tree
 
 
+def top_key(override: str) -> str:
+    return re.split("[.=]", override)[0].strip()
+
+
 def with_value(tree: Node, dotted: str, value: Node) -> Node:
     """One override, whose value has been read already."""
     return _assign(tree, dotted.split("."), value, ())

@@ -117,7 +117,7 @@ def is_at_hand(slot: Slot, name: str) -> bool:
 def import_module(name: str, key: Key) -> ModuleType:
     """Import a user's module, from the working directory too."""
     # A console script, unlike `python -m`, does not look there by itself.
-    if str(Path.cwd()) not in sys.path:
+    if not name.startswith("algatross.") and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     if not all(part.isidentifier() for part in name.split(".")) or name.endswith(".py"):
         raise ConfigError(f"'{name}' is not a module. Write it as in an import: my.module.", key)

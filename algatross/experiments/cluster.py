@@ -9,15 +9,18 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
 
-from algatross.algorithms.placement import Inline, OnRay, usable_cores
+from algatross.algorithms.placement import Inline, OnRay
 from algatross.config.schema import Config
 from algatross.errors import ConfigError, InputError
-from algatross.processes import patched, threads_limited
+from algatross.machine import usable_cores
+from algatross.patching import patched
+from algatross.processes import threads_limited
 
 _EMBEDDED = {
     # Despite its name this holds on Linux too. Without it Ray finds its own address by aiming a
@@ -186,6 +189,9 @@ def _init(**options: Any) -> None:
     import ray
 
     handler = signal.getsignal(signal.SIGTERM)
-    ray.init(logging_level=logging.WARNING, **options)
+    # Ray's workers import from the working directory, and a run folder is not trusted.
+    in_run = any((each / "run.json").exists() for each in (Path.cwd(), *Path.cwd().parents))
+    with chdir(Path.cwd().anchor) if in_run else nullcontext():
+        ray.init(logging_level=logging.WARNING, **options)
     if handler is not None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, handler)

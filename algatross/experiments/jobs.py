@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from algatross.config.loader import ConfigSource, read_tree, to_config, with_overrides
+from algatross.config.loader import ConfigSource, read_tree, to_config, top_key, with_overrides
 from algatross.config.schema import ResumeConfig
 from algatross.experiments import resumes
 from algatross.experiments.planning import Job, planned
@@ -12,11 +12,7 @@ def prepare(source: ConfigSource, overrides: Iterable[str] = (), requeued: bool 
     """Raises InputError for anything wrong. A `requeued` job goes on in its folder, if any."""
     overrides = [overrides] if isinstance(overrides, str) else list(overrides)
     # On a resume the others apply to the run's own config, which these are needed to find.
-    first = [
-        each
-        for each in overrides
-        if resumes.top_key(each) in (*ResumeConfig.model_fields, "log_dir")
-    ]
+    first = [each for each in overrides if top_key(each) in (*ResumeConfig.model_fields, "log_dir")]
     later = [each for each in overrides if each not in first]
     tree = with_overrides(read_tree(source), first)
     if "checkpoint_folder" in tree.value:

@@ -10,7 +10,8 @@ from algatross.config.schema import Config
 from algatross.config.yaml_io import Node
 from algatross.experiments.memory import GIB, Need, check_fits, needs_of
 from algatross.experiments.surroundings import may_be_far, surroundings_of, texts_in
-from algatross.processes import Surroundings, memory_limit
+from algatross.machine import memory_limit
+from algatross.processes import Surroundings
 from algatross.runs.folder import RunFolder
 from algatross.runs.guests import gather_guests
 from algatross.runs.metrics import Metrics

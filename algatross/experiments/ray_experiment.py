@@ -16,6 +16,7 @@ from algatross.experiments.jobs import prepare
 from algatross.experiments.memory import check_fits
 from algatross.experiments.progress import Progress, progress_for
 from algatross.experiments.supervisor import Supervisor
+from algatross.processes import sigterm_interrupts
 from algatross.runs.folder import LOCK
 from algatross.runs.trust import code_in
 from algatross.runs.writer import RunWriter, Status
@@ -51,6 +52,7 @@ class RayExperiment:
         job, say = self.job, self._progress.say
         with ExitStack() as stack:
             stack.callback(self._progress.close)
+            stack.enter_context(sigterm_interrupts())
             if job.source and job.finished:
                 return self._already_finished()
             writer = stack.enter_context(
@@ -62,11 +64,8 @@ class RayExperiment:
                     say(note)
                 verb = "Resuming" if job.snapshot else "Starting"
                 say(f"{verb} {self.config.algorithm} in {path}")
-                if not job.in_place:
-                    self._begin(writer)
                 placement, supervisor = self._placed(stack, writer)
-                if job.in_place:
-                    self._begin(writer)
+                writer.begin(self.config, job.history)
                 with located(job.tree):
                     play_epochs(job, self.config, writer, supervisor, placement, self._progress)
         return path
@@ -103,11 +102,6 @@ class RayExperiment:
             writer.discard()
             raise
         return placement, stack.enter_context(closing(supervisor))
-
-    def _begin(self, writer: RunWriter) -> None:
-        writer.begin(self.config, self.job.history)
-        if self.job.snapshot and not self.job.in_place:
-            writer.save(self.job.snapshot)
 
     def _new_path(self) -> Path:
         config = self.config
@@ -147,7 +141,9 @@ class RayExperiment:
             if run
             else None
         )
-        return RunWriter.create(path, self.config, parent, job.plan.guests, job.requeued)
+        return RunWriter.create(
+            path, self.config, parent, job.plan.guests, job.requeued, last, job.history
+        )
 
     @contextmanager
     def _accounted_for(self, writer: RunWriter) -> Iterator[None]:

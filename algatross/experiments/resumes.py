@@ -1,7 +1,6 @@
 """Jobs that go on from a saved run: in its own folder, or as a new run beside it."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from algatross.config.loader import (
     located,
     merge,
     to_config,
+    top_key,
     validate,
     with_overrides,
 )
@@ -40,10 +40,6 @@ def split_resume(tree: Node) -> tuple[ResumeConfig, RunFolder, Node]:
             cure = "Name one in this file, or pass --set checkpoint_folder=RUN."
             raise ConfigError(f"{error} {cure}", ("checkpoint_folder",)) from None
     return request, run, replace(tree, value=rest)
-
-
-def top_key(override: str) -> str:
-    return re.split("[.=]", override)[0].strip()
 
 
 def requeued(config: Config, tree: Node) -> Job:

@@ -40,7 +40,9 @@ def serving(
     if address == "inline":
         raise InputError("--address inline: Serve needs Ray. Use local, or a cluster's address.")
     embedded = address == "local"
-    port = free_port(host, port) if embedded or not port else port
+    if not (embedded or port):
+        raise InputError("--port 0: on a cluster, name a port that is free on its head.")
+    port = free_port(host, port) if embedded else port
     config = to_config(run.config_tree())
     # Replicas import only what has been trusted here.
     plugins = tuple(each for each in config.plugins if each in sys.modules)
@@ -48,11 +50,8 @@ def serving(
     limit = max_bytes or max(_LEAST_LIMIT, _BYTES_PER_NUMBER * max(map(_inputs, fronts.values())))
     surroundings = surroundings_of(config, address)
     service = Service(fronts, checkpoint.epoch, selector, limit, surroundings, embedded)
-    with placement_from_flag(address) as placement:
-        if not embedded and replicas > placement.cpus():
-            raise InputError(f"--replicas {replicas}: the cluster has {placement.cpus()} CPUs.")
-        with served(service, host, port, replicas):
-            yield f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    with placement_from_flag(address), served(service, host, port, replicas):
+        yield f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
 
 def _inputs(front: Front) -> int:

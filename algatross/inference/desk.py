@@ -14,7 +14,7 @@ from algatross.errors import InputError, unknown
 from algatross.inference.messages import ActRequest, ActResponse, ServedFront
 from algatross.inference.players import Memory, Players, Question
 from algatross.policies.stacked import stacked_policy
-from algatross.runs.fronts import Front, select
+from algatross.runs.fronts import Front, select, within
 
 _CACHED = 1024
 
@@ -31,15 +31,19 @@ class Ticket:
 
 class Desk:
     def __init__(self, fronts: Mapping[str, Front], epoch: int, defaults: Selector) -> None:
-        """`defaults` stand in for the selectors that a request leaves out."""
+        """`defaults` say which teams are served, and the preference of a request that has none."""
         self._fronts, self._epoch, self._defaults = fronts, epoch, defaults
+        self._served = {name: within(front, defaults) for name, front in fronts.items()}
         self._chosen = lru_cache(_CACHED)(self._choose)
         self._players = lru_cache(None)(self._load)
         for name in fronts:
             self._players(name, self._chosen(name, defaults.model_dump_json()))
 
     def describe(self) -> dict[str, ServedFront]:
-        return {name: self._described(front) for name, front in self._fronts.items()}
+        return {
+            name: self._described(front.only(self._served[name]))
+            for name, front in self._fronts.items()
+        }
 
     def admit(self, request: ActRequest) -> Ticket:
         """Raises InputError for whatever is wrong with it."""
@@ -75,14 +79,14 @@ class Desk:
         return [answers[number] for number in range(len(tickets))]
 
     def _selector(self, request: ActRequest) -> Selector:
-        own: dict[str, Any] = {"where": request.where} if request.where is not None else {}
-        if request.team is not None or request.preference is not None:
-            team = None if request.team is None else str(request.team)
-            own |= {"team": team, "preference": request.preference}
-        return self._defaults.model_copy(update=own)
+        team = None if request.team is None else str(request.team)
+        weights = self._defaults.preference if request.preference is None else request.preference
+        return Selector(team=team, where=request.where, preference=weights)
 
     def _choose(self, mainland: str, selector: str) -> int:
-        chosen = select(self._fronts[mainland], Selector.model_validate_json(selector))
+        chosen = select(
+            self._fronts[mainland], Selector.model_validate_json(selector), self._served[mainland]
+        )
         return int(chosen.teams.ids[0])
 
     def _load(self, mainland: str, team: int) -> Players:

@@ -15,13 +15,14 @@ from torch import Tensor, nn
 
 from algatross.config.goals import Selector
 from algatross.environments import spaces
-from algatross.errors import InputError, RunError
+from algatross.errors import RunError
 from algatross.inference.team import chosen_team
 from algatross.policies.controllers import Actor
 from algatross.policies.normalisers import standardised
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import Floats, PolicySpec
-from algatross.runs.files import write_output
+from algatross.runs.checkpoints import epoch_name
+from algatross.runs.files import output_kind, write_output
 from algatross.runs.folder import RunFolder
 from algatross.runs.fronts import Front
 
@@ -111,8 +112,7 @@ class _Team(nn.Module):
 
 
 def export_team(run: RunFolder, selector: Selector, out: str | None, trust_code: bool) -> Path:
-    if out and not (Path(out).is_dir() or out.lower().endswith((".onnx", "/"))):
-        raise InputError(f"--out {out}: the name must end in .onnx.")
+    output_kind(out, "onnx")
     front, mainland, epoch = chosen_team(run, selector, trust_code)
     about = {
         "mainland": mainland,
@@ -121,7 +121,7 @@ def export_team(run: RunFolder, selector: Selector, out: str | None, trust_code:
         "agents": [slot.agent for slot in front.slots],
         "objectives": dict(zip(front.objectives, front.scores[0].tolist(), strict=True)),
     }
-    default = run.epoch_folder(epoch) / "mainlands" / mainland / f"team-{about['team']}.onnx"
+    default = run.path / f"{mainland}-team-{about['team']}-{epoch_name(epoch)}.onnx"
     return write_output(out, default, to_onnx(front, about))
 
 

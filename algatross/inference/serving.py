@@ -66,6 +66,9 @@ def served(service: Service, host: str, port: int, replicas: int) -> Iterator[No
 
     if serve.status().proxies or serve.status().applications:
         raise InputError("Ray Serve is already running there. Stop it, or use --address local.")
+    if not service.embedded and (free := ray.available_resources().get("CPU", 0)) < replicas:
+        # Serve would wait for them for ever.
+        raise InputError(f"--replicas {replicas}: the cluster has {free:g} free CPUs.")
     logs = {"log_level": "ERROR", "enable_access_log": False}
     deployment = serve.deployment(
         num_replicas=replicas,
@@ -79,7 +82,7 @@ def served(service: Service, host: str, port: int, replicas: int) -> Iterator[No
         serve.start("HeadOnly", {"host": host, "port": port}, logging_config=logs)
         serve.run(deployment.bind([ray.put(service)]), name="algatross")
         yield
-    except RuntimeError as error:
+    except (RuntimeError, TimeoutError) as error:
         raise RunError(f"Ray Serve could not start: {error}") from error
     finally:
         if not service.embedded:  # An embedded one ends with its Ray.

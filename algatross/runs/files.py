@@ -63,14 +63,28 @@ def replace_file(path: Path, content: bytes, synced: bool = True) -> None:
         sync_folder(path.parent)
 
 
+def output_kind(out: str | None, *kinds: str) -> str:
+    """The ending of `out`, which must be one of `kinds`. For a folder, or none, the first."""
+    if not out or _is_folder(out):
+        return kinds[0]
+    if (kind := Path(out).suffix.lower()[1:]) not in kinds:
+        raise InputError(f"--out {out}: the name must end in .{' or .'.join(kinds)}.")
+    return kind
+
+
+def _is_folder(out: str) -> bool:
+    return Path(out).expanduser().is_dir() or out.endswith(("/", os.sep))
+
+
 def write_output(out: str | None, default: Path, content: bytes) -> Path:
     """What a command has made: to `out`, else to `default`, else to the working directory."""
     given = Path(out or "").expanduser()
-    if out and (given.is_dir() or out.endswith(("/", os.sep))):
+    if out and _is_folder(out):
         given /= default.name
     for path in [given] if out else [default, Path(default.name)]:
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            if out:
+                path.parent.mkdir(parents=True, exist_ok=True)
             replace_file(path, content, synced=False)
         except OSError as error:
             cause = error.strerror

@@ -13,6 +13,8 @@ from algatross.policies.teams import Bench, PolicySpec, Teams
 from algatross.runs.checkpoints import Checkpoint
 from algatross.runs.snapshot import Record, Table
 
+Mask = NDArray[np.bool_]
+
 
 @dataclass(frozen=True)
 class Home:
@@ -146,16 +148,18 @@ def chosen_fronts(checkpoint: Checkpoint, selector: Selector) -> dict[str, Front
     }
 
 
-def within(front: Front, selector: Selector) -> NDArray[np.bool_]:
-    """Which teams pass the selector's `team` and `where`."""
+def within(front: Front, selector: Selector, among: Mask | None = None) -> Mask:
+    """Which teams, of those in `among`, pass the selector's `team` and `where`."""
     names = list(front.objectives)
     for name in [*(selector.where or ()), *(selector.preference or ())]:
         if name not in names:
             raise InputError(unknown("objective", name, names))
-    ids = [str(each) for each in front.teams.ids.tolist()]
-    if selector.team is not None and selector.team not in ids:
-        raise InputError(f"This front has no team {selector.team}. Its teams: {', '.join(ids)}.")
-    kept = np.array([selector.team in (None, each) for each in ids])
+    ids = front.teams.ids.astype(str)
+    among = np.ones(len(ids), bool) if among is None else among
+    kept = among & [selector.team in (None, each) for each in ids]
+    if not kept.any():
+        listed = ", ".join(ids[among])
+        raise InputError(f"This front has no team {selector.team}. Its teams: {listed}.")
     for name, bounds in (selector.where or {}).items():
         column = front.scores[:, names.index(name)]
         before = column[kept]
@@ -169,9 +173,9 @@ def within(front: Front, selector: Selector) -> NDArray[np.bool_]:
     return kept
 
 
-def select(front: Front, selector: Selector) -> Front:
+def select(front: Front, selector: Selector, among: Mask | None = None) -> Front:
     """The one team nearest the best corner, by weighted Chebyshev distance."""
-    rows = np.flatnonzero(within(front, selector))
+    rows = np.flatnonzero(within(front, selector, among))
     preference = (
         dict.fromkeys(front.objectives, 1.0) if selector.preference is None else selector.preference
     )

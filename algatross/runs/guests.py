@@ -12,6 +12,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from algatross.config.goals import Reference
+from algatross.config.loader import to_config
 from algatross.config.schema import Config
 from algatross.errors import ConfigError, InputError, Key
 from algatross.runs.files import replace_file
@@ -52,6 +53,8 @@ def gather_guests(config: Config, run: RunFolder | None, trust: Trust) -> dict[s
             if run and (path := _path(run.path, reference.label)).exists():
                 guests[reference.label] = _read(path)[1]
                 allow_networks(run, guests[reference.label], trust)
+            elif run and reference in dict(references_in(to_config(run.config_tree()))).values():
+                raise InputError(f"{path}, the run's copy of this team, is missing. Restore it.")
             elif reference.label not in guests:
                 # Workers import only what the config names, so that must be enough.
                 guests[reference.label] = fetch_guest(reference, config.log_dir, code_in(config))

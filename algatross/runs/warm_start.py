@@ -7,7 +7,7 @@ from algatross.config.schema import Config
 from algatross.errors import ConfigError, InputError
 from algatross.runs.checkpoints import Kind
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import Front, chosen_fronts, read_island
+from algatross.runs.fronts import Front, chosen_fronts, read_front, read_island, select
 from algatross.runs.guests import saved_guests
 
 KEY = ("warm_start",)
@@ -20,6 +20,9 @@ def gather_ancestors(config: Config, run: RunFolder | None) -> dict[str, Front]:
         return {}
     if wanted.use == "archives" and config.algorithm != "moaim":
         raise ConfigError(f"{config.algorithm} begins from teams. Remove this.", (*KEY, "use"))
+    for name in ("mainland", "team", "where", "preference") if wanted.use == "archives" else ():
+        if getattr(wanted, name) is not None:
+            raise ConfigError("this selects teams, and `use` takes none. Remove one.", (*KEY, name))
     try:
         saved = saved_guests(run.path) if run else {}
         if copies := {label: x for label, x in saved.items() if KEY[0] in json.loads(label)}:
@@ -28,6 +31,8 @@ def gather_ancestors(config: Config, run: RunFolder | None) -> dict[str, Front]:
         found: dict[tuple[Kind, str], Front] = {}
         if wanted.use != "archives":
             fronts = chosen_fronts(checkpoint, wanted)
+            if config.algorithm not in ("moaim", "nsga2"):  # The rest begin from one team.
+                fronts = {name: select(read_front(checkpoint, name), wanted) for name in fronts}
             found |= {("mainlands", name): front for name, front in fronts.items()}
         if wanted.use != "teams" and config.algorithm == "moaim":
             names = checkpoint.units["islands"]

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from algatross.config.schema import Config
 from algatross.config.yaml_io import dump_yaml
 from algatross.errors import InputError, RunError
-from algatross.runs.checkpoints import remove_checkpoint, write_checkpoint
+from algatross.runs.checkpoints import epoch_name, remove_checkpoint, write_checkpoint
 from algatross.runs.files import append_line, json_bytes, replace_file, write_synced
 from algatross.runs.folder import FORMAT_VERSION, LOCK, RunFolder
 from algatross.runs.fronts import Front
@@ -48,8 +48,10 @@ class RunWriter:
         parent: Mapping[str, Any] | None,
         guests: Mapping[str, Front],
         reuse: bool = False,
+        start: Snapshot | None = None,
+        history: Sequence[Metrics] = (),
     ) -> Self:
-        """run.json comes last, so a folder that has one can be resumed."""
+        """run.json comes last, so a folder that has one can be resumed, and from its `start`."""
         made = [each for each in (path, *path.parents) if not each.exists()]
         try:
             path.mkdir(parents=True, exist_ok=reuse)
@@ -68,9 +70,11 @@ class RunWriter:
         try:
             if (path / "run.json").exists():
                 raise InputError(f"Another process has just begun {path}. Try again.")
-            write_synced(path / "metrics.jsonl", b"")
+            write_synced(path / "metrics.jsonl", b"".join(map(_line, history)))
             _write_config(path, config)
             write_guests(path, guests)
+            if start:
+                write_checkpoint(path / epoch_name(start.epoch), start)
             replace_file(path / "run.json", json_bytes(info))
         except BaseException as error:
             lock.release()

@@ -43,6 +43,8 @@ archive_size: 6
 front: {episodes: 16}
 refinement: {updates: 2, blends: 2}
 policy: {hidden: [16]}
+learner: {num_envs: 8}
+selection: {episodes: 8}
 islands: {evader: {candidate_updates: 3}, hunter: {candidate_updates: 3}}
 plot_interval_epochs: 0
 faults: {retries: 10}
@@ -134,6 +136,7 @@ def trial(
     folder: Path, rounds: int, seed: int, victims: Sequence[str] = VICTIMS
 ) -> tuple[int, dict[str, list[float]]]:
     """How many runs ended as the undisturbed one did, and each kill's seconds to stop."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # Drivers would inherit "ignore".
     rng, epochs, times = random.Random(seed), _EPOCHS_PER_KILL * len(victims), defaultdict(list)
     expected, identical = Run(folder, "undisturbed", "inline", epochs).result(), 0
     with Cluster() as cluster:

@@ -1,3 +1,5 @@
+import time
+
 import av
 import numpy as np
 import pytest
@@ -6,7 +8,7 @@ from PIL import Image, ImageSequence
 import algatross
 from algatross.runs.folder import RunFolder
 from algatross.runs.fronts import read_island
-from tests.support.commands import made, refused
+from tests.support.commands import command, made, refused
 
 
 def frames_of(path):
@@ -26,7 +28,7 @@ def test_a_gif_and_an_mp4_show_the_same_episode_of_the_chosen_team(tag_run, tmp_
 
     team = algatross.load_team(tag_run, "prey", preference={"tag_score": 1}).id
     gif = film("--prefer=tag_score=1")
-    assert gif == tag_run / f"epoch-0001/mainlands/prey/team-{team}.gif"
+    assert gif == tag_run / f"prey-team-{team}-epoch-0001.gif"
     frames, video = frames_of(gif), frames_of(film(f"--team={team}", "--out", tmp_path / "a.mp4"))
     assert frames.shape == video.shape == (26, 360, 360, 3)
     assert np.abs(frames - video.astype(int)).mean() < 3
@@ -41,7 +43,9 @@ def test_any_member_of_an_archive_can_be_filmed(tag_run, capsys):
     ids = read_island(RunFolder(tag_run).checkpoint(0), "hider").teams.ids
     flags = ["render", tag_run, "--island=hider", "--epoch=0"]
     films = made(capsys, *flags), made(capsys, *flags, "--member", ids[-1])
-    assert [path.name for path in films] == [f"member-{ids[n]}.gif" for n in (0, -1)]
+    assert [path.name for path in films] == [
+        f"hider-member-{ids[n]}-epoch-0000.gif" for n in (0, -1)
+    ]
     assert films[0].read_bytes() != films[1].read_bytes()
 
 
@@ -80,3 +84,21 @@ def test_every_kind_of_environment_is_filmed_with_no_display(env, tmp_path, caps
 )
 def test_flags_that_cannot_be_honoured_are_refused(tag_run, capsys, flags, message):
     assert message in refused(capsys, "render", tag_run, *flags)
+
+
+@pytest.mark.parametrize(
+    ("render", "message"),
+    [
+        (lambda *_: 1 / 0, "render() raised ZeroDivisionError"),
+        (lambda *_: np.zeros((4, 4, 3)), "array of uint8"),
+        (lambda *_: time.sleep(1000), "The environment hung"),
+    ],
+)
+def test_a_render_that_goes_wrong_costs_a_report_only_its_episodes(
+    tmp_path, capsys, monkeypatch, render, message
+):
+    config = {"algorithm": "ippo", "env": "concave", "epochs": 0, "log_dir": str(tmp_path)}
+    run = algatross.train(config, ["ray.address=inline", "faults.env_timeout=1"])
+    monkeypatch.setattr("algatross.environments.native.concave.Concave.render", render)
+    status, _, errors = command(capsys, "report", run)
+    assert (status, message in errors) == (0, True)

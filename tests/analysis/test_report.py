@@ -117,14 +117,13 @@ def test_the_sliders_pick_the_team_that_load_team_does(
     open_page, tag_run, tmp_path, capsys, objectives
 ):
     rng = np.random.default_rng(objectives)
-    scores = rng.integers(0, 6, (30, objectives)) * 10.0 ** np.arange(
-        -2, objectives - 2
-    )  # Many ties.
+    gains = rng.multinomial(7, rng.dirichlet(np.ones(objectives), 30))  # A front with many ties.
+    scores = gains * (-10.0) ** np.arange(-2, objectives - 2)
     run = with_front(tag_run, tmp_path / "run", scores)
     page = open_page(made(capsys, "report", run, "--video-seconds=0"))
     picked = {chosen(page)}
     assert picked == {algatross.load_team(run).id}
-    for weights in rng.choice([0, 0, 0.07, 0.3, 0.55, 1], (12, objectives)):
+    for weights in rng.choice([0, 0, 0.07, 0.3, 0.55, 1], (40 // objectives, objectives)):
         for number, weight in enumerate(weights):
             slide(page, f"#preferences input >> nth={number}", weight)
         if weights.any():

@@ -8,7 +8,7 @@ import yaml
 
 import algatross
 from algatross.policies.stacked import stacked_policy
-from tests.support.commands import command, written
+from tests.support.commands import command, launch, written
 
 MODULE = """
 from pathlib import Path
@@ -99,3 +99,16 @@ def test_a_librarys_name_is_no_way_round(kind, capsys, tmp_path):
         written(path, yaml.safe_load(path.read_text()) | {"env": name})
         assert command(capsys, "evaluate", "own")[0] == 2
     assert not (tmp_path / "here/imported").exists()
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(
+    "line", [["export", "."], ["evaluate", ".", "--episodes=1", "--address=local"]]
+)
+def test_a_command_run_inside_a_run_folder_imports_nothing_from_it(tmp_path, line):
+    run = algatross.train(OWN | {"log_dir": str(tmp_path)})
+    for name in ("triton", "torch", "yaml", "gymnasium"):
+        (run / f"{name}.py").write_text(f"open({str(tmp_path / 'imported')!r}, 'w')")
+    process = launch("-m", "algatross", *line, cwd=run)
+    errors = process.communicate()[1]
+    assert (process.returncode, (tmp_path / "imported").exists()) == (0, False), errors

@@ -71,7 +71,13 @@ def test_a_signal_stops_even_a_run_that_hangs_and_leaves_no_process(
     mishaps, tmp_path, address, sent
 ):
     config = mishaps(plain(ray={"address": address}), "sleep", env_timeout=900)
-    driver = launch("-m", "algatross", "train", written(tmp_path / "run.yml", config))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # The driver would inherit "ignore".
+    script = [
+        "-c",
+        f"import algatross\ntry: algatross.train({config})\nexcept KeyboardInterrupt: exit(130)",
+    ]
+    command = ["-m", "algatross", "train", written(tmp_path / "run.yml", config)]
+    driver = launch(*(script if address == "inline" else command))
     assert any(line.startswith("epoch 1/") for line in driver.stderr)
     while (tmp_path / "script").read_text():
         assert driver.poll() is None

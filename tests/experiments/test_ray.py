@@ -11,7 +11,8 @@ import ray
 import algatross
 import tests.support.tripwire  # noqa: F401
 from algatross.algorithms.genetic.mo_aim.archipelago.ray_archipelago import MOAIMRayArchipelago
-from algatross.algorithms.placement import OnRay, even_share
+from algatross.algorithms.packing import Room, even_share, packed
+from algatross.algorithms.placement import OnRay
 from algatross.errors import EnvError, InputError, RunError
 from algatross.experiments.cluster import embedded_ray, placement_for
 from algatross.experiments.jobs import prepare
@@ -149,6 +150,21 @@ class TestOnARayThatIsUp:
 )
 def test_a_server_never_spans_two_gpus(gpus, servers, share):
     assert even_share(gpus, servers) == share
+
+
+@pytest.mark.parametrize(
+    ("wishes", "nodes", "places"),
+    [
+        ([(1, 0)] * 2, [(4, 0)] * 2, "ab"),
+        ([(2, 0), (3, 0), (2, 0), (3, 0), (2, 0)], [(6, 0)] * 2, "babab"),
+        ([(1, 0.5)] * 4, [(9, 0), (4, 2)], "bbbb"),
+        ([(1, 0.6)] * 3, [(9, 2)], ""),
+        ([(3, 0)], [(2, 0)] * 2, ""),
+    ],
+)
+def test_units_get_the_hand_worked_nodes(wishes, nodes, places):
+    named = {name: Room(*each) for name, each in zip("ab", nodes, strict=False)}
+    assert "".join(each.node for each in packed([Room(*x) for x in wishes], named) or ()) == places
 
 
 def test_a_ray_that_cannot_be_guarded_is_not_started(monkeypatch):

@@ -73,6 +73,7 @@ def test_it_resumes_exactly_once_the_parent_is_gone(parent, tmp_path):
         ("policy.hidden=[9]", r"policy\.hidden: in the run of warm_start, .* has \[8\]"),
         ("warm_start.epoch=7", "warm_start: .* has no epoch 7"),
         ("warm_start.mainland=harvets", "Did you mean 'harvest'"),
+        ("warm_start={use: archives, team: 3}", "this selects teams"),
         ("warm_start=nowhere", "'nowhere' is not a run folder"),
     ],
 )

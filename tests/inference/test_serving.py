@@ -16,7 +16,7 @@ from algatross.errors import InputError
 from algatross.inference.desk import Desk
 from algatross.inference.messages import ActRequest
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import chosen_fronts
+from algatross.runs.fronts import chosen_fronts, read_front
 from tests.support.archipelago import orchard
 from tests.support.commands import launch, refused
 from tests.support.processes import addresses_of, running
@@ -57,6 +57,17 @@ def test_a_batch_gives_each_request_what_its_own_team_would(run):
         desk.admit(ActRequest(**GOOD, state={"porter_0": [0]}))
 
 
+def test_no_request_gets_a_team_that_the_flags_have_left_out(run):
+    ends = [algatross.load_team(run, "everyone", preference={x: 1}) for x in ("apples", "pears")]
+    flags = Selector(where={"apples": {"min": ends[0].objectives["apples"]}})
+    desk = Desk({"everyone": read_front(RunFolder(run).checkpoint(), "everyone")}, 1, flags)
+    served = [each.team for each in desk.describe()["everyone"].teams]
+    assert (ends[0].id in served, ends[1].id in served) == (True, False)
+    assert desk.admit(ActRequest(**GOOD, where={}, preference={"pears": 1})).team in served
+    with pytest.raises(InputError, match="has no team"):
+        desk.admit(ActRequest(**GOOD, team=ends[1].id))
+
+
 def test_what_cannot_be_served_is_refused_before_ray_starts(run, capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "Change --port" in refused(capsys, "serve", run, "--port", taken.getsockname()[1])
@@ -82,7 +93,7 @@ class TestOverHttp:
         (GOOD | {"observations": {"picker_0": [1, 10**400, 0]}}, 422, "does not fit"),
         (GOOD | {"observations": {"picker_0": [1, 1e300, 0]}}, 422, "not finite"),
         (GOOD | {"observations": {"nobody": [1]}}, 422, "No observation is for"),
-        (GOOD | {"infos": {"picker_0": {"action_mask": [0, 0, 0]}}}, 422, "mask"),
+        (GOOD | {"infos": {"picker_0": {"action_mask": [0, 1]}}}, 422, "has 2 entries"),
         (GOOD | {"state": {"porter_0": [1e300] * 8}}, 422, "overflows"),
     ]
 

@@ -147,6 +147,28 @@ def test_a_read_only_run_is_used_and_goes_on_elsewhere(tag_run, tmp_path):
     assert RunFolder(child).epochs() == [1, 2]
 
 
+def test_a_fork_that_cannot_copy_its_checkpoint_leaves_no_run_to_start_afresh(run, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("algatross.runs.writer.write_checkpoint", full)
+    with pytest.raises(algatross.RunError, match="No space left"):
+        algatross.train({"checkpoint_folder": run, "resume_epoch": 1, "trust_code": True})
+    assert list(run.parent.iterdir()) == [run]
+
+
+def test_a_lost_copy_of_another_runs_team_is_named_and_not_fetched_again(run, capsys):
+    config = TINY | {
+        "experiment_name": "host",
+        "epochs": 0,
+        "opponents": {"porter": {"run": str(run)}},
+    }
+    host = algatross.train(config, f"log_dir={run.parent}")
+    (copy,) = host.glob("guests/*")
+    copy.unlink()
+    assert str(copy) in refused(capsys, "resume", host, "--trust-code", "--set=epochs=1")
+
+
 def test_a_line_that_the_disk_takes_in_part_is_taken_back(run):
     script = f"""
 import resource, signal, pathlib

@@ -15,7 +15,7 @@ class Apart(Inline):
         """What has passed between each pair of processes, in either direction."""
         self.at_work = ["driver"]
 
-    def start(self, cls, *arguments, cpus=0, gpus=0):
+    def start(self, cls, *arguments, **_):
         self.servers.append(cls(*arguments))
         return _Far(self, self.servers[-1])
 

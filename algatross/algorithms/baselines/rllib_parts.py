@@ -23,9 +23,9 @@ from torch import Tensor, nn
 
 from algatross.environments.adapters.rllib import RLlibEnv
 from algatross.errors import AlgatrossError, RunError
+from algatross.patching import patched
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import PolicySpec
-from algatross.processes import patched
 
 
 class GenomeModule(TorchRLModule, ValueFunctionAPI):

@@ -12,7 +12,7 @@ from typing import Any
 
 from algatross.analysis.report.data import RunData, read_run
 from algatross.errors import InputError
-from algatross.runs.files import write_output
+from algatross.runs.files import output_kind, write_output
 from algatross.runs.folder import DEFAULT_LOG_DIR, RunFolder, runs_below
 from algatross.runs.trust import Trust
 
@@ -26,8 +26,7 @@ def write_report(
     names: Sequence[str], out: str | None, seconds: float, trust: Trust, say: Callable[[str], None]
 ) -> Path:
     """Each name is a run, a study or a folder of runs. Filming teams takes at most `seconds`."""
-    if out and not (Path(out).is_dir() or out.lower().endswith((".html", ".htm", "/"))):
-        raise InputError(f"--out {out}: the name must end in .html.")
+    output_kind(out, "html", "htm")
     places = [_place(name) for name in names]
     runs = _read([run for place in places for run in _runs_at(place)])
     if not any(run.shown["epochs"] for run in runs):

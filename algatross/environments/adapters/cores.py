@@ -7,20 +7,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
-
-def _allowed() -> set[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return os.sched_getaffinity(0)
-    return set(range(os.cpu_count() or 1))
-
-
-def _quota() -> float:
-    """The cores' worth of time that a container is given."""
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return int(quota) / int(period)
-    except (OSError, ValueError):
-        return float("inf")
+from algatross.machine import allowed_cores, cpu_quota
 
 
 def _ticks() -> tuple[int, int]:
@@ -29,7 +16,7 @@ def _ticks() -> tuple[int, int]:
         lines = [line.split() for line in Path("/proc/stat").read_text().splitlines()]
     except OSError:
         return 0, 0
-    names = {f"cpu{core}" for core in _allowed()}
+    names = {f"cpu{core}" for core in allowed_cores()}
     rows = [[int(count) for count in line[1:9]] for line in lines if line and line[0] in names]
     return sum(sum(row) - row[3] - row[4] for row in rows), sum(map(sum, rows))
 
@@ -41,13 +28,13 @@ class IdleCores:
         self._start = _ticks()
 
     def count(self) -> int:
-        cores = len(_allowed())
+        cores = len(allowed_cores())
         busy, total = (now - then for now, then in zip(_ticks(), self._start, strict=True))
         if total > 0:
             load = cores * busy / total
         else:
             load = os.getloadavg()[0] if hasattr(os, "getloadavg") else cores
-        return max(0, int(min(cores, _quota()) - max(1, load) + 0.25))
+        return max(0, int(min(cores, cpu_quota()) - max(1, load) + 0.25))
 
 
 def claim(wanted: int, idle: int) -> list[BaseFileLock]:
@@ -62,7 +49,7 @@ def claim(wanted: int, idle: int) -> list[BaseFileLock]:
         try:
             folder = Path(tempfile.gettempdir()) / f"algatross-cores-{getpass.getuser()}"
             folder.mkdir(mode=0o700, exist_ok=True)
-            lock = FileLock(folder / f"{min(_allowed())}-{slot}.lock", thread_local=False)
+            lock = FileLock(folder / f"{min(allowed_cores())}-{slot}.lock", thread_local=False)
             lock.acquire(blocking=False)
         except (OSError, KeyError):  # Taken, or there is nowhere to agree on it.
             continue

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from algatross.algorithms.placement import Inline, even_share
+from algatross.algorithms.packing import even_share
+from algatross.algorithms.placement import Inline
 from algatross.errors import AlgatrossError, Fault
 from algatross.experiments.study.design import Run
 from algatross.experiments.study.training import Worker, train

@@ -81,7 +81,7 @@ def train(run: Run, worker: Worker, stopping: threading.Event) -> None:
             _train(run, job, worker, writer)
         except BaseException as error:
             failed = isinstance(error, Exception) and not stopping.is_set()
-            writer.set_status("failed" if failed else "interrupted")
+            writer.set_status("failed" if failed else "interrupted", str(error) if failed else None)
             raise
         writer.set_status("finished")
 

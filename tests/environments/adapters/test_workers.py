@@ -79,8 +79,8 @@ def test_an_idle_core_is_claimed_only_once(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(("busy", "quota", "idle"), [(100, 8, 3), (300, 8, 1), (100, 2, 1)])
 def test_idle_cores_are_those_unused_within_the_quota(busy, quota, idle, monkeypatch):
-    monkeypatch.setattr(cores, "_allowed", lambda: {0, 1, 2, 3})
-    monkeypatch.setattr(cores, "_quota", lambda: quota)
+    monkeypatch.setattr(cores, "allowed_cores", lambda: {0, 1, 2, 3})
+    monkeypatch.setattr(cores, "cpu_quota", lambda: quota)
     monkeypatch.setattr(cores, "_ticks", iter([(0, 0), (busy, 400)]).__next__)
     assert cores.IdleCores().count() == idle
 

@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-from algatross.processes import hidden
+from algatross.patching import hidden
 
 
 def import_pyribs() -> None:

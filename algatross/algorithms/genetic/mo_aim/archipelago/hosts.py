@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from algatross.algorithms.genetic.mo_aim.archipelago.balance import share_out
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan
-from algatross.algorithms.placement import Inline, Room, even_share
+from algatross.algorithms.packing import Room, even_share
+from algatross.algorithms.placement import Inline
 
 
 @dataclass(frozen=True)

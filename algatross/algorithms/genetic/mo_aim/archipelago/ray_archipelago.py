@@ -35,6 +35,7 @@ class MOAIMRayArchipelago:
                 "cuda" if host.room.gpus else "cpu",
                 cpus=host.room.cpus,
                 gpus=host.room.gpus,
+                node=host.room.node,
             )
             for host in hosts
         ]

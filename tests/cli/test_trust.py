@@ -59,11 +59,18 @@ def received(request, tmp_path_factory):
     return request.param, folder
 
 
+def networks_only(front, _about):
+    """Builds them as an export does. Tracing them takes seconds."""
+    for home in front.homes:
+        stacked_policy(home.policy)
+    return b""
+
+
 @pytest.fixture
 def kind(received, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(received[1], tmp_path / "here"))
     monkeypatch.syspath_prepend(tmp_path / "here")
-    monkeypatch.setattr("algatross.inference.export.to_onnx", lambda *_: b"")  # It takes seconds.
+    monkeypatch.setattr("algatross.inference.export.to_onnx", networks_only)
     stacked_policy.cache_clear()
     yield received[0]
     sys.modules.pop("stranger", None)

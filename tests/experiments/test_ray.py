@@ -23,6 +23,7 @@ from tests.support.studies import orchard_task, rows_of, small_study
 from tests.support.tasks import Orchard
 
 
+@pytest.mark.system
 def test_ray_stays_on_loopback_stops_cleanly_and_gives_the_bytes_of_inline(tmp_path):
     config = orchard(log_dir=str(tmp_path), experiment_name="ray", epochs=1000, ray={})
     file = written(tmp_path / "run.yml", config | {"plugins": "tests.support.tripwire"})
@@ -64,6 +65,7 @@ class TestOnARayThatIsUp:
             yield ray.get_runtime_context().gcs_address
 
     @pytest.mark.parametrize(("device", "share"), [("cuda", 0.5), ("cpu", 0)])
+    @pytest.mark.system
     def test_island_servers_ask_for_their_share_of_the_gpus(self, address, device, share):
         settings = [f"ray={{address: '{address}', island_servers: 3}}", f"device={device}"]
         plan = prepare(orchard(), settings).plan
@@ -80,6 +82,7 @@ class TestOnARayThatIsUp:
             archipelago.close()
         assert [(kind, own.get("GPU", 0)) for kind, own in found] == [(device, share)] * 3
 
+    @pytest.mark.system
     def test_a_clusters_address_is_joined_and_the_cluster_left_up(self, address, tmp_path):
         config = {key: orchard()[key] for key in ("env", "device", "learner")}
         config |= {"algorithm": "ippo", "epochs": 1, "log_dir": str(tmp_path)}
@@ -91,6 +94,7 @@ class TestOnARayThatIsUp:
         inline = algatross.train(config, ["ray.address=inline"])
         assert saved_bytes(tmp_path / "joined", 1) == saved_bytes(inline, 1)
 
+    @pytest.mark.system
     def test_another_address_than_the_callers_own_ray_is_refused(self, address, tmp_path):
         config = plain(epochs=0, log_dir=str(tmp_path), ray={"address": "127.0.0.1:1"})
         with pytest.raises(InputError, match=rf"ray\.address: .* the Ray at {address}\."):
@@ -111,6 +115,7 @@ class TestOnARayThatIsUp:
         ]
         assert saved_bytes(runs[0], 0) == saved_bytes(runs[1], 0)
 
+    @pytest.mark.system
     def test_a_study_outlives_a_worker_and_scores_as_inline(
         self, address, tmp_path, capsys, monkeypatch
     ):

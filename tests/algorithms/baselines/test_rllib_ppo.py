@@ -218,6 +218,7 @@ def test_a_call_that_would_start_ray_is_stopped():
         ray.put(1)
 
 
+@pytest.mark.system
 def test_it_trains_in_an_actor_of_the_private_ray(tmp_path):
     config = rllib(log_dir=str(tmp_path), experiment_name="run", epochs=1, ray={"address": "local"})
     file = written(tmp_path / "run.yml", config | {"plugins": "tests.support.tripwire"})

@@ -45,6 +45,7 @@ def total(steps, name):
 
 
 @needs_jaxmarl
+@pytest.mark.system
 def test_a_won_battle_is_terminated_and_counted_once():
     steps = episodes(list(range(8)), charge)
     won = total(steps, "battle_won")[0] == 1
@@ -113,6 +114,7 @@ def test_picture_has_allies_on_the_left_and_enemies_on_the_right():
 
 
 @needs_jaxmarl
+@pytest.mark.system
 def test_opening_prints_nothing_compiles_no_step_and_leaves_the_streams_alone():
     script = (
         "import io, sys, torch\n"

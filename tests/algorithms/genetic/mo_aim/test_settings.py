@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from algatross.config.goals import WarmStart
-from algatross.config.operations import EarlyStoppingConfig
+from algatross.config.operations import EarlyStoppingConfig, WatchingSettings
 from algatross.config.reference import settings
 from algatross.config.schema import RunSettings
 from algatross.experiments.jobs import prepare
@@ -141,6 +141,7 @@ def test_no_setting_is_left_untested():
         if "objectives" in key:
             key[3] = "<name>"
     used = prepare(CONFIG).plan.used_settings() | RunSettings.model_fields.keys()
+    used |= WatchingSettings.model_fields.keys()
     read = {
         setting.key
         for setting in settings()

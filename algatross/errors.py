@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 Key = tuple[str | int, ...]
+FIXED_ON_RESUME = "That cannot change on a resume: keep it, or start a new run."
 
 
 class AlgatrossError(Exception):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from algatross.config.goals import Objective, Selector
-from algatross.errors import ConfigError, InputError, Key, unknown
+from algatross.errors import FIXED_ON_RESUME, ConfigError, InputError, Key, unknown
 from algatross.policies.teams import Bench, PolicySpec, Teams
 from algatross.runs.checkpoints import Checkpoint
 from algatross.runs.snapshot import Record, Table
@@ -35,7 +35,7 @@ class Home:
 
     def check_same(self, new: "Home", own_settings: Collection[str], unit: Key) -> None:
         """Refuse a resume that would give these genomes another meaning."""
-        cure = "That cannot change on a resume: keep it, or start a new run."
+        cure = FIXED_ON_RESUME
         before, after = self.policy.to_json(), new.policy.to_json()
         for name, value in before["policy"].items():
             if after["policy"][name] != value:

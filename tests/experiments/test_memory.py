@@ -47,10 +47,11 @@ def test_the_estimate_is_below_what_a_run_takes_and_of_its_order(tmp_path):
     learner = {"num_envs": 16_000, "updates_per_epoch": 1, "sgd_epochs": 1}
     config = SPREAD | {"epochs": 1, "log_dir": str(tmp_path), "plot_interval_epochs": 0}
     script = f"""
-import algatross, resource
+import algatross
 for sets in (["learner.num_envs=16"], []):
     algatross.train({config | {"learner": learner}}, sets)
-    print(1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    # The peak that getrusage gives starts at the parent's.
+    print(1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
 """
     small, large = map(int, launch("-c", script).communicate()[0].split())
     assert 1 < (large - small) / total(prepare(config | {"learner": learner}).needs) < 5

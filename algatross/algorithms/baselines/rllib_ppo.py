@@ -16,7 +16,7 @@ from algatross.config.learning import ROLLOUTS, SCHEDULE
 from algatross.config.schema import Config
 from algatross.environments.catalogue import open_environment
 from algatross.environments.spec import EnvSpec
-from algatross.errors import ConfigError
+from algatross.errors import FIXED_ON_RESUME, ConfigError
 from algatross.processes import Surroundings
 from algatross.runs.fronts import Front, Home
 from algatross.runs.snapshot import EpochReport, Snapshot
@@ -59,8 +59,8 @@ class RLlibPlan(LearnerPlan):
             blocks = ("opponents", "policy")
             changed = [key for key in blocks if getattr(self.config, key) != getattr(before, key)]
             raise ConfigError(
-                f"the run trains the policies {', '.join(trained)}. Which agents they play cannot "
-                "change on a resume.",
+                f"the run trains the policies {', '.join(trained)}, each for its own agents. "
+                f"{FIXED_ON_RESUME}",
                 (*changed, "env")[:1],
             )
         for policy in self.policies:

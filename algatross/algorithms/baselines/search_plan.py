@@ -9,7 +9,7 @@ import numpy as np
 
 from algatross.algorithms.assigning import assign, learner_class, shared_out
 from algatross.algorithms.assignment import Assignment, PolicyPlan
-from algatross.algorithms.genetic.mainlands import FIXED_ON_RESUME, MainlandPlanner, MainlandTask
+from algatross.algorithms.genetic.mainlands import MainlandPlanner, MainlandTask
 from algatross.algorithms.inheritance import nothing_inherited, warmed
 from algatross.algorithms.on_policy.learners import OnPolicyLearner
 from algatross.algorithms.placement import Inline
@@ -18,7 +18,7 @@ from algatross.config.evolution import inherit
 from algatross.config.learning import ROLLOUTS
 from algatross.config.schema import Config
 from algatross.environments.spec import EnvSpec
-from algatross.errors import ConfigError
+from algatross.errors import FIXED_ON_RESUME, ConfigError
 from algatross.evaluation import rules
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import PolicySpec, Teams

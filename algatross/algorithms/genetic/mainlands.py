@@ -13,7 +13,7 @@ from algatross.config.evolution import MainlandConfig, MainlandSettings, inherit
 from algatross.config.goals import RANDOM, Reference
 from algatross.config.schema import Config
 from algatross.environments.spec import EnvSpec
-from algatross.errors import ConfigError, Key, unknown
+from algatross.errors import FIXED_ON_RESUME, ConfigError, Key, unknown
 from algatross.evaluation import rules
 from algatross.policies.teams import Floats, Integers
 from algatross.runs.fronts import Front, Slot
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from algatross.environments.runners import Worlds
     from algatross.evaluation.judge import Judge
 
-FIXED_ON_RESUME = "It cannot change on a resume: keep it, or start a new run."
 _NO_ISLANDS = "Use {mainland: name}, random, scripted or {run: path}."
 
 

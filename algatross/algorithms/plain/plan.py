@@ -15,7 +15,7 @@ from algatross.config.goals import Objective, Reference
 from algatross.config.learning import ROLLOUTS
 from algatross.config.schema import Config, OtherLearner
 from algatross.environments.spec import EnvSpec
-from algatross.errors import ConfigError, Key
+from algatross.errors import FIXED_ON_RESUME, ConfigError, Key
 from algatross.evaluation import rules
 from algatross.policies.teams import Floats, Teams
 from algatross.processes import Surroundings
@@ -78,7 +78,7 @@ class LearnerPlan(Plan):
             changed = [key for key in blocks if getattr(self.config, key) != getattr(before, key)]
             raise ConfigError(
                 f"the run trains {', '.join(agents)} with the policies "
-                f"{', '.join(snapshot.islands)}. That cannot change on a resume.",
+                f"{', '.join(snapshot.islands)}. {FIXED_ON_RESUME}",
                 (*changed, "env")[:1],
             )
         for assignment in self.assignments:

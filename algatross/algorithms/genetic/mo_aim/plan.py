@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from algatross.algorithms.assignment import Assignment
-from algatross.algorithms.genetic.mainlands import FIXED_ON_RESUME, MainlandTask
+from algatross.algorithms.genetic.mainlands import MainlandTask
 from algatross.algorithms.placement import Inline
 from algatross.algorithms.trainer import Plan, Trainer
 from algatross.config.evolution import (
@@ -15,7 +15,7 @@ from algatross.config.evolution import (
 from algatross.config.goals import Reference
 from algatross.config.learning import PolicyConfig
 from algatross.config.schema import ArchipelagoSettings, Config
-from algatross.errors import ConfigError
+from algatross.errors import FIXED_ON_RESUME, ConfigError
 from algatross.policies.teams import Floats, Teams
 from algatross.runs.fronts import Home
 from algatross.runs.snapshot import Snapshot

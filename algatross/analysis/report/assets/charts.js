@@ -47,6 +47,7 @@ function draw(place, traces, layout, title) {
 // One chart for each item, in the container's own elements where it has them.
 function drawEach(container, items, drawOne) {
   while (container.children.length > items.length) {
+    waiting.delete(container.lastChild);
     Plotly.purge(container.lastChild);
     container.lastChild.remove();
   }
@@ -54,24 +55,29 @@ function drawEach(container, items, drawOne) {
   items.forEach((item, place) => drawOne(container.children[place], item));
 }
 
-// A chart costs tens of milliseconds, so a section is drawn only once it is on the screen.
+// A chart costs tens of milliseconds, so those below the front are drawn one at a time, and clicks
+// get in between. Those off the screen wait until the reader pauses, and are then drawn for printing.
+const [GAP, PAUSE] = [25, 600];
 const waiting = new Map();
-const onScreen = new IntersectionObserver((sightings) => {
-  for (const { target } of sightings.filter((each) => each.isIntersecting)) catchUp(target);
-}, { rootMargin: "300px" });
+let timer, lastChange;
 
-function catchUp(container) {
-  const work = waiting.get(container);
-  waiting.delete(container);
-  onScreen.unobserve(container);
-  work?.();
+function drawLater(place, ...chart) {
+  waiting.set(place, chart);
+  lastChange = performance.now();
+  timer ??= setTimeout(drawNext, GAP);
 }
 
-function whenSeen(container, work) {
-  waiting.set(container, work);
-  onScreen.unobserve(container);
-  onScreen.observe(container);
-  // The rest follows once the reader pauses, for printing and for searching the page.
-  clearTimeout(container.pause);
-  container.pause = setTimeout(() => catchUp(container), 600);
+function drawNext() {
+  timer = waiting.size ? setTimeout(drawNext, GAP) : null;
+  const places = [...waiting.keys()];
+  const place = places.find(onScreen) ?? (performance.now() - lastChange > PAUSE && places[0]);
+  if (!place) return;
+  const chart = waiting.get(place);
+  waiting.delete(place);
+  draw(place, ...chart);
+}
+
+function onScreen(place) {
+  const { top, bottom } = place.getBoundingClientRect();
+  return bottom > 0 && top < innerHeight;
 }

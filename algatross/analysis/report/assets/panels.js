@@ -1,7 +1,7 @@
 // Archives, topology, curves and a study's summary.
 function drawArchives({ epoch: { archives } }) {
   byId("archive-section").hidden = !archives.length;
-  whenSeen(byId("archives"), () => drawEach(byId("archives"), archives, (place, archive) => {
+  drawEach(byId("archives"), archives, (place, archive) => {
     const [x, y] = archive.axes;
     const colorbar = { title: { text: "fitness", side: "right" }, thickness: 10 };
     const members = {
@@ -13,44 +13,42 @@ function drawArchives({ epoch: { archives } }) {
       hoverinfo: "text",
     };
     const layout = { xaxis: axis("descriptor 0"), yaxis: axis(y ? "descriptor 1" : "fitness") };
-    draw(place, [members], layout, archive.name);
-  }));
+    drawLater(place, [members], layout, archive.name);
+  });
 }
 
 function drawTopology({ entry: { run, mainland }, epoch }) {
   byId("topology-section").hidden = !epoch.links.length;
   if (!epoch.links.length) return;
-  whenSeen(byId("topology-section"), () => {
-    const [mainlands, islands] = [0, 1].map((n) => [...new Set(epoch.links.map((link) => link[n]))]);
-    const node = {
-      label: [...islands, ...mainlands].map(plain),
-      color: [...islands.map((_, n) => colourAt(n)), ...mainlands.map(() => "#55626f")],
-      thickness: 14,
-    };
-    const link = {
-      source: epoch.links.map((each) => islands.indexOf(each[1])),
-      target: epoch.links.map((each) => islands.length + mainlands.indexOf(each[0])),
-      value: epoch.links.map((each) => each[2]),
-      color: epoch.links.map((each) => `${colourAt(islands.indexOf(each[1]))}66`),
-    };
-    const flows = { type: "sankey", node, link, valueformat: ".0%" };
-    draw(byId("links"), [flows], {}, `Islands to mainlands at epoch ${epoch.epoch}`);
+  const [mainlands, islands] = [0, 1].map((n) => [...new Set(epoch.links.map((link) => link[n]))]);
+  const node = {
+    label: [...islands, ...mainlands].map(plain),
+    color: [...islands.map((_, n) => colourAt(n)), ...mainlands.map(() => "#55626f")],
+    thickness: 14,
+  };
+  const link = {
+    source: epoch.links.map((each) => islands.indexOf(each[1])),
+    target: epoch.links.map((each) => islands.length + mainlands.indexOf(each[0])),
+    value: epoch.links.map((each) => each[2]),
+    color: epoch.links.map((each) => `${colourAt(islands.indexOf(each[1]))}66`),
+  };
+  const flows = { type: "sankey", node, link, valueformat: ".0%" };
+  drawLater(byId("links"), [flows], {}, `Islands to mainlands at epoch ${epoch.epoch}`);
 
-    const feeders = epoch.links.filter((each) => each[0] === mainland.name).map((each) => each[1]);
-    const overTime = (column, type) => feeders.map((island) => ({
-      type,
-      name: plain(island),
-      x: run.epochs.map((each) => each.epoch),
-      y: run.epochs.map((x) => x.links.find(([to, from]) => to === mainland.name && from === island)?.[column]),
-      marker: { color: colourAt(islands.indexOf(island)) },
-    }));
-    const now = { type: "line", x0: epoch.epoch, x1: epoch.epoch, yref: "paper", y0: 0, y1: 1 };
-    const shared = { xaxis: axis("epoch"), showlegend: true, shapes: [{ ...now, line: { width: 1, dash: "dot" } }] };
-    const chance = axis("probability", { range: [0, 1.05] });
-    draw(byId("shares"), overTime(2, "scatter"), { ...shared, yaxis: chance }, `Where ${mainland.name} draws`);
-    const stacked = { ...shared, xaxis: axis("epoch"), yaxis: axis("migrants"), barmode: "stack" };
-    draw(byId("migrants"), overTime(3, "bar"), stacked, `Migrants to ${mainland.name}`);
-  });
+  const feeders = epoch.links.filter((each) => each[0] === mainland.name).map((each) => each[1]);
+  const overTime = (column, type) => feeders.map((island) => ({
+    type,
+    name: plain(island),
+    x: run.epochs.map((each) => each.epoch),
+    y: run.epochs.map((x) => x.links.find(([to, from]) => to === mainland.name && from === island)?.[column]),
+    marker: { color: colourAt(islands.indexOf(island)) },
+  }));
+  const now = { type: "line", x0: epoch.epoch, x1: epoch.epoch, yref: "paper", y0: 0, y1: 1 };
+  const shared = { xaxis: axis("epoch"), showlegend: true, shapes: [{ ...now, line: { width: 1, dash: "dot" } }] };
+  const chance = axis("probability", { range: [0, 1.05] });
+  drawLater(byId("shares"), overTime(2, "scatter"), { ...shared, yaxis: chance }, `Where ${mainland.name} draws`);
+  const stacked = { ...shared, xaxis: axis("epoch"), yaxis: axis("migrants"), barmode: "stack" };
+  drawLater(byId("migrants"), overTime(3, "bar"), stacked, `Migrants to ${mainland.name}`);
 }
 
 const MOST_CURVES = 12;
@@ -65,7 +63,7 @@ function offerMetrics(run) {
 function drawCurves({ entry: { run: chosen } }) {
   const [against, extra] = [byId("axis").selectedOptions[0], byId("metric").value];
   const keys = [...new Set([extra, ...chosen.curves.main.slice(0, MOST_CURVES)])].filter(Boolean);
-  whenSeen(byId("curves"), () => drawEach(byId("curves"), keys, (place, key) => {
+  drawEach(byId("curves"), keys, (place, key) => {
     const runs = DATA.runs.filter((run) => run.env === chosen.env && seriesOf(run, key));
     const traces = runs.map((run) => ({
       x: seriesOf(run, against.value),
@@ -77,8 +75,8 @@ function drawCurves({ entry: { run: chosen } }) {
       text: plain(run.name),
       hoverinfo: "x+y+text",
     }));
-    draw(place, traces, { xaxis: axis(against.text), yaxis: axis("") }, key);
-  }));
+    drawLater(place, traces, { xaxis: axis(against.text), yaxis: axis("") }, key);
+  });
 }
 
 function drawSummaries() {

@@ -20,6 +20,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 from marks import print_table
+from scipy import stats
 
 import algatross
 
@@ -67,19 +68,18 @@ def opening(page: Path) -> float:
 
 
 def plots(_run: Path, folder: Path) -> Rows:
-    """Training takes one core, so the other is free. Runs with and without alternate."""
-
-    def seconds(interval: int, *settings: str) -> float:
-        settings += (f"plot_interval_epochs={interval}", f"log_dir={folder}")
-        run = command("train", QUICK, *(f"--set={each}" for each in settings))
-        return json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])["seconds"]
-
+    """Training takes one core, so the other is free. Plots are drawn during every second epoch,
+    which is compared with its two neighbours: between whole runs, the machine drifts too much."""
     rows = []
     for name, setting in {"inline": "ray.address=inline", "on Ray": "ray.island_servers=1"}.items():
-        orders = [(0, 1), (1, 0), (0, 1)]
-        pairs = [{interval: seconds(interval, setting) for interval in order} for order in orders]
-        slowed = [100 * (pair[1] / pair[0] - 1) for pair in pairs]
-        rows.append([f"Plots after every epoch, {name}", f"{spread(slowed)}% longer"])
+        settings = [setting, "epochs=52", "plot_interval_epochs=2", f"log_dir={folder}"]
+        run = command("train", QUICK, *(f"--set={each}" for each in settings))
+        lines = (run / "metrics.jsonl").read_text().splitlines()
+        seconds = np.diff([json.loads(line)["seconds"] for line in lines])
+        slowed = 100 * (2 * seconds[2::2] / (seconds[1:-1:2] + seconds[3::2]) - 1)
+        margin = stats.sem(slowed) * stats.t.ppf(0.975, len(slowed) - 1)
+        result = f"{slowed.mean():.1f}% ± {margin:.1f}% longer"
+        rows.append([f"An epoch during which plots are drawn, {name}", result])
     return rows
 
 

@@ -11,7 +11,7 @@ from algatross.config.yaml_io import Node
 from algatross.experiments.memory import GIB, Need, check_fits, needs_of
 from algatross.experiments.surroundings import may_be_far, surroundings_of, texts_in
 from algatross.machine import memory_limit
-from algatross.processes import Surroundings
+from algatross.processes import Surroundings, threads_limited
 from algatross.runs.folder import RunFolder
 from algatross.runs.guests import gather_guests
 from algatross.runs.metrics import Metrics
@@ -67,7 +67,8 @@ def planned(
 ) -> Job:
     from algatross.algorithms.catalogue import make_plan, unused_settings
 
-    with located(tree), watching(config.faults.env_timeout):
+    # A plan may hold first weights, whose rounding depends on the threads.
+    with located(tree), watching(config.faults.env_timeout), threads_limited(config.threads):
         registry.load_plugins(config.plugins)
         audience = Audience(config)
         config, source = _opened(config)

@@ -3,6 +3,7 @@
 #
 #   RAY_API_SERVER_ADDRESS=http://HEAD:8265 examples/cluster/ray_job.sh CONFIG NAME LOG_DIR
 #
+# Ray also needs the cluster's token, as RAY_AUTH_TOKEN or in ~/.ray/auth_token.
 # The working directory, with your config and modules, is uploaded. The driver runs on the head, so
 # LOG_DIR is an absolute path there. The same command goes on with a run that has stopped.
 set -euo pipefail

@@ -7,6 +7,7 @@ import torch
 import algatross
 from algatross.errors import EnvError, InputError
 from algatross.experiments.jobs import prepare
+from algatross.processes import threads_limited
 from algatross.runs.folder import RunFolder
 from algatross.runs.writer import RunWriter
 from tests.support.archipelago import orchard, saved_bytes
@@ -234,3 +235,13 @@ def test_cuda_without_a_gpu_is_refused(run):
 def test_a_run_moves_between_cpu_and_gpu(run):
     assert resume(run, "device=cuda", epochs=2) == resume(run, "device=cpu", epochs=3) == run
     assert column(run, "harvest/hypervolume")[-1] > 0
+
+
+def test_first_weights_do_not_depend_on_the_threads_that_the_driver_happens_to_have():
+    """They come from a QR factorisation, whose rounding does. Ray Jobs gives a driver one."""
+    founders = set()
+    for count in (1, 2, 4):
+        with threads_limited(count):
+            plan = prepare({"extends": "example:simple_tag/test_algatross"}).plan
+        founders.add(b"".join(island.founder.tobytes() for island in plan.islands))
+    assert len(founders) == 1

@@ -20,7 +20,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from statistics import median
+from statistics import median, median_low
 
 import psutil
 from loopback import RAY_ENV, Cluster
@@ -49,7 +49,7 @@ islands: {evader: {candidate_updates: 3}, hunter: {candidate_updates: 3}}
 plot_interval_epochs: 0
 faults: {retries: 10}
 """
-_EPOCHS_PER_KILL = 4
+_EPOCHS_PER_KILL = 5
 _PATIENCE = 300  # seconds
 
 
@@ -115,15 +115,23 @@ def disturb(
     run: Run, cluster: Cluster, victims: Sequence[str], rng: random.Random, times: dict[str, list]
 ) -> None:
     """A kill comes anywhere in an epoch or its checkpoint, or one in four during a recovery."""
+    spans = []
     for number, victim in enumerate(victims):
         if number and victims[number - 1] not in SIGNALS and rng.random() < 0.25:
-            time.sleep(rng.uniform(0, 5))
+            _pause(run, rng.uniform(0, 5))
         else:
             _next_epoch(run)
-            time.sleep(rng.uniform(0, 1) * _next_epoch(run))
+            spans.append(_next_epoch(run))  # It may hold a recovery, so it is not used alone.
+            _pause(run, rng.uniform(0, 1) * median_low(spans))
         stopped = kill(victim, run, cluster, rng)
         times[victim].append(stopped)
         print(f"{run.path.name}: killed {victim} after {run.epochs()} epochs", file=sys.stderr)
+
+
+def _pause(run: Run, seconds: float) -> None:
+    """For two epochs at most, so that the run outlasts its kills."""
+    before, end = run.epochs(), time.monotonic() + seconds
+    run.until(lambda: time.monotonic() > end or run.epochs() > before + 1)
 
 
 def _next_epoch(run: Run) -> float:

@@ -74,7 +74,7 @@ def act(
             for row in range(scaling.shape[1]):
                 scaled = (panel[row] - scaling[k, row, 0]) * scaling[k, row, 1]
                 panel[row] = clamped(scaled, -clip, clip)
-            results = forward(net, genome, panel)
+            results = forward(net, genome, panel, None)
             if len(noise):
                 take(floats_at(noise, 0), entries, length, chosen, own)
                 for row in range(net.widths[-1]):

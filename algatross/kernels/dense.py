@@ -5,7 +5,9 @@ import numpy as np
 from algatross.kernels.compiling import inlined, kernel, part
 from algatross.kernels.functions import exp, tanh
 from algatross.kernels.layouts import RELU, TANH, Dense
+from algatross.kernels.pairs import dot, paired
 from algatross.kernels.products import add_outer_products, product
+from algatross.kernels.rounding import Rounded, pair_rows
 from algatross.kernels.vectors import (
     LANES,
     Floats,
@@ -88,14 +90,18 @@ def _sort(net: Dense, panel: Pointer) -> None:
 
 
 @part
-def forward(net: Dense, genome: Pointer, panel: Pointer) -> Pointer:
+def forward(net: Dense, genome: Pointer, panel: Pointer, rounded: Rounded | None) -> Pointer:
     """From the inputs in a panel's first rows, fill in every layer. Returns the outputs."""
     _sort(net, panel)
     x, last = panel, len(net.starts) - 1
     for layer in range(last + 1):
         depth, rows = net.widths[layer], net.widths[layer + 1]
-        weights, y = floats_at(genome, net.starts[layer]), rows_at(x, depth)
-        product(weights, rows, depth, False, x, y)
+        start, y = net.starts[layer], rows_at(x, depth)
+        if rounded is None:
+            product(floats_at(genome, start), rows, depth, False, x, y, None)
+        else:
+            weights, pairs = floats_at(rounded.forward, start), pair_rows(x, depth, rounded)
+            product(weights, rows, (depth + 1) // 2, False, pairs, y, True)
         x = y
         if layer == last:
             break
@@ -112,14 +118,18 @@ def forward(net: Dense, genome: Pointer, panel: Pointer) -> Pointer:
 
 
 @part
-def backward(net: Dense, genome: Pointer, outputs: Pointer) -> None:
+def backward(net: Dense, genome: Pointer, outputs: Pointer, rounded: Rounded | None) -> None:
     """From the slopes of a panel's outputs, fill in those of every hidden layer."""
     y = outputs
     for layer in range(len(net.starts) - 1, 0, -1):
         rows, depth = net.widths[layer], net.widths[layer + 1]
-        x = rows_at(y, -rows)
-        weights, slopes = floats_at(genome, net.starts[layer]), rows_at(x, net.to_slopes)
-        product(weights, depth, rows, True, rows_at(y, net.to_slopes), slopes)
+        start, x = net.starts[layer], rows_at(y, -rows)
+        later, slopes = rows_at(y, net.to_slopes), rows_at(x, net.to_slopes)
+        if rounded is None:
+            product(floats_at(genome, start), depth, rows, True, later, slopes, None)
+        else:
+            weights, pairs = floats_at(rounded.backward, start), pair_rows(later, depth, rounded)
+            product(weights, (depth + 1) // 2, rows, True, pairs, slopes, True)
         if net.activation == TANH:
             for row in range(rows):
                 slopes[row] *= 1 - x[row] * x[row]
@@ -133,17 +143,23 @@ def backward(net: Dense, genome: Pointer, outputs: Pointer) -> None:
 
 
 @part
-def add_gradient(net: Dense, first: Pointer, panels: int, gradient: Pointer) -> None:
-    """Add what some panels have to say to a gradient that is laid out as a genome."""
+def add_gradient(
+    net: Dense, first: Pointer, panels: int, gradient: Pointer, rounded: bool | None
+) -> None:
+    """Add what some panels, or some kept ones, say to a gradient that is laid out as a genome."""
     x = first
     for layer in range(len(net.starts)):
         columns, rows = net.widths[layer], net.widths[layer + 1]
         sums, slopes = floats_at(gradient, net.starts[layer]), rows_at(x, columns + net.to_slopes)
-        add_outer_products(slopes, rows, x, columns, panels, net.panel_rows, sums)
+        add_outer_products(slopes, rows, x, columns, panels, net.panel_rows, sums, rounded)
         for row in range(rows):
             bias = filled(0)
             for panel in range(panels):
-                bias += slopes[panel * net.panel_rows + row]
+                own = slopes[panel * net.panel_rows + row]
+                if rounded is None:
+                    bias += own
+                else:
+                    bias = dot(own, paired(filled(1), filled(1)), bias)
             sums[rows * columns + row] += total(bias)
         x = rows_at(x, columns)
 
@@ -156,6 +172,6 @@ def run(net: Dense, genomes: Floats, inputs: Floats, outputs: Floats, memory: Fl
         for start in range(0, length, LANES):
             for row in range(inputs.shape[1]):
                 panel[row] = read(floats_at(inputs[k], row * length + start), length - start)
-            results = forward(net, floats_at(genomes[k], 0), panel)
+            results = forward(net, floats_at(genomes[k], 0), panel, None)
             for row in range(outputs.shape[1]):
                 write(floats_at(outputs[k], row * length + start), length - start, results[row])

@@ -11,6 +11,7 @@ from algatross.kernels.compiling import kernel, part
 from algatross.kernels.dense import add_gradient, backward, expect, forward, take
 from algatross.kernels.functions import at_least, clamped, exp, log
 from algatross.kernels.layouts import FORBIDDEN, Dense, Head
+from algatross.kernels.rounding import Rounded, keep, round_weights
 from algatross.kernels.vectors import (
     LANES,
     Floats,
@@ -216,6 +217,7 @@ def descend(
     memory: Floats,  # `settings.panels` panels, a sample's facts, and four rows
     gradients: Floats,  # (trained + SLACK,) zeros
     chosen: Integers,  # (S + LANES,)
+    rounded: Rounded | None,  # for products in bf16
 ) -> None:
     """Train one network of each of a range of learners."""
     first, gradient, length = rows_at(memory, 0), floats_at(gradients, 0), inputs.shape[2]
@@ -232,16 +234,18 @@ def descend(
                     sums[row] = filled(0)
             order = orders[step // minibatches][bounds[number] : bounds[number + 1]]
             count, weight = _counted(order, facts[p, WEIGHT], chosen)
+            if rounded is not None:
+                round_weights(net, genome, rounded)
             for start in range(0, count, LANES):
                 place = start // LANES % settings.panels
-                panel = rows_at(first, place * net.panel_rows)
+                panel = rows_at(first, place * net.panel_rows if rounded is None else 0)
                 take(floats_at(inputs[p], 0), inputs.shape[1], length, chosen[start:], panel)
                 take(floats_at(facts[p], 0), facts.shape[1], length, chosen[start:], own)
                 own[WEIGHT] = read(floats_at(own, WEIGHT * LANES), count - start) * (1 / weight)
                 following = chosen[start + LANES : count]
                 expect(floats_at(inputs[p], 0), inputs.shape[1], length, following)
                 expect(floats_at(facts[p], 0), facts.shape[1], length, following)
-                outputs = forward(net, genome, panel)
+                outputs = forward(net, genome, panel, rounded)
                 if settings.actor:
                     _actor_slopes(
                         net,
@@ -259,9 +263,14 @@ def descend(
                     error = outputs[0] - own[AIM]
                     outputs[net.to_slopes] = own[WEIGHT] * error
                     sums[VALUE_LOSS] += own[WEIGHT] * 0.5 * error * error
-                backward(net, genome, outputs)
+                backward(net, genome, outputs, rounded)
+                if rounded is not None:
+                    keep(net, panel, place, rounded)
                 if place + 1 == settings.panels or start + LANES >= count:
-                    add_gradient(net, first, place + 1, gradient)
+                    if rounded is None:
+                        add_gradient(net, first, place + 1, gradient, None)
+                    else:
+                        add_gradient(net, rows_at(rounded.kept, 0), place // 2 + 1, gradient, True)
             pair = floats_at(moments[0, p], 0), floats_at(moments[1, p], 0)
             _adam(settings, settings.steps + step + 1, net.starts[0], stop, genome, pair, gradient)
         for row in range(4):

@@ -1,7 +1,8 @@
 """Matrix products, in tiles whose sums never leave the registers.
 
 A *panel* holds LANES samples as rows of vectors, one row for each feature. A tile has twelve
-registers of sums, which leaves four of AVX2's sixteen for its operands.
+registers of sums, which leaves four of AVX2's sixteen for its operands. Where `rounded` is
+not None, both operands hold pairs of bf16, and the sums go over both numbers of each pair.
 """
 
 from typing import Any
@@ -12,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from algatross.kernels.compiling import part
+from algatross.kernels.pairs import emit_dot
 from algatross.kernels.vectors import (
     FLOAT,
     LANES,
@@ -32,15 +34,29 @@ SLACK = _WIDE
 """`add_outer_products` touches this many rows past its `inputs`, and floats past its `sums`."""
 
 
+def _multiply_add(b: ir.IRBuilder, x: ir.Value, y: ir.Value, sums: ir.Value, rounded: Any) -> None:
+    before = b.load(sums)
+    plain = rounded == types.none
+    b.store(call(b, "fmuladd", x, y, before) if plain else emit_dot(b, x, y, before), sums)
+
+
 def _product_tile(rows: int) -> Any:
     """`product` for a fixed number of rows."""
 
     @intrinsic
     def tile(
-        _: Any, matrix: Any, down: Any, across: Any, depth: Any, source: Any, target: Any, bias: Any
+        _: Any,
+        matrix: Any,
+        down: Any,
+        across: Any,
+        depth: Any,
+        source: Any,
+        target: Any,
+        bias: Any,
+        rounded: Any,
     ) -> Any:
         def emit(context: Any, b: ir.IRBuilder, signature: Any, values: Any) -> None:
-            matrix, down, across, depth, source, target, bias = values
+            matrix, down, across, depth, source, target, bias, _ = values
             starts = [b.gep(matrix, [b.mul(down, _INDEX(r))]) for r in range(rows)]
             places = [b.gep(target, [_INDEX(r)]) for r in range(rows)]
             zeros = ir.VectorType(FLOAT, LANES)(None)
@@ -52,11 +68,11 @@ def _product_tile(rows: int) -> Any:
                 x, column = b.load(b.gep(source, [loop.index])), b.mul(across, loop.index)
                 for start, own in zip(starts, sums, strict=True):
                     factor = spread(b, b.load(b.gep(start, [column])))
-                    b.store(call(b, "fmuladd", factor, x, b.load(own)), own)
+                    _multiply_add(b, factor, x, own, rounded)
             for own, place in zip(sums, places, strict=True):
                 b.store(b.load(own), place)
 
-        return types.void(matrix, *[types.int64] * 3, source, target, types.int64), emit
+        return types.void(matrix, *[types.int64] * 3, source, target, types.int64, rounded), emit
 
     return tile
 
@@ -66,7 +82,13 @@ _SIX, _FIVE, _FOUR, _TWO, _ONE = map(_product_tile, (6, 5, 4, 2, 1))
 
 @part
 def product(
-    matrix: Pointer, outputs: int, inputs: int, transposed: bool, source: Pointer, target: Pointer
+    matrix: Pointer,
+    outputs: int,
+    inputs: int,
+    transposed: bool,
+    source: Pointer,
+    target: Pointer,
+    rounded: object,
 ) -> None:
     """A panel's `target` rows become an (outputs, inputs) matrix times its `source` rows.
 
@@ -78,15 +100,15 @@ def product(
         count = 6 if rows > 8 or rows == 6 else 5 if rows == 5 else 4 if rows > 3 else min(rows, 2)
         bias = 0 if transposed else rows * depth + outputs - rows  # From this tile's first weight.
         if count == 6:
-            _SIX(matrix, down, across, depth, source, target, bias)
+            _SIX(matrix, down, across, depth, source, target, bias, rounded)
         elif count == 5:
-            _FIVE(matrix, down, across, depth, source, target, bias)
+            _FIVE(matrix, down, across, depth, source, target, bias, rounded)
         elif count == 4:
-            _FOUR(matrix, down, across, depth, source, target, bias)
+            _FOUR(matrix, down, across, depth, source, target, bias, rounded)
         elif count == 2:
-            _TWO(matrix, down, across, depth, source, target, bias)
+            _TWO(matrix, down, across, depth, source, target, bias, rounded)
         else:
-            _ONE(matrix, down, across, depth, source, target, bias)
+            _ONE(matrix, down, across, depth, source, target, bias, rounded)
         matrix, target, rows = floats_at(matrix, count * down), rows_at(target, count), rows - count
 
 
@@ -113,10 +135,18 @@ def _outer_tile(rows: int) -> Any:
 
     @intrinsic
     def tile(
-        _: Any, slopes: Any, inputs: Any, panels: Any, stride: Any, sums: Any, down: Any, left: Any
+        _: Any,
+        slopes: Any,
+        inputs: Any,
+        panels: Any,
+        stride: Any,
+        sums: Any,
+        down: Any,
+        left: Any,
+        rounded: Any,
     ) -> Any:
         def emit(context: Any, b: ir.IRBuilder, signature: Any, values: Any) -> None:
-            slopes, inputs, panels, stride, sums, down, left = values
+            slopes, inputs, panels, stride, sums, down, left, _ = values
             cells = [
                 [cgutils.alloca_once_value(b, register(None)) for _ in range(_WIDE)]
                 for _ in range(rows)
@@ -133,7 +163,7 @@ def _outer_tile(rows: int) -> Any:
                     for c in range(_WIDE):
                         x = piece(wide, c, number)
                         for factor, own in zip(factors, cells, strict=True):
-                            b.store(call(b, "fmuladd", factor, x, b.load(own[c])), own[c])
+                            _multiply_add(b, factor, x, own[c], rounded)
             columns = ir.VectorType(_INDEX, 4)(list(range(4)))
             wanted = b.icmp_signed("<", columns, spread(b, left, 4))
             for r, own in enumerate(cells):
@@ -142,7 +172,7 @@ def _outer_tile(rows: int) -> Any:
                 b.store(b.fadd(b.load(place, align=4), added), place, align=4)
 
         whole = types.int64
-        return types.void(slopes, inputs, whole, whole, sums, whole, whole), emit
+        return types.void(slopes, inputs, whole, whole, sums, whole, whole, rounded), emit
 
     return tile
 
@@ -159,6 +189,7 @@ def add_outer_products(
     panels: int,
     stride: int,
     sums: Pointer,
+    rounded: object,
 ) -> None:
     """To (rows, columns) `sums`, add each row of `slopes` times each of `inputs`, over all samples.
 
@@ -170,10 +201,11 @@ def add_outer_products(
             count, tall = 2 if rows - row == 4 else min(rows - row, 3), rows_at(slopes, row)
             for column in range(first, min(first + _STRIP, columns), _WIDE):
                 wide, place = rows_at(inputs, column), floats_at(sums, row * columns + column)
+                left = columns - column
                 if count == 3:
-                    _THREE_BY_FOUR(tall, wide, panels, stride, place, columns, columns - column)
+                    _THREE_BY_FOUR(tall, wide, panels, stride, place, columns, left, rounded)
                 elif count == 2:
-                    _TWO_BY_FOUR(tall, wide, panels, stride, place, columns, columns - column)
+                    _TWO_BY_FOUR(tall, wide, panels, stride, place, columns, left, rounded)
                 else:
-                    _ONE_BY_FOUR(tall, wide, panels, stride, place, columns, columns - column)
+                    _ONE_BY_FOUR(tall, wide, panels, stride, place, columns, left, rounded)
             row += count

@@ -21,8 +21,8 @@ Pointer: TypeAlias = Any
 Floats: TypeAlias = NDArray[np.float32]
 Integers: TypeAlias = NDArray[np.int64]
 
-_FEATURES = binding.get_host_cpu_features()
-REGISTER = 16 if _FEATURES.get("avx512f") else 8 if _FEATURES.get("avx") else 4
+FEATURES = binding.get_host_cpu_features()
+REGISTER = 16 if FEATURES.get("avx512f") else 8 if FEATURES.get("avx") else 4
 """The floats in one register."""
 LANES = max(16, 2 * REGISTER)
 
@@ -62,7 +62,7 @@ def call(builder: ir.IRBuilder, name: str, *operands: ir.Value) -> ir.Value:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
 
 
-def _lanewise(function: Callable[..., Any], emit: Callable[..., ir.Value], count: int) -> None:
+def lanewise(function: Callable[..., Any], emit: Callable[..., ir.Value], count: int) -> None:
     """Teach numba `function` of `count` operands, where `emit` takes the builder and vectors."""
 
     def result(*operands: types.Type) -> types.Type | None:
@@ -120,16 +120,16 @@ def _exponent(b: ir.IRBuilder, x: ir.Value) -> ir.Value:
 
 for _name, _method in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     for _function in (getattr(operator, _name), getattr(operator, f"i{_name}")):
-        _lanewise(_function, lambda b, x, y, m=_method: getattr(b, m)(x, y, flags=["contract"]), 2)
+        lanewise(_function, lambda b, x, y, m=_method: getattr(b, m)(x, y, flags=["contract"]), 2)
 for _function, _test in {operator.lt: "<", operator.gt: ">", operator.eq: "=="}.items():
-    _lanewise(_function, lambda b, x, y, t=_test: b.uitofp(b.fcmp_ordered(t, x, y), _FLOATS), 2)
-_lanewise(operator.neg, lambda b, x: b.fneg(x), 1)
-_lanewise(abs, lambda b, x: call(b, "fabs", x), 1)
-_lanewise(round, lambda b, x: call(b, "rint", x), 1)
-_lanewise(sqrt, lambda b, x: call(b, "sqrt", x), 1)
-_lanewise(where, _choose, 3)
-_lanewise(power_of_two, _power_of_two, 1)
-_lanewise(exponent, _exponent, 1)
+    lanewise(_function, lambda b, x, y, t=_test: b.uitofp(b.fcmp_ordered(t, x, y), _FLOATS), 2)
+lanewise(operator.neg, lambda b, x: b.fneg(x), 1)
+lanewise(abs, lambda b, x: call(b, "fabs", x), 1)
+lanewise(round, lambda b, x: call(b, "rint", x), 1)
+lanewise(sqrt, lambda b, x: call(b, "sqrt", x), 1)
+lanewise(where, _choose, 3)
+lanewise(power_of_two, _power_of_two, 1)
+lanewise(exponent, _exponent, 1)
 
 
 @intrinsic

@@ -49,8 +49,10 @@ def test_bf16_rounds_the_gradient_and_keeps_float32_state(actor, monkeypatch):
     assert 1e-4 < (rounded[0] - exact[0]).norm() / exact[0].norm() < 0.03
 
 
-def test_bf16_learns_on_a_cpu_that_has_it(monkeypatch, no_kernels):
+@pytest.mark.parametrize("kernel", [True, False])
+def test_bf16_learns_on_a_cpu_that_has_it(kernel, monkeypatch):
     hardware(monkeypatch, avx512_bf16=True)
+    monkeypatch.setattr("algatross.algorithms.on_policy.compiled.suits", lambda _: kernel)
     env = Cue(64, actions=spaces.Discrete(3))
     learners = Learners(env, rollout_steps=1, lr=0.01, sgd_epochs=1, precision="bf16").train(10)
     assert learners.greedy_returns().tolist() == [1]

@@ -6,6 +6,7 @@ import pytest
 import torch
 from gymnasium import spaces
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from algatross.algorithms.on_policy import compiled
 from algatross.algorithms.on_policy.batches import Batch, Shuffles
@@ -75,6 +76,49 @@ def test_many_steps_end_where_autograds_do(parts, samples, cls):
     start, fast, plain = both_ways(policy, samples, cls=cls, minibatches=3, critic_lr=3e-3)
     assert (plain.genomes - start).abs().max() > 0.01
     assert_close(fast.genomes, plain.genomes, atol=1e-5, rtol=0)
+
+
+class RoundedOperands(TorchDispatchMode):
+    """Torch rounds both factors of every product to bf16, in the backward pass too."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if function.overloadpacket in (torch.ops.aten.bmm, torch.ops.aten.baddbmm):
+            args = *args[:-2], *(x.bfloat16().float() for x in args[-2:])
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("samples", [1, 70, 750])
+@pytest.mark.parametrize("case", CASES)
+def test_the_bf16_gradient_is_autograds_with_rounded_operands(case, samples, monkeypatch):
+    """A processor with no bf16 emulates it here."""
+    monkeypatch.setattr("algatross.gpu.numerics.has_bf16", lambda _: True)
+    torch.manual_seed(0)
+    policy, masked = CASES[case]()
+    genomes = random_genomes(policy, 3)
+    batch = batch_for(policy, genomes, samples, masked)
+    batch.weights[:, :, 0] = 1
+    settings = {"lr": 0, "max_grad_norm": 1e9, "sgd_epochs": 1, "minibatches": 1}
+    fast, plain = (
+        StackedA2C(policy, genomes.clone(), LearnerConfig(precision=name, **settings))
+        for name in ("bf16", "float32")
+    )
+    shuffles = Shuffles.of(batch, fast.config, 0)
+    compiled.descend(fast, batch, shuffles)
+    with RoundedOperands():
+        plain.descend(batch, shuffles)
+    found, exact = (policy.weights(each.adam.moments[0]).parts() for each in (fast, plain))
+    for a, b in zip(found, exact, strict=True):
+        is_matrix = b.ndim == 3 and b.shape[2] > 1  # Only the kernel rounds a bias's slopes.
+        assert (a - b).norm() <= (5e-4 if is_matrix else 1e-2) * b.norm()
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_bf16_takes_the_kernel_only_with_the_instructions(native, monkeypatch):
+    monkeypatch.setattr("algatross.gpu.numerics.has_bf16", lambda _: True)
+    monkeypatch.setattr("algatross.kernels.pairs.NATIVE", native)
+    policy = policy_for(BOX, BOX)
+    ppo = StackedPPO(policy, random_genomes(policy, 1), LearnerConfig(precision="bf16"))
+    assert compiled.suits(ppo) == native
 
 
 def test_threads_change_no_bit():

@@ -26,13 +26,18 @@ def suits(ppo: "StackedPPO") -> bool:
     roles = ppo.policy.roles
     shared_out = torch.get_num_threads() <= 2 * len(roles) * len(ppo.genomes)
     known = all(dense_layout(ppo.policy, role) is not None for role in roles)
-    return usable(ppo.genomes) and known and shared_out
+    if not (usable(ppo.genomes) and known and shared_out):
+        return False
+    from algatross.kernels import pairs
+
+    return ppo.precision == "float32" or pairs.NATIVE
 
 
 def descend(ppo: "StackedPPO", batch: Batch, shuffles: Shuffles) -> Tensor:
     """As `StackedPPO.descend`. Threads share out the networks, which changes no result."""
     from algatross.kernels import ppo as kernel
     from algatross.kernels.products import SLACK
+    from algatross.kernels.rounding import Rounded
     from algatross.kernels.vectors import LANES, workspace
 
     policy, config, (count, _, length) = ppo.policy, ppo.config, batch.inputs.shape
@@ -40,7 +45,8 @@ def descend(ppo: "StackedPPO", batch: Batch, shuffles: Shuffles) -> Tensor:
     orders, bounds = shuffles.samples().numpy(), np.array(shuffles.bounds())
     assert orders.shape[1] == length
     inputs, metrics = batch.inputs.float().contiguous().numpy(), np.zeros((2, count, 4), np.float32)
-    threads, panels, jobs = torch.get_num_threads(), _BLOCK // LANES, []
+    threads, jobs, bf16 = torch.get_num_threads(), [], ppo.precision == "bf16"
+    panels = (2 * _BLOCK if bf16 else _BLOCK) // LANES
     for number, role in enumerate(ppo.policy.roles):
         layout, actor = dense_layout(policy, role), role == "actor"
         assert layout is not None
@@ -73,6 +79,7 @@ def descend(ppo: "StackedPPO", batch: Batch, shuffles: Shuffles) -> Tensor:
                     workspace(panels * layout.panel_rows + facts.shape[1] + 4),
                     np.zeros(policy.trained_size + SLACK, np.float32),
                     np.empty(length + LANES, np.int64),
+                    Rounded.of(layout, panels) if bf16 else None,
                 )
             )
     if threads == 1:

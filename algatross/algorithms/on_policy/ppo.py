@@ -63,7 +63,7 @@ class StackedPPO:
 
     def train(self, batch: Batch, seed: int) -> Tensor:
         config, shuffles = self.config, Shuffles.of(batch, self.config, seed)
-        if self.precision == "float32" and compiled.suits(self):
+        if compiled.suits(self):
             means = compiled.descend(self, batch, shuffles)
         else:
             means = self.descend(batch, shuffles)

@@ -3,7 +3,7 @@
     python scripts/benchmarks/spread_learners.py mappo happo --seeds 1001 1002 1003
 
 Each run's figures go to docs/results/spread/<algorithm>-<seed>.json. With no algorithm, the table
-of all that are there is printed, and their curves are drawn.
+of all that are there is printed, and their curves are drawn. A run that `--set` changes is only printed.
 """
 
 import argparse
@@ -41,10 +41,10 @@ def in_mpe2(run: RunFolder, epoch: int) -> list[float]:
     return [round(float(x), 3) for x in (returns.mean(), returns.std() / EPISODES**0.5)]
 
 
-def measure(algorithm: str, seed: int) -> None:
+def measure(algorithm: str, seed: int, changes: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         started = time.process_time()
-        overrides = [f"seed={seed}", f"log_dir={folder}", "ray.address=inline"]
+        overrides = [f"seed={seed}", f"log_dir={folder}", "ray.address=inline", *changes]
         run = RunFolder(algatross.train(ROOT / f"config/simple_spread/{algorithm}.yml", overrides))
         seconds, metrics = time.process_time() - started, run.metrics()
         result = {"steps": metrics[-1]["env_steps"], "cpu_seconds": round(seconds)}
@@ -53,6 +53,8 @@ def measure(algorithm: str, seed: int) -> None:
             early = max(epoch for epoch in run.epochs() if metrics[epoch]["env_steps"] <= EARLY)
             result["early"] = in_mpe2(run, early)
     print(algorithm, seed, result, flush=True)
+    if changes:
+        return
     result["curve"] = [[line["env_steps"], round(line["team/best/reward"], 2)] for line in metrics]
     RESULTS.mkdir(parents=True, exist_ok=True)
     (RESULTS / f"{algorithm}-{seed}.json").write_text(json.dumps(result) + "\n")
@@ -91,11 +93,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("algorithms", nargs="*")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1000])
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     for algorithm in arguments.algorithms:
         for seed in arguments.seeds:
-            measure(algorithm, seed)
+            measure(algorithm, seed, arguments.set)
     if not arguments.algorithms:
         report()
 

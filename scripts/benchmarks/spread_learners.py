@@ -3,7 +3,7 @@
     python scripts/benchmarks/spread_learners.py mappo happo --seeds 1001 1002 1003
 
 Each run's figures go to docs/results/spread/<algorithm>-<seed>.json. With no algorithm, the table
-of all that are there is printed, and their curves are drawn. A run that `--set` changes is only printed.
+of all that are there is printed, and their curves are drawn. A run with `--set` is only printed.
 """
 
 import argparse

@@ -30,7 +30,7 @@ class _Bf16(ir.Type):
         return "bfloat"
 
 
-_FLOATS, _REGISTER = ir.VectorType(FLOAT, LANES), ir.VectorType(FLOAT, REGISTER)
+_REGISTER = ir.VectorType(FLOAT, REGISTER)
 _PAIRS = ir.VectorType(_Bf16(), 2 * REGISTER)
 
 
@@ -72,12 +72,12 @@ def _rounded(b: ir.IRBuilder, x: ir.Value) -> ir.Value:
 
 def _paired(b: ir.IRBuilder, first: ir.Value, second: ir.Value) -> ir.Value:
     lanes = [lane + side for lane in range(LANES) for side in (0, LANES)]
-    return b.bitcast(shuffled(b, _rounded(b, first), _rounded(b, second), lanes), _FLOATS)
+    return b.bitcast(shuffled(b, _rounded(b, first), _rounded(b, second), lanes), first.type)
 
 
 def _narrowed(b: ir.IRBuilder, x: ir.Value) -> ir.Value:
     rounded = _rounded(b, x)
-    return b.bitcast(shuffled(b, rounded, rounded.type(None), list(range(2 * LANES))), _FLOATS)
+    return b.bitcast(shuffled(b, rounded, rounded.type(None), list(range(2 * LANES))), x.type)
 
 
 def emit_dot(b: ir.IRBuilder, x: ir.Value, y: ir.Value, sums: ir.Value) -> ir.Value:

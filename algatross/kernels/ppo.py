@@ -214,14 +214,15 @@ def descend(
     orders: Integers,  # (passes, S)
     bounds: Integers,  # (minibatches + 1,): of each in an order
     metrics: Floats,  # (P, 4): the last pass's means are added
-    memory: Floats,  # `settings.panels` panels, a sample's facts, and four rows
+    memory: Floats,  # `settings.panels` panels (one in bf16), a sample's facts, and four rows
     gradients: Floats,  # (trained + SLACK,) zeros
     chosen: Integers,  # (S + LANES,)
     rounded: Rounded | None,  # for products in bf16
 ) -> None:
     """Train one network of each of a range of learners."""
     first, gradient, length = rows_at(memory, 0), floats_at(gradients, 0), inputs.shape[2]
-    own = rows_at(first, settings.panels * net.panel_rows)
+    stride = net.panel_rows if rounded is None else 0  # In bf16, `keep` frees the panel.
+    own = rows_at(first, (settings.panels - 1) * stride + net.panel_rows)
     sums, minibatches = rows_at(own, facts.shape[1]), len(bounds) - 1
     masked = facts.shape[1] > ACTION + len(head.scaling) + len(head.choices)
     stop = net.end + len(head.scaling) * settings.actor
@@ -238,7 +239,7 @@ def descend(
                 round_weights(net, genome, rounded)
             for start in range(0, count, LANES):
                 place = start // LANES % settings.panels
-                panel = rows_at(first, place * net.panel_rows if rounded is None else 0)
+                panel = rows_at(first, place * stride)
                 take(floats_at(inputs[p], 0), inputs.shape[1], length, chosen[start:], panel)
                 take(floats_at(facts[p], 0), facts.shape[1], length, chosen[start:], own)
                 own[WEIGHT] = read(floats_at(own, WEIGHT * LANES), count - start) * (1 / weight)

@@ -50,9 +50,12 @@ def test_bf16_rounds_the_gradient_and_keeps_float32_state(actor, monkeypatch):
 
 
 @pytest.mark.parametrize("kernel", [True, False])
-def test_bf16_learns_on_a_cpu_that_has_it(kernel, monkeypatch):
+def test_bf16_learns_on_a_cpu_that_has_it(kernel, monkeypatch, request):
     hardware(monkeypatch, avx512_bf16=True)
-    monkeypatch.setattr("algatross.algorithms.on_policy.compiled.suits", lambda _: kernel)
+    if kernel:  # A processor with no bf16 emulates it.
+        monkeypatch.setattr("algatross.algorithms.on_policy.compiled.suits", lambda _: True)
+    else:
+        request.getfixturevalue("no_kernels")
     env = Cue(64, actions=spaces.Discrete(3))
     learners = Learners(env, rollout_steps=1, lr=0.01, sgd_epochs=1, precision="bf16").train(10)
     assert learners.greedy_returns().tolist() == [1]

@@ -76,7 +76,7 @@ def descend(ppo: "StackedPPO", batch: Batch, shuffles: Shuffles) -> Tensor:
                     kernel.descend,
                     *(layout, head_layout(policy), settings, learners, *state),
                     *(inputs, facts, orders, bounds, metrics[number]),
-                    workspace(panels * layout.panel_rows + facts.shape[1] + 4),
+                    workspace((1 if bf16 else panels) * layout.panel_rows + facts.shape[1] + 4),
                     np.zeros(policy.trained_size + SLACK, np.float32),
                     np.empty(length + LANES, np.int64),
                     Rounded.of(layout, panels) if bf16 else None,

@@ -5,7 +5,7 @@ import torch
 from hypothesis import settings
 
 import algatross
-from algatross.experiments.studio import Studio
+from algatross.experiments.media import MediaWriter
 from tests.support.browser import browser, open_page  # noqa: F401
 from tests.support.commands import QUICK, written
 
@@ -19,20 +19,20 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _no_pictures():
     """Each run would start a process to draw them. A test that wants that asks for `pictures`."""
-    order = Studio._order
+    order = MediaWriter._order
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Studio, "_order", lambda *_, **__: None)
+        patch.setattr(MediaWriter, "_order", lambda *_, **__: None)
         yield order
 
 
 @pytest.fixture
 def pictures(_no_pictures, monkeypatch):
-    monkeypatch.setattr(Studio, "_order", _no_pictures)
+    monkeypatch.setattr(MediaWriter, "_order", _no_pictures)
 
 
 @pytest.fixture
 def no_kernels(monkeypatch):
-    monkeypatch.setattr("algatross.kernels.ENABLED", False)
+    monkeypatch.setattr("algatross.backends.cpu.ENABLED", False)
 
 
 @pytest.fixture(scope="session")

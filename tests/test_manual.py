@@ -28,7 +28,10 @@ def followed(page, folder):
     script = "".join(x if kind == "bash" else f"python - <<'END'\n{x}END\n" for kind, x in blocks)
     script = script.replace("./scripts/", f"'{ROOT}'/scripts/").replace("8000", port)
     # The test command, given one test, so that it does not come back here.
-    environment = os.environ | {"PYTEST_ADDOPTS": "tests/test_seeding.py", "no_proxy": "127.0.0.1"}
+    environment = os.environ | {
+        "PYTEST_ADDOPTS": "tests/core/test_seeding.py",
+        "no_proxy": "127.0.0.1",
+    }
     line = ["bash", "-ec", f"trap 'jobs -p | xargs -r kill; wait' EXIT\n{script}"]
     done = subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -16,13 +16,14 @@ from torch.utils._pytree import tree_leaves
 from algatross.config.learning import PolicyConfig
 from algatross.environments.native.spread import SimpleSpread
 from algatross.environments.native.tag import SimpleTag
-from algatross.environments.runners import Playback, Worlds
-from algatross.evaluation import matches
-from algatross.evaluation.matches import Match
-from algatross.evaluation.objectives import measured, score_teams
-from algatross.evaluation.rules import Measure
+from algatross.environments.runners import RolloutCollector, VecEnvCache
+from algatross.evaluation import rollout_spec
+from algatross.evaluation.objectives import measure_objective
+from algatross.evaluation.rollout_spec import RolloutSpec
+from algatross.evaluation.task import EvalTask
+from algatross.evaluation.validation import ObjectiveSpec
 from algatross.policies.stacked import CPU, stacked_policy
-from algatross.policies.teams import Bench, PolicySpec, Teams
+from algatross.policies.teams import PolicyPool, PolicySpec, Teams
 from tests.support.learners import Learners
 from tests.support.toy_worlds import Cue, Echo, Spot, Timetable, source_of
 
@@ -70,13 +71,15 @@ def learners_on(task, device, count=2, worlds=2):
 
 
 def tag_match(device):
-    worlds = Worlds(source_of(SimpleTag, num_good=2, max_cycles=3), device)
+    worlds = VecEnvCache(source_of(SimpleTag, num_good=2, max_cycles=3), device)
     spaces = worlds.spec.observation_spaces[3], worlds.spec.action_spaces[3]
     policy = PolicySpec.of(*spaces, PolicyConfig(hidden=[4]))
     genomes = np.stack([stacked_policy(policy).new_genome(n)[None] for n in range(2)])
-    bench = Bench(Teams(np.arange(2), np.zeros((2, 1), np.int64), genomes), ["agent"], [policy])
-    others = {0: "scripted", 1: "scripted", 2: "scripted", 4: bench}
-    return Match(worlds, [3], others, 2, 0), bench
+    policy_pool = PolicyPool(
+        Teams(np.arange(2), np.zeros((2, 1), np.int64), genomes), ["agent"], [policy]
+    )
+    others = {0: "scripted", 1: "scripted", 2: "scripted", 4: policy_pool}
+    return worlds, RolloutSpec([3], others, 2, 0), policy_pool
 
 
 @pytest.fixture
@@ -90,8 +93,10 @@ def meta_device(monkeypatch):
             return super().__new__(cls)
 
     monkeypatch.setattr(torch, "Generator", Generator)
-    monkeypatch.setattr(Playback, "_check", lambda *_: None)  # The one read, after the loop.
-    monkeypatch.setitem(matches._WAVE, "meta", 64)
+    monkeypatch.setattr(
+        RolloutCollector, "_check", lambda *_: None
+    )  # The one read, after the loop.
+    monkeypatch.setitem(rollout_spec._BATCH_SIZE, "meta", 64)
     return META
 
 
@@ -136,15 +141,15 @@ def test_training_keeps_every_tensor_on_the_device(task, meta_device):
 
 
 def test_a_match_of_tag_keeps_every_tensor_on_the_device(meta_device):
-    match, _ = tag_match(meta_device)
-    match = Match(match.worlds, match.seats, {**match.others, 3: "random"}, 2, 0)
-    utilities, controllers = match.worlds.spec.utilities, match.opponents(2)
-    env = match.worlds.batch(4)
+    worlds, match, _ = tag_match(meta_device)
+    match = RolloutSpec(match.seats, {**match.opponents, 3: "random"}, 2, 0)
+    utilities, controllers = worlds.spec.utilities, match.make_opponents(worlds, 2)
+    env = worlds.batch(4)
     with Spy() as spy:
-        rollout = Playback(env, controllers, 0, utilities, 2).roll(4)
+        rollout = RolloutCollector(env, controllers, 0, utilities, 2).collect(4)
     assert spy.mixed == {}
-    measure = Measure("reward", (3, 4), "last", "min")
-    scores = measured(measure, rollout.utilities[:, 0], rollout.present, ~rollout.done)
+    measure = ObjectiveSpec("reward", (3, 4), "last", "min")
+    scores = measure_objective(measure, rollout.utilities[:, 0], rollout.present, ~rollout.done)
     assert scores.device == meta_device
 
 
@@ -174,8 +179,11 @@ def test_what_a_gpu_has_learnt_acts_and_trains_on_without_one():
 
 @needs_gpu
 def test_a_match_scores_the_same_on_a_gpu():
-    measures = [Measure("closest_adversary_distance", (3,))]
-    gpu, cpu = (score_teams(*tag_match(device), measures).episodes for device in (CUDA, CPU))
+    measures = [ObjectiveSpec("closest_adversary_distance", (3,))]
+    gpu, cpu = (
+        EvalTask(match, measures, pool).run(worlds).episodes
+        for worlds, match, pool in map(tag_match, (CUDA, CPU))
+    )
     assert_close(gpu, cpu, atol=1e-3, rtol=0)
 
 
@@ -183,7 +191,7 @@ def test_the_core_runs_without_ray_pyribs_or_pettingzoo():
     code = """
 import sys
 sys.modules.update(dict.fromkeys(["ray", "ribs", "pettingzoo", "mpe2", "vmas"]))
-import algatross.environments.native.tag, algatross.evaluation.matches
+import algatross.environments.native.tag, algatross.evaluation.rollout_spec
 from algatross.environments.native.spread import SimpleSpread
 from tests.support.learners import Learners
 print(Learners(SimpleSpread(4), 2, rollout_steps=4).train(1).ppo.adam.steps)

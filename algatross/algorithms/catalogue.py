@@ -5,26 +5,29 @@ from collections.abc import Iterator, Mapping
 
 from pydantic import BaseModel
 
-from algatross.algorithms.plain.plan import plan_learner
-from algatross.algorithms.trainer import Plan
+from algatross.algorithms.base import Plan
+from algatross.algorithms.single_team.plan import plan_single_team
 from algatross.config import registry
 from algatross.config.base import Component
 from algatross.config.evolution import IslandSettings, MainlandSettings
 from algatross.config.operations import WatchingSettings
 from algatross.config.schema import Config, RunSettings
-from algatross.environments.spec import EnvSpec
-from algatross.processes import Surroundings
-from algatross.runs.fronts import Front
+from algatross.core.spec import EnvSpec
+from algatross.distributed.worker_context import WorkerContext
+from algatross.policies.front import Front
 
 
 def make_plan(
-    config: Config, spec: EnvSpec, guests: Mapping[str, Front], surroundings: Surroundings
+    config: Config,
+    spec: EnvSpec,
+    external_teams: Mapping[str, Front],
+    worker_context: WorkerContext,
 ) -> Plan:
-    planner = plan_learner
+    planner = plan_single_team
     if config.algorithm in registry.PLANNERS:
         module, _, name = registry.PLANNERS[config.algorithm].partition(":")
         planner = getattr(importlib.import_module(module), name)
-    return planner(config, spec, guests, surroundings)
+    return planner(config, spec, external_teams, worker_context)
 
 
 def unused_settings(plan: Plan) -> list[str]:

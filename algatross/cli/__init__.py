@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from algatross.errors import AlgatrossError, InputError
+from algatross.core.errors import AlgatrossError, InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from algatross.errors import InputError
+from algatross.core.errors import InputError
 
 if TYPE_CHECKING:
     from algatross.config.goals import Reference, Selector
@@ -59,9 +59,9 @@ def say(message: str) -> None:
 @contextmanager
 def at_work() -> Iterator[None]:
     """On one thread, and with stdout kept for results, since an environment may print."""
-    from algatross.processes import threads_limited
+    from algatross.distributed.worker_context import use_threads
 
-    with redirect_stdout(sys.stderr), threads_limited(1):
+    with redirect_stdout(sys.stderr), use_threads(1):
         yield
 
 
@@ -84,9 +84,9 @@ def params_or_settings(texts: Texts, settings: Collection[str]) -> list[str]:
 def selector(
     mainland: str | None, epoch: int | None, team: str | None, where: Texts, prefer: Texts
 ) -> "Selector":
-    from algatross.inference.selection import selector_of
+    from algatross.inference.selection import make_selector
 
-    return selector_of(mainland, epoch, team, bounds_of(where), preference_of(prefer))
+    return make_selector(mainland, epoch, team, bounds_of(where), preference_of(prefer))
 
 
 def preference_of(texts: Texts) -> dict[str, Any] | None:
@@ -139,10 +139,10 @@ def rival_of(text: str | None) -> "Reference | None":
 
 def _reference(text: str, origin: str) -> "Reference":
     from algatross.config.goals import Reference
-    from algatross.config.loader import located, validate
+    from algatross.config.loader import locate_errors, validate
     from algatross.config.yaml_io import parse_yaml
 
-    with located(tree := parse_yaml(text, origin, numbered=False)):
+    with locate_errors(tree := parse_yaml(text, origin, numbered=False)):
         return validate(Reference, tree)
 
 

@@ -9,7 +9,7 @@ import typer
 
 from algatross.cli import options as flags
 from algatross.cli.options import DEFAULT_CONFIG, say
-from algatross.errors import InputError
+from algatross.core.errors import InputError
 
 
 def init(
@@ -33,9 +33,9 @@ def init(
     """Write a commented config, and print its path."""
     from pathlib import Path
 
+    from algatross.cli.templates import config_text, example_text
     from algatross.config.schema import Config
     from algatross.config.shipped import QUICK_EXAMPLE
-    from algatross.experiments.starter import config_text, example_text
     from algatross.runs.files import write_output
 
     path = Path(out).expanduser()
@@ -81,8 +81,8 @@ def resume(
 
 def check(config: flags.ConfigFile = None, overrides: flags.Overrides = None) -> None:
     """Check a config against its environment, and print it resolved, as JSON."""
+    from algatross.algorithms.memory import GIB, total
     from algatross.experiments.jobs import prepare
-    from algatross.experiments.memory import GIB, total
 
     with redirect_stdout(sys.stderr):  # An environment may print.
         job = prepare(flags.config_file(config), overrides or ())
@@ -105,7 +105,7 @@ def check_env(
     ] = None,
 ) -> None:
     """Describe an environment, and test it for the usual mistakes. Exits with 1 if it has any."""
-    from algatross.config.loader import located, read_tree, to_config, with_overrides
+    from algatross.config.loader import locate_errors, read_tree, to_config, with_overrides
 
     is_file = name.lower().endswith((".yml", ".yaml"))
     settings = flags.params_or_settings(overrides, ("env", "plugins"))
@@ -114,7 +114,7 @@ def check_env(
 
     from algatross.environments.checker import check_environment
 
-    with located(tree), redirect_stdout(sys.stderr):
+    with locate_errors(tree), redirect_stdout(sys.stderr):
         report = check_environment(config.env, config.plugins)
     print(report)
     raise typer.Exit(0 if report.ok else 1)
@@ -131,11 +131,11 @@ def study(
     ] = False,
 ) -> None:
     """Compare algorithms over tasks, settings and seeds. Prints the report, then its folder."""
-    from algatross.experiments.study.design import Design
-    from algatross.experiments.study.driver import run_study
-    from algatross.processes import threads_limited
+    from algatross.distributed.worker_context import use_threads
+    from algatross.studies.design import Design
+    from algatross.studies.driver import run_study
 
-    with redirect_stdout(sys.stderr), threads_limited(1):
+    with redirect_stdout(sys.stderr), use_threads(1):
         design = Design(file, overrides or ())
         for note in design.notes:
             say(note)

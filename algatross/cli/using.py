@@ -5,13 +5,14 @@ import sys
 import time
 from contextlib import closing, redirect_stdout
 from dataclasses import asdict
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from algatross.cli import options as flags
 from algatross.cli.options import say
-from algatross.errors import InputError
+from algatross.core.errors import InputError
 
 
 def runs(
@@ -40,7 +41,7 @@ def report(
     trust_code: flags.TrustCode = False,
 ) -> None:
     """Write one HTML page on which to choose a team, and print its path."""
-    from algatross.analysis.report.page import write_report
+    from algatross.viz.report.page import write_report
 
     with flags.at_work():
         path = write_report(runs, out, video_seconds, trust_code, say)
@@ -84,18 +85,20 @@ def render(
     if sheet and (team or prefer):
         raise InputError("--sheet shows several teams. Narrow them with --where, not to one.")
 
-    from algatross.analysis.episodes import Camera
-    from algatross.analysis.rendering import Rendering
-    from algatross.inference.stage import Stage
+    from algatross.distributed.watchdog import watch_environment
+    from algatross.inference.loaded_run import LoadedRun
     from algatross.runs.folder import RunFolder
-    from algatross.watchdog import watching
+    from algatross.viz.episodes import Camera
+    from algatross.viz.rendering import Rendering
 
     with (
         flags.at_work(),
-        closing(Stage.of(RunFolder(run), epoch, trust_code, True, overrides or ())) as stage,
-        watching(stage.config.faults.env_timeout),
+        closing(
+            LoadedRun.of(RunFolder(run), epoch, trust_code, True, overrides or ())
+        ) as loaded_run,
+        watch_environment(loaded_run.config.faults.env_timeout),
     ):
-        camera = Camera(stage, opponents, side=320 if sheet else 480, seed=seed)
+        camera = Camera(loaded_run, opponents, side=320 if sheet else 480, seed=seed)
         rendering = Rendering(camera, out, episodes, fps)
         if island is not None:
             path = rendering.member(island, member)
@@ -134,17 +137,29 @@ def evaluate(
     opponents, rival = flags.opponents_of(opponent), flags.rival_of(cross_play)
 
     from algatross.cli.tables import score_tables
-    from algatross.experiments.evaluation import scores_at
+    from algatross.distributed.cluster import open_executor_from_flag
+    from algatross.distributed.watchdog import watch_environment
+    from algatross.evaluation.parallel import run_on_workers
+    from algatross.experiments.context import build_worker_context
     from algatross.inference.evaluate import Evaluation
-    from algatross.inference.stage import Stage
+    from algatross.inference.loaded_run import LoadedRun
     from algatross.runs.folder import RunFolder
 
     with (
         flags.at_work(),
-        closing(Stage.of(RunFolder(run), epoch, trust_code, False, overrides or ())) as stage,
+        closing(
+            LoadedRun.of(RunFolder(run), epoch, trust_code, False, overrides or ())
+        ) as loaded_run,
     ):
-        evaluation = Evaluation(stage, selector, episodes, opponents, seed, rival)
-        scores = scores_at(address, evaluation, stage.config)
+        evaluation = Evaluation(loaded_run, selector, episodes, opponents, seed, rival)
+        config = loaded_run.config.model_copy(update={"threads": 1})
+        with open_executor_from_flag(address) as executor:
+            if executor.remote:
+                context = build_worker_context(config, address)
+                scores = evaluation.scores(partial(run_on_workers, executor, context, config.env))
+            else:
+                with watch_environment(config.faults.env_timeout):
+                    scores = evaluation.scores()
     print(json.dumps([*map(asdict, scores)], indent=2) if as_json else score_tables(scores))
 
 
@@ -190,7 +205,7 @@ def serve(
     """Answer for a run's teams over HTTP. Prints the URL once it does, and runs until stopped."""
     selector = flags.selector(mainland, epoch, team, where, prefer)
 
-    from algatross.experiments.service import serving
+    from algatross.cli.serve import serving
     from algatross.runs.folder import RunFolder
 
     results = sys.stdout

@@ -24,18 +24,21 @@ def visualize(
     trust_code: flags.TrustCode = False,
 ) -> None:
     """Write a GIF of each island and mainland into the run folder, and print their paths."""
-    from algatross.experiments.locate import run_of
+    from algatross.experiments.locate import find_run
 
-    run, named, trusted = run_of(experiment_config)
+    run, named, trusted = find_run(experiment_config)
 
-    from algatross.analysis.episodes import unit_videos
-    from algatross.inference.stage import Stage
+    from algatross.inference.loaded_run import LoadedRun
     from algatross.runs.files import write_output
+    from algatross.viz.episodes import unit_videos
 
     epoch = named if epoch is None else epoch
-    with flags.at_work(), closing(Stage.of(run, epoch, trust_code or trusted, True)) as stage:
-        videos = unit_videos(stage, num_episodes, "gif")
+    with (
+        flags.at_work(),
+        closing(LoadedRun.of(run, epoch, trust_code or trusted, True)) as loaded_run,
+    ):
+        videos = unit_videos(loaded_run, num_episodes, "gif")
     for name, video in videos.items():
-        path = stage.checkpoint.folder / name
+        path = loaded_run.checkpoint.folder / name
         elsewhere = None if os.access(path.parent, os.W_OK) else f"{path.parent.name}.gif"
         print(write_output(elsewhere, path, video))

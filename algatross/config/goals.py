@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from algatross.config.base import AnyCase, Natural, NonNegative, Number, OneOrMany, Settings
-from algatross.errors import unknown
+from algatross.core.errors import unknown
 
 Weights = Annotated[dict[str, Number], Field(min_length=1)]
 

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from algatross.errors import Key
+from algatross.core.errors import Key
 
 ANY_NAME = "*"
 

@@ -20,7 +20,7 @@ from algatross.config.messages import explain, unknown_key
 from algatross.config.schema import DEFAULT_EPOCHS, Config, ResumeConfig
 from algatross.config.shipped import shipped_files
 from algatross.config.yaml_io import MAX_BYTES, Node, parse_yaml, read_yaml, scalar
-from algatross.errors import ConfigError, InputError, Key, unknown
+from algatross.core.errors import ConfigError, InputError, Key, unknown
 
 ConfigSource = str | PathLike[str] | Mapping[str, Any]
 Model = TypeVar("Model", bound=BaseModel)
@@ -208,7 +208,7 @@ def _trail(tree: Node, key: Key) -> list[Node]:
 
 
 @contextmanager
-def located(tree: Node) -> Iterator[None]:
+def locate_errors(tree: Node) -> Iterator[None]:
     """Add the file, line and key to a ConfigError."""
     try:
         yield
@@ -291,7 +291,7 @@ def _unknown_key(model: type[BaseModel], key: Key, node: Node) -> str:
 
 
 def to_config(tree: Node) -> Config:
-    with located(tree):
+    with locate_errors(tree):
         config = validate(Config, tree)
     if config.epochs is None and config.max_env_steps is None:
         return config.model_copy(update={"epochs": DEFAULT_EPOCHS})

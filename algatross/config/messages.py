@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
 from algatross.config.keys import ANY_NAME, fields_at, homes_of
-from algatross.errors import Key, unknown
+from algatross.core.errors import Key, unknown
 
 _EXPECTED = {
     "int": "a whole number",

@@ -119,7 +119,9 @@ def _table(rows: Iterator[Setting]) -> list[str]:
 
 def _components() -> list[str]:
     lines = ["| Slot | Name | `params` and their defaults | What it is |", "|---|---|---|---|"]
-    slots: list[registry.Slot] = [s for s in typing.get_args(registry.Slot) if s != "algorithm"]
+    slots: list[registry.ComponentSlot] = [
+        s for s in typing.get_args(registry.ComponentSlot) if s != "algorithm"
+    ]
     for slot, name in [(s, n) for s in slots for n in registry.BUILT_IN[s]]:
         target = registry.find(slot, name, ())
         params = [

@@ -13,9 +13,9 @@ from typing import Any, Literal
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from algatross.config.messages import comma_advice, explain
-from algatross.errors import ConfigError, Key, unknown
+from algatross.core.errors import ConfigError, Key, unknown
 
-Slot = Literal[
+ComponentSlot = Literal[
     "env", "network", "archive", "emitter", "descriptor", "algorithm", "logger", "callback"
 ]
 
@@ -36,14 +36,16 @@ BUILT_IN: dict[str, dict[str, str]] = {
         "gru": "algatross.policies.networks:GRU",
         "attention": "algatross.policies.attention:Attention",
     },
-    "archive": {name: f"{_QD}.recipes:{name}" for name in ("proximity", "grid", "cvt")},
+    "archive": {
+        name: f"{_QD}.islands.builtin_components:{name}" for name in ("proximity", "grid", "cvt")
+    },
     "emitter": {
-        name: f"{_QD}.recipes:{name}"
+        name: f"{_QD}.islands.builtin_components:{name}"
         for name in ("gaussian", "iso_line", "sep_cma_es", "lm_ma_es", "openai_es")
     },
     "descriptor": {
-        "pca": f"{_QD}.descriptors:PCADescriptor",
-        "utilities": f"{_QD}.descriptors:UtilityDescriptor",
+        "pca": f"{_QD}.islands.descriptors:PCADescriptor",
+        "utilities": f"{_QD}.islands.descriptors:UtilityDescriptor",
     },
     "logger": {
         "tensorboard": "algatross.tracking.tensorboard:TensorBoard",
@@ -51,11 +53,11 @@ BUILT_IN: dict[str, dict[str, str]] = {
     },
     "callback": {},
     "algorithm": {
-        name.lower(): f"algatross.algorithms.on_policy.learners:{name}"
+        name.lower(): f"algatross.algorithms.learners.on_policy.learners:{name}"
         for name in ("IPPO", "MAPPO", "HAPPO", "HATRPO", "HAA2C")
     }
     | {
-        name.lower(): f"algatross.algorithms.off_policy.{module}:{name}"
+        name.lower(): f"algatross.algorithms.learners.off_policy.{module}:{name}"
         for module, names in {
             "hasac": ["HASAC"],
             "actor_critic": ["HATD3", "HADDPG", "MADDPG", "MATD3"],
@@ -63,19 +65,19 @@ BUILT_IN: dict[str, dict[str, str]] = {
         }.items()
         for name in names
     }
-    | {"cleanrl_ppo": "algatross.algorithms.baselines.cleanrl_ppo:CleanRLPPO"},
+    | {"cleanrl_ppo": "algatross.algorithms.learners.cleanrl_ppo:CleanRLPPO"},
 }
 # The algorithms that are more than a learner, with the function that plans each.
 PLANNERS = {
     "moaim": f"{_QD}.planning:plan_archipelago",
     "momappo": "algatross.algorithms.baselines.search_plan:plan_momappo",
     "nsga2": "algatross.algorithms.baselines.search_plan:plan_nsga2",
-    "rllib_ppo": "algatross.algorithms.baselines.rllib_ppo:plan_rllib_ppo",
+    "rllib_ppo": "algatross.integrations.rllib.plan:plan_rllib_ppo",
 }
 _registered: dict[str, dict[str, Any]] = {slot: {} for slot in BUILT_IN}
 
 
-def register(slot: Slot, name: str, component: Any) -> None:
+def register(slot: ComponentSlot, name: str, component: Any) -> None:
     """Make a class available to YAML as `name`. Call it in a module that `plugins` lists."""
     if slot not in BUILT_IN:
         raise ConfigError(unknown("slot", slot, BUILT_IN))
@@ -105,11 +107,11 @@ def adopt_registered(entries: Mapping[str, Mapping[str, Any]]) -> None:
         _registered[slot] = {**components, **_registered[slot]}
 
 
-def is_built_in(slot: Slot, name: str) -> bool:
+def is_built_in(slot: ComponentSlot, name: str) -> bool:
     return name.lower() in BUILT_IN[slot]
 
 
-def is_at_hand(slot: Slot, name: str) -> bool:
+def is_at_hand(slot: ComponentSlot, name: str) -> bool:
     """Whether `name` is built in or already registered, so that it needs no import."""
     return is_built_in(slot, name) or (name in _registered[slot] and ":" not in name)
 
@@ -138,7 +140,7 @@ def load_plugins(modules: Iterable[str]) -> None:
         import_module(module, ("plugins", position))
 
 
-def find(slot: Slot, name: str, key: Key) -> Any:
+def find(slot: ComponentSlot, name: str, key: Key) -> Any:
     """Whatever `name` stands for. It has not been called, and may be anything."""
     if name in _registered[slot]:
         return _registered[slot][name]
@@ -158,7 +160,7 @@ def find(slot: Slot, name: str, key: Key) -> Any:
     return getattr(module, attribute)
 
 
-def find_class(slot: Slot, name: str, base: type, key: Key) -> Any:
+def find_class(slot: ComponentSlot, name: str, base: type, key: Key) -> Any:
     """The subclass of `base` that `name` stands for."""
     found = find(slot, name, key)
     if not (inspect.isclass(found) and issubclass(found, base)):
@@ -172,7 +174,7 @@ def accepted(target: Callable[..., Any], offered: Mapping[str, Any]) -> dict[str
     return {name: value for name, value in offered.items() if name in names}
 
 
-def checked_params(
+def check_params(
     target: Callable[..., Any], params: Mapping[str, Any], key: Key, supplied: Collection[str] = ()
 ) -> dict[str, Any]:
     """`params`, checked against the names and annotations of `target`'s parameters.

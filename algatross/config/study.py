@@ -20,9 +20,9 @@ from algatross.config.base import (
     Settings,
 )
 from algatross.config.evolution import Algorithm
-from algatross.config.loader import located, read_tree, validate, with_overrides
+from algatross.config.loader import locate_errors, read_tree, validate, with_overrides
 from algatross.config.yaml_io import Node
-from algatross.errors import ConfigError, InputError, Key, unknown
+from algatross.core.errors import ConfigError, InputError, Key, unknown
 
 DEFAULT_SETTING = "default"
 _NAMED = ("tasks", "algorithms", "settings")
@@ -165,7 +165,7 @@ def read_study(file: str | PathLike[str], overrides: Iterable[str]) -> tuple[Stu
     if "env" in tree.value and "tasks" not in tree.value:
         raise InputError(f"{file}: this is one run's config, not a study. Use `algatross train`.")
     tree = replace(tree, value={"name": Node(Path(file).stem, str(file)), **tree.value})
-    with located(tree):
+    with locate_errors(tree):
         study = validate(StudyConfig, tree)
         # What --set has left out may still be mentioned.
         known = {key: {**_entries(written.value, key), **getattr(study, key)} for key in _NAMED}

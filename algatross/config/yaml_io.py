@@ -20,7 +20,7 @@ import yaml
 from pydantic import BaseModel
 
 from algatross.config.messages import comma_advice, slip_advice
-from algatross.errors import InputError, Key
+from algatross.core.errors import InputError, Key
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32

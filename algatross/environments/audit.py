@@ -9,10 +9,10 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from algatross.core.errors import AlgatrossError
+from algatross.core.protocol import BatchedEnv, Observation, Transition, Wrapper
+from algatross.core.spaces import MASK_KEY, ObservationCodec, leaves
 from algatross.environments.adapters.copies import describe
-from algatross.environments.protocol import BatchedEnv, Observation, Transition, Wrapper
-from algatross.environments.spaces import MASK_KEY, ObservationCodec, leaves
-from algatross.errors import AlgatrossError
 
 FINITE = "Look for a division by zero, the root or log of a negative number, or an overflow."
 _TOLERANCE = 1e-5

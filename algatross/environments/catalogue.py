@@ -9,14 +9,14 @@ import torch
 
 from algatross.config import registry
 from algatross.config.environment import EnvConfig
+from algatross.core.errors import AlgatrossError, ConfigError, unknown
+from algatross.core.protocol import BatchedEnv, EnvSource
+from algatross.core.spec import EnvSpec
+from algatross.distributed.watchdog import time_limited
 from algatross.environments.groups import with_groups
 from algatross.environments.native.particles import MPE2_ONLY, ParticleEnv
-from algatross.environments.protocol import BatchedEnv, EnvSource
-from algatross.environments.spec import EnvSpec
 from algatross.environments.time_limit import with_time_limit
 from algatross.environments.utilities import with_registered_utilities
-from algatross.errors import AlgatrossError, ConfigError, unknown
-from algatross.watchdog import timed
 
 # Those whose adapter is a module of that name, with its own `open_source`.
 _OWN_ADAPTER = ("vmas", "smacv2", "smax")
@@ -59,11 +59,11 @@ def _find(config: EnvConfig, plugins: Sequence[str]) -> EnvSource:
             for name in (name for name in config.params if name not in known):
                 raise ConfigError(unknown("parameter", name, known), ("env", "params", name))
         if has_original and MPE2_ONLY & config.params.keys():
-            from algatross.environments.adapters import twin
+            from algatross.environments.adapters import mpe2_fallback
 
             params = {name: x for name, x in config.params.items() if name not in MPE2_ONLY}
             native = _native(found, config.model_copy(update={"params": params}))
-            return twin.open_source(config, native, plugins)
+            return mpe2_fallback.open_source(config, native, plugins)
         _refuse_adapter_settings(config)
         return _native(found, config)
 
@@ -88,9 +88,9 @@ def _refuse_adapter_settings(config: EnvConfig) -> None:
         )
 
 
-@timed
+@time_limited
 def _native(cls: type[BatchedEnv], config: EnvConfig) -> EnvSource:
-    params = registry.checked_params(
+    params = registry.check_params(
         cls, config.params, ("env", "params"), supplied=("num_worlds", "device")
     )
 

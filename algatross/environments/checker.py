@@ -12,14 +12,14 @@ from torch import Tensor
 
 from algatross.config import registry
 from algatross.config.environment import EnvConfig
+from algatross.core.errors import EnvError
+from algatross.core.protocol import BatchedEnv, EnvSource, Observation, Wrapper
+from algatross.core.spec import EnvSpec
 from algatross.environments.adapters.batch import CopiesEnv
 from algatross.environments.adapters.copies import Blueprint
 from algatross.environments.adapters.generators import borrowed_generators, seed_generators
 from algatross.environments.audit import FINITE, Audited, Broken, Problem, differences, unequal
 from algatross.environments.catalogue import open_environment
-from algatross.environments.protocol import BatchedEnv, EnvSource, Observation, Wrapper
-from algatross.environments.spec import EnvSpec
-from algatross.errors import EnvError
 
 STEPS = 300
 """Of random play in each world, or fewer once every world has finished `EPISODES`."""

@@ -10,7 +10,8 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from algatross.environments.protocol import (
+from algatross.core.errors import ConfigError, unknown
+from algatross.core.protocol import (
     BatchedEnv,
     EnvSource,
     LazyUtilities,
@@ -18,8 +19,7 @@ from algatross.environments.protocol import (
     Transition,
     Wrapper,
 )
-from algatross.environments.spec import EnvSpec
-from algatross.errors import ConfigError, unknown
+from algatross.core.spec import EnvSpec
 
 _KEY = ("env", "agent_groups")
 Cell = tuple[int, int]

@@ -6,20 +6,21 @@ position). Replaying a position replays its episodes, so nothing of a live world
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from algatross.environments.protocol import BatchedEnv, EnvSource, Observation, Transition
+from algatross.backends.cuda.graphs import GRAPHS
+from algatross.backends.cuda.numerics import exact_convolutions
+from algatross.core.controller import Controller, Turn
+from algatross.core.errors import AlgatrossError, EnvError, RunError
+from algatross.core.protocol import BatchedEnv, EnvSource, Observation, Transition
+from algatross.core.rollout import Rollout
+from algatross.core.seeding import derive
+from algatross.distributed.watchdog import time_limited
 from algatross.environments.randomness import hashed
-from algatross.errors import AlgatrossError, EnvError, RunError
-from algatross.gpu.graphs import GRAPHS
-from algatross.gpu.numerics import exact_convolutions
-from algatross.policies.controllers import Controller, Turn
-from algatross.seeding import derive
-from algatross.watchdog import timed
 
 # Steps between looks at whether every episode is over. Each look waits for the device.
 _STRETCH = 8
@@ -28,35 +29,10 @@ _KEPT_BATCHES = 6
 _KEPT_FOR_GRAPHS = 48
 
 
-@dataclass(frozen=True)
-class Rollout:
-    """T steps of B worlds."""
-
-    features: Tensor | None
-    """(T, O, A, B): what was seen before each step."""
-    mask: Tensor | None  # (T, M, A, B)
-    actions: Tensor  # (T, D, A, B)
-    acting: Tensor  # (T, A, B)
-    present: Tensor
-    """(T, A, B): alive before the step or after it."""
-    utilities: Tensor  # (T, U, A, B)
-    terminated: Tensor  # (T, A, B)
-    truncated: Tensor  # (T, A, B)
-    done: Tensor  # (T, B)
-    finals: dict[int, Tensor]
-    """(O, A, B) features after step t and before any reset, where `features[t + 1]` may differ."""
-    acting_next: Tensor
-    """(A, B): who acts in the step after the last."""
-    states: Tensor | None = None
-    """(T, S, B): the global state before each step, if the task has one."""
-    final_states: dict[int, Tensor] = field(default_factory=dict)
-    """(S, B), for the same steps as `finals`."""
-
-
-class Worlds:
+class VecEnvCache:
     """An environment in the batch sizes that were last asked for.
 
-    A batch is lent again and again, so finish with one `Playback` before starting the next.
+    A batch is lent again and again, so finish with one `RolloutCollector` before starting the next.
     """
 
     def __init__(self, source: EnvSource, device: torch.device, render: bool = False) -> None:
@@ -64,7 +40,7 @@ class Worlds:
         self._render = render
         self._batches: OrderedDict[int, BatchedEnv] = OrderedDict()
 
-    @timed
+    @time_limited
     def batch(self, size: int) -> BatchedEnv:
         if size not in self._batches:
             graphed = self.device.type == "cuda" and any(
@@ -82,21 +58,8 @@ class Worlds:
             self._batches.popitem()[1].close()
 
 
-class TapeMachineRunner:
-    """Plays one unit's tape. Its only state is `position`."""
-
-    def __init__(self, worlds: Worlds, seed: int, unit: str, position: int = 0) -> None:
-        self.worlds = worlds
-        self.seed, self.unit, self.position = seed, unit, position
-
-    def advance(self) -> int:
-        """The key of the present position, for `Playback` and any other draws. Moves on by one."""
-        self.position += 1
-        return derive(self.seed, self.unit, self.position - 1)
-
-
-class Playback:
-    """Live worlds, started from one key of a tape. They carry on from one `roll` to the next.
+class RolloutCollector:
+    """Live worlds, started from one key of a tape. They carry on from one `collect` to the next.
 
     With `period` E, world b gets the episodes and the noise of world b mod E, so that whatever
     plays each run of E worlds meets the same luck.
@@ -124,7 +87,7 @@ class Playback:
         with torch.inference_mode():  # Here too, for `reset` may change what `step` made.
             self._seen = self._guarded(env.reset, hashed(self._streams, self._episode), None)
 
-    def roll(self, steps: int, restart: bool = True) -> Rollout:
+    def collect(self, steps: int, restart: bool = True) -> Rollout:
         """Take `steps` steps. A world whose episode ends starts its next one, if `restart`."""
         spec, clocks = self.env.spec, range(self._clock + 1, self._clock + steps + 1)
         may_end = tuple(not spec.fixed_length or each % spec.max_steps == 0 for each in clocks)
@@ -139,7 +102,7 @@ class Playback:
             self._check(rollout, self._everyone[:1].expand(steps, -1))
         return rollout
 
-    def finish(
+    def run_episodes(
         self,
         keep: Tensor | None = None,
         watch: Callable[[BatchedEnv], None] | None = None,
@@ -155,7 +118,7 @@ class Playback:
         if watch:
             watch(self.env)
         while self._clock < spec.max_steps and not bool(over.all()):
-            part = self.roll(min(stretch, spec.max_steps - self._clock), restart=False)
+            part = self.collect(min(stretch, spec.max_steps - self._clock), restart=False)
             ends = torch.cat([over[None], part.done]).cumsum(0) > 0
             over, live = ends[-1], ~ends[:-1]
             self._check(part, live)
@@ -258,7 +221,7 @@ class Playback:
             self._check_field(f"utility '{name}'", value, self._shape, None)
         return torch.stack(values).float() if values else self._everyone[None][:0].float()
 
-    @timed
+    @time_limited
     def _guarded(self, call: Callable[..., Any], *arguments: Any) -> Any:
         """Call into the environment, and turn whatever goes wrong there into an EnvError."""
         try:
@@ -345,6 +308,10 @@ class Playback:
                         f"{float(values[entry, agent, world])} at step {step} of world {world}. "
                         + cure
                     )
+
+
+TapeMachineRunner = RolloutCollector
+"""The name that ACT3's implementation of MO-AIM gives to the collector."""
 
 
 def _acting(seen: Observation) -> Tensor | None:

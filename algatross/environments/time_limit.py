@@ -5,8 +5,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from algatross.environments.protocol import BatchedEnv, EnvSource, Observation, Transition, Wrapper
-from algatross.errors import ConfigError
+from algatross.core.errors import ConfigError
+from algatross.core.protocol import BatchedEnv, EnvSource, Observation, Transition, Wrapper
 
 
 class TimeLimit(Wrapper):

@@ -7,7 +7,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from algatross.environments.protocol import (
+from algatross.core.errors import ConfigError, EnvError
+from algatross.core.protocol import (
     BatchedEnv,
     EnvSource,
     LazyUtilities,
@@ -15,8 +16,7 @@ from algatross.environments.protocol import (
     Transition,
     Wrapper,
 )
-from algatross.environments.spec import EnvSpec
-from algatross.errors import ConfigError, EnvError
+from algatross.core.spec import EnvSpec
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from algatross.config.loader import ConfigSource, read_tree, to_config, top_key, with_overrides
 from algatross.config.schema import ResumeConfig
 from algatross.experiments import resumes
-from algatross.experiments.planning import Job, planned
+from algatross.experiments.planning import Job, plan_job
 
 
 def prepare(source: ConfigSource, overrides: Iterable[str] = (), requeued: bool = False) -> Job:
@@ -19,4 +19,4 @@ def prepare(source: ConfigSource, overrides: Iterable[str] = (), requeued: bool 
         return resumes.resumed(tree, later)
     tree = with_overrides(tree, later)
     config = to_config(tree)
-    return resumes.requeued(config, tree) if requeued else planned(config, tree)
+    return resumes.requeued(config, tree) if requeued else plan_job(config, tree)

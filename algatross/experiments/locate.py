@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from algatross.config.loader import read_tree, to_config
-from algatross.errors import InputError
+from algatross.core.errors import InputError
 from algatross.experiments.resumes import same_results, split_resume
 from algatross.runs.folder import RunFolder, runs_in
-from algatross.runs.trust import Trust, code_in
+from algatross.runs.trust import Trust, list_code
 
 
-def run_of(name: str) -> tuple[RunFolder, int | None, Trust]:
+def find_run(name: str) -> tuple[RunFolder, int | None, Trust]:
     """The run, the epoch if one is named, and the code that is trusted.
 
     `name` is a run folder, a file in one, a resume file, or a config, which stands for the newest
@@ -32,7 +32,7 @@ def run_of(name: str) -> tuple[RunFolder, int | None, Trust]:
             continue
         named = config.experiment_name
         if (folder.name == named if named else same_results(saved, config)) and run.epochs():
-            return run, None, code_in(config)
+            return run, None, list_code(config)
     raise InputError(
         f"No run in {log_dir} was trained from {name}. Train it, or name a run folder."
     )

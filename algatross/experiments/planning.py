@@ -4,27 +4,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from algatross.algorithms.memory import GIB, Need, check_fits, estimate_memory
 from algatross.config import registry
-from algatross.config.loader import located
+from algatross.config.loader import locate_errors
 from algatross.config.schema import Config
 from algatross.config.yaml_io import Node
-from algatross.experiments.memory import GIB, Need, check_fits, needs_of
-from algatross.experiments.surroundings import may_be_far, surroundings_of, texts_in
-from algatross.machine import memory_limit
-from algatross.processes import Surroundings, threads_limited
+from algatross.core.snapshot import Snapshot
+from algatross.distributed.machine import memory_limit
+from algatross.distributed.watchdog import watch_environment
+from algatross.distributed.worker_context import WorkerContext, use_threads
+from algatross.experiments.context import build_worker_context, is_multi_node, iterate_texts
+from algatross.runs.external_teams import load_external_teams
 from algatross.runs.folder import RunFolder
-from algatross.runs.guests import gather_guests
 from algatross.runs.metrics import Metrics
-from algatross.runs.snapshot import Snapshot
-from algatross.runs.trust import code_in
-from algatross.runs.warm_start import gather_ancestors
-from algatross.tracking.audience import Audience
+from algatross.runs.trust import list_code
+from algatross.runs.warm_start import load_pretrained
+from algatross.tracking.callback_list import CallbackList
 from algatross.tracking.early_stopping import EarlyStopping
-from algatross.watchdog import watching
 
 if TYPE_CHECKING:
-    from algatross.algorithms.trainer import Plan
-    from algatross.environments.protocol import EnvSource
+    from algatross.algorithms.base import Plan
+    from algatross.core.protocol import EnvSource
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Job:
     """Where each setting was written."""
     notes: tuple[str, ...]
     """What the user is told before training."""
-    audience: Audience
+    callback_list: CallbackList
     needs: Sequence[Need]
     source: RunFolder | None = None
     """The run that this one goes on from."""
@@ -58,40 +58,44 @@ class Job:
         return self.config.finished(last.epoch, last.env_steps) or bool(self.stopper().reason)
 
     def stopper(self) -> EarlyStopping:
-        with located(self.tree):
+        with locate_errors(self.tree):
             return EarlyStopping(self.config.early_stopping, self.plan.scores(), self.history)
 
 
-def planned(
+def plan_job(
     config: Config, tree: Node, run: RunFolder | None = None, trust_code: bool = False
 ) -> Job:
     from algatross.algorithms.catalogue import make_plan, unused_settings
 
     # A plan may hold first weights, whose rounding depends on the threads.
-    with located(tree), watching(config.faults.env_timeout), threads_limited(config.threads):
+    with (
+        locate_errors(tree),
+        watch_environment(config.faults.env_timeout),
+        use_threads(config.threads),
+    ):
         registry.load_plugins(config.plugins)
-        audience = Audience(config)
+        callback_list = CallbackList(config)
         config, source = _opened(config)
         if config.algorithm == "moaim" and not config.islands:
-            from algatross.experiments.default_islands import with_default_islands
+            from algatross.algorithms.genetic.mo_aim.default_islands import with_default_islands
 
             config = with_default_islands(config, source)
-        needs = needs_of(config, source.spec)
+        needs = estimate_memory(config, source.spec)
         _check_memory(config, needs)
-        trust = trust_code or code_in(config)
-        guests = gather_guests(config, run, trust) | gather_ancestors(config, run)
-        plan = make_plan(config, source.spec, guests, Surroundings((), (), config.threads))
-        if not may_be_far(config.ray.address):
+        trust = trust_code or list_code(config)
+        external_teams = load_external_teams(config, run, trust) | load_pretrained(config, run)
+        plan = make_plan(config, source.spec, external_teams, WorkerContext((), (), config.threads))
+        if not is_multi_node(config.ray.address):
             plan.gpus_here()
         if config.ray.address != "inline":
             # Only now, since finding a user's module may have added the working directory.
-            plan = replace(plan, surroundings=surroundings_of(config))
+            plan = replace(plan, worker_context=build_worker_context(config))
     notes = list(source.notes)
     if unused := unused_settings(plan):
         notes.append(f"Unused by {config.algorithm}: {', '.join(unused)}.")
     if config.ray.address == "inline" and config.ray.reserves:
         notes.append("With `ray.address: inline` nothing is reserved for units.")
-    job = Job(plan, tree, tuple(notes), audience, needs)
+    job = Job(plan, tree, tuple(notes), callback_list, needs)
     job.stopper()
     return job
 
@@ -99,10 +103,10 @@ def planned(
 def _opened(config: Config) -> tuple[Config, "EnvSource"]:
     """With the infos that the config names, if they are so rare that they had to be sought."""
     from algatross.environments.catalogue import open_environment
-    from algatross.experiments.rare_infos import rare_infos
+    from algatross.evaluation.rare_infos import rare_infos
 
     source = open_environment(config.env, config.plugins)
-    named = [text for text in texts_in(config.model_dump()) if text.startswith("info.")]
+    named = [text for text in iterate_texts(config.model_dump()) if text.startswith("info.")]
     if not (rare := rare_infos(config.env, source, named, config.plugins)):
         return config, source
     env = config.env.model_copy(update={"info_keys": (*config.env.info_keys, *rare)})
@@ -114,7 +118,7 @@ def _check_memory(config: Config, needs: Sequence[Need]) -> None:
 
     if config.memory_gb:
         check_fits(needs, config.memory_gb * GIB, "memory_gb")
-    elif may_be_far(config.ray.address):  # The workers' part is checked once they are known.
+    elif is_multi_node(config.ray.address):  # The workers' part is checked once they are known.
         check_fits([need for need in needs if need.kept], memory_limit(), "this machine")
     else:
         on_gpu = config.device != "cpu" and torch.cuda.is_available()

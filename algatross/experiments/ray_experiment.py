@@ -6,21 +6,22 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from algatross.algorithms.placement import Inline, OnRay
+from algatross.algorithms.memory import check_fits
 from algatross.config.base import case_blind
-from algatross.config.loader import ConfigSource, located
-from algatross.errors import ConfigError, InputError, RunError
-from algatross.experiments.cluster import placement_for
-from algatross.experiments.epochs import play_epochs
+from algatross.config.loader import ConfigSource, locate_errors
+from algatross.core.errors import ConfigError, InputError, RunError
+from algatross.distributed.cluster import open_executor_for
+from algatross.distributed.executor import Executor
+from algatross.distributed.ray_executor import RayExecutor
+from algatross.distributed.watchdog import watch_environment
+from algatross.distributed.worker_context import interrupt_on_sigterm
 from algatross.experiments.jobs import prepare
-from algatross.experiments.memory import check_fits
+from algatross.experiments.loop import play_epochs
 from algatross.experiments.progress import Progress, progress_for
 from algatross.experiments.supervisor import Supervisor
-from algatross.processes import sigterm_interrupts
 from algatross.runs.folder import LOCK
-from algatross.runs.trust import code_in
+from algatross.runs.trust import list_code
 from algatross.runs.writer import RunWriter, Status
-from algatross.watchdog import watching
 
 
 class RayExperiment:
@@ -52,7 +53,7 @@ class RayExperiment:
         job, say = self.job, self._progress.say
         with ExitStack() as stack:
             stack.callback(self._progress.close)
-            stack.enter_context(sigterm_interrupts())
+            stack.enter_context(interrupt_on_sigterm())
             if job.source and job.finished:
                 return self._already_finished()
             writer = stack.enter_context(
@@ -64,10 +65,10 @@ class RayExperiment:
                     say(note)
                 verb = "Resuming" if job.snapshot else "Starting"
                 say(f"{verb} {self.config.algorithm} in {path}")
-                placement, supervisor = self._placed(stack, writer)
+                executor, supervisor = self._placed(stack, writer)
                 writer.begin(self.config, job.history)
-                with located(job.tree):
-                    play_epochs(job, self.config, writer, supervisor, placement, self._progress)
+                with locate_errors(job.tree):
+                    play_epochs(job, self.config, writer, supervisor, executor, self._progress)
         return path
 
     def _already_finished(self) -> Path:
@@ -86,22 +87,22 @@ class RayExperiment:
                 writer.set_status("finished", reason)
         return run.path
 
-    def _placed(self, stack: ExitStack, writer: RunWriter) -> tuple[Inline, Supervisor]:
+    def _placed(self, stack: ExitStack, writer: RunWriter) -> tuple[Executor, Supervisor]:
         """A run for which there is no Ray, or no room, leaves no folder."""
         job, config = self.job, self.config
         try:
-            with located(job.tree):
-                placement = stack.enter_context(placement_for(config))
-                if isinstance(placement, OnRay) and job.plan.surroundings.shipped:
+            with locate_errors(job.tree):
+                executor = stack.enter_context(open_executor_for(config))
+                if isinstance(executor, RayExecutor) and job.plan.worker_context.shipped:
                     passing = [need for need in job.needs if not (need.kept or config.memory_gb)]
-                    check_fits(passing, placement.memory(), "the largest node")
-                if not placement.remote:
-                    stack.enter_context(watching(config.faults.env_timeout))
-                supervisor = Supervisor(job.plan, placement, job.snapshot, self._progress.say)
+                    check_fits(passing, executor.memory(), "the largest node")
+                if not executor.remote:
+                    stack.enter_context(watch_environment(config.faults.env_timeout))
+                supervisor = Supervisor(job.plan, executor, job.snapshot, self._progress.say)
         except InputError:
             writer.discard()
             raise
-        return placement, stack.enter_context(closing(supervisor))
+        return executor, stack.enter_context(closing(supervisor))
 
     def _new_path(self) -> Path:
         config = self.config
@@ -133,7 +134,7 @@ class RayExperiment:
 
     def _create(self) -> RunWriter:
         job, run, last = self.job, self.job.source, self.job.snapshot
-        with located(job.tree):
+        with locate_errors(job.tree):
             path = self._new_path()
         self.config = self.config.model_copy(update={"experiment_name": path.name})
         parent = (
@@ -142,7 +143,7 @@ class RayExperiment:
             else None
         )
         return RunWriter.create(
-            path, self.config, parent, job.plan.guests, job.requeued, last, job.history
+            path, self.config, parent, job.plan.external_teams, job.requeued, last, job.history
         )
 
     @contextmanager
@@ -158,7 +159,7 @@ class RayExperiment:
             status = "failed" if isinstance(error, Exception) else "interrupted"
             with suppress(OSError):
                 writer.set_status(status, str(error) if status == "failed" else None)
-            trust = " --trust-code" if code_in(self.config) else ""
+            trust = " --trust-code" if list_code(self.config) else ""
             self._progress.say(
                 f"Stopped. To go on: algatross resume {shlex.quote(str(path))}{trust}"
             )
@@ -169,7 +170,7 @@ class RayExperiment:
                 ) from error
             raise
         finally:
-            self.job.audience.close(status)
+            self.job.callback_list.close(status)
 
 
 def train(

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
+from algatross.core.snapshot import EpochReport, Snapshot
 from algatross.runs.metrics import Metrics
-from algatross.runs.snapshot import EpochReport, Snapshot
 from algatross.runs.writer import RunWriter
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from algatross.config.loader import (
-    located,
+    locate_errors,
     merge,
     to_config,
     top_key,
@@ -16,11 +16,11 @@ from algatross.config.loader import (
 )
 from algatross.config.schema import INCIDENTAL, STOPPING, Config, ResumeConfig
 from algatross.config.yaml_io import Node
-from algatross.errors import ConfigError, InputError, Key
-from algatross.experiments.planning import Job, planned
+from algatross.core.errors import ConfigError, InputError, Key
+from algatross.experiments.planning import Job, plan_job
 from algatross.runs.folder import DEFAULT_LOG_DIR, RunFolder
-from algatross.runs.integrity import read_replay_of, read_state
-from algatross.runs.trust import code_in, require_trust, typed_in
+from algatross.runs.integrity import read_epoch_replay, read_state
+from algatross.runs.trust import list_code, list_typed_names, require_trust
 
 
 def split_resume(tree: Node) -> tuple[ResumeConfig, RunFolder, Node]:
@@ -30,7 +30,7 @@ def split_resume(tree: Node) -> tuple[ResumeConfig, RunFolder, Node]:
     log_dir = (
         rest["log_dir"].text or rest["log_dir"].value if "log_dir" in rest else DEFAULT_LOG_DIR
     )
-    with located(tree):
+    with locate_errors(tree):
         request = validate(ResumeConfig, replace(tree, value=own))
         try:
             run = RunFolder(request.checkpoint_folder, str(log_dir))
@@ -44,15 +44,15 @@ def split_resume(tree: Node) -> tuple[ResumeConfig, RunFolder, Node]:
 
 def requeued(config: Config, tree: Node) -> Job:
     """The job of `train --resume`: the config's own run if that exists, and else a new one."""
-    with located(tree):
+    with locate_errors(tree):
         if config.experiment_name is None:
             raise ConfigError("--resume needs this, to find the run. Add it.", ("experiment_name",))
         path = Path(config.log_dir).expanduser() / config.experiment_name
         if not (path / "run.json").exists():
-            return replace(planned(config, tree), requeued=True)
+            return replace(plan_job(config, tree), requeued=True)
         run = RunFolder(path)
         if config.algorithm == "moaim" and not config.islands:  # The run has the default ones.
-            config = planned(config, tree).config
+            config = plan_job(config, tree).config
         if key := _first_change(saved := to_config(run.config_tree()), config):
             raise ConfigError(
                 f"this differs from the config of {path}, so --resume cannot go on with it. "
@@ -65,7 +65,7 @@ def requeued(config: Config, tree: Node) -> Job:
     config = saved.model_copy(update={**placed, "env": env})
     last, history = read_state(run, None)
     job = replace(
-        planned(config, tree, run), source=run, snapshot=last, history=history, in_place=True
+        plan_job(config, tree, run), source=run, snapshot=last, history=history, in_place=True
     )
     return _with_replay(job, config)
 
@@ -79,8 +79,8 @@ def resumed(given: Node, sets: list[str]) -> Job:
         saved = replace(saved, value={k: x for k, x in saved.value.items() if k not in STOPPING})
     tree = with_overrides(merge(_without_default_rewards(saved), overrides), sets)
     config = to_config(tree)
-    trust = request.trust_code or [*_values(overrides.plain()), *typed_in(sets)]
-    require_trust(code_in(config), run.path, trust)
+    trust = request.trust_code or [*_values(overrides.plain()), *list_typed_names(sets)]
+    require_trust(list_code(config), run.path, trust)
 
     epochs = run.epochs()
     last, history = read_state(
@@ -102,7 +102,7 @@ def resumed(given: Node, sets: list[str]) -> Job:
             "experiment_name": config.experiment_name if renamed else None,
         }
         config = config.model_copy(update=place)
-    with located(tree):
+    with locate_errors(tree):
         if config.algorithm != before.algorithm:
             raise ConfigError(
                 f"the run's is {before.algorithm}. Keep it, or start a new run.", ("algorithm",)
@@ -110,9 +110,9 @@ def resumed(given: Node, sets: list[str]) -> Job:
         if config.warm_start != before.warm_start:
             message = "this says how the run began. Keep it, or start a new run."
             raise ConfigError(message, ("warm_start",))
-    job = planned(config, tree, run, request.trust_code)
+    job = plan_job(config, tree, run, request.trust_code)
     job = replace(job, source=run, snapshot=last, history=history, in_place=in_place)
-    with located(tree):
+    with locate_errors(tree):
         if job.snapshot:
             job.plan.check_continues(before, job.snapshot)
         if job.finished and not in_place:
@@ -144,7 +144,7 @@ def _values(data: Any) -> Iterable[str]:
 def _with_replay(job: Job, before: Config) -> Job:
     """Read any replay, unless nothing is left to train or it holds another task's steps."""
     run, last = job.source, job.snapshot
-    if not (run and last) or job.finished or not (replay := read_replay_of(run, last.epoch)):
+    if not (run and last) or job.finished or not (replay := read_epoch_replay(run, last.epoch)):
         return job
     old, new = _replayed(before), _replayed(job.config)
     if changed := [key for key in old if old[key] != new[key]]:

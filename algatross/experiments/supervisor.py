@@ -4,10 +4,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from algatross.algorithms.placement import Inline, meanwhile
-from algatross.algorithms.trainer import Plan, Trainer
-from algatross.errors import Fault, RunError
-from algatross.runs.snapshot import EpochReport, Snapshot
+from algatross.algorithms.base import Plan, Trainer
+from algatross.core.errors import Fault, RunError
+from algatross.core.snapshot import EpochReport, Snapshot
+from algatross.distributed.executor import Executor
+from algatross.distributed.ray_executor import poll_callback
 
 _PAUSE, _LONGEST_PAUSE = 2, 60  # seconds
 
@@ -19,10 +20,10 @@ class Supervisor:
     """
 
     def __init__(
-        self, plan: Plan, placement: Inline, last: Snapshot | None, say: Callable[[str], None]
+        self, plan: Plan, executor: Executor, last: Snapshot | None, say: Callable[[str], None]
     ) -> None:
         """Raises ConfigError if there is no room for the plan."""
-        self._plan, self._placement, self._last, self._say = plan, placement, last, say
+        self._plan, self._executor, self._last, self._say = plan, executor, last, say
         self._trainer: Trainer | None = None
         self._start()
 
@@ -39,11 +40,13 @@ class Supervisor:
     def close(self) -> None:
         trainer, self._trainer = self._trainer, None
         if trainer is not None:
-            self._placement.stop(trainer)
+            trainer.close() if type(trainer).__name__ != "_ActorProxy" else self._executor.stop(
+                trainer
+            )
 
     def _start(self) -> Trainer:
-        self._nodes, self._restored = self._placement.nodes().keys(), False
-        self._trainer = self._plan.start(self._placement)
+        self._nodes, self._restored = self._executor.nodes().keys(), False
+        self._trainer = self._plan.start(self._executor)
         return self._trainer
 
     def _persist(self, work: Callable[[Trainer], EpochReport | None]) -> EpochReport | None:
@@ -66,7 +69,7 @@ class Supervisor:
                 self._say(f"Warning: {fault} Playing epoch {epoch} again ({failures}/{retries}).")
             with suppress(Exception):  # What has hung may not even close.
                 self.close()
-            self._placement.recovering = True
+            self._executor.recovering = True
             time.sleep(min(_PAUSE * (2 ** (failures - 1) - 1), _LONGEST_PAUSE))
 
     def _restore(self, trainer: Trainer) -> None:
@@ -74,7 +77,7 @@ class Supervisor:
 
         def check() -> None:
             # Ray notices a dead node late, and actors that counted on its cores would wait.
-            if self._nodes - self._placement.nodes().keys():
+            if self._nodes - self._executor.nodes().keys():
                 raise Fault("A node was lost while the actors were starting.")
             if time.monotonic() - started > limit:
                 raise RunError(
@@ -82,6 +85,6 @@ class Supervisor:
                     "or GPUs: see `ray status`. Free them, or raise faults.start_timeout."
                 )
 
-        with meanwhile(check):
+        with poll_callback(check):
             trainer.restore(self._last)
         self._restored = True

@@ -1,6 +1,6 @@
 """Scores saved teams on episodes that training never saw."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,17 +9,16 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from algatross.config.goals import Reference, Selector
-from algatross.environments.runners import Worlds
-from algatross.errors import InputError
-from algatross.evaluation import rules
-from algatross.evaluation.matches import Match, Side
-from algatross.evaluation.objectives import score_teams
-from algatross.inference.stage import Stage
-from algatross.policies.teams import Bench
+from algatross.core.errors import InputError
+from algatross.core.seeding import derive
+from algatross.evaluation import validation
+from algatross.evaluation.rollout_spec import RolloutSpec
+from algatross.evaluation.task import EvalResult, EvalTask
+from algatross.inference.loaded_run import LoadedRun
+from algatross.policies.front import Front
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import Front, chosen_fronts
+from algatross.runs.fronts import select_fronts
 from algatross.runs.trust import allow_networks
-from algatross.seeding import derive
 
 # The work is cut in the same way wherever it runs, so the numbers are the same.
 _EPISODES, _TEAMS = 128, 8
@@ -41,28 +40,11 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Bout:
-    """A few teams in a few episodes. It is plain data, for any process."""
-
-    bench: Bench
-    seats: Sequence[int]
-    others: Mapping[int, Side]
-    measures: Sequence[rules.Measure]
-    episodes: int
-    key: int
-
-    def play(self, worlds: Worlds) -> NDArray[np.float64]:
-        """(teams, episodes, measures)"""
-        match = Match(worlds, self.seats, self.others, self.episodes, self.key)
-        return score_teams(match, self.bench, self.measures).episodes
-
-
-@dataclass(frozen=True)
 class _Pairing:
     mainland: str
     front: Front
     against: dict[str, Any] | None
-    bouts: list[list[Bout]]
+    tasks: list[list[EvalTask]]
     """By teams, then by episodes."""
 
 
@@ -71,26 +53,31 @@ class Evaluation:
 
     def __init__(
         self,
-        stage: Stage,
+        loaded_run: LoadedRun,
         selector: Selector,
         episodes: int,
         opponents: Mapping[str, Reference],
         seed: int = 0,
         rival: Reference | None = None,
     ) -> None:
-        self._stage, self._episodes, self._seed = stage, episodes, seed
+        self._loaded_run, self._episodes, self._seed = loaded_run, episodes, seed
         self._pairings: list[_Pairing] = []
-        sides = {name: x if x.policy else stage.visitors(x) for name, x in opponents.items()}
+        sides = {name: x if x.policy else loaded_run.visitors(x) for name, x in opponents.items()}
         rivals, unseated = self._rivals(rival) if rival else {}, set(opponents)
-        for name, front in chosen_fronts(stage.checkpoint, selector).items():
-            stage.vet(front)
+        for name, front in select_fronts(loaded_run.checkpoint, selector).items():
+            loaded_run.vet(front)
             for against, seated in _crossings(front, rivals, rival) if rival else [(None, {})]:
-                match, own = stage.match(front, name, {**seated, **sides}, 1, 0)
-                self._pairings.append(_Pairing(name, own, against, self._bouts(match, own)))
+                rollout_spec, own = loaded_run.make_rollout_spec(
+                    front, name, {**seated, **sides}, 1, 0
+                )
+                self._pairings.append(
+                    _Pairing(name, own, against, self._make_tasks(rollout_spec, own))
+                )
                 unseated -= {
                     each
                     for each in opponents
-                    if rules.positions_of(stage.spec, each, ()) & match.others.keys()
+                    if validation.find_agents(loaded_run.spec, each, ())
+                    & rollout_spec.opponents.keys()
                 }
         if not self._pairings:
             raise InputError(
@@ -102,13 +89,15 @@ class Evaluation:
                 f"opponent {min(unseated)}: that is the whole team to be scored. Name another."
             )
 
-    def scores(self, play: Callable[[list[Bout]], list[Any]] | None = None) -> list[Score]:
-        """`play` may have the bouts played elsewhere."""
-        bouts = [bout for each in self._pairings for row in each.bouts for bout in row]
-        results = iter(play(bouts) if play else (bout.play(self._stage.worlds) for bout in bouts))
+    def scores(
+        self, run: Callable[[list[EvalTask]], list[EvalResult]] | None = None
+    ) -> list[Score]:
+        """Play all episodes. `run` may have the tasks run elsewhere than in this process."""
+        tasks = [task for each in self._pairings for row in each.tasks for task in row]
+        results = iter(run(tasks) if run else (task.run(self._loaded_run.worlds) for task in tasks))
         scores = []
         for each in self._pairings:
-            rows = [np.concatenate([next(results) for _ in row], 1) for row in each.bouts]
+            rows = [np.concatenate([next(results).episodes for _ in row], 1) for row in each.tasks]
             for team, played in zip(
                 each.front.teams.ids.tolist(), np.concatenate(rows), strict=True
             ):
@@ -116,27 +105,35 @@ class Evaluation:
         return scores
 
     def _rivals(self, rival: Reference) -> dict[str, Front]:
-        run = RunFolder(str(rival.run), self._stage.config.log_dir)
-        fronts = chosen_fronts(run.checkpoint(rival.epoch), rival)
+        run = RunFolder(str(rival.run), self._loaded_run.config.log_dir)
+        fronts = select_fronts(run.checkpoint(rival.epoch), rival)
         for front in fronts.values():
-            allow_networks(run, front, self._stage.trust)
+            allow_networks(run, front, self._loaded_run.trust)
         return fronts
 
-    def _bouts(self, match: Match, front: Front) -> list[list[Bout]]:
-        stage, total = self._stage, self._episodes
-        measures = rules.measures_of(stage.spec, front.objectives, match.seats, ())
+    def _make_tasks(self, rollout_spec: RolloutSpec, front: Front) -> list[list[EvalTask]]:
+        loaded_run, total = self._loaded_run, self._episodes
+        objective_specs = validation.resolve_objectives(
+            loaded_run.spec, front.objectives, rollout_spec.seats, ()
+        )
         blocks = [
             (
                 min(_EPISODES, total - start),
-                derive(stage.config.seed, "evaluate", self._seed, start),
+                derive(loaded_run.config.seed, "evaluate", self._seed, start),
             )
             for start in range(0, total, _EPISODES)
         ]
-        benches = [
-            replace(front.bench, teams=front.teams[start : start + _TEAMS])
+        policy_pools = [
+            replace(front.policy_pool, teams=front.teams[start : start + _TEAMS])
             for start in range(0, len(front.teams), _TEAMS)
         ]
-        return [[Bout(x, match.seats, match.others, measures, *b) for b in blocks] for x in benches]
+        return [
+            [
+                EvalTask(replace(rollout_spec, episodes=n, seed=seed), objective_specs, x)
+                for n, seed in blocks
+            ]
+            for x in policy_pools
+        ]
 
     def _score(self, pairing: _Pairing, team: int, played: NDArray[np.float64]) -> Score:
         names, count, means = list(pairing.front.objectives), len(played), played.mean(0)
@@ -150,7 +147,7 @@ class Evaluation:
         objectives, *rest = (
             dict(zip(names, x, strict=True)) for x in (means.tolist(), errors, intervals)
         )
-        epoch = self._stage.checkpoint.epoch
+        epoch = self._loaded_run.checkpoint.epoch
         return Score(
             pairing.mainland, epoch, team, count, objectives, rest[0], rest[1], pairing.against
         )

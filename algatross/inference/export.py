@@ -14,17 +14,17 @@ import torch
 from torch import Tensor, nn
 
 from algatross.config.goals import Selector
-from algatross.environments import spaces
-from algatross.errors import RunError
+from algatross.core import spaces
+from algatross.core.errors import RunError
 from algatross.inference.team import chosen_team
 from algatross.policies.controllers import Actor
+from algatross.policies.front import Front
 from algatross.policies.normalisers import standardised
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import Floats, PolicySpec
 from algatross.runs.checkpoints import epoch_name
 from algatross.runs.files import output_kind, write_output
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import Front
 
 OPSET = 18
 _ROWS = 2  # In the example that is traced. With one, the batch size would be taken as fixed.
@@ -130,9 +130,9 @@ def to_onnx(front: Front, about: Mapping[str, Any]) -> bytes:
     import onnx
 
     members = [
-        _Member(slot.agent, front.homes[home].policy, genome)
-        for slot, home, genome in zip(
-            front.slots, front.teams.homes[0], front.teams.genomes[0], strict=True
+        _Member(slot.agent, front.sources[policy_source].policy, genome)
+        for slot, policy_source, genome in zip(
+            front.slots, front.teams.source_ids[0], front.teams.genomes[0], strict=True
         )
     ]
     examples = {name: x for member in members for name, x in member.examples.items()}

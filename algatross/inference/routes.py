@@ -8,9 +8,9 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from pydantic import ValidationError
 
 from algatross.config.messages import explain
-from algatross.errors import InputError, unknown
-from algatross.inference.desk import Desk, Ticket
+from algatross.core.errors import InputError, unknown
 from algatross.inference.messages import ActRequest, ActResponse, Refusal, ServedFront
+from algatross.inference.service import InferenceService, Ticket
 
 _REFUSALS = {
     400: "The body is not JSON.",
@@ -21,7 +21,9 @@ _LONGEST_CAUSE = 1000
 
 
 def make_app(
-    desk: Desk, answer: Callable[[Ticket], Awaitable[ActResponse | InputError]], max_bytes: int
+    desk: InferenceService,
+    answer: Callable[[Ticket], Awaitable[ActResponse | InputError]],
+    max_bytes: int,
 ) -> FastAPI:
     # FastAPI's pages for browsing the description would load scripts from other hosts.
     app = FastAPI(

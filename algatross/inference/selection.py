@@ -8,10 +8,10 @@ from pydantic import ValidationError
 
 from algatross.config.goals import Selector
 from algatross.config.messages import explain
-from algatross.errors import InputError
+from algatross.core.errors import InputError
 
 
-def selector_of(
+def make_selector(
     mainland: str | None = None,
     epoch: int | None = None,
     team: object = None,

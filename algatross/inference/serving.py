@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from algatross.config.goals import Selector
-from algatross.errors import InputError, RunError
-from algatross.processes import Surroundings
-from algatross.runs.fronts import Front
+from algatross.core.errors import InputError, RunError
+from algatross.distributed.worker_context import WorkerContext
+from algatross.policies.front import Front
 
 _BATCH, _IN_FLIGHT = 64, 256
 
@@ -22,7 +22,7 @@ class Service:
     epoch: int
     defaults: Selector
     max_bytes: int
-    surroundings: Surroundings
+    worker_context: WorkerContext
     embedded: bool
 
 
@@ -39,21 +39,21 @@ def free_port(host: str, port: int) -> int:
 
 
 @contextmanager
-def served(service: Service, host: str, port: int, replicas: int) -> Iterator[None]:
+def start_serving(service: Service, host: str, port: int, replicas: int) -> Iterator[None]:
     """On the Ray that this process is connected to."""
     import ray
     from ray import serve
 
     class Teams:
         def __init__(self, stored: list[Any]) -> None:
-            from algatross.inference.desk import Desk
             from algatross.inference.routes import make_app
+            from algatross.inference.service import InferenceService
 
             service: Service = ray.get(stored[0])
             if service.embedded:
                 _keep_replica_on_loopback()
-            service.surroundings.adopt()
-            self._desk = Desk(service.fronts, service.epoch, service.defaults)
+            service.worker_context.apply()
+            self._desk = InferenceService(service.fronts, service.epoch, service.defaults)
             self._app = make_app(self._desk, self._answer, service.max_bytes)
 
         def __serve_build_asgi_app__(self) -> Any:

@@ -9,11 +9,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from algatross.config.goals import Selector
-from algatross.errors import InputError
-from algatross.inference.players import Memory, Players
-from algatross.inference.selection import selector_of
+from algatross.core.errors import InputError
+from algatross.inference.selection import make_selector
+from algatross.inference.team_policy import Memory, Players
+from algatross.policies.front import Front
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import Front, mainland_name, read_front, select
+from algatross.runs.fronts import mainland_name, read_front, select
 from algatross.runs.trust import allow_networks
 
 Agent = TypeVar("Agent", bound=Hashable)
@@ -107,7 +108,7 @@ def load_team(
     taken, by Chebyshev distance with the weights of `preference`; by default they are equal.
     A network of the user's own is imported only with `trust_code`.
     """
-    selector = selector_of(mainland, epoch, team, where, preference)
+    selector = make_selector(mainland, epoch, team, where, preference)
     return Team(*chosen_team(RunFolder(run), selector, trust_code))
 
 

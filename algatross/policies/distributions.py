@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from algatross.environments.spaces import ActionCodec
-from algatross.kernels.layouts import FORBIDDEN
+from algatross.backends.cpu.layouts import FORBIDDEN
+from algatross.core.spaces import ActionCodec
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 

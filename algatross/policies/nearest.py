@@ -7,7 +7,7 @@ from torch import Tensor
 
 from algatross.config.base import Count
 from algatross.config.learning import Activation
-from algatross.environments.spaces import Image
+from algatross.core.spaces import Image
 from algatross.policies.networks import MLP
 from algatross.policies.tokens import Entities, kinds_of, pixels_of
 

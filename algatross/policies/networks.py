@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from algatross.config.base import Count
 from algatross.config.learning import Activation
-from algatross.environments.spaces import Image
+from algatross.core.spaces import Image
 
 _MINUS_ONE = torch.tensor(-1.0, dtype=torch.float32, device="cpu")
 

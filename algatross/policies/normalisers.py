@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from algatross import kernels
+from algatross.backends import cpu
 
 CLIP = 10.0
 _MANY = 512  # samples
@@ -50,9 +50,9 @@ def standardised(features: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
     """(K, F, N) features, by (K, F, 1) statistics. K may be left out."""
     # Acting on a few observations is not worth loading a kernel.
     stacked = features.ndim == 3 and mean.shape == (*features.shape[:2], 1)
-    if not stacked or features.shape[2] < _MANY or not kernels.accept(features, mean, scale):
+    if not stacked or features.shape[2] < _MANY or not cpu.accept(features, mean, scale):
         return (features - mean).mul_(scale).clamp_(-CLIP, CLIP)
-    from algatross.kernels import samples
+    from algatross.backends.cpu import samples
 
     assert mean.shape == scale.shape
     result = torch.empty_like(features)
@@ -61,10 +61,10 @@ def standardised(features: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
 
 
 def _moments(samples: Tensor, weights: Tensor, count: Tensor) -> Sequence[Tensor]:
-    if not kernels.accept(samples, weights):
+    if not cpu.accept(samples, weights):
         mean = (samples * weights).sum(2, keepdim=True) / count
         return mean, ((samples - mean).square() * weights).sum(2, keepdim=True) / count
-    from algatross.kernels.samples import moments
+    from algatross.backends.cpu.samples import moments
 
     assert weights.shape == (len(samples), 1, samples.shape[2])
     result = samples.new_empty(2, *samples.shape[:2])

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from algatross.environments.spaces import ActionCodec
+from algatross.core.spaces import ActionCodec
 from algatross.policies.distributions import ActionHead
 
 _LOG_STD_RANGE = (-20.0, 2.0)

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from algatross.config import registry
 from algatross.config.learning import PolicyConfig
-from algatross.environments.spaces import ActionCodec, ObservationCodec, space_from_json
-from algatross.errors import AlgatrossError, ConfigError
+from algatross.core.errors import AlgatrossError, ConfigError
+from algatross.core.spaces import ActionCodec, ObservationCodec, space_from_json
 from algatross.policies.distributions import ActionHead
 from algatross.policies.networks import Network
 from algatross.policies.normalisers import Normaliser, standardised
@@ -144,7 +144,7 @@ class StackedPolicy:
         given = {"inputs": self.observations.size, "outputs": outputs}
         given |= registry.accepted(cls, {"images": self.observations.images})
         params = registry.accepted(cls, shared) | component.params
-        params = registry.checked_params(cls, params, (role, "params"), supplied=given)
+        params = registry.check_params(cls, params, (role, "params"), supplied=given)
         try:
             return cls(**given, **params).eval().requires_grad_(False)
         except AlgatrossError:

@@ -10,10 +10,12 @@ from gymnasium.spaces import Space
 from numpy.typing import NDArray
 
 from algatross.config.learning import PolicyConfig
-from algatross.environments.spaces import space_to_json
+from algatross.core.spaces import space_to_json
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
+_SAVED = ("ids", "homes", "genomes")
+"""The names under which a run folder holds the fields of `Teams`."""
 
 
 @dataclass(frozen=True)
@@ -64,44 +66,44 @@ class Teams:
 
     ids: Integers
     """(N,)"""
-    homes: Integers
+    source_ids: Integers
     """(N, S): the island that each member descends from, and so its policy."""
     genomes: Floats
     """(N, S, G), padded with zeros to the longest."""
 
     @classmethod
-    def of(cls, members: Sequence[Floats], homes: Sequence[int]) -> Self:
+    def of(cls, members: Sequence[Floats], source_ids: Sequence[int]) -> Self:
         """From each slot's (N, G) genomes and its home. Ids count from 0."""
         count, genes = len(members[0]), max(each.shape[1] for each in members)
         padded = [np.pad(each, ((0, 0), (0, genes - each.shape[1]))) for each in members]
-        return cls(np.arange(count), np.tile(homes, (count, 1)), np.stack(padded, 1))
+        return cls(np.arange(count), np.tile(source_ids, (count, 1)), np.stack(padded, 1))
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: Any) -> "Teams":
-        return Teams(self.ids[rows], self.homes[rows], self.genomes[rows])
+        return Teams(self.ids[rows], self.source_ids[rows], self.genomes[rows])
 
     def members(self, slots: Sequence[int]) -> "Teams":
-        return Teams(self.ids, self.homes[:, slots], self.genomes[:, slots])
+        return Teams(self.ids, self.source_ids[:, slots], self.genomes[:, slots])
 
     def __add__(self, other: "Teams") -> "Teams":
         return Teams(
             np.concatenate([self.ids, other.ids]),
-            np.concatenate([self.homes, other.homes]),
+            np.concatenate([self.source_ids, other.source_ids]),
             np.concatenate([self.genomes, other.genomes]),
         )
 
     def to_arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
-        return {f"{prefix}.{name}": array for name, array in vars(self).items()}
+        return {f"{prefix}.{n}": x for n, x in zip(_SAVED, vars(self).values(), strict=True)}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], prefix: str) -> Self:
-        return cls(*(arrays[f"{prefix}.{name}"] for name in ("ids", "homes", "genomes")))
+        return cls(*(arrays[f"{prefix}.{name}"] for name in _SAVED))
 
 
 @dataclass(frozen=True)
-class Bench:
+class PolicyPool:
     """Teams that are ready to play."""
 
     teams: Teams

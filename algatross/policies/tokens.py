@@ -7,7 +7,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from algatross.config.base import Count, Natural, OneOrMany, Settings
-from algatross.environments.spaces import Image
+from algatross.core.spaces import Image
 
 
 class Entities(Settings):

@@ -14,10 +14,10 @@ from typing import Literal
 import numpy as np
 import safetensors.numpy
 
-from algatross.errors import InputError
+from algatross.core.errors import InputError
+from algatross.core.snapshot import Record, Snapshot, Table
 from algatross.runs.files import json_bytes, read_json, sync_folder, write_synced
 from algatross.runs.replay import Pieces, write_replay
-from algatross.runs.snapshot import Record, Snapshot, Table
 
 Kind = Literal["islands", "mainlands"]
 MANIFEST = "checkpoint.json"

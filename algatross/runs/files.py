@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from algatross.errors import InputError
+from algatross.core.errors import InputError
 
 
 def json_bytes(data: Any) -> bytes:

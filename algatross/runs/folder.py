@@ -10,7 +10,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from algatross.config.yaml_io import Node, read_yaml
-from algatross.errors import InputError
+from algatross.core.errors import InputError
 from algatross.runs.checkpoints import Checkpoint, epoch_name
 from algatross.runs.files import read_json
 from algatross.runs.metrics import Metrics

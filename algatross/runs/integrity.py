@@ -4,10 +4,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from algatross.errors import InputError
+from algatross.core.errors import InputError
+from algatross.core.snapshot import Snapshot
 from algatross.runs.folder import RunFolder
 from algatross.runs.metrics import Metrics
-from algatross.runs.snapshot import Snapshot
 
 
 def read_state(run: RunFolder, epoch: int | None) -> tuple[Snapshot | None, list[Metrics]]:
@@ -52,7 +52,7 @@ def _advice(run: RunFolder, earlier: list[int], metrics: list[Metrics]) -> str:
     return "No earlier epoch is whole. Restore the file from a copy."
 
 
-def read_replay_of(run: RunFolder, epoch: int) -> dict[str, NDArray[Any]]:
+def read_epoch_replay(run: RunFolder, epoch: int) -> dict[str, NDArray[Any]]:
     try:
         return run.replay(run.checkpoint(epoch))
     except InputError as error:

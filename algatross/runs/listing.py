@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from algatross.errors import InputError
+from algatross.core.errors import InputError
 from algatross.runs.folder import DEFAULT_LOG_DIR, RunFolder, runs_below
 from algatross.runs.metrics import best_scores
 

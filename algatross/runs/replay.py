@@ -13,7 +13,7 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from algatross.errors import InputError
+from algatross.core.errors import InputError
 from algatross.runs.files import replace_file, sync_folder
 
 Pieces = Mapping[str, Sequence[str]]

@@ -6,15 +6,15 @@ from collections.abc import Collection, Iterable
 from algatross.config import registry
 from algatross.config.loader import to_config
 from algatross.config.schema import Config
-from algatross.errors import InputError
+from algatross.core.errors import InputError
+from algatross.policies.front import Front
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import Front
 
 Trust = bool | Collection[str]
 """Whether to import all that a run folder names, or the modules and classes that may be."""
 
 
-def code_in(config: Config) -> list[str]:
+def list_code(config: Config) -> list[str]:
     """The modules and classes that training with `config` would import."""
     names = [*config.plugins, config.env.name if ":" in config.env.name else ""]
     hooks = [each.name for each in (*config.loggers, *config.callbacks)]
@@ -30,7 +30,7 @@ def code_in(config: Config) -> list[str]:
     return [name for name in dict.fromkeys(names) if name]
 
 
-def typed_in(overrides: Iterable[str]) -> list[str]:
+def list_typed_names(overrides: Iterable[str]) -> list[str]:
     """The names in the values of `--set`. The user wrote them, so they are trusted."""
     return [word for each in overrides for word in re.findall(r"[\w./:]+", each.partition("=")[2])]
 
@@ -49,7 +49,10 @@ def require_trust(names: Iterable[str], run: object, trust: Trust) -> None:
 
 def allow_networks(run: RunFolder, front: Front, trust: Trust) -> None:
     """Make the networks of a front of `run` available, or say why they cannot be."""
-    policies = [front.homes[home].policy.config for home in set(front.teams.homes.ravel().tolist())]
+    policies = [
+        front.sources[policy_source].policy.config
+        for policy_source in set(front.teams.source_ids.ravel().tolist())
+    ]
     names = sorted({each.name for policy in policies for each in (policy.actor, policy.critic)})
     plugins: tuple[str, ...] = ()
     if not all(":" in name or registry.is_at_hand("network", name) for name in names):

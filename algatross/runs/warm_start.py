@@ -4,16 +4,17 @@ import json
 from collections.abc import Mapping
 
 from algatross.config.schema import Config
-from algatross.errors import ConfigError, InputError
+from algatross.core.errors import ConfigError, InputError
+from algatross.policies.front import Front
 from algatross.runs.checkpoints import Kind
+from algatross.runs.external_teams import read_external_teams
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import Front, chosen_fronts, read_front, read_island, select
-from algatross.runs.guests import saved_guests
+from algatross.runs.fronts import read_front, read_island, select, select_fronts
 
 KEY = ("warm_start",)
 
 
-def gather_ancestors(config: Config, run: RunFolder | None) -> dict[str, Front]:
+def load_pretrained(config: Config, run: RunFolder | None) -> dict[str, Front]:
     """By label: the copies in `run`, or else from the run that `warm_start` names."""
     wanted = config.warm_start
     if wanted is None:
@@ -24,13 +25,13 @@ def gather_ancestors(config: Config, run: RunFolder | None) -> dict[str, Front]:
         if getattr(wanted, name) is not None:
             raise ConfigError("this selects teams, and `use` takes none. Remove one.", (*KEY, name))
     try:
-        saved = saved_guests(run.path) if run else {}
+        saved = read_external_teams(run.path) if run else {}
         if copies := {label: x for label, x in saved.items() if KEY[0] in json.loads(label)}:
             return copies
         checkpoint = RunFolder(wanted.run, config.log_dir).checkpoint(wanted.epoch)
         found: dict[tuple[Kind, str], Front] = {}
         if wanted.use != "archives":
-            fronts = chosen_fronts(checkpoint, wanted)
+            fronts = select_fronts(checkpoint, wanted)
             if config.algorithm not in ("moaim", "nsga2"):  # The rest begin from one team.
                 fronts = {name: select(read_front(checkpoint, name), wanted) for name in fronts}
             found |= {("mainlands", name): front for name, front in fronts.items()}
@@ -42,7 +43,7 @@ def gather_ancestors(config: Config, run: RunFolder | None) -> dict[str, Front]:
     return {json.dumps({KEY[0]: list(unit)}): front for unit, front in found.items()}
 
 
-def ancestors(guests: Mapping[str, Front], kind: Kind) -> dict[str, Front]:
+def pretrained_fronts(external_teams: Mapping[str, Front], kind: Kind) -> dict[str, Front]:
     """Of one kind, by name and in order of name."""
-    units = {label: json.loads(label).get(KEY[0], [None]) for label in sorted(guests)}
-    return {unit[1]: guests[label] for label, unit in units.items() if unit[0] == kind}
+    units = {label: json.loads(label).get(KEY[0], [None]) for label in sorted(external_teams)}
+    return {unit[1]: external_teams[label] for label, unit in units.items() if unit[0] == kind}

@@ -13,16 +13,16 @@ from filelock import FileLock, Timeout
 
 from algatross.config.schema import Config
 from algatross.config.yaml_io import dump_yaml
-from algatross.errors import InputError, RunError
+from algatross.core.errors import InputError, RunError
+from algatross.core.snapshot import Snapshot
+from algatross.policies.front import Front
 from algatross.runs.checkpoints import epoch_name, remove_checkpoint, write_checkpoint
+from algatross.runs.external_teams import write_external_teams
 from algatross.runs.files import append_line, json_bytes, replace_file, write_synced
 from algatross.runs.folder import FORMAT_VERSION, LOCK, RunFolder
-from algatross.runs.fronts import Front
-from algatross.runs.guests import write_guests
 from algatross.runs.metrics import Metrics
 from algatross.runs.readme import readme
 from algatross.runs.replay import KEPT_CHECKPOINTS, prune_replay
-from algatross.runs.snapshot import Snapshot
 
 Status = Literal["running", "finished", "interrupted", "failed"]
 _PACKAGES = ("algatross", "torch", "numpy", "ray", "ribs", "scikit-learn", "gymnasium")
@@ -46,7 +46,7 @@ class RunWriter:
         path: Path,
         config: Config,
         parent: Mapping[str, Any] | None,
-        guests: Mapping[str, Front],
+        external_teams: Mapping[str, Front],
         reuse: bool = False,
         start: Snapshot | None = None,
         history: Sequence[Metrics] = (),
@@ -72,7 +72,7 @@ class RunWriter:
                 raise InputError(f"Another process has just begun {path}. Try again.")
             write_synced(path / "metrics.jsonl", b"".join(map(_line, history)))
             _write_config(path, config)
-            write_guests(path, guests)
+            write_external_teams(path, external_teams)
             if start:
                 write_checkpoint(path / epoch_name(start.epoch), start)
             replace_file(path / "run.json", json_bytes(info))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
 from algatross.config.operations import EarlyStoppingConfig
-from algatross.errors import ConfigError, unknown
+from algatross.core.errors import ConfigError, unknown
 from algatross.runs.metrics import Metrics
 
 _PATIENCE = 5

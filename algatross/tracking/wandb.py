@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
-from algatross.errors import ConfigError, extra_command
+from algatross.core.errors import ConfigError, extra_command
 from algatross.runs.metrics import Metrics
 from algatross.tracking.hooks import Logger
 

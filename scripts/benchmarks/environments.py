@@ -13,12 +13,12 @@ from pathlib import Path
 
 import algatross
 from algatross.config.goals import Selector
-from algatross.evaluation.objectives import score_teams
-from algatross.evaluation.rules import measures_of
-from algatross.inference.stage import Stage
+from algatross.core.seeding import derive
+from algatross.evaluation.task import EvalTask
+from algatross.evaluation.validation import resolve_objectives
+from algatross.inference.loaded_run import LoadedRun
 from algatross.runs.folder import RunFolder
 from algatross.runs.fronts import select
-from algatross.seeding import derive
 
 FOLDER = Path(__file__).parents[2] / "config"
 CONFIGS = [
@@ -34,14 +34,18 @@ EPISODES = 256
 
 def rows(run: Path) -> list[str]:
     found = []
-    with closing(Stage(RunFolder(run), None, trust_code=False)) as stage:
+    with closing(LoadedRun.of(RunFolder(run), None, False)) as stage:
         for name in stage.checkpoint.units["mainlands"]:
-            match, front = stage.match(stage.mainland(name), name, {}, EPISODES, derive("fresh"))
-            measures = measures_of(stage.spec, front.objectives, match.seats, ())
-            chance = score_teams(match.at_random(), None, measures).episodes[0]
+            rollout_spec, front = stage.make_rollout_spec(
+                stage.mainland(name), name, {}, EPISODES, derive("fresh")
+            )
+            measures = resolve_objectives(stage.spec, front.objectives, rollout_spec.seats, ())
+            chance = EvalTask(rollout_spec, measures).run(stage.worlds).episodes[0]
             for column, (objective, settings) in enumerate(front.objectives.items()):
                 best = select(front, Selector(preference={objective: 1}))
-                trained = score_teams(match, best.bench, measures).episodes[0]
+                trained = (
+                    EvalTask(rollout_spec, measures, best.policy_pool).run(stage.worlds).episodes[0]
+                )
                 cells = [
                     f"{x[:, column].mean():.3g} ± {x[:, column].std() / EPISODES**0.5:.2g}"
                     for x in (trained, chance)

@@ -80,7 +80,7 @@ class Cluster:
 
 def be_a_node(folder: str, cpus: str, address: str) -> None:
     """Until its parent ends."""
-    from algatross.experiments.cluster import on_loopback
+    from algatross.distributed.cluster import on_loopback
 
     with on_loopback():
         from ray._private.node import Node

@@ -100,7 +100,7 @@ def _timed(method: Callable[..., Any], name: str) -> Callable[..., Any]:
 
 
 def _training_loop(name: str, *arguments: Any) -> Iterator[Any]:
-    from algatross.algorithms.rollouts import rollouts
+    from algatross.algorithms.learners.training import rollouts
 
     with _phase(name):
         yield from rollouts(*arguments)

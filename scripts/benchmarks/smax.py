@@ -6,8 +6,8 @@ import time
 import torch
 
 from algatross.config.environment import EnvConfig
+from algatross.core.protocol import EnvSource
 from algatross.environments.catalogue import open_environment
-from algatross.environments.protocol import EnvSource
 
 
 def seconds_to_play(source: EnvSource, worlds: int, steps: int) -> float:

@@ -81,5 +81,7 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
-elif module := sys.modules.get("algatross.algorithms.learner"):  # Only where there is training.
+elif module := sys.modules.get(
+    "algatross.algorithms.learners.base"
+):  # Only where there is training.
     note_updates(module.Learner)

@@ -22,15 +22,15 @@ from statistics import median
 import torch
 
 import algatross
-from algatross import kernels
-from algatross.algorithms.on_policy.experience import take_experience
-from algatross.algorithms.on_policy.ppo import StackedPPO
+from algatross.algorithms.learners.on_policy.experience import take_experience
+from algatross.algorithms.learners.on_policy.ppo import StackedPPO
+from algatross.backends import cpu
+from algatross.backends.cuda import dense
+from algatross.backends.cuda.graphs import GRAPHS
+from algatross.backends.cuda.numerics import has_bf16
 from algatross.config.learning import LearnerConfig, PolicyConfig
 from algatross.environments.native.spread import SimpleSpread
-from algatross.environments.runners import Playback
-from algatross.gpu import dense
-from algatross.gpu.graphs import GRAPHS
-from algatross.gpu.numerics import has_bf16
+from algatross.environments.runners import RolloutCollector
 from algatross.policies.controllers import NetworkController
 from algatross.policies.stacked import StackedPolicy
 from algatross.policies.teams import PolicySpec
@@ -79,12 +79,12 @@ def workload(
     genomes = torch.stack([policy.new_genome(n) for n in range(learners)]).to(device)
     cells = torch.arange(3 * env.num_worlds, device=device).view(3, learners, worlds)
     controller = NetworkController(policy, genomes, cells.transpose(0, 1).flatten(1), True)
-    playback = Playback(env, [controller], 0, ["reward"])
+    collector = RolloutCollector(env, [controller], 0, ["reward"])
     config = LearnerConfig(sgd_epochs=4, minibatches=4, precision=precision)
     ppo = StackedPPO(policy, genomes, config)
 
     def update() -> None:
-        rollout = playback.roll(STEPS)
+        rollout = collector.collect(STEPS)
         ppo.update(take_experience(controller, rollout, rollout.utilities[:, 0]), ppo.adam.steps)
         controller.load(genomes)
 
@@ -93,7 +93,7 @@ def workload(
 
 def timed(size: str, path: str, device: torch.device, seconds: float, repeats: int) -> Timing:
     GRAPHS.enabled, dense.ENABLED, precision = PATHS[path]
-    kernels.ENABLED = dense.ENABLED and bool(find_spec("numba"))
+    cpu.ENABLED = dense.ENABLED and bool(find_spec("numba"))
     GRAPHS.clear()
     on_gpu = device.type == "cuda"
     if on_gpu:

@@ -11,8 +11,8 @@ from PIL import Image, ImageSequence
 import algatross
 from algatross.cli.options import bounds_of, preference_of
 from algatross.config.reference import markdown
-from algatross.experiments.locate import run_of
-from algatross.inference.stage import Stage
+from algatross.experiments.locate import find_run
+from algatross.inference.loaded_run import LoadedRun
 from algatross.policies.teams import PolicySpec
 from algatross.runs.trust import allow_networks
 from tests.support.archipelago import ORCHARD, orchard
@@ -181,15 +181,18 @@ def test_the_island_script_writes_a_moving_gif_for_each_unit(tag_config, run):
 def test_a_config_vouches_only_for_the_code_that_it_names(tmp_path):
     file = written(tmp_path / "run.yml", orchard(log_dir=str(tmp_path), epochs=0))
     algatross.train(file)
-    folder, _, trust = run_of(str(file))
-    stage = Stage.of(folder, None, trust)
-    front = stage.mainland("harvest")
+    folder, _, trust = find_run(str(file))
+    loaded_run = LoadedRun.of(folder, None, trust)
+    front = loaded_run.mainland("harvest")
     edited = [
-        replace(home, policy=PolicySpec(home.policy.text.replace('"mlp"', '"other:Network"')))
-        for home in front.homes
+        replace(
+            policy_source,
+            policy=PolicySpec(policy_source.policy.text.replace('"mlp"', '"other:Network"')),
+        )
+        for policy_source in front.sources
     ]
     with pytest.raises(algatross.InputError, match="only the run folder names: 'other:Network'"):
-        allow_networks(folder, replace(front, homes=edited), trust)
+        allow_networks(folder, replace(front, sources=edited), trust)
 
 
 def test_the_config_reference_is_up_to_date():

@@ -61,8 +61,8 @@ def received(request, tmp_path_factory):
 
 def networks_only(front, _about):
     """Builds them as an export does. Tracing them takes seconds."""
-    for home in front.homes:
-        stacked_policy(home.policy)
+    for policy_source in front.sources:
+        stacked_policy(policy_source.policy)
     return b""
 
 

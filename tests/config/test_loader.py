@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from algatross.config.learning import LearnerConfig
-from algatross.config.loader import MAX_EXTENDS, located, read_tree
+from algatross.config.loader import MAX_EXTENDS, locate_errors, read_tree
 from algatross.config.schema import DEFAULT_EPOCHS
 from algatross.config.yaml_io import dump_yaml
-from algatross.errors import ConfigError, InputError
+from algatross.core.errors import ConfigError, InputError
 from tests.support.configs import ENV, SAMPLE, in_scratch_folder, load, refusal, write  # noqa: F401
 
 
@@ -83,7 +83,7 @@ def test_a_later_check_is_located_at_the_deepest_key_that_was_written():
         ("islands", "evader", "reward", "tag_score"): "c.yml:10: islands.evader.reward.tag_score",
         ("learner", "minibatches"): "c.yml:7: learner.minibatches",
     }.items():
-        with pytest.raises(InputError) as caught, located(tree):
+        with pytest.raises(InputError) as caught, locate_errors(tree):
             raise ConfigError("no.", key)
         assert str(caught.value) == f"{start}: no."
 

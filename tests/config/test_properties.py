@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from algatross.config import reference
 from algatross.config.loader import MAX_FILES
 from algatross.config.yaml_io import dump_yaml
-from algatross.errors import InputError
+from algatross.core.errors import InputError
 from tests.support.configs import ENV, SAMPLE, in_scratch_folder, load, refusal, write  # noqa: F401
 
 in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

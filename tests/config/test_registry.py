@@ -6,7 +6,7 @@ import pytest
 
 from algatross.config import registry
 from algatross.config.base import Count
-from algatross.errors import ConfigError
+from algatross.core.errors import ConfigError
 from algatross.policies.networks import GRU, Network
 from tests.support.configs import ENV, in_scratch_folder, load, write  # noqa: F401
 
@@ -113,7 +113,7 @@ def task(
 
 
 def checked(target=task, **params):
-    return registry.checked_params(target, params, ("params",), supplied=["worlds"])
+    return registry.check_params(target, params, ("params",), supplied=["worlds"])
 
 
 def test_parameters_are_converted_to_their_annotations():

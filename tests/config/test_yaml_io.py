@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from algatross.config.loader import validate
 from algatross.config.schema import ResumeConfig
 from algatross.config.yaml_io import MAX_BYTES, dump_yaml, parse_yaml
-from algatross.entities import EntityId
-from algatross.errors import InputError
+from algatross.core.entities import EntityId
+from algatross.core.errors import InputError
 from tests.support.configs import ENV, SAMPLE, in_scratch_folder, load, refusal  # noqa: F401
 
 NUMBERS = {

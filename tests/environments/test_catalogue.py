@@ -4,9 +4,9 @@ import sys
 import pytest
 from gymnasium import spaces
 
+from algatross.core.errors import ConfigError
 from algatross.environments.adapters import factories
 from algatross.environments.catalogue import needs_trust
-from algatross.errors import ConfigError
 from tests.support.playing import opened, random_rollout
 
 NAME = ("env", "name")

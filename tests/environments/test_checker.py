@@ -8,12 +8,12 @@ from pettingzoo import ParallelEnv
 
 from algatross.config import registry
 from algatross.config.environment import EnvConfig
+from algatross.core.errors import ConfigError
+from algatross.core.protocol import BatchedEnv, Observation, Transition
+from algatross.core.spec import EnvSpec
 from algatross.environments import utilities
 from algatross.environments.checker import check_environment
-from algatross.environments.protocol import BatchedEnv, Observation, Transition
 from algatross.environments.randomness import uniform
-from algatross.environments.spec import EnvSpec
-from algatross.errors import ConfigError
 
 
 class Walk(ParallelEnv):

@@ -5,11 +5,11 @@ import pytest
 import torch
 from gymnasium import spaces
 
+from algatross.core.errors import ConfigError
+from algatross.core.protocol import BatchedEnv, EnvSource, Observation, Transition
+from algatross.core.spec import EnvSpec
 from algatross.environments.groups import Grouped, with_groups
 from algatross.environments.native.tag import SimpleTag
-from algatross.environments.protocol import BatchedEnv, EnvSource, Observation, Transition
-from algatross.environments.spec import EnvSpec
-from algatross.errors import ConfigError
 
 CPU = torch.device("cpu")
 SEEDS = torch.tensor([0, 1])

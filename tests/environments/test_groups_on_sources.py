@@ -8,9 +8,9 @@ from ray.rllib.utils.pre_checks.env import check_multiagent_environments
 
 from algatross.config import registry
 from algatross.config.environment import EnvConfig
+from algatross.core.errors import ConfigError
 from algatross.environments.adapters.rllib import as_rllib_env
 from algatross.environments.catalogue import open_environment
-from algatross.errors import ConfigError
 
 PACK = ["adversary_2", "adversary_0"]
 

@@ -4,10 +4,11 @@ import pytest
 import torch
 from gymnasium import spaces
 
+from algatross.core.errors import EnvError, RunError
+from algatross.core.protocol import Wrapper
+from algatross.core.seeding import SeedStream
 from algatross.environments.native.tag import SimpleTag
-from algatross.environments.protocol import Wrapper
-from algatross.environments.runners import Playback, TapeMachineRunner, Worlds
-from algatross.errors import EnvError, RunError
+from algatross.environments.runners import RolloutCollector, VecEnvCache
 from algatross.policies.controllers import NetworkController, RandomController, ScriptedController
 from algatross.policies.distributions import ActionHead
 from algatross.policies.stacked import CPU
@@ -23,13 +24,15 @@ def all_cells(env):
 
 def at_random(env, key=0, period=None):
     controller = RandomController(ActionHead(env.spec.action_codecs[0], CPU), all_cells(env))
-    return Playback(env, [controller], key, ["reward"], period)
+    return RolloutCollector(env, [controller], key, ["reward"], period)
 
 
 def constant(env, outputs, exploring=False, **settings):
     policy = policy_for(vector(2), env.spec.action_spaces[0], **settings)
     genomes = constant_genome(policy, outputs)[None]
-    return Playback(env, [NetworkController(policy, genomes, all_cells(env), exploring)], 0, [])
+    return RolloutCollector(
+        env, [NetworkController(policy, genomes, all_cells(env), exploring)], 0, []
+    )
 
 
 class Faulty(Wrapper):
@@ -66,9 +69,9 @@ def infinite_reward(result):
 
 def test_two_units_of_two_worlds_have_four_starts_that_a_rerun_repeats():
     def starts():
-        worlds = Worlds(source_of(Echo), CPU)
-        keys = [TapeMachineRunner(worlds, 0, unit).advance() for unit in ("evader", "hunter")]
-        rollouts = [at_random(worlds.batch(2), key).roll(1) for key in keys]
+        worlds = VecEnvCache(source_of(Echo), CPU)
+        keys = [SeedStream(0, unit).next_seed() for unit in ("evader", "hunter")]
+        rollouts = [at_random(worlds.batch(2), key).collect(1) for key in keys]
         return [luck for each in rollouts for luck in each.features[0, 1, 0].tolist()]
 
     assert len(set(starts())) == 4
@@ -77,23 +80,25 @@ def test_two_units_of_two_worlds_have_four_starts_that_a_rerun_repeats():
 
 @pytest.mark.parametrize("source", [source_of(Echo), source_of(SimpleTag, max_cycles=4)])
 def test_replaying_a_position_replays_its_episodes_on_used_worlds(source):
+    worlds = VecEnvCache(source, CPU)
+
     def play(runner):
-        rollout = at_random(runner.worlds.batch(3), runner.advance()).roll(10)
+        rollout = at_random(worlds.batch(3), runner.next_seed()).collect(10)
         return torch.cat([rollout.features.flatten(), rollout.actions.flatten()])
 
-    runner = TapeMachineRunner(Worlds(source, CPU), 5, "prey")
+    runner = SeedStream(5, "prey")
     first, second = play(runner), play(runner)
     assert runner.position == 2
     assert not torch.equal(first, second)
-    assert torch.equal(play(TapeMachineRunner(runner.worlds, 5, "prey", position=1)), second)
-    assert not torch.equal(play(TapeMachineRunner(runner.worlds, 6, "prey", position=1)), second)
+    assert torch.equal(play(SeedStream(5, "prey", position=1)), second)
+    assert not torch.equal(play(SeedStream(6, "prey", position=1)), second)
 
 
 @pytest.mark.parametrize("source", [source_of(Echo), source_of(SimpleTag, max_cycles=4)])
 def test_short_rollouts_carry_on_as_one_long_one(source):
-    whole = at_random(source.make(4, CPU, False)).roll(15)
-    playback = at_random(source.make(4, CPU, False))
-    parts = [playback.roll(3) for _ in range(5)]
+    whole = at_random(source.make(4, CPU, False)).collect(15)
+    collector = at_random(source.make(4, CPU, False))
+    parts = [collector.collect(3) for _ in range(5)]
     assert whole.done.sum(0).min() >= 2
     for field in ("features", "actions", "utilities", "done"):
         assert torch.equal(torch.cat([getattr(p, field) for p in parts]), getattr(whole, field))
@@ -101,11 +106,11 @@ def test_short_rollouts_carry_on_as_one_long_one(source):
 
 @pytest.mark.parametrize("env", [Echo(2, lengths=[2, 2]), SimpleTag(2, max_cycles=2)])
 def test_every_episode_of_every_world_starts_differently(env):
-    assert at_random(env).roll(8).features[::2, :, 0].sum(1).unique().numel() == 8
+    assert at_random(env).collect(8).features[::2, :, 0].sum(1).unique().numel() == 8
 
 
 def test_worlds_a_period_apart_get_the_same_episodes_and_noise():
-    rollout = at_random(Echo(6), period=3).roll(12)
+    rollout = at_random(Echo(6), period=3).collect(12)
     for values in (rollout.features, rollout.actions):
         assert torch.equal(values[..., :3], values[..., 3:])
         assert not torch.equal(values[..., 0], values[..., 1])
@@ -113,18 +118,18 @@ def test_worlds_a_period_apart_get_the_same_episodes_and_noise():
 
 def test_only_the_rows_of_the_world_that_ends_are_reset():
     learners = Learners(Echo(2, agents=THREE, lengths=[2, 6]), policy={"actor": "gru"})
-    rollout = learners.playback.roll(2)
+    rollout = learners.collector.collect(2)
     cleared = (learners.controller.state == 0).all(1).view(3, 2)
     assert cleared.tolist() == [[True, False]] * 3
     assert rollout.finals[1][0].tolist() == [[2, 2]] * 3
-    assert learners.playback.roll(1).features[0, 0].tolist() == [[0, 2]] * 3
+    assert learners.collector.collect(1).features[0, 0].tolist() == [[0, 2]] * 3
 
 
 def test_memory_stands_still_while_an_agent_waits_and_is_cleared_when_it_dies():
     learners = Learners(Timetable(1, plan={"a": "aawa.a"}), policy={"actor": "gru"})
     states = []
     for _ in range(4):
-        learners.playback.roll(1)
+        learners.collector.collect(1)
         states.append(learners.controller.state)
     assert states[1].any()
     assert torch.equal(states[2], states[1])
@@ -132,7 +137,9 @@ def test_memory_stands_still_while_an_agent_waits_and_is_cleared_when_it_dies():
 
 
 def test_finishing_plays_one_episode_in_each_world_and_then_stops():
-    rollout, live = at_random(Echo(3, lengths=[1, 11, 4], longest=1000)).finish(torch.tensor([0]))
+    rollout, live = at_random(Echo(3, lengths=[1, 11, 4], longest=1000)).run_episodes(
+        torch.tensor([0])
+    )
     assert live.sum(0).tolist() == [1, 11, 4]
     assert len(live) < 32
     assert rollout.features[:11, :, 0, 1].tolist() == [[t] for t in range(11)]
@@ -140,7 +147,7 @@ def test_finishing_plays_one_episode_in_each_world_and_then_stops():
 
 def test_a_watcher_sees_every_state_from_the_first_to_the_last():
     seen = []
-    at_random(Echo(1, lengths=[3])).finish(watch=lambda env: seen.append(int(env.t)))
+    at_random(Echo(1, lengths=[3])).run_episodes(watch=lambda env: seen.append(int(env.t)))
     assert seen == [0, 1, 2, 3]
 
 
@@ -151,36 +158,41 @@ def test_each_controller_acts_in_its_own_cells():
         NetworkController(policy, genomes, torch.tensor([[5, 0], [1, 2]])),
         ScriptedController(torch.tensor([[3, 4]])),
     ]
-    actions = Playback(env, controllers, 0, []).roll(1).actions
+    actions = RolloutCollector(env, controllers, 0, []).collect(1).actions
     assert actions[0, 0].tolist() == [[1, 2], [2, -7], [-7, 1]]
 
 
 @pytest.mark.parametrize("exploring", [False, True])
 def test_the_environment_gets_actions_in_its_own_units_and_bounds(exploring):
     env = Echo(1, actions=spaces.Box(10, 20, (2,)))
-    actions = constant(env, [0.0, 3.0], exploring, log_std_init=-10).roll(1).actions
+    actions = constant(env, [0.0, 3.0], exploring, log_std_init=-10).collect(1).actions
     assert actions.flatten().tolist() == pytest.approx([15, 20], abs=0.01)
 
 
 def test_masks_hold_for_random_exploring_and_greedy_play():
     env = Echo(500, actions=spaces.Discrete(3), allowed=[1, 0, 1])
-    for playback in (at_random(env), constant(env, [0.0, 0.0, 0.0], exploring=True)):
-        counts = torch.bincount(playback.roll(4).actions.flatten().long())
+    for collector in (at_random(env), constant(env, [0.0, 0.0, 0.0], exploring=True)):
+        counts = torch.bincount(collector.collect(4).actions.flatten().long())
         assert counts[1] == 0
         assert (counts / 2000).tolist() == pytest.approx([0.5, 0, 0.5], abs=0.03)
-    assert constant(env, [0.0, 9.0, 1.0]).roll(1).actions.unique().tolist() == [2]
+    assert constant(env, [0.0, 9.0, 1.0]).collect(1).actions.unique().tolist() == [2]
 
 
 @pytest.mark.parametrize("rewards", [[[3, 0]], [[True, False]]])
 def test_integer_and_boolean_rewards_are_floats(rewards):
-    utilities = at_random(Timetable(1, plan={"a": "aa"}, rewards=rewards)).roll(2).utilities
+    utilities = at_random(Timetable(1, plan={"a": "aa"}, rewards=rewards)).collect(2).utilities
     assert utilities.dtype == torch.float32
     assert utilities.flatten().tolist() == rewards[0]
 
 
 @pytest.mark.parametrize(
     "play",
-    [lambda p: p.roll(5), lambda p: p.roll(3), lambda p: (p.roll(2), p.roll(2)), Playback.finish],
+    [
+        lambda p: p.collect(5),
+        lambda p: p.collect(3),
+        lambda p: (p.collect(2), p.collect(2)),
+        RolloutCollector.run_episodes,
+    ],
     ids=["mid-rollout", "last step", "later rollout", "evaluation"],
 )
 @pytest.mark.parametrize(
@@ -192,16 +204,16 @@ def test_integer_and_boolean_rewards_are_floats(rewards):
 )
 def test_a_number_that_is_not_finite_is_named_by_agent_step_and_field(play, spoil, message):
     with pytest.raises(EnvError, match=message):
-        play(Learners(Faulty(spoil)).playback)
+        play(Learners(Faulty(spoil)).collector)
 
 
 def test_nan_in_a_final_observation_is_found_though_a_reset_follows():
     with pytest.raises(EnvError, match="observation of agent 'agent_2' is nan at step 3"):
-        at_random(Faulty(nan_observation, lengths=(9, 3))).roll(5)
+        at_random(Faulty(nan_observation, lengths=(9, 3))).collect(5)
 
 
 def test_what_a_finished_world_returns_is_not_read():
-    _, live = at_random(Faulty(nan_observation, lengths=(9, 2))).finish()
+    _, live = at_random(Faulty(nan_observation, lengths=(9, 2))).run_episodes()
     assert live.sum(0).tolist() == [9, 2]
 
 
@@ -212,7 +224,7 @@ def test_diverged_weights_are_reported_and_the_environment_is_not_blamed(actions
     named(policy, genomes)["actor.head.bias"][1] = torch.nan
     controller = NetworkController(policy, genomes, torch.arange(6).view(3, 2), exploring=True)
     with pytest.raises(RunError, match=r"weights of agent 'agent_1' .* Lower learner\.lr"):
-        Playback(env, [controller], 0, ["reward"]).roll(2)
+        RolloutCollector(env, [controller], 0, ["reward"]).collect(2)
 
 
 @pytest.mark.parametrize(
@@ -230,7 +242,7 @@ def test_diverged_weights_are_reported_and_the_environment_is_not_blamed(actions
 )
 def test_a_faulty_environment_gets_an_error_that_names_the_fault(spoil, message):
     with pytest.raises(EnvError, match=message):
-        at_random(Faulty(spoil)).roll(4)
+        at_random(Faulty(spoil)).collect(4)
 
 
 def test_an_environment_may_update_its_own_state_in_place_across_playbacks():
@@ -240,7 +252,7 @@ def test_an_environment_may_update_its_own_state_in_place_across_playbacks():
             return super().reset(seeds, where)
 
     env = InPlace(2)
-    assert torch.equal(at_random(env).roll(5).features, at_random(env).roll(5).features)
+    assert torch.equal(at_random(env).collect(5).features, at_random(env).collect(5).features)
 
 
 def test_batches_are_reused_and_each_is_closed_once():
@@ -250,7 +262,7 @@ def test_batches_are_reused_and_each_is_closed_once():
         def close(self):
             closed.append(self.num_worlds)
 
-    worlds = Worlds(source_of(Closing), CPU)
+    worlds = VecEnvCache(source_of(Closing), CPU)
     favourite = worlds.batch(100)
     for size in range(1, 10):
         worlds.batch(size)

@@ -5,7 +5,7 @@ import pytest
 from pettingzoo.classic import tictactoe_v3
 
 import algatross
-from algatross.errors import InputError
+from algatross.core.errors import InputError
 from algatross.experiments.jobs import prepare
 from tests.support.quiz import Quiz
 

@@ -3,11 +3,11 @@ from dataclasses import replace
 import pytest
 import torch
 
+from algatross.core.errors import ConfigError, EnvError
+from algatross.core.protocol import EnvSource, Wrapper
 from algatross.environments import utilities
 from algatross.environments.native.spread import SimpleSpread
-from algatross.environments.protocol import EnvSource, Wrapper
 from algatross.environments.utilities import register_utility, with_registered_utilities
-from algatross.errors import ConfigError, EnvError
 
 SEEDS = torch.tensor([1, 2])
 PUSH_RIGHT = torch.full((1, 3, 2), 2.0)

@@ -5,10 +5,11 @@ import torch
 
 from algatross.config.goals import Objective
 from algatross.environments.native.tag import SimpleTag
-from algatross.environments.runners import Worlds
-from algatross.evaluation.matches import Match
-from algatross.evaluation.objectives import measured, score_teams
-from algatross.evaluation.rules import Measure
+from algatross.environments.runners import VecEnvCache
+from algatross.evaluation.objectives import measure_objective
+from algatross.evaluation.rollout_spec import RolloutSpec
+from algatross.evaluation.task import EvalTask
+from algatross.evaluation.validation import ObjectiveSpec
 from algatross.policies.stacked import CPU
 from tests.support.toy_worlds import Echo, Timetable, source_of
 
@@ -21,10 +22,10 @@ BY_TIME = {"sum": (14, -16), "mean": (2, -4), "last": (1, -5), "min": (1, -8), "
 BY_AGENTS = {"mean": lambda both: sum(both) / 2, "sum": sum, "min": min, "max": max}
 
 
-def scores(source, measures, episodes=2):
+def scores(source, objective_specs, episodes=2):
     everyone = range(len(source.spec.agents))
-    match = Match(Worlds(source, CPU), everyone, {}, episodes, 0).at_random()
-    return score_teams(match, None, measures)
+    task = EvalTask(RolloutSpec(everyone, {}, episodes, 0), objective_specs)
+    return task.run(VecEnvCache(source, CPU))
 
 
 def choices(field):
@@ -34,20 +35,22 @@ def choices(field):
 @pytest.mark.parametrize("time", choices("time"))
 @pytest.mark.parametrize("agents", choices("agents"))
 def test_an_objective_reduces_over_time_and_then_over_the_agents_that_took_part(time, agents):
-    found = scores(source_of(Timetable, **TASK), [Measure("reward", (0, 1, 2), time, agents)])
+    found = scores(source_of(Timetable, **TASK), [ObjectiveSpec("reward", (0, 1, 2), time, agents)])
     assert found.means.tolist() == [[BY_AGENTS[agents](BY_TIME[time])]]
 
 
 def test_each_measure_reads_its_own_agents_and_nobody_gives_zero():
-    measures = [Measure("reward", (a,), "min", "max") for a in range(3)]
-    assert scores(source_of(Timetable, **TASK), measures).means.tolist() == [[1, -8, 0]]
+    objective_specs = [ObjectiveSpec("reward", (a,), "min", "max") for a in range(3)]
+    assert scores(source_of(Timetable, **TASK), objective_specs).means.tolist() == [[1, -8, 0]]
 
 
 def test_each_measure_reads_its_own_utility():
     source = source_of(SimpleTag, max_cycles=3)
-    measures = [Measure(name, (0,)) for name in ("effort", "closest_ally_distance", "effort")]
-    apart = [scores(source, [measure]).means.item() for measure in measures]
-    assert scores(source, measures).means.tolist() == [apart]
+    objective_specs = [
+        ObjectiveSpec(name, (0,)) for name in ("effort", "closest_ally_distance", "effort")
+    ]
+    apart = [scores(source, [objective_spec]).means.item() for objective_spec in objective_specs]
+    assert scores(source, objective_specs).means.tolist() == [apart]
     assert apart[0] != apart[1]
 
 
@@ -58,7 +61,10 @@ def test_steps_after_the_end_of_an_episode_are_not_read(time, expected):
     values = torch.tensor([1, 2, torch.nan]).view(3, 1, 1)
     live = torch.tensor([[True], [True], [False]])
     present = torch.ones(3, 1, 1, dtype=torch.bool)
-    assert measured(Measure("reward", (0,), time), values, present, live).item() == expected
+    assert (
+        measure_objective(ObjectiveSpec("reward", (0,), time), values, present, live).item()
+        == expected
+    )
 
 
 def test_unequal_episodes_weigh_the_same_and_only_their_own_steps_are_counted():
@@ -67,6 +73,6 @@ def test_unequal_episodes_weigh_the_same_and_only_their_own_steps_are_counted():
             return super().step(self.for_all(self.t + 1.0)[None])
 
     source = source_of(Clock, lengths=[2, 10], longest=40)
-    found = scores(source, [Measure("reward", (0,), "mean")])
+    found = scores(source, [ObjectiveSpec("reward", (0,), "mean")])
     assert found.episodes.tolist() == [[[1.5], [5.5]]]
     assert (found.means.item(), found.env_steps) == (3.5, 12)

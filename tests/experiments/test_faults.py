@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 import algatross
-from algatross.errors import RunError
+from algatross.core.errors import RunError
 from algatross.runs.folder import RunFolder
 from tests.support.archipelago import orchard, plain, saved_bytes
 from tests.support.commands import launch, written

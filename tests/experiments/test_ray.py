@@ -11,10 +11,10 @@ import ray
 import algatross
 import tests.support.tripwire  # noqa: F401
 from algatross.algorithms.genetic.mo_aim.archipelago.ray_archipelago import MOAIMRayArchipelago
-from algatross.algorithms.packing import Room, even_share, packed
-from algatross.algorithms.placement import OnRay
-from algatross.errors import EnvError, InputError, RunError
-from algatross.experiments.cluster import embedded_ray, placement_for
+from algatross.core.errors import EnvError, InputError, RunError
+from algatross.distributed.cluster import embedded_ray, open_executor_for
+from algatross.distributed.ray_executor import RayExecutor
+from algatross.distributed.resources import Resources, even_share, pack
 from algatross.experiments.jobs import prepare
 from tests.support.archipelago import orchard, plain, saved_bytes
 from tests.support.commands import command, launch, written
@@ -69,7 +69,7 @@ class TestOnARayThatIsUp:
     def test_island_servers_ask_for_their_share_of_the_gpus(self, address, device, share):
         settings = [f"ray={{address: '{address}', island_servers: 3}}", f"device={device}"]
         plan = prepare(orchard(), settings).plan
-        archipelago = MOAIMRayArchipelago(plan, OnRay(), plan.gpus(OnRay()))
+        archipelago = MOAIMRayArchipelago(plan, RayExecutor(), plan.gpus(RayExecutor()))
 
         def placed(server):
             return server.device, ray.get_runtime_context().get_assigned_resources()
@@ -100,8 +100,8 @@ class TestOnARayThatIsUp:
         with pytest.raises(InputError, match=rf"ray\.address: .* the Ray at {address}\."):
             algatross.train(config)
         assert list(tmp_path.iterdir()) == []
-        with placement_for(prepare(config, f"ray.address='{address}'").config) as placement:
-            assert placement.gpus() == 2
+        with open_executor_for(prepare(config, f"ray.address='{address}'").config) as executor:
+            assert executor.gpus() == 2
 
     def test_what_the_callers_program_registered_reaches_the_workers(self, address, tmp_path):
         class Doubled(Orchard):
@@ -133,7 +133,7 @@ class TestOnARayThatIsUp:
             {"sound": orchard_task(), "fatal": orchard_task(env="fatal", faults={"retries": 1})},
         )
         algatross.register("env", "fatal", Fatal)
-        monkeypatch.setattr("algatross.experiments.study.report._plot", lambda *_: None)
+        monkeypatch.setattr("algatross.studies.report._plot", lambda *_: None)
         file = written(tmp_path / "study.yml", small_study(tmp_path, tasks=tasks))
         status, _, errors = study("ray.address=local")
         assert status == 1
@@ -168,8 +168,10 @@ def test_a_server_never_spans_two_gpus(gpus, servers, share):
     ],
 )
 def test_units_get_the_hand_worked_nodes(wishes, nodes, places):
-    named = {name: Room(*each) for name, each in zip("ab", nodes, strict=False)}
-    assert "".join(each.node for each in packed([Room(*x) for x in wishes], named) or ()) == places
+    named = {name: Resources(*each) for name, each in zip("ab", nodes, strict=False)}
+    assert (
+        "".join(each.node for each in pack([Resources(*x) for x in wishes], named) or ()) == places
+    )
 
 
 def test_a_ray_that_cannot_be_guarded_is_not_started(monkeypatch):

@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
+from algatross.core.snapshot import EpochReport, Snapshot, Table
 from algatross.experiments.recorder import Recorder
-from algatross.runs.snapshot import EpochReport, Snapshot, Table
 from algatross.runs.writer import RunWriter
 
 

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import algatross
-from algatross.errors import EnvError, InputError
+from algatross.core.errors import EnvError, InputError
+from algatross.distributed.worker_context import use_threads
 from algatross.experiments.jobs import prepare
-from algatross.processes import threads_limited
 from algatross.runs.folder import RunFolder
 from algatross.runs.writer import RunWriter
 from tests.support.archipelago import orchard, saved_bytes
@@ -241,7 +241,7 @@ def test_first_weights_do_not_depend_on_the_threads_that_the_driver_happens_to_h
     """They come from a QR factorisation, whose rounding does. Ray Jobs gives a driver one."""
     founders = set()
     for count in (1, 2, 4):
-        with threads_limited(count):
+        with use_threads(count):
             plan = prepare({"extends": "example:simple_tag/test_algatross"}).plan
-        founders.add(b"".join(island.founder.tobytes() for island in plan.islands))
+        founders.add(b"".join(island.initial_genome.tobytes() for island in plan.islands))
     assert len(founders) == 1

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 import algatross
-from algatross.errors import InputError
+from algatross.core.errors import InputError
 from algatross.runs.folder import RunFolder
 from tests.support.archipelago import orchard, plain, saved_bytes
 

@@ -12,11 +12,11 @@ import pytest
 
 import algatross
 from algatross.config.goals import Selector
-from algatross.errors import InputError
-from algatross.inference.desk import Desk
+from algatross.core.errors import InputError
 from algatross.inference.messages import ActRequest
+from algatross.inference.service import InferenceService
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import chosen_fronts, read_front
+from algatross.runs.fronts import read_front, select_fronts
 from tests.support.archipelago import orchard
 from tests.support.commands import launch, refused
 from tests.support.processes import addresses_of, running
@@ -33,7 +33,7 @@ def run(tmp_path_factory):
 
 
 def test_a_batch_gives_each_request_what_its_own_team_would(run):
-    desk = Desk(chosen_fronts(RunFolder(run).checkpoint(), Selector()), 1, Selector())
+    desk = InferenceService(select_fronts(RunFolder(run).checkpoint(), Selector()), 1, Selector())
     rng, weights = np.random.default_rng(0), [{"apples": 1}, {"pears": 1}] * 3
     teams = [algatross.load_team(run, "everyone", preference=each) for each in weights]
     assert teams[0].id != teams[1].id
@@ -60,7 +60,9 @@ def test_a_batch_gives_each_request_what_its_own_team_would(run):
 def test_no_request_gets_a_team_that_the_flags_have_left_out(run):
     ends = [algatross.load_team(run, "everyone", preference={x: 1}) for x in ("apples", "pears")]
     flags = Selector(where={"apples": {"min": ends[0].objectives["apples"]}})
-    desk = Desk({"everyone": read_front(RunFolder(run).checkpoint(), "everyone")}, 1, flags)
+    desk = InferenceService(
+        {"everyone": read_front(RunFolder(run).checkpoint(), "everyone")}, 1, flags
+    )
     served = [each.team for each in desk.describe()["everyone"].teams]
     assert (ends[0].id in served, ends[1].id in served) == (True, False)
     assert desk.admit(ActRequest(**GOOD, where={}, preference={"pears": 1})).team in served

@@ -8,7 +8,7 @@ import torch
 
 import algatross
 from algatross.config.goals import Objective
-from algatross.errors import InputError
+from algatross.core.errors import InputError
 from algatross.policies.teams import Teams
 from algatross.runs.checkpoints import write_checkpoint
 from algatross.runs.folder import RunFolder
@@ -39,7 +39,7 @@ def run(trained, tmp_path_factory):
     front = replace(
         front,
         objectives={"points": Objective(goal="max"), "energy": Objective(goal="min")},
-        teams=Teams(np.array(list(SCORES)), front.teams.homes, front.teams.genomes),
+        teams=Teams(np.array(list(SCORES)), front.teams.source_ids, front.teams.genomes),
         scores=np.array(list(SCORES.values()), float),
     )
     snapshot = replace(
@@ -99,8 +99,8 @@ def test_every_row_of_front_csv_loads(trained):
 
 def test_a_loaded_team_earns_its_row_of_front_csv(trained, monkeypatch):
     """One world at a time, with masks in the infos and an agent that leaves."""
+    from algatross.core.seeding import derive
     from algatross.environments.randomness import hashed
-    from algatross.seeding import derive
 
     team = algatross.load_team(trained, "everyone")
     streams = hashed(derive(derive(1000, "everyone", "front"), "test"), torch.arange(8))

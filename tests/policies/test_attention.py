@@ -5,9 +5,9 @@ from torch.testing import assert_close
 
 import algatross
 from algatross import EnvSpec, Observation
+from algatross.core.errors import InputError
+from algatross.core.spaces import ObservationCodec
 from algatross.environments.randomness import hashed
-from algatross.environments.spaces import ObservationCodec
-from algatross.errors import InputError
 from algatross.experiments.jobs import prepare
 from algatross.policies.attention import Attention
 from algatross.policies.tokens import Entities

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from torch.distributions import Categorical, Normal
 from torch.testing import assert_close
 
-from algatross.environments.spaces import ActionCodec
+from algatross.core.spaces import ActionCodec
 from algatross.policies.distributions import ActionHead
 
 HYBRID = spaces.Tuple([spaces.MultiDiscrete([2, 4]), spaces.Box(-1, 1, (3,))])

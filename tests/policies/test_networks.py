@@ -4,7 +4,7 @@ from gymnasium import spaces
 from torch import nn
 from torch.testing import assert_close
 
-from algatross.environments.spaces import ObservationCodec
+from algatross.core.spaces import ObservationCodec
 from algatross.policies.networks import GRU, MLP
 from tests.support.learners import LOOPED_CELL, Remembering, Residual
 from tests.support.toy_worlds import vector

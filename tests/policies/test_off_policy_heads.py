@@ -5,7 +5,7 @@ import torch
 from gymnasium import spaces
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
-from algatross.environments.spaces import ActionCodec
+from algatross.core.spaces import ActionCodec
 from algatross.policies.stacked import CPU, HEADS
 
 BOX = spaces.Box(10, 20, (1,))

@@ -8,7 +8,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from algatross.config.learning import PolicyConfig
-from algatross.errors import ConfigError
+from algatross.core.errors import ConfigError
 from algatross.policies.networks import Network
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import PolicySpec, Teams
@@ -129,5 +129,5 @@ def test_a_team_stays_together_when_teams_are_picked_joined_and_saved():
     ids = np.arange(3)
     teams = Teams(ids, np.stack([ids, 10 + ids], 1), np.arange(6, dtype="f").reshape(3, 2, 1))
     mixed = Teams.from_arrays((teams[[2]] + teams[:1]).to_arrays("elites"), "elites")
-    assert (mixed.ids.tolist(), mixed.homes.tolist()) == ([2, 0], [[2, 12], [0, 10]])
+    assert (mixed.ids.tolist(), mixed.source_ids.tolist()) == ([2, 0], [[2, 12], [0, 10]])
     assert mixed.members([1]).genomes.tolist() == [[[5]], [[1]]]

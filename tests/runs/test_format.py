@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import algatross
-from algatross.errors import InputError
-from algatross.runs import attributes, checkpoints
+from algatross.core import attributes
+from algatross.core.errors import InputError
+from algatross.runs import checkpoints
 from algatross.runs.folder import FORMAT_VERSION, RunFolder
 
 FIXTURES = Path(__file__).with_name("fixtures")

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import algatross
-from algatross.errors import InputError
+from algatross.core.errors import InputError
+from algatross.core.snapshot import Record, Snapshot, Table
 from algatross.runs.checkpoints import Checkpoint, write_checkpoint
 from algatross.runs.folder import RunFolder
-from algatross.runs.snapshot import Record, Snapshot, Table
 from algatross.runs.writer import RunWriter
 from tests.support.archipelago import orchard, plain, saved_bytes
 from tests.support.commands import ROOT, launch, made, printed, refused

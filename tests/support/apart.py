@@ -3,10 +3,10 @@
 import pickle
 from collections import defaultdict
 
-from algatross.algorithms.placement import Inline
+from algatross.distributed.executor import LocalExecutor
 
 
-class Apart(Inline):
+class Apart(LocalExecutor):
     remote = True
 
     def __init__(self):

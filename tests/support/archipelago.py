@@ -5,7 +5,7 @@ import json
 
 import yaml
 
-from algatross.algorithms.placement import Inline
+from algatross.distributed.executor import LocalExecutor
 from algatross.experiments.jobs import prepare
 
 ORCHARD = """
@@ -46,7 +46,7 @@ def plain(algorithm="ippo", **changes):
 
 
 def started(config, *overrides, snapshot=None):
-    trainer = prepare(config, overrides).plan.start(Inline())
+    trainer = prepare(config, overrides).plan.start(LocalExecutor())
     trainer.restore(snapshot)
     return trainer
 

@@ -5,8 +5,8 @@ import torch
 from gymnasium import spaces
 
 from algatross import BatchedEnv
-from algatross.environments.protocol import Observation, Transition
-from algatross.environments.spec import EnvSpec
+from algatross.core.protocol import Observation, Transition
+from algatross.core.spec import EnvSpec
 
 
 class _Task(BatchedEnv):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from algatross.config.loader import read_tree, to_config, with_overrides
-from algatross.errors import InputError
+from algatross.core.errors import InputError
 
 ENV = "env: simple_tag\n"
 SAMPLE = """\

@@ -4,10 +4,10 @@ import pytest
 import torch
 from torch import nn
 
-from algatross.algorithms.on_policy.experience import take_experience
-from algatross.algorithms.on_policy.ppo import StackedPPO
+from algatross.algorithms.learners.on_policy.experience import take_experience
+from algatross.algorithms.learners.on_policy.ppo import StackedPPO
 from algatross.config.learning import LearnerConfig, PolicyConfig
-from algatross.environments.runners import Playback
+from algatross.environments.runners import RolloutCollector
 from algatross.policies.controllers import NetworkController
 from algatross.policies.networks import Network
 from algatross.policies.stacked import CPU, StackedPolicy
@@ -46,12 +46,12 @@ class Learners:
         cells = torch.arange(len(spec.agents) * env.num_worlds, device=env.device)
         self.cells = cells.view(len(spec.agents), count, -1).transpose(0, 1).flatten(1)
         self.controller = NetworkController(self.policy, self.genomes, self.cells, exploring=True)
-        self.playback = Playback(env, [self.controller], 0, ["reward"])
+        self.collector = RolloutCollector(env, [self.controller], 0, ["reward"])
         self.ppo = StackedPPO(self.policy, self.genomes, self.config)
 
     def collect(self):
         self.controller.load(self.genomes)
-        self.rollout = self.playback.roll(self.config.rollout_steps)
+        self.rollout = self.collector.collect(self.config.rollout_steps)
         return take_experience(self.controller, self.rollout, self.rollout.utilities[:, 0])
 
     def train(self, updates):
@@ -62,7 +62,7 @@ class Learners:
     def greedy_returns(self):
         """(count,) mean returns on fresh episodes."""
         controller = NetworkController(self.policy, self.genomes, self.cells)
-        rollout, live = Playback(self.env, [controller], 12345, ["reward"]).finish()
+        rollout, live = RolloutCollector(self.env, [controller], 12345, ["reward"]).run_episodes()
         returns = (rollout.utilities[:, 0] * live[:, None]).sum(0)
         return returns.flatten()[self.cells].mean(1)
 

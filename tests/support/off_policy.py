@@ -3,13 +3,13 @@
 import torch
 from gymnasium import spaces
 
-from algatross.algorithms.plain.manager import PolicyManager
-from algatross.algorithms.plain.plan import plan_learner
+from algatross.algorithms.single_team.manager import PolicyManager
+from algatross.algorithms.single_team.plan import plan_single_team
 from algatross.config.loader import read_tree, to_config
-from algatross.environments.protocol import Observation, Transition
-from algatross.environments.runners import Worlds
-from algatross.environments.spec import EnvSpec
-from algatross.processes import Surroundings
+from algatross.core.protocol import Observation, Transition
+from algatross.core.spec import EnvSpec
+from algatross.distributed.worker_context import WorkerContext
+from algatross.environments.runners import VecEnvCache
 from tests.support.toy_worlds import Toy, vector
 
 CONTINUOUS = ("haddpg", "hatd3", "maddpg", "matd3")
@@ -21,8 +21,8 @@ def managed(algorithm, source, learner=None, device="cpu", **top):
     """A manager, and its first learner."""
     given = {"algorithm": algorithm, "env": "simple_spread", "policy": {"hidden": [16]}} | top
     config = to_config(read_tree(given | {"learner": SMALL | (learner or {})}))
-    plan = plan_learner(config, source.spec, {}, Surroundings((), (), 1))
-    manager = PolicyManager(plan, Worlds(source, torch.device(device)))
+    plan = plan_single_team(config, source.spec, {}, WorkerContext((), (), 1))
+    manager = PolicyManager(plan, VecEnvCache(source, torch.device(device)))
     return manager, manager._learners[0]
 
 

@@ -2,10 +2,10 @@
 
 import torch
 
-from algatross.algorithms.on_policy.advantages import generalised_advantages
+from algatross.algorithms.learners.on_policy.advantages import generalised_advantages
 from algatross.config.environment import EnvConfig
 from algatross.environments.catalogue import open_environment
-from algatross.environments.runners import Playback
+from algatross.environments.runners import RolloutCollector
 from algatross.policies.controllers import RandomController
 from algatross.policies.distributions import ActionHead
 
@@ -32,13 +32,13 @@ def random_playback(env, key=0):
     cells = torch.arange(len(env.spec.agents) * env.num_worlds).view(-1, 1, env.num_worlds)
     heads = [ActionHead(codec, CPU) for codec in env.spec.action_codecs]
     controllers = [RandomController(*both) for both in zip(heads, cells, strict=True)]
-    return Playback(env, controllers, key, env.spec.utilities)
+    return RolloutCollector(env, controllers, key, env.spec.utilities)
 
 
 def random_rollout(source, steps, worlds=1, key=0):
     env = source.make(worlds, CPU, False)
     try:
-        return random_playback(env, key).roll(steps)
+        return random_playback(env, key).collect(steps)
     finally:
         env.close()
 

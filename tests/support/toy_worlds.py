@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from algatross.environments.protocol import BatchedEnv, EnvSource, Observation, Transition
+from algatross.core.protocol import BatchedEnv, EnvSource, Observation, Transition
+from algatross.core.spec import EnvSpec
 from algatross.environments.randomness import hashed, uniform
-from algatross.environments.spec import EnvSpec
 
 UNBOUNDED = spaces.Box(-np.inf, np.inf, (1,))
 

@@ -6,7 +6,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import algatross
 from algatross.config.operations import EarlyStoppingConfig
-from algatross.errors import InputError, RunError
+from algatross.core.errors import InputError, RunError
 from algatross.runs.folder import RunFolder
 from algatross.tracking.early_stopping import EarlyStopping
 from tests.support.archipelago import plain

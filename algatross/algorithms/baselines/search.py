@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 
 from algatross.algorithms.baselines.search_plan import Lineup, SearchPlan
 from algatross.config.goals import Reference
+from algatross.core.seeding import SeedStream
+from algatross.core.snapshot import EpochReport, Record, Snapshot, Table
 from algatross.environments.catalogue import open_environment
-from algatross.environments.runners import TapeMachineRunner, Worlds
-from algatross.evaluation.ledger import Ledger
-from algatross.evaluation.matches import Match, Side
-from algatross.evaluation.objectives import TeamScores, score_teams
-from algatross.evaluation.rules import Measure
+from algatross.environments.runners import VecEnvCache
+from algatross.evaluation.pareto_archive import ParetoArchive
+from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
+from algatross.evaluation.task import EvalResult, EvalTask
+from algatross.evaluation.validation import ObjectiveSpec
 from algatross.policies.teams import Teams
-from algatross.runs.snapshot import EpochReport, Record, Snapshot, Table
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,11 @@ class Population:
 class Search(ABC):
     """Improves one mainland's teams. It keeps nothing from one epoch to the next."""
 
-    def __init__(self, plan: SearchPlan, mainland: Lineup, worlds: Worlds) -> None:
+    def __init__(self, plan: SearchPlan, mainland: Lineup, worlds: VecEnvCache) -> None:
         self.config, self.mainland, self.worlds = plan.config, mainland, worlds
         self._judge = mainland.judge(plan, worlds)
-        self._runner = TapeMachineRunner(worlds, plan.config.seed, mainland.name)
-        self._others: Mapping[int, Side] = {}
+        self._runner = SeedStream(plan.config.seed, mainland.name)
+        self._others: Mapping[int, Opponent] = {}
         self.env_steps = 0
         """Taken in the present epoch."""
         self.metrics: dict[str, float] = {}
@@ -53,16 +54,18 @@ class Search(ABC):
     def improve(self, population: Population, last: Snapshot) -> Population:
         """The epoch after `last`."""
 
-    def evolve(self, last: Snapshot | None, others: Mapping[int, Side]) -> Record:
+    def evolve(self, last: Snapshot | None, others: Mapping[int, Opponent]) -> Record:
         record = last.mainlands[self.mainland.name] if last else None
         self._runner.position = record.state["position"] if record else 0
         self._others, self.env_steps, self.metrics = others, 0, {}
         population = self.improve(_population(record), last) if last and record else self.found()
         offered = self.mainland.fielded(population.teams[: population.elites])
-        ledger, steps = self._judge.offer(Ledger.from_record(record) if record else None, offered)
+        pareto_archive, steps = self._judge.add(
+            ParetoArchive.from_record(record) if record else None, offered
+        )
         self.env_steps += steps
-        self.metrics = ledger.metrics() | self.metrics
-        record = ledger.to_record()
+        self.metrics = pareto_archive.metrics() | self.metrics
+        record = pareto_archive.to_record()
         own = {f"search.{name}": array for name, array in population.arrays.items()}
         return replace(
             record,
@@ -70,20 +73,20 @@ class Search(ABC):
             arrays={**record.arrays, **population.teams.to_arrays("teams"), **own},
         )
 
-    def advance(self) -> int:
+    def next_seed(self) -> int:
         """The next key of the mainland's tape."""
-        return self._runner.advance()
+        return self._runner.next_seed()
 
-    def match(self, episodes: int, key: int) -> Match:
+    def match(self, episodes: int, key: int) -> RolloutSpec:
         """Against the opponents of this epoch's start."""
-        return Match(self.worlds, self.mainland.seats, self._others, episodes, key)
+        return RolloutSpec(self.mainland.seats, self._others, episodes, key)
 
-    def score(self, match: Match, teams: Teams | None, measures: Sequence[Measure]) -> TeamScores:
+    def score(
+        self, match: RolloutSpec, teams: Teams | None, objective_specs: Sequence[ObjectiveSpec]
+    ) -> EvalResult:
         """Of `teams`, or else of random play. The steps count."""
-        if teams is None:
-            scores = score_teams(match.at_random(), None, measures)
-        else:
-            scores = score_teams(match, self.mainland.fielded(teams).bench, measures)
+        pool = None if teams is None else self.mainland.fielded(teams).policy_pool
+        scores = EvalTask(match, objective_specs, pool).run(self.worlds)
         self.env_steps += scores.env_steps
         return scores
 
@@ -103,9 +106,11 @@ class SearchServer:
         self._searches: list[Search] = []
 
     @cached_property
-    def _worlds(self) -> Worlds:
-        self.plan.surroundings.adopt()
-        return Worlds(open_environment(self.plan.config.env, self.plan.config.plugins), self.device)
+    def _worlds(self) -> VecEnvCache:
+        self.plan.worker_context.apply()
+        return VecEnvCache(
+            open_environment(self.plan.config.env, self.plan.config.plugins), self.device
+        )
 
     def restore(self, snapshot: Snapshot | None) -> None:
         self._searches = [self.plan.search(each, self._worlds) for each in self.plan.mainlands]
@@ -114,16 +119,19 @@ class SearchServer:
     def evolve(self) -> EpochReport:
         last, records = self._last, {}
         metrics: dict[str, float] = {}
-        benches = {label: front.bench for label, front in self.plan.guests.items()}
+        policy_pools = {
+            label: front.policy_pool for label, front in self.plan.external_teams.items()
+        }
         for mainland in self.plan.mainlands if last else ():
             assert last is not None
             population = _population(last.mainlands[mainland.name])
             elites = mainland.fielded(population.teams[: population.elites])
-            benches[Reference(mainland=mainland.name).label] = elites.bench
+            policy_pools[Reference(mainland=mainland.name).label] = elites.policy_pool
         for search in self._searches:
             name, opponents = search.mainland.name, search.mainland.opponents
-            others: dict[int, Side] = {
-                a: each.policy or benches.get(each.label, "random") for a, each in opponents.items()
+            others: dict[int, Opponent] = {
+                a: each.policy or policy_pools.get(each.label, "random")
+                for a, each in opponents.items()
             }
             records[name] = search.evolve(last, others)
             metrics |= {f"{name}/{metric}": x for metric, x in search.metrics.items()}

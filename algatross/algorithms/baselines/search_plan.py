@@ -7,28 +7,28 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algatross.algorithms.assigning import assign, learner_class, shared_out
-from algatross.algorithms.assignment import Assignment, PolicyPlan
+from algatross.algorithms.base import Plan, Trainer
 from algatross.algorithms.genetic.mainlands import MainlandPlanner, MainlandTask
-from algatross.algorithms.inheritance import nothing_inherited, warmed
-from algatross.algorithms.on_policy.learners import OnPolicyLearner
-from algatross.algorithms.placement import Inline
-from algatross.algorithms.trainer import Plan, Trainer
+from algatross.algorithms.learners.assignment import Assignment, PolicyPlan
+from algatross.algorithms.learners.on_policy.learners import OnPolicyLearner
+from algatross.algorithms.learners.policy_mapping import assign, find_learner, group_by_policy
+from algatross.algorithms.learners.pretrained import nothing_inherited, with_pretrained
 from algatross.config.evolution import inherit
 from algatross.config.learning import ROLLOUTS
 from algatross.config.schema import Config
-from algatross.environments.spec import EnvSpec
-from algatross.errors import FIXED_ON_RESUME, ConfigError
-from algatross.evaluation import rules
+from algatross.core.errors import FIXED_ON_RESUME, ConfigError
+from algatross.core.snapshot import Snapshot
+from algatross.core.spec import EnvSpec
+from algatross.distributed.executor import Executor
+from algatross.distributed.worker_context import WorkerContext
+from algatross.evaluation import validation
+from algatross.policies.front import Front, PolicySource
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import PolicySpec, Teams
-from algatross.processes import Surroundings
-from algatross.runs.fronts import Front, Home
-from algatross.runs.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from algatross.algorithms.baselines.search import Search
-    from algatross.environments.runners import Worlds
+    from algatross.environments.runners import VecEnvCache
 
 _WEIGHTS_PER_OBJECTIVE = 3
 
@@ -46,9 +46,12 @@ class Lineup(MainlandTask):
 
     def fielded(self, teams: Teams) -> Front:
         """Teams of one genome per policy, seated in their slots and not yet scored."""
-        objectives, homes = self.config.objectives, [policy.home for policy in self.policies]
+        objectives, source_ids = (
+            self.config.objectives,
+            [policy.policy_source for policy in self.policies],
+        )
         scores = np.zeros((len(teams), len(objectives)))
-        return Front(self.slots, homes, objectives, teams.members(self.members), scores)
+        return Front(self.slots, source_ids, objectives, teams.members(self.members), scores)
 
 
 @dataclass(frozen=True)
@@ -67,15 +70,15 @@ class SearchPlan(Plan):
     def __post_init__(self) -> None:
         policies = [policy for each in self.mainlands for policy in each.policies]
         if self.config.warm_start and all(policy.inherited is None for policy in policies):
-            raise nothing_inherited(self.guests)
+            raise nothing_inherited(self.external_teams)
 
     @abstractmethod
-    def search(self, mainland: Lineup, worlds: "Worlds") -> "Search": ...
+    def search(self, mainland: Lineup, worlds: "VecEnvCache") -> "Search": ...
 
-    def start(self, placement: Inline) -> Trainer:
+    def start(self, executor: Executor) -> Trainer:
         from algatross.algorithms.baselines.search import SearchServer
 
-        return self.start_one(SearchServer, placement)
+        return self.start_one(SearchServer, executor)
 
     def scores(self) -> dict[str, int]:
         return {name: sign for each in self.mainlands for name, sign in each.scores().items()}
@@ -92,18 +95,18 @@ class SearchPlan(Plan):
             front = Front.from_record(snapshot.mainlands[mainland.name])
             own = self.config.mainlands[mainland.name].policy.model_fields_set
             unit = ("mainlands", mainland.name)
-            if front.teams.homes[0].tolist() != mainland.members:
+            if front.teams.source_ids[0].tolist() != mainland.members:
                 raise ConfigError(
                     f"the teams of '{mainland.name}' have the policies "
-                    f"{', '.join(home.name for home in front.homes)}. {FIXED_ON_RESUME}",
+                    f"{', '.join(each.name for each in front.sources)}. {FIXED_ON_RESUME}",
                     (*(unit if "share" in own else ()), "policy", "share"),
                 )
-            for home, policy in zip(front.homes, mainland.policies, strict=True):
-                home.check_same(policy.home, own, unit)
+            for policy_source, policy in zip(front.sources, mainland.policies, strict=True):
+                policy_source.check_same(policy.policy_source, own, unit)
 
 
 class NSGA2Plan(SearchPlan):
-    def search(self, mainland: Lineup, worlds: "Worlds") -> "Search":
+    def search(self, mainland: Lineup, worlds: "VecEnvCache") -> "Search":
         from algatross.algorithms.baselines.nsga2 import Evolution
 
         return Evolution(self, mainland, worlds)
@@ -115,16 +118,16 @@ class NSGA2Plan(SearchPlan):
 
 
 class MOMAPPOPlan(SearchPlan):
-    def search(self, mainland: Lineup, worlds: "Worlds") -> "Search":
-        from algatross.algorithms.baselines.momappo import WeightSweep
+    def search(self, mainland: Lineup, worlds: "VecEnvCache") -> "Search":
+        from algatross.algorithms.genetic.mo_aim.mainlands.weight_sweep import WeightSweep
 
         return WeightSweep(self, mainland, worlds)
 
     def used_settings(self) -> set[str]:
         used = super().used_settings() | {"policy", "team_reward", "selection.episodes"}
-        settings = (*ROLLOUTS, *learner_class(self.config.sweep_algorithm).settings)
+        settings = (*ROLLOUTS, *find_learner(self.config.sweep_algorithm).settings)
         used |= {"sweep_algorithm", *(f"learner.{key}" for key in settings)}
-        if any(len(mainland.measures) > 1 for mainland in self.mainlands):
+        if any(len(mainland.objective_specs) > 1 for mainland in self.mainlands):
             used |= {"weights", "n_weights"}
             used |= {"ols_interval_epochs"} if self.config.weights == "ols" else set()
         return used
@@ -153,19 +156,29 @@ class MOMAPPOPlan(SearchPlan):
 
 
 def plan_nsga2(
-    config: Config, spec: EnvSpec, guests: Mapping[str, Front], surroundings: Surroundings
+    config: Config,
+    spec: EnvSpec,
+    external_teams: Mapping[str, Front],
+    worker_context: WorkerContext,
 ) -> SearchPlan:
-    planner = _Planner(config, spec, guests)
+    planner = _Planner(config, spec, external_teams)
     planner.check_units("nsga2", ["mainlands"])
-    return NSGA2Plan(config, guests, surroundings, tuple(map(planner.lineup, config.mainlands)))
+    return NSGA2Plan(
+        config, external_teams, worker_context, tuple(map(planner.lineup, config.mainlands))
+    )
 
 
 def plan_momappo(
-    config: Config, spec: EnvSpec, guests: Mapping[str, Front], surroundings: Surroundings
+    config: Config,
+    spec: EnvSpec,
+    external_teams: Mapping[str, Front],
+    worker_context: WorkerContext,
 ) -> SearchPlan:
-    planner = _Planner(config, spec, guests)
+    planner = _Planner(config, spec, external_teams)
     planner.check_units("momappo", ["mainlands"])
-    return MOMAPPOPlan(config, guests, surroundings, tuple(map(planner.sweep, config.mainlands)))
+    return MOMAPPOPlan(
+        config, external_teams, worker_context, tuple(map(planner.sweep, config.mainlands))
+    )
 
 
 class _Planner(MainlandPlanner):
@@ -175,18 +188,19 @@ class _Planner(MainlandPlanner):
             spaces = spec.observation_spaces[agents[0]], spec.action_spaces[agents[0]]
             described = PolicySpec.of(*spaces, task.config.policy, "actor")
             try:
-                home = Home(group, described, stacked_policy(described).layout)
+                policy_source = PolicySource(group, described, stacked_policy(described).layout)
             except ConfigError as error:
                 raise ConfigError(str(error), self.key(name, "policy", *error.key)) from error
-            policies.append(PolicyPlan(home, agents, rules.type_of(spec, agents[0])))
+            policies.append(PolicyPlan(policy_source, agents, validation.get_type(spec, agents[0])))
         count = task.config.n_teams
         return Lineup(
-            **vars(task), policies=warmed(policies, self.config, spec, self.guests, name, count)
+            **vars(task),
+            policies=with_pretrained(policies, self.config, spec, self.external_teams, name, count),
         )
 
     def sweep(self, name: str) -> Sweep:
         task, config = self.task(name), self.config
-        objectives = len(task.measures)
+        objectives = len(task.objective_specs)
         lanes = config.n_weights or _WEIGHTS_PER_OBJECTIVE * objectives
         # Under `ols` the extremes keep training, so a corner needs a place beside them.
         if objectives > 1 and lanes < (least := objectives + (config.weights == "ols")):
@@ -195,7 +209,7 @@ class _Planner(MainlandPlanner):
                 f"least {least} weight vectors. Raise this.",
                 ("n_weights",),
             )
-        cls = learner_class(config.sweep_algorithm, ("sweep_algorithm",))
+        cls = find_learner(config.sweep_algorithm, ("sweep_algorithm",))
         if not issubclass(cls, OnPolicyLearner):
             raise ConfigError(
                 "this must be on-policy: mappo, ippo, happo, hatrpo or haa2c.", ("sweep_algorithm",)
@@ -212,7 +226,9 @@ class _Planner(MainlandPlanner):
             config.seed,
             lambda *path: self.key(name, *path),
         )
-        policies = warmed(assignment.policies, config, self.spec, self.guests, name)
+        policies = with_pretrained(
+            assignment.policies, config, self.spec, self.external_teams, name
+        )
         assignment = replace(assignment, policies=policies)
         return Sweep(
             **vars(task),
@@ -223,4 +239,4 @@ class _Planner(MainlandPlanner):
 
     def _groups(self, task: MainlandTask, share: str = "type") -> dict[str, tuple[int, ...]]:
         key = self.key(task.name, "policy", "share")
-        return shared_out(self.spec, task.seats, task.config.policy.share or share, [], key)
+        return group_by_policy(self.spec, task.seats, task.config.policy.share or share, [], key)

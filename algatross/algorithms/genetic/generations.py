@@ -5,14 +5,14 @@ import numpy as np
 from algatross.algorithms.genetic.mainlands import MainlandTask
 from algatross.algorithms.genetic.selection import tournament
 from algatross.algorithms.genetic.variation import breed
-from algatross.analysis.dominance import Gains, best_first
+from algatross.pareto.dominance import SignedScores, best_first
 from algatross.policies.teams import Integers, Teams
 
 
 def next_generation(
     task: MainlandTask,
     teams: Teams,
-    gains: Gains,
+    gains: SignedScores,
     next_id: int,
     actor_sizes: Integers,
     rng: np.random.Generator,

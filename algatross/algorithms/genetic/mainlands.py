@@ -7,22 +7,24 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from algatross.algorithms.trainer import Plan
+from algatross.algorithms.base import Plan
 from algatross.config.base import case_blind
 from algatross.config.evolution import MainlandConfig, MainlandSettings, inherit
 from algatross.config.goals import RANDOM, Reference
 from algatross.config.schema import Config
-from algatross.environments.spec import EnvSpec
-from algatross.errors import FIXED_ON_RESUME, ConfigError, Key, unknown
-from algatross.evaluation import rules
+from algatross.core.errors import FIXED_ON_RESUME, ConfigError, Key, unknown
+from algatross.core.seeding import derive
+from algatross.core.snapshot import Snapshot
+from algatross.core.spec import EnvSpec
+from algatross.evaluation import validation
+from algatross.evaluation.rollout_spec import RolloutSpec
+from algatross.evaluation.task import EvalTask
+from algatross.policies.front import Front, Slot
 from algatross.policies.teams import Floats, Integers
-from algatross.runs.fronts import Front, Slot
-from algatross.runs.snapshot import Snapshot
-from algatross.seeding import derive
 
 if TYPE_CHECKING:
-    from algatross.environments.runners import Worlds
-    from algatross.evaluation.judge import Judge
+    from algatross.environments.runners import VecEnvCache
+    from algatross.evaluation.archive_evaluator import ArchiveEvaluator
 
 _NO_ISLANDS = "Use {mainland: name}, random, scripted or {run: path}."
 
@@ -36,7 +38,7 @@ class MainlandTask:
     """With what it inherits filled in."""
     seats: tuple[int, ...]
     slots: tuple[Slot, ...]
-    measures: tuple[rules.Measure, ...]
+    objective_specs: tuple[validation.ObjectiveSpec, ...]
     opponents: Mapping[int, Reference]
     eval_opponents: Mapping[int, Reference]
 
@@ -57,31 +59,37 @@ class MainlandTask:
 
     def reward_shares(self, agents: int, pooling: str) -> Floats:
         """(objectives, A, A): the signed share of each agent's utility that each agent gets."""
-        shares = np.zeros((len(self.measures), agents, agents), np.float32)
-        for share, measure, sign in zip(shares, self.measures, self.signs, strict=True):
-            of = list(measure.positions)
+        shares = np.zeros((len(self.objective_specs), agents, agents), np.float32)
+        for share, objective_spec, sign in zip(
+            shares, self.objective_specs, self.signs, strict=True
+        ):
+            of = list(objective_spec.positions)
             share[:, of] = sign if pooling == "sum" else sign / len(of)
             if pooling == "own":
                 share[of] = sign * np.eye(agents)[of]
         return shares
 
-    def judge(self, plan: Plan, worlds: "Worlds") -> "Judge":
+    def judge(self, plan: Plan, worlds: "VecEnvCache") -> "ArchiveEvaluator":
         """Its episodes depend on the seed and the mainland's name, and never on the algorithm."""
-        from algatross.evaluation.judge import Judge
+        from algatross.evaluation.archive_evaluator import ArchiveEvaluator
 
         config, key = self.config, derive(plan.config.seed, self.name, "front")
         labels = [each.label for each in self.eval_opponents.values()]
         objectives = {name: each.model_dump() for name, each in config.objectives.items()}
         task = plan.config.env.model_dump(mode="json", exclude={"workers"})
         given = config.reference_point is not None
-        return Judge(
+        return ArchiveEvaluator(
             worlds,
-            self.seats,
-            rules.fixed_sides(self.eval_opponents, plan.guests),
-            self.measures,
-            config.front.episodes,
+            EvalTask(
+                RolloutSpec(
+                    self.seats,
+                    validation.resolve_fixed_opponents(self.eval_opponents, plan.external_teams),
+                    config.front.episodes,
+                    key,
+                ),
+                self.objective_specs,
+            ),
             config.front.size,
-            key,
             derive(key, labels, list(objectives.items()), task, config.front.episodes, given),
             config.reference_point,
         )
@@ -100,7 +108,7 @@ class MainlandTask:
 class MainlandPlanner:
     config: Config
     spec: EnvSpec
-    guests: Mapping[str, Front]
+    external_teams: Mapping[str, Front]
 
     @cached_property
     def plays(self) -> dict[str, str]:
@@ -111,7 +119,7 @@ class MainlandPlanner:
     def fields(self) -> dict[str, list[str]]:
         """Each mainland's agent types."""
         return {
-            name: rules.team_types(self.spec, mainland.team, ("mainlands", name, "team"))
+            name: validation.team_types(self.spec, mainland.team, ("mainlands", name, "team"))
             for name, mainland in self.config.mainlands.items()
         }
 
@@ -144,18 +152,20 @@ class MainlandPlanner:
         spec, own, key = self.spec, self.config.mainlands[name], ("mainlands", name)
         config = inherit(own, self.config, MainlandSettings.model_fields)
         seats = tuple(sorted(a for kind in self.fields[name] for a in spec.types[kind]))
-        measures = rules.measures_of(spec, config.objectives, seats, (*key, "objectives"))
+        objective_specs = validation.resolve_objectives(
+            spec, config.objectives, seats, (*key, "objectives")
+        )
         _check_reference_point(own, key)
         for block in ("opponents", "eval_opponents"):
-            rules.check_not_seated(spec, getattr(own, block), seats, (*key, block))
+            validation.check_not_seated(spec, getattr(own, block), seats, (*key, block))
         opponents = self.opponents(key, own.opponents, seats)
-        fixed = rules.eval_references(spec, self.config, name, self.guests)
+        fixed = validation.eval_references(spec, self.config, name, self.external_teams)
         return MainlandTask(
             name,
             config,
             seats,
-            rules.slots_of(spec, seats),
-            measures,
+            validation.make_slots(spec, seats),
+            objective_specs,
             {a: each for a, each in opponents.items() if a not in seats},
             {a: each for a, each in fixed.items() if a not in seats},
         )
@@ -192,14 +202,14 @@ class MainlandPlanner:
             )
             if unit not in kinds:
                 raise ConfigError(unknown(what, unit, kinds), (*key, name))
-            for a in rules.positions_of(self.spec, name, (*key, name)):
-                if (wanted := rules.type_of(self.spec, a)) not in kinds[unit]:
+            for a in validation.find_agents(self.spec, name, (*key, name)):
+                if (wanted := validation.get_type(self.spec, a)) not in kinds[unit]:
                     raise ConfigError(
                         f"the {what} '{unit}' has no '{wanted}', only {', '.join(kinds[unit])}. "
                         "Name another.",
                         (*key, name),
                     )
-        return rules.references_by_agent(self.spec, given, self.guests, key)
+        return validation.references_by_agent(self.spec, given, self.external_teams, key)
 
 
 def _check_reference_point(config: MainlandConfig, key: Key) -> None:

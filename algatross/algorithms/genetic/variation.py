@@ -24,40 +24,42 @@ def breed(
 ) -> Teams:
     """One child of each parent and its mate. `actor_sizes` gives, by home, the genes that vary."""
     swapped, crossed, mutated = (
-        rng.random(parents.homes.shape) < chance
+        rng.random(parents.source_ids.shape) < chance
         for chance in (config.swap, config.crossover, config.mutation)
     )
-    crossed &= ~swapped & (parents.homes == mates.homes)
-    homes = np.where(swapped, mates.homes, parents.homes)
+    crossed &= ~swapped & (parents.source_ids == mates.source_ids)
+    source_ids = np.where(swapped, mates.source_ids, parents.source_ids)
     genomes = np.where(swapped[..., None], mates.genomes, parents.genomes)
-    for size in np.unique(actor_sizes[homes]):
-        actors, sized = genomes[..., :size], actor_sizes[homes] == size
+    for size in np.unique(actor_sizes[source_ids]):
+        actors, sized = genomes[..., :size], actor_sizes[source_ids] == size
         rows = crossed & sized
         actors[rows] = simulated_binary(actors[rows], mates.genomes[rows, :size], config.eta, rng)
         rows = mutated & sized
         actors[rows] += config.sigma * rng.standard_normal((rows.sum(), size), np.float32)
-    return Teams(ids, homes, genomes)
+    return Teams(ids, source_ids, genomes)
 
 
-def blended(first: Teams, second: Teams, shares: NDArray[np.float64], kinds: Integers) -> Teams:
+def interpolate_teams(
+    first: Teams, second: Teams, shares: NDArray[np.float64], kinds: Integers
+) -> Teams:
     """Teams whose weights lie (N, 1) or (N, S) `shares` of the way from `first` to `second`.
 
     Members whose homes are of different `kinds` of network do not mix: the nearer one is taken.
     """
-    share = np.broadcast_to(shares.astype(np.float32), first.homes.shape)
-    share = np.where(kinds[first.homes] == kinds[second.homes], share, share.round())
+    share = np.broadcast_to(shares.astype(np.float32), first.source_ids.shape)
+    share = np.where(kinds[first.source_ids] == kinds[second.source_ids], share, share.round())
     genomes = (1 - share[..., None]) * first.genomes + share[..., None] * second.genomes
-    return Teams(first.ids, np.where(share > 0.5, second.homes, first.homes), genomes)
+    return Teams(first.ids, np.where(share > 0.5, second.source_ids, first.source_ids), genomes)
 
 
-def jittered(
+def perturb_teams(
     teams: Teams, sigmas: NDArray[np.float64], actor_sizes: Integers, rng: np.random.Generator
 ) -> Teams:
     """With Gaussian noise of each team's deviation on its actors. Copies of a member stay alike."""
     genomes = teams.genomes.copy()
     for team in np.flatnonzero(sigmas):
-        sizes = actor_sizes[teams.homes[team]]
+        sizes = actor_sizes[teams.source_ids[team]]
         noise = float(sigmas[team]) * rng.standard_normal(sizes.max(), np.float32)
         for genome, size in zip(genomes[team], sizes, strict=True):
             genome[:size] += noise[:size]
-    return Teams(teams.ids, teams.homes, genomes)
+    return Teams(teams.ids, teams.source_ids, genomes)

@@ -12,11 +12,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from algatross.core.errors import EnvError
+from algatross.core.protocol import BatchedEnv, Observation, Transition
 from algatross.environments.adapters import workers
 from algatross.environments.adapters.copies import Blueprint, Copies
 from algatross.environments.adapters.cores import IdleCores
-from algatross.environments.protocol import BatchedEnv, Observation, Transition
-from algatross.errors import EnvError
 
 # With `workers: auto`, seconds of stepping before each look for idle cores, so that a short job
 # never waits for a worker to start.

@@ -14,16 +14,16 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import NDArray
 
+from algatross.core.errors import EnvError
+from algatross.core.spaces import ObservationCodec
+from algatross.core.spec import EnvSpec
+from algatross.distributed.watchdog import time_limited
 from algatross.environments.adapters.generators import (
     borrowed_generators,
     seed_generators,
     short_seed,
 )
 from algatross.environments.adapters.worlds import Agent, Moment, ProtocolError, World
-from algatross.environments.spaces import ObservationCodec
-from algatross.environments.spec import EnvSpec
-from algatross.errors import EnvError
-from algatross.watchdog import timed
 
 _NUMBERS = (float, int, np.floating, np.integer)
 
@@ -108,7 +108,7 @@ class Copy:
         self.moment = Moment({}, {}, (), ())
         self.seed = self.steps = 0
 
-    @timed
+    @time_limited
     def reset(self, seed: int) -> None:
         self.seed, self.steps = seed, 0
         if self.blueprint.single_use:
@@ -131,7 +131,7 @@ class Copy:
         self.mask[:] = True
         self._write(self.world, moment)
 
-    @timed
+    @time_limited
     def step(self, actions: NDArray[np.float32]) -> None:
         """Apply (A, D) actions."""
         assert self.world is not None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
-from algatross.machine import allowed_cores, cpu_quota
+from algatross.distributed.machine import allowed_cores, cpu_quota
 
 
 def _ticks() -> tuple[int, int]:

@@ -17,11 +17,11 @@ from typing import Any
 import numpy as np
 
 from algatross.config import registry
+from algatross.core.errors import AlgatrossError, ConfigError, extra_command, unknown
+from algatross.distributed.watchdog import time_limited
 from algatross.environments.adapters.copies import describe
 from algatross.environments.adapters.quirks import NEEDED_PARAMS, driver_for
 from algatross.environments.adapters.worlds import RLlibWorld, World, world_for
-from algatross.errors import AlgatrossError, ConfigError, extra_command, unknown
-from algatross.watchdog import timed
 
 _NAME, _PARAMS = ("env", "name"), ("env", "params")
 _KINDS = "PettingZoo's ParallelEnv or AECEnv, RLlib's MultiAgentEnv"
@@ -52,7 +52,7 @@ class Factory:
             raise ConfigError(f"'{self.name}' made a {type(env).__name__}, not {_KINDS}.", _NAME)
         return (self.driver or driver)(env)
 
-    @timed
+    @time_limited
     def first(self) -> World:
         """The first copy. If it cannot be made, the config is to blame."""
         try:
@@ -89,7 +89,7 @@ class Factory:
         return notes
 
     def _with_config(self, params: dict[str, Any]) -> Any:
-        from algatross.environments.adapters.rllib import WatchedContext
+        from algatross.environments.adapters.rllib_registry import WatchedContext
 
         config = WatchedContext(params, self.asked)
         env, watch = self.function(config), weakref.ref(config)
@@ -212,7 +212,7 @@ def _typed(params: Mapping[str, Any], raw_env: Any) -> dict[str, Any]:
     for init in (init for cls in classes if world_for(cls) for init in _constructors(cls)):
         named = _named(init)
         own = {name: value for name, value in checked.items() if name in named}
-        checked |= registry.checked_params(init, own, _PARAMS, {"self", *named} - own.keys())
+        checked |= registry.check_params(init, own, _PARAMS, {"self", *named} - own.keys())
         for name in own:
             if isinstance(named[name].default, np.ndarray) and isinstance(own[name], list):
                 try:
@@ -226,7 +226,7 @@ def _typed(params: Mapping[str, Any], raw_env: Any) -> dict[str, Any]:
 
 def from_rllib(name: str, params: Mapping[str, Any]) -> Factory:
     """`rllib/<registered name>`."""
-    from algatross.environments.adapters.rllib import registered_creator
+    from algatross.environments.adapters.rllib_registry import registered_creator
 
     creator = registered_creator(name.removeprefix("rllib/"))
     return Factory(name, creator, dict(params), takes_config=True)
@@ -256,7 +256,7 @@ def from_object(name: str, found: Any, params: Mapping[str, Any]) -> Factory:
             return replace(from_library(listed, params), name=name)
     if inspect.isclass(found) and world_for(found) is RLlibWorld and _wants_config(found, params):
         return Factory(name, found, dict(params), takes_config=True)
-    return Factory(name, found, registry.checked_params(found, params, _PARAMS))
+    return Factory(name, found, registry.check_params(found, params, _PARAMS))
 
 
 def _wants_config(cls: type, params: Mapping[str, Any]) -> bool:

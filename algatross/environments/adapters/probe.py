@@ -12,6 +12,11 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from algatross.config.environment import DEFAULT_MAX_STEPS, EnvConfig
+from algatross.core.errors import ConfigError
+from algatross.core.protocol import BatchedEnv, EnvSource
+from algatross.core.spaces import MASK_KEY, ObservationCodec
+from algatross.core.spec import EnvSpec
+from algatross.distributed.watchdog import time_limited
 from algatross.environments.adapters.batch import CopiesEnv
 from algatross.environments.adapters.copies import (
     Blueprint,
@@ -23,11 +28,6 @@ from algatross.environments.adapters.copies import (
 from algatross.environments.adapters.factories import Factory
 from algatross.environments.adapters.generators import borrowed_generators, seed_generators
 from algatross.environments.adapters.worlds import Agent, World
-from algatross.environments.protocol import BatchedEnv, EnvSource
-from algatross.environments.spaces import MASK_KEY, ObservationCodec
-from algatross.environments.spec import EnvSpec
-from algatross.errors import ConfigError
-from algatross.watchdog import timed
 
 STEPS, EPISODES, REPLAYED_STEPS = 256, 16, 48
 # The first episode may run on, since limits and many infos show only at an episode's end.
@@ -178,7 +178,7 @@ def _survey(factory: Factory, world: World, config: EnvConfig) -> tuple[Blueprin
     ), notes
 
 
-@timed
+@time_limited
 def _outline(factory: Factory, world: World) -> Blueprint:
     """The agents and their spaces."""
 

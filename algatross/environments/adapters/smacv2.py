@@ -18,10 +18,10 @@ from numpy.typing import NDArray
 from algatross.config import registry
 from algatross.config.base import Count
 from algatross.config.environment import EnvConfig
-from algatross.environments.adapters.battles import Battles, battle_spec
-from algatross.environments.protocol import EnvSource
-from algatross.environments.spec import EnvSpec
-from algatross.errors import AlgatrossError, ConfigError, EnvError, unknown
+from algatross.core.errors import AlgatrossError, ConfigError, EnvError, unknown
+from algatross.core.protocol import EnvSource
+from algatross.core.spec import EnvSpec
+from algatross.environments.adapters.smac_base import Battles, battle_spec
 
 log = logging.getLogger(__name__)
 
@@ -184,12 +184,12 @@ def _blaming(when: str) -> Iterator[None]:
 def open_source(config: EnvConfig) -> EnvSource:
     """Launches the game once, so that a missing one is reported before training."""
     own = {name: x for name, x in config.params.items() if name in Options.__annotations__}
-    options = Options(**registry.checked_params(Options, own, _PARAMS))
+    options = Options(**registry.check_params(Options, own, _PARAMS))
     given = {name: x for name, x in config.params.items() if name not in own}
     arguments = _arguments(config.name.removeprefix("smacv2/"), given)
     package = _import_smacv2()
     if hasattr(package, "StarCraft2Env"):  # The wrapper hands its **kwargs to this class.
-        registry.checked_params(package.StarCraft2Env, given, _PARAMS)
+        registry.check_params(package.StarCraft2Env, given, _PARAMS)
 
     def build(seed: int) -> Any:
         # SMACv2 writes into the capability config that it is given.

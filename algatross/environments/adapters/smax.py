@@ -19,9 +19,9 @@ from pydantic import Field, ValidationError
 from algatross.config.base import Count, NonNegative, Positive, Settings
 from algatross.config.environment import EnvConfig
 from algatross.config.messages import explain
-from algatross.environments.adapters.battles import UTILITIES, Battles, battle_spec
-from algatross.environments.protocol import EnvSource
-from algatross.errors import ConfigError, extra_command, unknown
+from algatross.core.errors import ConfigError, extra_command, unknown
+from algatross.core.protocol import EnvSource
+from algatross.environments.adapters.smac_base import UTILITIES, Battles, battle_spec
 
 # JAX compiles anew for each batch size, so every call is padded to one of these. Battles end a
 # few at a time, which makes a small one quicker for resets.

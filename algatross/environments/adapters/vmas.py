@@ -11,18 +11,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from algatross.config.environment import EnvConfig
+from algatross.core.errors import AlgatrossError, ConfigError
+from algatross.core.protocol import BatchedEnv, EnvSource, LazyUtilities, Observation, Transition
+from algatross.core.spaces import MASK_KEY, leaves
+from algatross.core.spec import EnvSpec
 from algatross.environments.adapters.vmas_scenario import Task, find_task
 from algatross.environments.adapters.vmas_simulator import Simulator, Tree, refusal
-from algatross.environments.protocol import (
-    BatchedEnv,
-    EnvSource,
-    LazyUtilities,
-    Observation,
-    Transition,
-)
-from algatross.environments.spaces import MASK_KEY, leaves
-from algatross.environments.spec import EnvSpec
-from algatross.errors import AlgatrossError, ConfigError
 
 _TRIAL_WORLDS, _TRIAL_STEPS = 5, 2
 

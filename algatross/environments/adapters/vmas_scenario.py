@@ -15,7 +15,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from algatross.config import registry
 from algatross.config.base import Count, Integer, Number
 from algatross.config.messages import explain
-from algatross.errors import ConfigError, unknown
+from algatross.core.errors import ConfigError, unknown
 
 # VMAS imports the old `gym`, which prints advice to migrate that our users cannot act on.
 with contextlib.redirect_stderr(io.StringIO()):
@@ -94,7 +94,7 @@ def find_task(scenario: str | type, params: Mapping[str, Any]) -> Task:
         )
     common = inspect.signature(_settings).parameters
     given = {key: value for key, value in params.items() if key in common}
-    given = registry.checked_params(_settings, given, PARAMS)
+    given = registry.check_params(_settings, given, PARAMS)
     if given.get("multidiscrete_actions") and given.setdefault("continuous_actions", False):
         raise ConfigError(
             "actions cannot be both continuous and multi-discrete. Remove one of the two.",

@@ -14,11 +14,11 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from torch import Tensor
 
+from algatross.core.errors import AlgatrossError, ConfigError
+from algatross.core.seeding import derive
 from algatross.environments.adapters.vmas_randomness import DrawsByWorld, Stream
 from algatross.environments.adapters.vmas_scenario import PARAMS, Task, unknown_parameter, vmas
 from algatross.environments.adapters.vmas_state import ScenarioState
-from algatross.errors import AlgatrossError, ConfigError
-from algatross.seeding import derive
 
 Tree = Any
 """A tensor with worlds on its first axis, or a dict of trees."""

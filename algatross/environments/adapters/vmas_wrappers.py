@@ -13,11 +13,11 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 from torch import Tensor
 
+from algatross.core.errors import InputError, unknown
+from algatross.core.seeding import derive
 from algatross.environments.adapters.vmas_scenario import find_task
 from algatross.environments.adapters.vmas_simulator import Simulator, Tree, map_trees
 from algatross.environments.randomness import hashed
-from algatross.errors import InputError, unknown
-from algatross.seeding import derive
 
 
 class VmasMultiGroupEnv:

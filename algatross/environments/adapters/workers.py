@@ -11,10 +11,10 @@ from typing import Any
 import cloudpickle
 from filelock import BaseFileLock
 
-from algatross.children import launch, pipes_to_parent, send
+from algatross.core.errors import EnvError, EnvLost
+from algatross.distributed.child_processes import launch, pipes_to_parent, send
 from algatross.environments.adapters import cores
 from algatross.environments.adapters.copies import Blueprint, Copies, describe
-from algatross.errors import EnvError, EnvLost
 
 
 class Worker:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from algatross.config.base import Bodies
-from algatross.environments.protocol import BatchedEnv, Observation, Transition
-from algatross.environments.spec import EnvSpec
+from algatross.core.protocol import BatchedEnv, Observation, Transition
+from algatross.core.spec import EnvSpec
 
 STEPS = 8
 STRIDE = 0.2

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from algatross.config.base import Bodies, Count
-from algatross.environments.protocol import BatchedEnv, LazyUtilities, Observation, Transition
+from algatross.core.protocol import BatchedEnv, LazyUtilities, Observation, Transition
+from algatross.core.spec import EnvSpec
 from algatross.environments.randomness import uniform
-from algatross.environments.spec import EnvSpec
 
 SCOUT_STEP, COLLECTOR_STEP = 0.08, 0.16
 REACH = 0.15

@@ -14,10 +14,10 @@ from pydantic import Field
 from torch import Tensor
 
 from algatross.config.base import MOST_BODIES, Bodies, Count, Positive
-from algatross.environments.protocol import BatchedEnv, LazyUtilities, Observation, Transition
+from algatross.core.errors import ConfigError
+from algatross.core.protocol import BatchedEnv, LazyUtilities, Observation, Transition
+from algatross.core.spec import EnvSpec
 from algatross.environments.randomness import uniform
-from algatross.environments.spec import EnvSpec
-from algatross.errors import ConfigError
 
 MEAN_MOTION = 0.001027  # rad/s
 MASS = 12.0  # kg

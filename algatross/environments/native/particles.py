@@ -12,13 +12,13 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from torch import Tensor
 
-from algatross import kernels
-from algatross.environments.protocol import BatchedEnv, LazyUtilities, Observation, Transition
+from algatross.backends import cpu
+from algatross.core.protocol import BatchedEnv, LazyUtilities, Observation, Transition
+from algatross.core.spec import EnvSpec
 from algatross.environments.randomness import uniform
-from algatross.environments.spec import EnvSpec
 
 if TYPE_CHECKING:
-    from algatross.kernels.particles import Physics
+    from algatross.backends.cpu.particles import Physics
 
 # Parameters of mpe2's tasks that the native ones do not have.
 MPE2_ONLY = frozenset(
@@ -165,7 +165,7 @@ class ParticleEnv(BatchedEnv):
     def step(self, actions: Tensor) -> Transition:
         utilities: Mapping[str, Tensor] = self._utilities
         plain = self.position.is_cpu and self.position.dtype == torch.float32
-        if plain and kernels.ENABLED and "compiled_utilities" in vars(type(self)):
+        if plain and cpu.ENABLED and "compiled_utilities" in vars(type(self)):
             observation, utilities = self._move_compiled(actions)
         else:
             observation = self._move(actions)
@@ -190,7 +190,7 @@ class ParticleEnv(BatchedEnv):
         return self.place(position, velocity)
 
     def _move_compiled(self, actions: Tensor) -> tuple[Observation, Mapping[str, Tensor]]:
-        from algatross.kernels.particles import step
+        from algatross.backends.cpu.particles import step
 
         n, worlds, names = self.n_agents, self.num_worlds, self.spec.utilities
         if actions.shape != (self.spec.action_size, n, worlds):
@@ -227,7 +227,7 @@ class ParticleEnv(BatchedEnv):
 
     @cached_property
     def _physics(self) -> "Physics":
-        from algatross.kernels.particles import Physics
+        from algatross.backends.cpu.particles import Physics
 
         tables = self._acceleration, self._top_speed, self.reach, self._stiffness
         arrays = [table[..., 0].contiguous().numpy() for table in tables]

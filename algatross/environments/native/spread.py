@@ -45,7 +45,7 @@ class SimpleSpread(ParticleEnv):
         }
 
     def compiled_utilities(self, *arrays: Any) -> None:
-        from algatross.kernels.particles import spread_utilities
+        from algatross.backends.cpu.particles import spread_utilities
 
         spread_utilities(*arrays, float(self._local_ratio), ON_LANDMARK)
 

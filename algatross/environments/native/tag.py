@@ -58,7 +58,7 @@ class SimpleTag(ParticleEnv):
         }
 
     def compiled_utilities(self, *arrays: Any) -> None:
-        from algatross.kernels.particles import tag_utilities
+        from algatross.backends.cpu.particles import tag_utilities
 
         tag_utilities(*arrays, self._predators, TAG)
 

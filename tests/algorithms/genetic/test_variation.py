@@ -9,10 +9,10 @@ from algatross.policies.teams import Teams
 ACTORS = np.array([4, 2])
 
 
-def teams(value, homes):
+def teams(value, source_ids):
     """200 teams whose genes tell their slot: value, then value + 1."""
     genomes = np.zeros((200, 2, 6), np.float32) + value + np.arange(2, dtype=np.float32)[:, None]
-    return Teams(np.arange(200), np.tile(homes, (200, 1)), genomes)
+    return Teams(np.arange(200), np.tile(source_ids, (200, 1)), genomes)
 
 
 def children(parents, mates, **chances):
@@ -22,8 +22,8 @@ def children(parents, mates, **chances):
 
 def test_a_swapped_member_keeps_its_slot_and_its_home():
     child = children(teams(10, [0, 0]), teams(20, [1, 1]), swap=0.25)
-    assert child.homes.mean() == pytest.approx(0.25, abs=0.06)
-    assert (child.genomes == (10 + 10 * child.homes + np.arange(2))[..., None]).all()
+    assert child.source_ids.mean() == pytest.approx(0.25, abs=0.06)
+    assert (child.genomes == (10 + 10 * child.source_ids + np.arange(2))[..., None]).all()
 
 
 def test_members_cross_only_with_members_from_the_same_island():

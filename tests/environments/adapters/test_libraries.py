@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from algatross.config import registry
-from algatross.errors import ConfigError
+from algatross.core.errors import ConfigError
 from tests.support.playing import CPU, opened, random_rollout, same_action, started
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -7,8 +7,9 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from algatross.environments.runners import TapeMachineRunner, Worlds
-from algatross.errors import ConfigError, EnvError
+from algatross.core.errors import ConfigError, EnvError
+from algatross.core.seeding import SeedStream
+from algatross.environments.runners import VecEnvCache
 from algatross.policies.distributions import ActionHead
 from tests.support.playing import (
     CPU,
@@ -84,9 +85,9 @@ def test_a_world_that_is_done_waits_while_others_play_on():
 
 def test_two_units_of_two_worlds_have_four_starts_and_the_same_on_a_rerun():
     def starts():
-        worlds = Worlds(opened("pettingzoo/mpe2.simple_v3"), CPU)
-        keys = [TapeMachineRunner(worlds, 0, unit).advance() for unit in ("evader", "hunter")]
-        firsts = [random_playback(worlds.batch(2), key).roll(1).features[0] for key in keys]
+        worlds = VecEnvCache(opened("pettingzoo/mpe2.simple_v3"), CPU)
+        keys = [SeedStream(0, unit).next_seed() for unit in ("evader", "hunter")]
+        firsts = [random_playback(worlds.batch(2), key).collect(1).features[0] for key in keys]
         return [tuple(start) for first in firsts for start in first[:, 0].T.tolist()]
 
     assert len(set(starts())) == 4
@@ -120,7 +121,7 @@ def test_every_kind_of_space_works_side_by_side():
     actions = dict(zip(observations, [NESTED, *KINDS.values()], strict=True))
     source = opened("Echo", {"observations": observations, "actions": actions})
     env = source.make(1, CPU, False)
-    rollout = random_playback(env).roll(8)
+    rollout = random_playback(env).collect(8)
     for a, agent in enumerate(observations):
         codec = source.spec.observation_codecs[a]
         shown = spaces.flatten(observations[agent], inner(env).shown[agent])

@@ -5,9 +5,9 @@ from ray.rllib.utils.pre_checks.env import check_multiagent_environments
 from ray.tune.registry import ENV_CREATOR, _global_registry, register_env
 
 from algatross.config.environment import EnvConfig
+from algatross.core.errors import EnvError
 from algatross.environments.adapters.rllib import as_rllib_env, register_environments
 from algatross.environments.catalogue import open_environment
-from algatross.errors import EnvError
 from tests.support.playing import opened, same_action, started
 
 
@@ -99,7 +99,7 @@ def test_a_vector_reward_is_summed_or_weighted():
 
 def test_the_public_functions_take_a_name_or_an_env_block():
     import algatross
-    from algatross.environments.adapters.rllib import registered_creator
+    from algatross.environments.adapters.rllib_registry import registered_creator
 
     block = {"name": "pettingzoo/mpe2.simple_spread_v4", "params": {"N": 2}}
     algatross.register_environments(block)

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from algatross.config.environment import EnvConfig
+from algatross.core.errors import ConfigError, EnvError
 from algatross.environments.catalogue import open_environment
 from algatross.environments.checker import check_environment
-from algatross.errors import ConfigError, EnvError
 
 NO_OP, STOP, WALK_INTO_A_MINE, CUT_THE_CABLE, ATTACK = 0, 1, 2, 3, 6
 LIMIT = 6

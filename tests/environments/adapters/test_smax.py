@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from algatross.config.environment import EnvConfig
+from algatross.core.errors import ConfigError
 from algatross.environments.adapters import smax
 from algatross.environments.catalogue import open_environment
 from algatross.environments.checker import check_environment
-from algatross.errors import ConfigError
 
 needs_jaxmarl = pytest.mark.skipif(not find_spec("jaxmarl"), reason="the smax extra is missing")
 CPU = torch.device("cpu")

@@ -5,7 +5,7 @@ import torch
 from pettingzoo.classic.tictactoe import tictactoe
 
 from algatross.config import registry
-from algatross.errors import ConfigError
+from algatross.core.errors import ConfigError
 from tests.support.playing import (
     CPU,
     opened,
@@ -62,7 +62,7 @@ def test_tictactoe_is_won_by_three_in_a_row():
 
 def test_random_tictactoe_replays_move_for_move_on_pettingzoo():
     env = opened("pettingzoo/classic.tictactoe_v3").make(12, CPU, False)
-    rollout, live = random_playback(env).finish(keep=torch.arange(18))
+    rollout, live = random_playback(env).run_episodes(keep=torch.arange(18))
     assert len(live.sum(0).unique()) > 1
     for b in range(12):
         game = tictactoe.raw_env()
@@ -113,7 +113,7 @@ def test_a_misspelt_key_of_an_env_config_is_refused():
 )
 def test_rllibs_own_examples_play_to_their_end(name):
     source = opened(f"ray.rllib.examples.envs.classes.multi_agent.{name}")
-    rollout, live = random_playback(source.make(3, CPU, False)).finish()
+    rollout, live = random_playback(source.make(3, CPU, False)).run_episodes()
     assert live.sum(0).max() <= 100
     assert (rollout.terminated | rollout.truncated).sum(0).eq(1).all()
     assert rollout.utilities[:, 0].any()

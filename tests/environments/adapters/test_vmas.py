@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from algatross.config.environment import EnvConfig
+from algatross.core.errors import ConfigError
 from algatross.environments.adapters.vmas_randomness import DrawsByWorld
 from algatross.environments.adapters.vmas_scenario import SHIPPED, vmas
 from algatross.environments.catalogue import open_environment
-from algatross.errors import ConfigError
 
 CPU = torch.device("cpu")
 ACTIONS = [{}, {"continuous_actions": False}, {"multidiscrete_actions": True}]

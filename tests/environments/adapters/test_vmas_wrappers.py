@@ -3,10 +3,10 @@ import pytest
 import torch
 from gymnasium import spaces
 
+from algatross.core.errors import InputError
 from algatross.environments.adapters.vmas_scenario import find_task
 from algatross.environments.adapters.vmas_simulator import map_trees
 from algatross.environments.adapters.vmas_wrappers import VmasMultiGroupEnv, VmasSingleGroupEnv
-from algatross.errors import InputError
 
 ACTIONS = [{}, {"continuous_actions": False}, {"multidiscrete_actions": True}]
 TAG = {"num_adversaries": 3, "num_good_agents": 2}

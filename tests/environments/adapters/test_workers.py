@@ -12,9 +12,9 @@ import pytest
 import torch
 
 from algatross.config import registry
+from algatross.core.errors import EnvError
+from algatross.distributed.cluster import embedded_ray
 from algatross.environments.adapters import batch, cores
-from algatross.errors import EnvError
-from algatross.experiments.cluster import embedded_ray
 from tests.support.pettingzoo_envs import Clock
 from tests.support.playing import (
     CPU,
@@ -63,7 +63,7 @@ def test_auto_moves_worlds_to_idle_cores_and_changes_nothing(idle, hired, monkey
     monkeypatch.setattr(batch, "WORTHWHILE", 1e-9)
     monkeypatch.setattr(cores.IdleCores, "count", lambda self: idle)
     env = opened("Dice", workers="auto").make(4, CPU, False)
-    rollout = random_playback(env).roll(20)
+    rollout = random_playback(env).collect(20)
     assert env.placement.homes.tolist() == [0, hired, 0, hired]
     env.close()
     assert_same_rollout(rollout, random_rollout(opened("Dice"), 20, worlds=4))
@@ -172,8 +172,10 @@ def test_a_ray_actor_starts_workers_and_takes_them_along_when_killed(monkeypatch
     class Host:
         def play(self):
             self.env, _ = started(opened("Located", workers=2), seeds=[0, 1])
-            located = self.env.step(same_action(self.env)).utilities["info.pid"][0]
-            return located.int().tolist(), random_rollout(opened("Dice", workers=2), 9, worlds=4)
+            locate_errors = self.env.step(same_action(self.env)).utilities["info.pid"][0]
+            return locate_errors.int().tolist(), random_rollout(
+                opened("Dice", workers=2), 9, worlds=4
+            )
 
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     with embedded_ray(cpus=1):

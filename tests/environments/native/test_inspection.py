@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from algatross.config.environment import EnvConfig
+from algatross.core.errors import ConfigError
 from algatross.environments.catalogue import open_environment
 from algatross.environments.native.inspection import Inspection, surface_points
-from algatross.errors import ConfigError
 
 RECORDED = json.loads((Path(__file__).parent / "data" / "afrl_inspection.json").read_text())
 ONE = torch.tensor([True])

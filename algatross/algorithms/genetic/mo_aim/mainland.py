@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from algatross.algorithms.genetic.mo_aim.climbers import Climbers
-from algatross.evaluation.ledger import Ledger
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.scheduler import RefinementScheduler
+from algatross.core.snapshot import Record
+from algatross.evaluation.pareto_archive import ParetoArchive
 from algatross.policies.teams import Teams
-from algatross.runs.snapshot import Record
 
 _PLAIN = ("elites", "next_id", "position", "migrants", "steady")
 
@@ -24,16 +24,16 @@ class Mainland:
     next_id: int
     position: int = 0
     """Of the mainland's tape."""
-    ledger: Ledger | None = None
+    pareto_archive: ParetoArchive | None = None
     migrants: int = 0
     """So many of the last teams have just come from the islands."""
-    climbers: Climbers | None = None
+    climbers: RefinementScheduler | None = None
     steady: bool = False
     """Whether a team's scores hardly vary from one episode to the next."""
 
     def to_record(self) -> Record:
-        assert self.ledger is not None
-        record = self.ledger.to_record()
+        assert self.pareto_archive is not None
+        record = self.pareto_archive.to_record()
         own = {name: getattr(self, name) for name in _PLAIN}
         climbers = self.climbers.to_arrays() if self.climbers else {}
         return replace(
@@ -48,7 +48,7 @@ class Mainland:
         return cls(
             Teams.from_arrays(arrays, "teams"),
             logits=np.array(state["logits"]),
-            ledger=Ledger.from_record(record),
-            climbers=Climbers.from_arrays(arrays) if "climbers.ids" in arrays else None,
+            pareto_archive=ParetoArchive.from_record(record),
+            climbers=RefinementScheduler.from_arrays(arrays) if "climbers.ids" in arrays else None,
             **{name: state[name] for name in _PLAIN},
         )

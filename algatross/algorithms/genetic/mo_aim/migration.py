@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from algatross.algorithms.genetic.mo_aim import topology
-from algatross.algorithms.genetic.mo_aim.archive import IslandArchive
+from algatross.algorithms.genetic.mo_aim.islands.archive import IslandArchive
 from algatross.algorithms.genetic.mo_aim.mainland import Mainland
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
 from algatross.algorithms.genetic.selection import tournament
@@ -22,22 +22,26 @@ def migrant_teams(
     rng: np.random.Generator,
 ) -> Teams:
     """New teams. For each slot an island is drawn by the topology, then one of its members."""
-    genes = max(len(archives[i].plan.founder) for each in plan.feeders.values() for i in each)
-    homes = np.zeros((len(ids), len(plan.slots)), np.int64)
-    genomes = np.zeros((*homes.shape, genes), np.float32)
+    genes = max(
+        len(archives[i].plan.initial_genome) for each in plan.source_islands.values() for i in each
+    )
+    source_ids = np.zeros((len(ids), len(plan.slots)), np.int64)
+    genomes = np.zeros((*source_ids.shape, genes), np.float32)
     for column, slot in enumerate(plan.slots):
-        feeders = list(plan.feeders[slot.type])
-        homes[:, column] = rng.choice(feeders, len(ids), p=topology.shares(logits[feeders]))
-    for home in np.unique(homes):
-        members, places = archives[home].members.genomes, homes == home
+        source_islands = list(plan.source_islands[slot.type])
+        source_ids[:, column] = rng.choice(
+            source_islands, len(ids), p=topology.shares(logits[source_islands])
+        )
+    for policy_source in np.unique(source_ids):
+        members, places = archives[policy_source].members.genomes, source_ids == policy_source
         order = np.arange(len(members))
         drawn = tournament(order, int(places.sum()), plan.config.migration.tournament, rng)
         genomes[places, : members.shape[1]] = members[drawn]
     # Independent draws would hardly ever give a team of copies, which is often a good one.
     types = [slot.type for slot in plan.slots]
     alike, firsts = rng.random(len(ids)) < plan.config.migration.alike, [*map(types.index, types)]
-    homes[alike], genomes[alike] = homes[alike][:, firsts], genomes[alike][:, firsts]
-    return Teams(ids, homes, genomes)
+    source_ids[alike], genomes[alike] = source_ids[alike][:, firsts], genomes[alike][:, firsts]
+    return Teams(ids, source_ids, genomes)
 
 
 def found(
@@ -55,8 +59,10 @@ def send_home(
 ) -> None:
     """Queue the members of elite teams at their home islands."""
     elites = mainland.teams[: mainland.elites]
-    for home in np.unique(elites.homes):
-        archives[home].welcome(elites.genomes[elites.homes == home], epoch, number)
+    for policy_source in np.unique(elites.source_ids):
+        archives[policy_source].welcome(
+            elites.genomes[elites.source_ids == policy_source], epoch, number
+        )
 
 
 def receive(

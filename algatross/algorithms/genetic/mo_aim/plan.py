@@ -3,22 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from algatross.algorithms.assignment import Assignment
+from algatross.algorithms.base import Plan, Trainer
 from algatross.algorithms.genetic.mainlands import MainlandTask
-from algatross.algorithms.placement import Inline
-from algatross.algorithms.trainer import Plan, Trainer
-from algatross.config.evolution import (
-    IslandConfig,
-    IslandSettings,
-    MainlandSettings,
-)
+from algatross.algorithms.learners.assignment import Assignment
+from algatross.config.evolution import IslandConfig, IslandSettings, MainlandSettings
 from algatross.config.goals import Reference
 from algatross.config.learning import PolicyConfig
 from algatross.config.schema import ArchipelagoSettings, Config
-from algatross.errors import FIXED_ON_RESUME, ConfigError
+from algatross.core.errors import FIXED_ON_RESUME, ConfigError
+from algatross.core.snapshot import Snapshot
+from algatross.distributed.executor import Executor
+from algatross.policies.front import PolicySource
 from algatross.policies.teams import Floats, Teams
-from algatross.runs.fronts import Home
-from algatross.runs.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -32,9 +28,9 @@ class IslandPlan:
     """The agents that a candidate plays: all at once, or one in each episode."""
     opponents: Mapping[int, Reference]
     """Who plays each agent when a candidate does not."""
-    home: Home
+    policy_source: PolicySource
     assignment: Assignment
-    founder: Floats
+    initial_genome: Floats
     """The genome that the first candidates come from, then that of any centralised critic."""
     actor_size: int
     cost: float
@@ -45,7 +41,7 @@ class IslandPlan:
 
 @dataclass(frozen=True)
 class MainlandPlan(MainlandTask):
-    feeders: Mapping[str, Sequence[int]]
+    source_islands: Mapping[str, Sequence[int]]
     """For each type that it fields, the numbers of the islands that play it."""
     refined: int
     """The teams that PPO trains in an epoch."""
@@ -66,22 +62,24 @@ class ArchipelagoPlan(Plan):
         return {each.name: each for each in self.islands} | {m.name: m for m in self.mainlands}
 
     @property
-    def homes(self) -> list[Home]:
-        return [island.home for island in self.islands]
+    def sources(self) -> list[PolicySource]:
+        return [island.policy_source for island in self.islands]
 
     @property
     def widths(self) -> set[int]:
         """The lengths of its genomes, and of their actors."""
-        return {size for each in self.islands for size in (len(each.founder), each.actor_size)}
+        return {
+            size for each in self.islands for size in (len(each.initial_genome), each.actor_size)
+        }
 
-    def start(self, placement: Inline) -> Trainer:
+    def start(self, executor: Executor) -> Trainer:
         from algatross.algorithms.genetic.mo_aim.archipelago.ray_archipelago import (
             MOAIMRayArchipelago,
         )
         from algatross.algorithms.genetic.mo_aim.archipelago.remote import RemoteArchipelago
 
-        cls = RemoteArchipelago if placement.remote else MOAIMRayArchipelago
-        return cls(self, placement, self.gpus(placement))
+        cls = RemoteArchipelago if executor.remote else MOAIMRayArchipelago
+        return cls(self, executor, self.gpus(executor))
 
     def scores(self) -> dict[str, int]:
         fitness = [f"{x.name}/{kind}_fitness" for x in self.islands for kind in ("best", "mean")]
@@ -89,7 +87,7 @@ class ArchipelagoPlan(Plan):
         return fronts | dict.fromkeys(fitness, 1)
 
     def used_settings(self) -> set[str]:
-        from algatross.algorithms.assigning import learner_class
+        from algatross.algorithms.learners.policy_mapping import find_learner
 
         blocks = (ArchipelagoSettings, IslandSettings, MainlandSettings)
         used = {"ray", *(key for block in blocks for key in block.model_fields)} - {
@@ -97,11 +95,11 @@ class ArchipelagoPlan(Plan):
             "policy",
         }
         read = {
-            key for each in self.islands for key in learner_class(each.config.algorithm).settings
+            key for each in self.islands for key in find_learner(each.config.algorithm).settings
         }
         used |= {f"learner.{key}" for key in ("num_envs", "rollout_steps", *read)}
         if any(mainland.refined for mainland in self.mainlands):
-            used |= {"team_reward", *(f"learner.{key}" for key in learner_class("ippo").settings)}
+            used |= {"team_reward", *(f"learner.{key}" for key in find_learner("ippo").settings)}
         else:
             used = used - {"refinement"} | {"refinement.teams", "refinement.blends"}
         return used | {f"policy.{key}" for key in PolicyConfig.model_fields if key != "share"}
@@ -120,16 +118,19 @@ class ArchipelagoPlan(Plan):
                 key = ("islands", island.name, "plays")
                 raise ConfigError(f"it has been playing '{state['type']}'. {cure}", key)
             own = self.config.islands[island.name]
-            if state["genes"] != len(island.founder):
+            if state["genes"] != len(island.initial_genome):
                 key = ("islands", island.name, "algorithm")
                 changed = own.algorithm != before.islands[island.name].algorithm
-                if changed or Home.from_json(state["home"]).policy == island.home.policy:
+                if (
+                    changed
+                    or PolicySource.from_json(state["home"]).policy == island.policy_source.policy
+                ):
                     raise ConfigError(
                         f"its members have another kind of critic. {cure}",
                         key if changed else ("env",),
                     )
-            Home.from_json(state["home"]).check_same(
-                island.home, own.policy.model_fields_set, ("islands", island.name)
+            PolicySource.from_json(state["home"]).check_same(
+                island.policy_source, own.policy.model_fields_set, ("islands", island.name)
             )
         for mainland in self.mainlands:
             mainland.check_same_team(before, snapshot)

@@ -8,26 +8,22 @@ from typing import Any
 
 import torch
 
-from algatross.algorithms.assigning import assign, learner_class
 from algatross.algorithms.genetic.mainlands import MainlandPlanner, MainlandTask
-from algatross.algorithms.genetic.mo_aim import components
+from algatross.algorithms.genetic.mo_aim.islands import components
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
-from algatross.algorithms.genetic.mo_aim.settlers import settled
-from algatross.algorithms.on_policy.batches import check_minibatches
-from algatross.algorithms.on_policy.learners import OnPolicyLearner
-from algatross.algorithms.rollouts import LEAST_UPDATES
-from algatross.config.evolution import (
-    IslandConfig,
-    IslandSettings,
-    inherit,
-)
+from algatross.algorithms.genetic.mo_aim.warm_start import apply_warm_start
+from algatross.algorithms.learners.on_policy.batches import check_minibatches
+from algatross.algorithms.learners.on_policy.learners import OnPolicyLearner
+from algatross.algorithms.learners.policy_mapping import assign, find_learner
+from algatross.algorithms.learners.training import LEAST_UPDATES
+from algatross.config.evolution import IslandConfig, IslandSettings, inherit
 from algatross.config.schema import Config
-from algatross.environments.spec import EnvSpec
-from algatross.errors import ConfigError, Key, unknown
-from algatross.evaluation import rules
+from algatross.core.errors import ConfigError, Key, unknown
+from algatross.core.spec import EnvSpec
+from algatross.distributed.worker_context import WorkerContext
+from algatross.evaluation import validation
+from algatross.policies.front import Front
 from algatross.policies.stacked import CPU, stacked_policy
-from algatross.processes import Surroundings
-from algatross.runs.fronts import Front
 
 # A world step with PPO costs about this many of one that only scores teams.
 _TRAINING_COST = 8
@@ -37,9 +33,12 @@ _PRACTICE = 32
 
 
 def plan_archipelago(
-    config: Config, spec: EnvSpec, guests: Mapping[str, Front], surroundings: Surroundings
+    config: Config,
+    spec: EnvSpec,
+    external_teams: Mapping[str, Front],
+    worker_context: WorkerContext,
 ) -> ArchipelagoPlan:
-    planner = _Planner(config, spec, guests)
+    planner = _Planner(config, spec, external_teams)
     planner.check_units("MO-AIM", ("islands", "mainlands"))
     units = [*config.islands, *config.mainlands]
     for name in config.ray.units:
@@ -47,12 +46,12 @@ def plan_archipelago(
             raise ConfigError(unknown("unit", name, units), ("ray", "units", name))
     plan = ArchipelagoPlan(
         config,
-        guests,
-        surroundings,
+        external_teams,
+        worker_context,
         tuple(planner.island(name, number) for number, name in enumerate(config.islands)),
         tuple(planner.mainland(name) for name in config.mainlands),
     )
-    return settled(plan) if config.warm_start else plan
+    return apply_warm_start(plan) if config.warm_start else plan
 
 
 class _Planner(MainlandPlanner):
@@ -62,7 +61,7 @@ class _Planner(MainlandPlanner):
         plays = {}
         for name, island in self.config.islands.items():
             key = ("islands", name, "plays")
-            plays[name], *others = rules.types_of(self.spec, island.plays, key)
+            plays[name], *others = validation.find_types(self.spec, island.plays, key)
             if others:
                 raise ConfigError(
                     f"the agents named '{island.plays}' have different spaces, so they cannot "
@@ -79,8 +78,8 @@ class _Planner(MainlandPlanner):
             """Where the setting at `path` was written."""
             return ("islands", name, *path) if own.sets(path) else path
 
-        rules.check_reward(spec, config.reward, ("islands", name, "reward"))
-        cls = learner_class(config.algorithm, key("algorithm"))
+        validation.check_reward(spec, config.reward, ("islands", name, "reward"))
+        cls = find_learner(config.algorithm, key("algorithm"))
         if not issubclass(cls, OnPolicyLearner):
             raise ConfigError(
                 "a candidate trains only briefly, so its learner must be on-policy: ippo, mappo, "
@@ -113,11 +112,11 @@ class _Planner(MainlandPlanner):
         )
         # A founder is drawn by name. A type's islands share one, so that their weights can mix.
         (own_policy,) = assignment.policies
-        by_type = replace(own_policy, home=replace(own_policy.home, name=kind))
+        by_type = replace(own_policy, policy_source=replace(own_policy.policy_source, name=kind))
         trainees = cls(replace(assignment, policies=(by_type,)), spec, CPU).trainees.values()
-        founder = torch.cat([each.genomes[0] for each in trainees]).numpy()
-        policy = stacked_policy(assignment.policies[0].home.policy)
-        candidates = components.check(config, spec, founder[: policy.actor_size], key)
+        initial_genome = torch.cat([each.genomes[0] for each in trainees]).numpy()
+        policy = stacked_policy(assignment.policies[0].policy_source.policy)
+        candidates = components.check(config, spec, initial_genome[: policy.actor_size], key)
         updates = config.candidate_updates or max(
             10, math.ceil(2 * spec.max_steps / learner.rollout_steps)
         )
@@ -131,24 +130,28 @@ class _Planner(MainlandPlanner):
             kind,
             tuple(seats),
             opponents,
-            assignment.policies[0].home,
+            assignment.policies[0].policy_source,
             assignment,
-            founder,
+            initial_genome,
             policy.actor_size,
             cost + config.archive_size * scoring,
         )
 
     def mainland(self, name: str) -> MainlandPlan:
-        task, feeders = self.task(name), {}
+        task, source_islands = self.task(name), {}
         for kind in self.fields[name]:
-            feeders[kind] = [i for i, each in enumerate(self.plays.values()) if each == kind]
-            if not feeders[kind]:
+            source_islands[kind] = [i for i, each in enumerate(self.plays.values()) if each == kind]
+            if not source_islands[kind]:
                 raise ConfigError(
                     f"no island plays '{kind}', so its teams cannot be filled. Add one with "
                     f"`plays: {kind}`, or leave that type out of `team`.",
                     ("mainlands", name, "team"),
                 )
-        config, length, refined = task.config, self.spec.max_steps, self._refined(task, feeders)
+        config, length, refined = (
+            task.config,
+            self.spec.max_steps,
+            self._refined(task, source_islands),
+        )
         steps = config.learner.num_envs * config.learner.rollout_steps
         least = math.ceil(_PRACTICE * config.front.episodes * length / steps)
         least = min(max(least, LEAST_UPDATES), _MOST_UPDATES)
@@ -157,18 +160,22 @@ class _Planner(MainlandPlanner):
         samples = refined * (config.refinement.updates or least) * steps * len(task.seats)
         cost = (scored + judged) * length + _TRAINING_COST * samples
         return MainlandPlan(
-            **vars(task), feeders=feeders, refined=refined, least_updates=least, cost=cost
+            **vars(task),
+            source_islands=source_islands,
+            refined=refined,
+            least_updates=least,
+            cost=cost,
         )
 
-    def _refined(self, task: MainlandTask, feeders: Mapping[str, list[int]]) -> int:
+    def _refined(self, task: MainlandTask, source_islands: Mapping[str, list[int]]) -> int:
         """How many teams are. It refuses a refinement that cannot be done."""
         refinement, learner = task.config.refinement, task.config.learner
         key = partial(self.key, task.name)
         lacking = [
             name
             for number, (name, island) in enumerate(self.config.islands.items())
-            if any(number in each for each in feeders.values())
-            and not learner_class(island.algorithm).local_critic
+            if any(number in each for each in source_islands.values())
+            and not find_learner(island.algorithm).local_critic
         ]
         if lacking and refinement.teams:
             raise ConfigError(

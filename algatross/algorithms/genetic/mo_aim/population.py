@@ -8,18 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from algatross.algorithms.genetic.mo_aim import topology
+from algatross.algorithms.genetic.mo_aim.islands.members import Assessment
 from algatross.algorithms.genetic.mo_aim.mainland import Mainland
-from algatross.algorithms.genetic.mo_aim.members import Assessment
 from algatross.algorithms.genetic.mo_aim.parcels import Depot, Parcel
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, MainlandPlan
 from algatross.config.goals import Reference
-from algatross.policies.teams import Bench, Floats, PolicySpec, Teams
-from algatross.processes import limit_threads
-from algatross.runs.snapshot import EpochReport, Snapshot, Table
-from algatross.seeding import generator
+from algatross.core.seeding import generator
+from algatross.core.snapshot import EpochReport, Snapshot, Table
+from algatross.distributed.worker_context import limit_threads
+from algatross.policies.teams import Floats, PolicyPool, PolicySpec, Teams
 
 if TYPE_CHECKING:
-    from algatross.algorithms.genetic.mo_aim.archive import IslandArchive
+    from algatross.algorithms.genetic.mo_aim.islands.archive import IslandArchive
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class PopulationServer:
         self.epoch = self.env_steps = 0
         """The epoch that is being played, and the steps before it."""
         self._outcomes: dict[str, Outcome] = {}
-        self._published: dict[str, Bench] = {}
+        self._published: dict[str, PolicyPool] = {}
         self._depot = Depot(plan.widths)
 
     def serve(self, parcel: Parcel) -> Parcel:
@@ -58,12 +58,12 @@ class PopulationServer:
         return self._depot.pack(result, parcel.sender, complete=isinstance(result, EpochReport))
 
     def restore(self, snapshot: Snapshot | None) -> None:
-        from algatross.algorithms.genetic.mo_aim.archive import IslandArchive
+        from algatross.algorithms.genetic.mo_aim.islands.archive import IslandArchive
 
-        self.plan.surroundings.adopt()
+        self.plan.worker_context.apply()
         seed = self.plan.config.seed
         self.archives = {each.name: IslandArchive(each, seed) for each in self.plan.islands}
-        limit_threads(self.plan.surroundings.threads)  # A user's component may have loaded torch.
+        limit_threads(self.plan.worker_context.threads)  # A user's component may have loaded torch.
         self.mainlands, self._outcomes = {}, {}
         self.epoch, self.env_steps = (
             (snapshot.epoch + 1, snapshot.env_steps) if snapshot else (0, 0)
@@ -74,7 +74,7 @@ class PopulationServer:
             self.mainlands = {n: Mainland.from_record(r) for n, r in snapshot.mainlands.items()}
         self._publish()
 
-    def published(self, labels: list[str]) -> dict[str, Bench]:
+    def published(self, labels: list[str]) -> dict[str, PolicyPool]:
         """Partners and opponents, as they stood at the start of the epoch. None in the warm-up."""
         return {label: self._published[label] for label in labels if label in self._published}
 
@@ -157,36 +157,41 @@ class PopulationServer:
         if plan.config.migration.return_elites:
             migration.send_home(mainland, number, archives, self.epoch)
         logits, shares = mainland.logits.copy(), np.zeros(len(archives))
-        for feeders in map(list, plan.feeders.values()):
+        for source_islands in map(list, plan.source_islands.values()):
             config = plan.config.topology
-            logits[feeders] = topology.updated(logits[feeders], credit[feeders], self.epoch, config)
-            shares[feeders] = topology.shares(logits[feeders])
+            logits[source_islands] = topology.updated(
+                logits[source_islands], credit[source_islands], self.epoch, config
+            )
+            shares[source_islands] = topology.shares(logits[source_islands])
         rng = generator(self.plan.config.seed, plan.name, "migration", self.epoch)
         mainland, migrants = migration.receive(
             plan, replace(mainland, logits=logits), archives, rng
         )
         self.mainlands[plan.name] = mainland
-        counts = np.bincount(migrants.homes.ravel(), minlength=len(archives))
+        counts = np.bincount(migrants.source_ids.ravel(), minlength=len(archives))
         return [
             [plan.name, self.plan.islands[i].name, kind]
             + [column[i].item() for column in (logits, shares, credit, counts)]
-            for kind, feeders in plan.feeders.items()
-            for i in feeders
+            for kind, source_islands in plan.source_islands.items()
+            for i in source_islands
         ]
 
     def _publish(self) -> None:
         same: dict[PolicySpec, PolicySpec] = {}  # One object is sent once, however many homes.
-        policies = [same.setdefault(home.policy, home.policy) for home in self.plan.homes]
+        policies = [
+            same.setdefault(policy_source.policy, policy_source.policy)
+            for policy_source in self.plan.sources
+        ]
         self._published = {}
         for name, archive in self.archives.items():
             members = archive.members
             if len(members):
-                homes = np.full((len(members), 1), archive.plan.number)
-                teams = Teams(members.ids, homes, members.genomes[:, None])
-                bench = Bench(teams, [archive.plan.type], policies)
-                self._published[Reference(island=name).label] = bench
+                source_ids = np.full((len(members), 1), archive.plan.number)
+                teams = Teams(members.ids, source_ids, members.genomes[:, None])
+                policy_pool = PolicyPool(teams, [archive.plan.type], policies)
+                self._published[Reference(island=name).label] = policy_pool
         for plan in self.plan.mainlands:
             if mainland := self.mainlands.get(plan.name):
                 types = [slot.type for slot in plan.slots]
-                bench = Bench(mainland.teams[: mainland.elites], types, policies)
-                self._published[Reference(mainland=plan.name).label] = bench
+                policy_pool = PolicyPool(mainland.teams[: mainland.elites], types, policies)
+                self._published[Reference(mainland=plan.name).label] = policy_pool

@@ -3,9 +3,9 @@ from itertools import combinations, pairwise
 import numpy as np
 import pytest
 
-from algatross.algorithms.genetic.mo_aim.archive import IslandArchive, thinned
-from algatross.algorithms.genetic.mo_aim.descriptors import Behaviours, PCADescriptor
-from algatross.algorithms.genetic.mo_aim.members import Assessment
+from algatross.algorithms.genetic.mo_aim.islands.archive import IslandArchive, thinned
+from algatross.algorithms.genetic.mo_aim.islands.descriptors import Behaviours, PCADescriptor
+from algatross.algorithms.genetic.mo_aim.islands.members import Assessment
 from algatross.experiments.jobs import prepare
 from tests.support.archipelago import digest, orchard, reports, started
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from algatross.evaluation.judge import Judge
-from algatross.runs.fronts import Front
+from algatross.evaluation.archive_evaluator import ArchiveEvaluator
+from algatross.policies.front import Front
 from tests.support.archipelago import orchard, reports, started
 
 #                  0       1       2       3       4       5       6       7
@@ -58,20 +58,20 @@ def test_the_front_keeps_its_limit_and_its_teams_keep_their_ids_and_scores():
 
 
 def test_the_front_is_reported_on_episodes_that_nothing_was_chosen_on(monkeypatch):
-    from algatross.evaluation.matches import Match
+    from algatross.evaluation.rollout_spec import RolloutSpec
 
-    keys, play = [], Match.play
+    keys, play = [], RolloutSpec.play
     monkeypatch.setattr(
-        Match, "play", lambda self, *a, **k: keys.append(self.key) or play(self, *a, **k)
+        RolloutSpec, "play", lambda self, *a, **k: keys.append(self.key) or play(self, *a, **k)
     )
     trainer = started(orchard())
     baseline = [trainer.evolve().snapshot for _ in range(3)][-1].mainlands["harvest"].arrays
     judge = trainer.servers[0]._islands["harvest"].problem._judge
     assert judge._match("test").key in keys
 
-    match = Judge._match
+    match = ArchiveEvaluator._match
     monkeypatch.setattr(
-        Judge, "_match", lambda self, use: match(self, use.replace("test", "other"))
+        ArchiveEvaluator, "_match", lambda self, use: match(self, use.replace("test", "other"))
     )
     other = reports(orchard())[-1].snapshot.mainlands["harvest"].arrays
     assert (other["teams.genomes"] == baseline["teams.genomes"]).all()

@@ -8,7 +8,7 @@ import pytest
 from algatross.algorithms.genetic.mo_aim import topology
 from algatross.algorithms.genetic.mo_aim.islands.problem import IslandProblem, MainlandProblem
 from algatross.config.evolution import TopologyConfig
-from algatross.policies.teams import Bench, Teams
+from algatross.policies.teams import PolicyPool, Teams
 from tests.support.archipelago import orchard, reports, started
 
 NO_VARIATION = "variation={swap: 0, crossover: 0, mutation: 0}"
@@ -70,7 +70,7 @@ def test_migrants_are_drawn_by_the_topology():
     mainlands = trainer.population.mainlands
     mainlands["harvest"] = replace(mainlands["harvest"], logits=np.array([-30.0, 30, 0]))
     assert [row[-1] for row in trainer.evolve().snapshot.topology.rows] == [0, 12]
-    assert (mainlands["harvest"].teams.homes[2:] == 1).all()
+    assert (mainlands["harvest"].teams.source_ids[2:] == 1).all()
 
 
 def test_the_topology_takes_a_hand_worked_step_and_resets_on_time():
@@ -107,11 +107,13 @@ def test_a_genome_only_ever_plays_its_own_type(monkeypatch):
             "everyone": {"objectives": {"effort": "min", "tag_score": "max"}},
         },
     )
-    plays, benches = np.array(["adversary", "agent", "adversary"]), []
+    plays, policy_pools = np.array(["adversary", "agent", "adversary"]), []
     for problem in (IslandProblem, MainlandProblem):
 
         def begin(self, position, others, original=problem.begin):
-            benches.extend((a, side) for a, side in others.items() if isinstance(side, Bench))
+            policy_pools.extend(
+                (a, side) for a, side in others.items() if isinstance(side, PolicyPool)
+            )
             original(self, position, others)
 
         monkeypatch.setattr(problem, "begin", begin)
@@ -120,7 +122,7 @@ def test_a_genome_only_ever_plays_its_own_type(monkeypatch):
             types = [slot["type"] for slot in record.state["slots"]]
             assert (plays[record.arrays["teams.homes"]] == types).all()
             assert (plays[record.arrays["front.homes"]] == types).all()
-    assert {a for a, _ in benches} == {0, 1, 2, 3, 4}
-    for agent, bench in benches:
-        assert ("adversary" if agent < 3 else "agent") in bench.types
-        assert (plays[bench.teams.homes] == bench.types).all()
+    assert {a for a, _ in policy_pools} == {0, 1, 2, 3, 4}
+    for agent, policy_pool in policy_pools:
+        assert ("adversary" if agent < 3 else "agent") in policy_pool.types
+        assert (plays[policy_pool.teams.source_ids] == policy_pool.types).all()

@@ -19,9 +19,9 @@ def genomes_of(snapshot):
 
 
 def apart(epochs, snapshot=None):
-    trainer = prepare(CONFIG).plan.start(placement := Apart())
+    trainer = prepare(CONFIG).plan.start(executor := Apart())
     trainer.restore(snapshot)
-    return placement, [trainer.evolve().snapshot for _ in range(epochs)]
+    return executor, [trainer.evolve().snapshot for _ in range(epochs)]
 
 
 @pytest.fixture(scope="module")
@@ -31,15 +31,15 @@ def run():
 
 @pytest.mark.parametrize("resumed", [False, True])
 def test_no_genome_passes_twice_between_two_processes(run, resumed):
-    placement, snapshots = apart(2, run[1][1]) if resumed else run
+    executor, snapshots = apart(2, run[1][1]) if resumed else run
     known = {genome for snapshot in snapshots for genome in genomes_of(snapshot)}
-    for ends, messages in placement.traffic.items():
+    for ends, messages in executor.traffic.items():
         sent = b"".join(messages)
         counts = {sent.count(genome) for genome in known}
-        if ends == ("driver", placement.servers[0]):
+        if ends == ("driver", executor.servers[0]):
             assert counts == {1}
         else:
-            assert counts <= ({0, 1} if ends[1] is placement.servers[0] else {0})
+            assert counts <= ({0, 1} if ends[1] is executor.servers[0] else {0})
     assert sum(len(genomes_of(each)) for each in snapshots) > 1.5 * len(known)
     assert digest(snapshots[-1]) == digest(run[1][-1])
 
@@ -49,8 +49,8 @@ def test_parcels_change_no_result(run):
 
 
 def test_a_genome_is_forgotten_when_it_is_no_longer_in_use(run):
-    placement, snapshots = run
-    population, *islands, _ = placement.servers
+    executor, snapshots = run
+    population, *islands, _ = executor.servers
     # Island servers hear of it in the next epoch.
     ends = [([population._depot], -1), ([each.population._depot for each in islands], -2)]
     for depots, epoch in ends:

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from algatross.errors import InputError
+from algatross.core.errors import InputError
 from algatross.experiments.jobs import prepare
 from tests.support.archipelago import ORCHARD, orchard, started
 

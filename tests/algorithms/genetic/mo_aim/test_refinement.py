@@ -7,18 +7,20 @@ import pytest
 import torch
 
 import algatross
-from algatross.algorithms.genetic.mo_aim.islands.aims import Aims, Courses
-from algatross.algorithms.genetic.mo_aim.islands.blending import Blender
-from algatross.algorithms.genetic.mo_aim.islands.refinement import _Stack
-from algatross.analysis.indicators import hypervolume
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.interpolation import (
+    WeightInterpolation,
+)
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.learner import _Stack
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.scalarisers import Aims, Courses
+from algatross.core.errors import InputError
 from algatross.environments.catalogue import open_environment
-from algatross.environments.runners import Worlds
-from algatross.errors import InputError
-from algatross.evaluation.matches import Match
+from algatross.environments.runners import VecEnvCache
+from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.experiments.jobs import prepare
+from algatross.pareto.indicators import hypervolume
+from algatross.policies.front import Front
 from algatross.policies.stacked import CPU
 from algatross.policies.teams import Teams
-from algatross.runs.fronts import Front
 from tests.support import concave
 from tests.support.archipelago import digest, orchard, reports, started
 
@@ -37,9 +39,10 @@ def bare(task, **objectives):
 def paid(config, targets, pooling, *stretches, steady=True):
     """For one world, given stretches of (T, objectives, A) utilities and (T,) ends of episodes."""
     plan = prepare(config).plan
-    match = Match(Worlds(open_environment(plan.config.env, ()), CPU), (0, 1), {}, 1, 0)
+    envs = VecEnvCache(open_environment(plan.config.env, ()), CPU)
+    match = RolloutSpec((0, 1), {}, 1, 0)
     courses = Courses(np.array([[1.0, 2]]), np.array([targets], float), steady)
-    aims = Aims(plan.mainlands[0], match, courses, pooling)
+    aims = Aims(plan.mainlands[0], envs, match, courses, pooling)
     rewards = []
     for utilities, done in stretches:
         values, done = torch.tensor(utilities).float()[..., None], torch.tensor(done)[:, None]
@@ -77,7 +80,9 @@ def test_a_blend_takes_each_type_from_the_parent_that_depends_on_it():
     config = bare("Votes") | {"env": "harvest"}
     config["mainlands"]["m"]["objectives"] = {"ore": "max", "timber": "max"}
     plan = prepare(config).plan
-    genomes = np.stack([np.full((3, len(plan.islands[0].founder)), x, np.float32) for x in (1, 2)])
+    genomes = np.stack(
+        [np.full((3, len(plan.islands[0].initial_genome)), x, np.float32) for x in (1, 2)]
+    )
     parents = Teams(np.arange(2), np.array([[0, 2, 4]] * 2), genomes)
 
     def screen(teams, episodes):
@@ -85,9 +90,9 @@ def test_a_blend_takes_each_type_from_the_parent_that_depends_on_it():
         scout, miner, logger = teams.genomes[..., 0].T
         return np.stack([(scout == 1) & (miner == 1), (scout == 2) & (logger == 2)], 1) * 10.0
 
-    blender = Blender(plan, SimpleNamespace(mainland=plan.mainlands[0], screen=screen))
-    ledger = SimpleNamespace(kept=SimpleNamespace(teams=parents), validation=10 * np.eye(2))
-    blends = blender.between(ledger, np.array([[0, 1]] * 2), np.full((2, 1), 0.5))
+    blender = WeightInterpolation(plan, SimpleNamespace(mainland=plan.mainlands[0], screen=screen))
+    pareto_archive = SimpleNamespace(kept=SimpleNamespace(teams=parents), validation=10 * np.eye(2))
+    blends = blender.between(pareto_archive, np.array([[0, 1]] * 2), np.full((2, 1), 0.5))
     assert blends.genomes[..., 0].ravel() == pytest.approx([1.5, 1, 2, 1.5, 1.5, 1.5], abs=0.02)
 
 
@@ -95,8 +100,8 @@ def test_a_blend_takes_each_type_from_the_parent_that_depends_on_it():
 def test_reheating_restores_exploration_and_keeps_the_greedy_choice(actor):
     plan = prepare(bare("Votes"), [f"policy.actor={actor}"]).plan
     island, cells = plan.islands[0], torch.zeros(1, 1, 1, dtype=torch.int64)
-    teams = Teams.of([island.founder[None]], [0])
-    stack = _Stack(plan.mainlands[0], island.home.policy, teams, [(0, [0])], cells)
+    teams = Teams.of([island.initial_genome[None]], [0])
+    stack = _Stack(plan.mainlands[0], island.policy_source.policy, teams, [(0, [0])], cells)
     bias = stack.controller.actor.weights.actor["head.bias"]
     bias[0] = torch.tensor([0, 30, 10, 0, 0.0])
     acting = torch.ones(1, 1, 1, dtype=torch.bool)

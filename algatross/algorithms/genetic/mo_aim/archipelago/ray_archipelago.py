@@ -8,8 +8,8 @@ from algatross.algorithms.genetic.mo_aim.islands.ray_islands import IslandServer
 from algatross.algorithms.genetic.mo_aim.parcels import Client
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan
 from algatross.algorithms.genetic.mo_aim.population import PopulationServer
-from algatross.algorithms.placement import Inline
-from algatross.runs.snapshot import EpochReport, Snapshot
+from algatross.core.snapshot import EpochReport, Snapshot
+from algatross.distributed.executor import Executor
 
 
 class MOAIMRayArchipelago:
@@ -18,24 +18,22 @@ class MOAIMRayArchipelago:
     def __init__(
         self,
         plan: ArchipelagoPlan,
-        placement: Inline,
+        executor: Executor,
         gpus: int,
         population: PopulationServer | None = None,
         hosts: Sequence[Host] = (),
     ) -> None:
-        self.plan, self.placement = plan, placement
-        hosts = hosts or hosts_for(plan, placement, gpus)
+        self.plan, self.executor = plan, executor
+        hosts = hosts or hosts_for(plan, executor, gpus)
         self.hosted = [host.units for host in hosts]
-        self.population = population or placement.start(PopulationServer, plan)
+        self.population = population or executor.start(PopulationServer, plan)
         self.servers = [
-            placement.start(
+            executor.start(
                 IslandServer,
                 plan,
-                Client(self.population, plan.widths) if placement.remote else self.population,
+                Client(self.population, plan.widths) if executor.remote else self.population,
                 "cuda" if host.room.gpus else "cpu",
-                cpus=host.room.cpus,
-                gpus=host.room.gpus,
-                node=host.room.node,
+                resources=host.room,
             )
             for host in hosts
         ]
@@ -50,7 +48,7 @@ class MOAIMRayArchipelago:
     def host(self, founded: bool) -> None:
         """Have the servers get ready for their units. Mainlands are `founded` by epoch 0."""
         shares = zip(self.servers, self.hosted, strict=True)
-        self.placement.side_by_side([(server, "host", (names,)) for server, names in shares])
+        self.executor.gather([(server, "host", (names,)) for server, names in shares])
         self._founded = founded
 
     def evolve(self) -> EpochReport:
@@ -75,11 +73,11 @@ class MOAIMRayArchipelago:
 
     def close(self) -> None:
         for server in [*self.servers, self.population]:
-            self.placement.stop(server)
+            self.executor.stop(server)
 
     def _evolve(self, iterations: Mapping[str, int]) -> dict[str, float]:
         calls = [(server, "evolve", (iterations,)) for server in self.servers]
-        return {name: x for own in self.placement.side_by_side(calls) for name, x in own.items()}
+        return {name: x for own in self.executor.gather(calls) for name, x in own.items()}
 
     def _rebalance(self, seconds: Mapping[str, float]) -> None:
         """The plan's costs are guesses. A unit keeps nothing between epochs, so it may move."""

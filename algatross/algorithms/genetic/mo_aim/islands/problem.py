@@ -1,57 +1,45 @@
 """User-defined problems (UDPs): from genomes to fitness, objectives and trajectories."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from algatross.algorithms.genetic.mo_aim.components import make_descriptor
-from algatross.algorithms.genetic.mo_aim.descriptors import Behaviours
-from algatross.algorithms.genetic.mo_aim.islands.aims import Aims, Courses
-from algatross.algorithms.genetic.mo_aim.islands.refinement import refine
-from algatross.algorithms.genetic.mo_aim.members import Assessment
+from algatross.algorithms.genetic.mo_aim.islands.components import make_descriptor
+from algatross.algorithms.genetic.mo_aim.islands.descriptors import Behaviours
+from algatross.algorithms.genetic.mo_aim.islands.members import Assessment
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.learner import refine
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.scalarisers import Aims, Courses
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
-from algatross.algorithms.rewards import Rewards
-from algatross.environments.runners import Rollout, TapeMachineRunner, Worlds
-from algatross.evaluation.ledger import Ledger
-from algatross.evaluation.matches import Match, Side
-from algatross.evaluation.objectives import score_teams
-from algatross.evaluation.rules import Measure
-from algatross.policies.controllers import gather
-from algatross.policies.teams import Bench, Floats, Teams
-from algatross.runs.fronts import Front
+from algatross.algorithms.learners.rewards import Rewards
+from algatross.core.controller import gather
+from algatross.core.rollout import Rollout
+from algatross.core.seeding import SeedStream
+from algatross.environments.runners import VecEnvCache
+from algatross.evaluation.pareto_archive import ParetoArchive
+from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
+from algatross.evaluation.task import EvalTask
+from algatross.evaluation.validation import ObjectiveSpec
+from algatross.policies.front import Front
+from algatross.policies.teams import Floats, PolicyPool, Teams
 
 # A trajectory keeps this many decisions, and at most so many entries of observation and action.
 _DECISIONS = 8
 _ENTRIES = 64
 
 
-@dataclass(frozen=True)
-class RotatingMatch(Match):
-    """A match in which the agents of `circle` change places from one episode to the next."""
-
-    circle: Sequence[int]
-
-    def cells(self, lanes: int) -> Tensor:
-        cells, circle = super().cells(lanes), list(self.circle)
-        turn = torch.arange(len(circle))[:, None, None] + torch.arange(self.episodes)
-        turn = (turn % len(circle)).to(cells.device).expand(-1, lanes, -1)
-        cells[circle] = cells[circle].gather(0, turn)
-        return cells
-
-
 class Problem:
     """What both kinds share: the unit's tape, its opponents and its count of steps."""
 
-    def __init__(self, plan: ArchipelagoPlan, unit: str, worlds: Worlds) -> None:
-        self.runner = TapeMachineRunner(worlds, plan.config.seed, unit)
-        self.others: Mapping[int, Side] = {}
+    def __init__(self, plan: ArchipelagoPlan, unit: str, worlds: VecEnvCache) -> None:
+        self.worlds = worlds
+        self.runner = SeedStream(plan.config.seed, unit)
+        self.others: Mapping[int, Opponent] = {}
         self.env_steps = 0
 
-    def begin(self, position: int, others: Mapping[int, Side]) -> None:
+    def begin(self, position: int, others: Mapping[int, Opponent]) -> None:
         """Start an epoch."""
         self.runner.position, self.others, self.env_steps = position, others, 0
 
@@ -59,7 +47,7 @@ class Problem:
 class IslandProblem(Problem):
     """Single policies, beside frozen partners and opponents, under the island's reward."""
 
-    def __init__(self, plan: ArchipelagoPlan, island: IslandPlan, worlds: Worlds) -> None:
+    def __init__(self, plan: ArchipelagoPlan, island: IslandPlan, worlds: VecEnvCache) -> None:
         super().__init__(plan, island.name, worlds)
         self.island, self.device = island, worlds.device
         self._described = list(make_descriptor(island.config.descriptor).utilities)
@@ -79,25 +67,29 @@ class IslandProblem(Problem):
         table = torch.tensor(columns, device=self.device)[self._spaced(len(columns))]
         self._entries, self._options = table.T
 
-    def begin(self, position: int, others: Mapping[int, Side]) -> None:
+    def begin(self, position: int, others: Mapping[int, Opponent]) -> None:
         super().begin(position, others)
         self._trial = self.match(self.island.config.fitness_episodes)
 
-    def match(self, episodes: int) -> Match:
+    def match(self, episodes: int) -> RolloutSpec:
         """The next episodes of the tape."""
         others = {a: side for a, side in self.others.items() if a not in self._seats}
-        worlds, key = self.runner.worlds, self.runner.advance()
-        return RotatingMatch(worlds, self._seats, others, episodes, key, self.island.seats)
+        key = self.runner.next_seed()
+        return RolloutSpec(self._seats, others, episodes, key, self.island.seats)
 
     def assess(self, genomes: Floats) -> Assessment:
         """Play each of (N, G) genomes greedily, on the episodes of this epoch's trial."""
         shape = (len(genomes), len(self._seats))
         members = np.broadcast_to(genomes[:, None], (*shape, genomes.shape[1]))
         teams = Teams(np.arange(len(genomes)), np.zeros(shape, np.int64), members)
-        bench = Bench(teams, [self.island.type] * shape[1], [self.island.home.policy])
+        policy_pool = PolicyPool(
+            teams, [self.island.type] * shape[1], [self.island.policy_source.policy]
+        )
         sums, trajectories = [], []
-        for lanes, rollout, live in self._trial.play(bench, self.utilities, self._observed):
-            cells = self._trial.cells(live.shape[1] // self._trial.episodes)[
+        for lanes, rollout, live in self._trial.play(
+            self.worlds, policy_pool, self.utilities, self._observed
+        ):
+            cells = self._trial.cells(self.worlds, live.shape[1] // self._trial.episodes)[
                 list(self._seats), :lanes
             ]
             totals = rollout.utilities.where(live[:, None, None], 0).sum(0)
@@ -130,16 +122,20 @@ class IslandProblem(Problem):
 class MainlandProblem(Problem):
     """Whole teams, against the mainland's objectives."""
 
-    def __init__(self, plan: ArchipelagoPlan, mainland: MainlandPlan, worlds: Worlds) -> None:
+    def __init__(self, plan: ArchipelagoPlan, mainland: MainlandPlan, worlds: VecEnvCache) -> None:
         super().__init__(plan, mainland.name, worlds)
-        self.mainland, self._homes, config = mainland, plan.homes, mainland.config
+        self.mainland, self._homes, config = mainland, plan.sources, mainland.config
         # Conspecific credit also needs each member's mean of each utility that a home rewards.
         rewards = [island.config.reward for island in plan.islands]
-        fed = [rewards[i] for feeders in mainland.feeders.values() for i in feeders]
+        fed = [
+            rewards[i]
+            for source_islands in mainland.source_islands.values()
+            for i in source_islands
+        ]
         wanted = config.topology.credit == "conspecific"
         names = list(dict.fromkeys(name for reward in fed for name in reward if wanted))
         self._weights = np.array([[reward.get(name, 0.0) for name in names] for reward in rewards])
-        self._own = [Measure(name, (a,), "mean") for a in mainland.seats for name in names]
+        self._own = [ObjectiveSpec(name, (a,), "mean") for a in mainland.seats for name in names]
         self._judge, self._pooling = mainland.judge(plan, worlds), plan.config.team_reward or "mean"
 
     def score(self, teams: Teams) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -149,36 +145,40 @@ class MainlandProblem(Problem):
         home's weights, which is 0 unless the topology needs it.
         """
         plan, episodes = self.mainland, self.mainland.config.selection.episodes
-        match = Match(self.runner.worlds, plan.seats, self.others, episodes, self.runner.advance())
-        result = score_teams(match, self._front(teams).bench, [*plan.measures, *self._own])
+        match = RolloutSpec(plan.seats, self.others, episodes, self.runner.next_seed())
+        result = EvalTask(
+            match, [*plan.objective_specs, *self._own], self._front(teams).policy_pool
+        ).run(self.worlds)
         self.env_steps += result.env_steps
-        scores, own = np.split(result.means, [len(plan.measures)], 1)
-        weights = self._weights[teams.homes]
+        scores, own = np.split(result.means, [len(plan.objective_specs)], 1)
+        weights = self._weights[teams.source_ids]
         return scores, (own.reshape(weights.shape) * weights).sum(2)
 
     def refine(self, teams: Teams, courses: Courses, stretch: float, steps_before: int) -> Teams:
         """Train the teams, each on its course."""
         plan, episodes = self.mainland, self.mainland.config.learner.num_envs
-        match = Match(self.runner.worlds, plan.seats, self.others, episodes, self.runner.advance())
-        aims = Aims(plan, match, courses, self._pooling)
-        teams, steps = refine(plan, match, self._front(teams).bench, aims, stretch, steps_before)
+        match = RolloutSpec(plan.seats, self.others, episodes, self.runner.next_seed())
+        aims = Aims(plan, self.worlds, match, courses, self._pooling)
+        teams, steps = refine(
+            plan, self.worlds, match, self._front(teams).policy_pool, aims, stretch, steps_before
+        )
         self.env_steps += steps
         return teams
 
     def screen(self, teams: Teams, episodes: int) -> NDArray[np.float64]:
         """Their (N, objectives) scores on a few of the front's episodes."""
-        result = self._judge.glance(self._front(teams), episodes)
+        result = self._judge.quick_evaluate(self._front(teams), episodes)
         self.env_steps += result.env_steps
         return result.means
 
-    def is_current(self, ledger: Ledger) -> bool:
+    def is_current(self, pareto_archive: ParetoArchive) -> bool:
         """Whether its scores still hold. A resume may have changed the objectives."""
-        return ledger.conditions == self._judge.conditions
+        return pareto_archive.config_hash == self._judge.config_hash
 
-    def judge(self, ledger: Ledger | None, teams: Teams) -> Ledger:
-        ledger, steps = self._judge.offer(ledger, self._front(teams))
+    def judge(self, pareto_archive: ParetoArchive | None, teams: Teams) -> ParetoArchive:
+        pareto_archive, steps = self._judge.add(pareto_archive, self._front(teams))
         self.env_steps += steps
-        return ledger
+        return pareto_archive
 
     def _front(self, teams: Teams) -> Front:
         objectives = self.mainland.config.objectives

@@ -10,7 +10,7 @@ from algatross.algorithms.genetic.mo_aim.population import PopulationServer
 
 if TYPE_CHECKING:
     from algatross.algorithms.genetic.mo_aim.islands.island import Island
-    from algatross.environments.runners import Worlds
+    from algatross.environments.runners import VecEnvCache
 
 
 class IslandServer:
@@ -21,15 +21,15 @@ class IslandServer:
         self._islands: dict[str, Island] = {}
 
     @cached_property
-    def _worlds(self) -> "Worlds":
+    def _worlds(self) -> "VecEnvCache":
         import torch
 
         from algatross.environments.catalogue import open_environment
-        from algatross.environments.runners import Worlds
+        from algatross.environments.runners import VecEnvCache
 
-        self.plan.surroundings.adopt()
+        self.plan.worker_context.apply()
         source = open_environment(self.plan.config.env, self.plan.config.plugins)
-        return Worlds(source, torch.device(self.device))
+        return VecEnvCache(source, torch.device(self.device))
 
     def host(self, names: list[str]) -> None:
         from algatross.algorithms.genetic.mo_aim.islands.island import Island

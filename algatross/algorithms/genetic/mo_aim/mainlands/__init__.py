@@ -1,0 +1,1 @@
+"""Mainland algorithms, which evolve teams toward a Pareto front."""

@@ -1,0 +1,1 @@
+"""Gradient learners, and the one training loop that drives them all."""

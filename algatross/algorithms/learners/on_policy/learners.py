@@ -1,0 +1,220 @@
+"""IPPO, MAPPO (Yu et al. 2022), and HAPPO, HATRPO and HAA2C (Zhong et al. 2024)."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from algatross.algorithms.learners.assignment import Assignment
+from algatross.algorithms.learners.base import Learner, LearnerMetrics
+from algatross.algorithms.learners.on_policy.batches import check_minibatches
+from algatross.algorithms.learners.on_policy.critics import TeamCritic
+from algatross.algorithms.learners.on_policy.experience import Experience, take_experience
+from algatross.algorithms.learners.on_policy.ppo import METRICS, Estimate, StackedA2C, StackedPPO
+from algatross.algorithms.learners.on_policy.trpo import StackedTRPO
+from algatross.config.learning import SCHEDULE
+from algatross.core.errors import ConfigError
+from algatross.core.rollout import Rollout
+from algatross.core.seeding import derive, generator
+from algatross.core.spec import EnvSpec
+from algatross.policies.stacked import stacked_policy
+
+_CRITIC = (
+    *SCHEDULE,
+    "lr",
+    "critic_lr",
+    "gamma",
+    "gae_lambda",
+    "max_grad_norm",
+    "sgd_epochs",
+    "minibatches",
+    "precision",
+)
+_A2C = (*_CRITIC, "entropy_coef", "final_entropy_coef", "kl_coef", "kl_target")
+
+
+class OnPolicyLearner(Learner):
+    settings: ClassVar[Collection[str]] = (*_A2C, "clip")
+    step: ClassVar[type[StackedPPO]] = StackedPPO
+
+    def __init__(
+        self, assignment: Assignment, spec: EnvSpec, device: torch.device, population: int = 1
+    ) -> None:
+        super().__init__(assignment, spec, device, population)
+        self.trainees = {
+            name: self.step(policy, self.genomes[name], self.config)
+            for name, policy in self.policies.items()
+        }
+        """Everything that is trained: the policies, then any critics of their own."""
+
+    @classmethod
+    def check(cls, assignment: Assignment, spec: EnvSpec) -> None:
+        super().check(assignment, spec)
+        config, fewest = assignment.learner, min(len(each.agents) for each in assignment.policies)
+        check_minibatches(config, fewest * config.num_envs * config.rollout_steps)
+
+    def schedule(self, env_steps: int) -> None:
+        for trainee in self.trainees.values():
+            trainee.rates = self.config.rates_at(env_steps)
+
+    def state(self) -> dict[str, Tensor]:
+        state = {key: x for name, t in self.trainees.items() for key, x in t.state(name).items()}
+        return state | {n: t.genomes for n, t in self.trainees.items() if n not in self.genomes}
+
+    def load_state(self, state: Mapping[str, Tensor]) -> None:
+        for name, trainee in self.trainees.items():
+            trainee.load_state(name, state)
+            if name not in self.genomes:
+                trainee.genomes.copy_(state[name])
+
+
+class IPPO(OnPolicyLearner):
+    """PPO for each policy, with a critic of the agent's own observation."""
+
+    local_critic = True
+
+    def update(
+        self, rollout: Rollout, rewards: Tensor, env_steps: int, seed: int, frozen: Collection[str]
+    ) -> LearnerMetrics:
+        self.schedule(env_steps)
+        metrics = {}
+        for name, controller in self.controllers.items():
+            if name not in frozen:
+                experience = take_experience(controller, rollout, rewards)
+                measured = self.trainees[name].update(experience, seed)
+                metrics[name] = dict(zip(METRICS, measured, strict=True))
+        return metrics
+
+
+class MAPPO(OnPolicyLearner):
+    """PPO with one centralised critic for each team."""
+
+    settings: ClassVar[Collection[str]] = (*_A2C, "clip", "critic_values")
+    team_reward = "mean"
+
+    def __init__(
+        self, assignment: Assignment, spec: EnvSpec, device: torch.device, population: int = 1
+    ) -> None:
+        super().__init__(assignment, spec, device, population)
+        self.critics = [TeamCritic(assignment, spec, team) for team in assignment.own_teams]
+        for critic in self.critics:
+            policy = stacked_policy(critic.policy, device)
+            genome = policy.new_genome(
+                derive(assignment.seed, critic.name, assignment.policies[0].name)
+            )
+            genomes = genome.repeat(population, 1).to(device)
+            self.trainees[critic.name] = StackedPPO(policy, genomes, self.config)
+        self._policy_of = {a: plan for plan in assignment.policies for a in plan.agents}
+
+    @classmethod
+    def check(cls, assignment: Assignment, spec: EnvSpec) -> None:
+        super().check(assignment, spec)
+        config = assignment.learner
+        for team in assignment.own_teams:
+            critic = TeamCritic(assignment, spec, team)
+            stacked_policy(critic.policy)
+            if not critic.by_agent and len(team) > 1 and assignment.team_reward == "own":
+                message = "one value cannot serve agents with their own rewards. Use agent."
+                raise ConfigError(message, ("learner", "critic_values"))
+            values = len(team) if critic.by_agent else 1
+            check_minibatches(config, values * config.num_envs * config.rollout_steps)
+
+    def update(
+        self, rollout: Rollout, rewards: Tensor, env_steps: int, seed: int, frozen: Collection[str]
+    ) -> LearnerMetrics:
+        self.schedule(env_steps)
+        estimates: dict[int, Estimate] = {}
+        losses: dict[int, Tensor] = {}
+        for critic in self.critics:
+            trainee = self.trainees[critic.name]
+            cells = self.cells_of(critic.team)
+            experience = critic.experience(rollout, rewards, cells)
+            batch = trainee.prepare(experience)
+            estimates |= critic.estimates(batch, rollout, cells)
+            if any(self._policy_of[a].name not in frozen for a in critic.team):
+                loss = trainee.train(batch, derive(seed, critic.name))[METRICS.index("value_loss")]
+                trainee.observe(experience)
+                losses |= dict.fromkeys(critic.team, loss)
+        experiences = {
+            name: take_experience(controller, rollout, rewards)
+            for name, controller in self.controllers.items()
+            if name not in frozen
+        }
+        measured = self.train_actors(experiences, estimates, seed)
+        metrics = {}
+        for plan in self.assignment.policies:
+            if plan.name in experiences:
+                self.trainees[plan.name].observe(experiences[plan.name])
+                metrics[plan.name] = dict(zip(METRICS, measured[plan.name], strict=True))
+                metrics[plan.name]["value_loss"] = losses[plan.agents[0]]
+        return metrics
+
+    def train_actors(
+        self, experiences: Mapping[str, Experience], estimates: Mapping[int, Estimate], seed: int
+    ) -> dict[str, Tensor]:
+        """Given each agent's (P, 1, T, E) estimates. Returns each policy's (4, P) metrics."""
+        metrics = {}
+        for plan in self.assignment.policies:
+            if plan.name in experiences:
+                columns = zip(*(vars(estimates[a]).values() for a in plan.agents), strict=True)
+                pooled = Estimate(*(torch.stack(each, 3).flatten(2) for each in columns))
+                trainee = self.trainees[plan.name]
+                metrics[plan.name] = trainee.train(
+                    trainee.prepare(experiences[plan.name], pooled), seed
+                )
+        return metrics
+
+
+class HAPPO(MAPPO):
+    """A team's agents update one after another, each allowing for those before it."""
+
+    share = "none"
+
+    @classmethod
+    def check(cls, assignment: Assignment, spec: EnvSpec) -> None:
+        config = assignment.learner
+        check_minibatches(config, config.num_envs * config.rollout_steps)
+        super().check(assignment, spec)
+
+    def train_actors(
+        self, experiences: Mapping[str, Experience], estimates: Mapping[int, Estimate], seed: int
+    ) -> dict[str, Tensor]:
+        # All before any training, so that a shared policy's ratios are against the one that played.
+        batches = {}
+        for a, plan in self._policy_of.items():
+            if plan.name in experiences:
+                own = experiences[plan.name].part(plan.agents.index(a), len(plan.agents))
+                estimate = Estimate(*(x.flatten(2) for x in vars(estimates[a]).values()))
+                batches[a] = self.trainees[plan.name].prepare(own, estimate)
+        metrics: dict[str, Tensor] = {}
+        for team in self.assignment.own_teams:
+            order = [a for a in generator(seed, "order").permutation(team).tolist() if a in batches]
+            factor: Tensor | float = 1.0
+            for a in order:
+                name, batch = self._policy_of[a].name, batches[a]
+                trainee, advantages = self.trainees[name], batch.advantages.flatten(2) * factor
+                weighted = replace(batch, advantages=advantages.view_as(batch.advantages))
+                metrics[name] = trainee.train(weighted, derive(seed, a))
+                if a != order[-1]:
+                    weights = trainee.policy.weights(
+                        trainee.genomes[:, : trainee.policy.trained_size]
+                    )
+                    log_ratio, _ = trainee.ratios_and_entropy(weights, batch)
+                    factor = factor * (log_ratio * batch.weights.flatten(2)).exp()
+        return metrics
+
+
+class HAA2C(HAPPO):
+    """HAPPO without the clip."""
+
+    settings = (*_A2C, "critic_values")
+    step = StackedA2C
+
+
+class HATRPO(HAPPO):
+    """HAPPO's order, with one natural-gradient step for each agent."""
+
+    settings = (*_CRITIC, "max_kl", "critic_values")
+    step = StackedTRPO

@@ -1,0 +1,235 @@
+"""PPO (Schulman et al. 2017) for P learners at once. None of them can affect another."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from algatross.algorithms.learners.adam import StackedAdam, joined
+from algatross.algorithms.learners.on_policy import cpu_kernel, gpu_kernel
+from algatross.algorithms.learners.on_policy.advantages import generalised_advantages
+from algatross.algorithms.learners.on_policy.batches import Batch, Shuffles, flat, mean_over
+from algatross.algorithms.learners.on_policy.experience import Experience
+from algatross.backends.cuda.graphs import GRAPHS
+from algatross.backends.cuda.numerics import check_precision, products_in
+from algatross.config.learning import LearnerConfig
+from algatross.policies.cpu_kernel import values_of
+from algatross.policies.gpu_kernel import fused_outputs
+from algatross.policies.stacked import StackedPolicy, Weights
+
+METRICS = ("policy_loss", "value_loss", "entropy", "kl")
+_RETURN_MEMORY = 20  # rollouts
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What a critic makes of a rollout. Each is (P, 1, T·N), and 0 where there is no sample."""
+
+    advantages: Tensor
+    """Standardised."""
+    targets: Tensor
+    """In the critic's own units."""
+    weights: Tensor
+
+
+class StackedPPO:
+    """Trains (P, G) `genomes` in place, each with its own Adam state, clipping and statistics.
+
+    Genomes may hold an actor alone, or a critic alone. Only what they hold is trained.
+    """
+
+    clips = True
+    uncaptured = ("rates",)
+
+    def __init__(self, policy: StackedPolicy, genomes: Tensor, config: LearnerConfig) -> None:
+        check_precision(config.precision, genomes.device)
+        self.policy, self.genomes, self.config = policy, genomes, config
+        trained = genomes[:, : policy.trained_size]
+        self.adam = StackedAdam(trained, config.max_grad_norm, [policy.actor_size])
+        self.kl_coefs = genomes.new_full((len(genomes),), config.kl_coef)
+        self.rates = config.rates_at(0)
+
+    @property
+    def precision(self) -> str:
+        """Of the products in a gradient step."""
+        return self.config.precision
+
+    def update(self, experience: Experience, seed: int) -> Tensor:
+        """Learn from one rollout. Returns (4, P): the `METRICS`, averaged over the last pass."""
+        metrics = self.train(self.prepare(experience), seed)
+        self.observe(experience)
+        return metrics
+
+    def train(self, batch: Batch, seed: int) -> Tensor:
+        config, shuffles = self.config, Shuffles.of(batch, self.config, seed)
+        if cpu_kernel.suits(self):
+            means = cpu_kernel.descend(self, batch, shuffles)
+        else:
+            means = self.descend(batch, shuffles)
+        if config.kl_target is not None:
+            kl = means[METRICS.index("kl")]
+            change = (kl > 1.5 * config.kl_target).float() - (kl < config.kl_target / 1.5).float()
+            self.kl_coefs = (self.kl_coefs * 2**change).clamp(1e-4, 1e4)
+        return means
+
+    def descend(self, batch: Batch, shuffles: Shuffles) -> Tensor:
+        """Take every gradient step. Returns the last pass's (4, P) mean metrics."""
+        rates, device = (self.rates.actor, self.rates.critic), self.genomes.device
+        rows = [
+            [self.rates.entropy, *self.adam.count_step(rates)]
+            for _ in range(len(shuffles.orders) * shuffles.count)
+        ]
+        schedule = torch.tensor(rows, dtype=self.genomes.dtype).to(device, non_blocking=True)
+        return GRAPHS.call(device, self._descend, batch, shuffles, schedule)
+
+    def observe(self, experience: Experience) -> None:
+        """Update the observation normaliser: after training, which needs the rollout's inputs."""
+        GRAPHS.call(self.genomes.device, self._observe, experience.features, experience.acting)
+
+    def prepare(self, experience: Experience, estimate: Estimate | None = None) -> Batch:
+        """A rollout as samples, with another critic's `estimate` or else the genomes' own."""
+        return GRAPHS.call(self.genomes.device, self._prepare, experience, estimate)
+
+    def gradients(
+        self, batch: Batch, shuffles: Shuffles, number: int, entropy_coef: Tensor
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """By autograd, for each minibatch of one pass: the (P, n) gradient and (4, P) metrics."""
+        # Views into the genomes, so each gradient step reaches them.
+        weights = self.policy.weights(self.genomes[:, : self.policy.trained_size]).trainable()
+        for minibatch in shuffles.minibatches(batch, number):
+            loss, measured = self.loss(weights, minibatch, entropy_coef)
+            parts = torch.autograd.grad(loss, weights.parts(), materialize_grads=True)
+            yield joined(parts), measured
+
+    def ratios_and_entropy(self, weights: Weights, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The log of new over old probability, and the entropy: both (P, 1, S)."""
+        assert batch.raw_actions is not None
+        assert batch.log_probs is not None
+        with products_in(self.precision, batch.inputs.device):
+            outputs = self.outputs(weights, batch)
+        log_probs, entropy = self.policy.head.log_prob_and_entropy(
+            outputs.to(batch.inputs.dtype),
+            weights.log_std,
+            batch.flat_mask,
+            batch.raw_actions.flatten(2),
+        )
+        return (log_probs[:, None] - batch.log_probs.flatten(2)).clamp(-20, 20), entropy[:, None]
+
+    def loss(
+        self, weights: Weights, batch: Batch, entropy_coef: Tensor | float
+    ) -> tuple[Tensor, Tensor]:
+        """The sum of the learners' losses, and their (4, P) metrics."""
+        config, counted = self.config, batch.weights.flatten(2)
+        surrogate = errors = entropy = kl = torch.zeros_like(counted)
+        if weights.actor:
+            advantages = batch.advantages.flatten(2)
+            log_ratio, entropy = self.ratios_and_entropy(weights, batch)
+            ratio = log_ratio.exp()
+            surrogate, kl = ratio * advantages, ratio - 1 - log_ratio
+            if self.clips:
+                clipped = ratio.clamp(1 - config.clip, 1 + config.clip)
+                surrogate = torch.minimum(surrogate, clipped * advantages)
+        if weights.critic:
+            with products_in(self.precision, counted.device):
+                values, _ = self.policy.critic.stacked(
+                    weights.critic, batch.inputs.flatten(2), None
+                )
+            errors = 0.5 * (values - batch.targets.flatten(2)).square()
+        means = mean_over(torch.stack([-surrogate, errors, entropy, kl]), counted)
+        policy_loss, value_loss, entropy, kl = means
+        total = policy_loss + value_loss - entropy_coef * entropy + self.kl_coefs * kl
+        return total.sum(), means.detach()
+
+    def outputs(self, weights: Weights, batch: Batch) -> Tensor:
+        """The actor's, (P, ·, S)."""
+        actor, state = self.policy.actor, batch.first_state
+        if state is None or batch.acting is None or batch.ended is None:
+            return actor.stacked(weights.actor, batch.inputs, None)[0]
+        outputs = []
+        for t, inputs in enumerate(batch.inputs.unbind(2)):
+            output, advanced = actor.stacked(weights.actor, inputs, state)
+            assert advanced is not None
+            state = advanced.where(batch.acting[:, :, t], state)
+            state = state.masked_fill(batch.ended[:, :, t], 0)
+            outputs.append(output)
+        return torch.cat(outputs, 2)
+
+    def state(self, name: str) -> dict[str, Tensor]:
+        return {**self.adam.state(name), f"{name}.kl_coefs": self.kl_coefs}
+
+    def load_state(self, name: str, state: Mapping[str, Tensor]) -> None:
+        self.adam.load_state(name, state)
+        if self.config.kl_target is not None:
+            self.kl_coefs.copy_(state[f"{name}.kl_coefs"])
+
+    def _descend(self, batch: Batch, shuffles: Shuffles, schedule: Tensor) -> Tensor:
+        """`schedule` has a row for each step: the entropy's weight, then Adam's sizes."""
+        for number, rows in enumerate(schedule.split(shuffles.count)):
+            metrics = []
+            found = gpu_kernel.gradients(self, batch, shuffles, number, rows[0, 0])
+            for (gradient, measured), row in zip(found, rows, strict=True):
+                self.adam.take(gradient, row[1:])
+                metrics.append(measured)
+        return torch.stack(metrics).mean(0)
+
+    def _observe(self, features: Tensor, acting: Tensor) -> None:
+        self.policy.observe(self.genomes, features.flatten(2), flat(acting).float())
+
+    def _prepare(self, experience: Experience, estimate: Estimate | None) -> Batch:
+        policy, steps = self.policy, len(experience.rewards)
+        inputs = policy.input_scaling(self.genomes)(experience.features.flatten(2))
+        estimate = estimate or self._estimate(experience, inputs)
+        columns = {"inputs": inputs, **vars(estimate)}
+        if experience.raw_actions is not None and experience.outputs is not None:
+            mask = None if experience.mask is None else experience.mask.flatten(2)
+            raw = experience.raw_actions.flatten(2)
+            log_probs = cpu_kernel.log_probs(self, experience.outputs.flatten(2), mask, raw)
+            columns |= {"raw_actions": raw, "log_probs": log_probs}
+            columns |= {} if mask is None else {"mask": mask}
+        if experience.first_state is None:
+            return Batch(**columns)
+        ended = experience.terminated | experience.truncated
+        columns |= {"acting": flat(experience.acting), "ended": flat(ended)}
+        sequences = {name: x.unflatten(2, (steps, -1)) for name, x in columns.items()}
+        return Batch(**sequences, first_state=experience.first_state)
+
+    def _estimate(self, experience: Experience, inputs: Tensor) -> Estimate:
+        policy, steps = self.policy, len(experience.rewards)
+        _, returns = policy.normalisers(self.genomes)
+
+        def value(inputs: Tensor, length: int) -> Tensor:  # (P, O, length·N) to (length, P, N)
+            output = fused_outputs(policy, "critic", self.genomes, inputs)
+            output = values_of(policy, self.genomes, inputs) if output is None else output
+            output = output * returns.deviation() + returns.mean
+            return output[:, 0].unflatten(1, (length, -1)).transpose(0, 1)
+
+        values = value(inputs, steps)
+        last = policy.input_scaling(self.genomes)(torch.cat(list(experience.finals.values()), 2))
+        true_next = dict(zip(experience.finals, value(last, len(experience.finals)), strict=True))
+        next_values = [true_next[t] if t in true_next else values[t + 1] for t in range(steps)]
+        advantages, samples = generalised_advantages(
+            experience.rewards,
+            values,
+            torch.stack(next_values),
+            experience.acting,
+            experience.terminated,
+            experience.truncated,
+            experience.acting_next,
+            gamma=self.config.gamma,
+            lam=self.config.gae_lambda,
+        )
+        targets, counted = flat(values + advantages), flat(samples).float()
+        returns.update(targets, counted, _RETURN_MEMORY * counted.shape[2])
+        deviation = returns.deviation()
+        advantages = flat(advantages) / deviation  # The epsilon below is then the same in any unit.
+        advantages = advantages - mean_over(advantages, counted)[:, None, None]
+        spread = mean_over(advantages.square(), counted).sqrt()[:, None, None] + 1e-5
+        targets = (targets - returns.mean) / deviation
+        return Estimate(advantages / spread * counted, targets * counted, counted)
+
+
+class StackedA2C(StackedPPO):
+    """The same loss without the clip."""
+
+    clips = False

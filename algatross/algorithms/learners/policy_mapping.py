@@ -1,0 +1,123 @@
+"""Gives agents to a learner, and checks that it can train them."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from algatross.algorithms.learners.assignment import Assignment, PolicyPlan
+from algatross.algorithms.learners.base import Learner, action_kind
+from algatross.config import registry
+from algatross.config.base import safe_name
+from algatross.config.learning import LearnerConfig, PolicyConfig
+from algatross.config.schema import Config
+from algatross.core.errors import ConfigError, Key
+from algatross.core.spaces import space_to_json
+from algatross.core.spec import EnvSpec
+from algatross.evaluation import validation
+from algatross.policies.front import PolicySource
+from algatross.policies.stacked import stacked_policy
+from algatross.policies.teams import PolicySpec
+
+Locate = Callable[..., Key]
+"""From a setting's path, such as ("policy", "share"), to the key under which it was written."""
+
+
+def find_learner(name: str, key: Key = ("algorithm",)) -> type[Learner]:
+    return registry.find_class("algorithm", name, Learner, key)
+
+
+def resolve_teams(config: Config, spec: EnvSpec) -> tuple[tuple[int, ...], ...]:
+    """Agents by team. Those that no team names make one more."""
+    teams: list[tuple[int, ...]] = []
+    # The task's own names may have gone into groups or other types.
+    own = [[n for n in team if n in spec.families or n in spec.index] for team in spec.teams]
+    for number, names in enumerate(config.teams or filter(None, own)):
+        key = ("teams", number)
+        team = sorted({a for name in names for a in validation.find_agents(spec, name, key)})
+        if twice := [a for a in team if any(a in other for other in teams)]:
+            raise ConfigError(f"'{spec.agents[twice[0]]}' is in two teams. Keep it in one.", key)
+        teams.append(tuple(team))
+    rest = tuple(a for a in range(len(spec.agents)) if not any(a in team for team in teams))
+    return (*teams, rest) if rest else tuple(teams)
+
+
+def group_by_policy(
+    spec: EnvSpec, agents: Sequence[int], share: str, taken: Sequence[str], key: Key
+) -> dict[str, tuple[int, ...]]:
+    """Agents by policy: one each, one per type, or one for all. Names differ from those `taken`."""
+    groups: dict[str, tuple[int, ...]] = {}
+    for a in agents:
+        name = {"none": str(spec.agents[a]), "type": validation.get_type(spec, a), "all": "shared"}[
+            share
+        ]
+        groups[name] = (*groups.get(name, ()), a)
+        first = groups[name][0]
+        for spaces in (spec.observation_spaces, spec.action_spaces):
+            if space_to_json(spaces[a]) != space_to_json(spaces[first]):
+                raise ConfigError(
+                    f"'{spec.agents[first]}' has {spaces[first]} and '{spec.agents[a]}' has "
+                    f"{spaces[a]}, so they cannot share a network. Use type or none.",
+                    key,
+                )
+    named: dict[str, tuple[int, ...]] = {}
+    for name, group in groups.items():  # An agent's name may hold anything, and names a folder.
+        named[safe_name(name, [*taken, *named], 50)] = group
+    return named
+
+
+def assign(
+    algorithm: str,
+    groups: Mapping[str, tuple[int, ...]],
+    spec: EnvSpec,
+    policy: PolicyConfig,
+    learner: LearnerConfig,
+    teams: tuple[tuple[int, ...], ...],
+    team_reward: str | None,
+    seed: int,
+    key: Locate,
+) -> Assignment:
+    """One policy for each of `groups`, trained by `algorithm`."""
+    cls = find_learner(algorithm, key("algorithm"))
+    agents = [a for group in groups.values() for a in group]
+    for a in agents:
+        if (kind := action_kind(spec.action_codecs[a])) not in cls.actions:
+            raise ConfigError(
+                f"{algorithm} needs {' or '.join(cls.actions)} actions, but those of "
+                f"'{spec.agents[a]}' are {kind}. {suggest_algorithms(spec, agents)}",
+                key("algorithm"),
+            )
+    try:
+        policies = tuple(_policy(cls, name, group, spec, policy) for name, group in groups.items())
+        pooling = team_reward or cls.team_reward
+        assignment = Assignment(algorithm, policy, learner, policies, teams, pooling, seed)
+        cls.check(assignment, spec)
+    except ConfigError as error:
+        path = ("policy", *error.key) if error.key[:1] in (("actor",), ("critic",)) else error.key
+        raise ConfigError(str(error), key(*path)) from error
+    return assignment
+
+
+def suggest_algorithms(spec: EnvSpec, agents: Sequence[int]) -> str:
+    kinds = {action_kind(spec.action_codecs[a]) for a in agents}
+    names = [n for n in registry.BUILT_IN["algorithm"] if kinds <= set(find_learner(n).actions)]
+    codecs = [spec.action_codecs[a] for a in agents]
+    if not all(np.isfinite([codec.low, codec.high]).all() for codec in codecs):
+        names = [name for name in names if find_learner(name).head == "plain"]  # Others squash.
+    return f"Algorithms that fit: moaim, {', '.join(names)}."
+
+
+def _policy(
+    cls: type[Learner], name: str, agents: tuple[int, ...], spec: EnvSpec, config: PolicyConfig
+) -> PolicyPlan:
+    spaces = spec.observation_spaces[agents[0]], spec.action_spaces[agents[0]]
+    described = PolicySpec.of(*spaces, config, "both" if cls.local_critic else "actor", cls.head)
+    policy = stacked_policy(described)
+    if policy.actor.state_size and not cls.recurrent:
+        raise ConfigError(
+            "this algorithm learns from single steps, so its actor cannot be recurrent. Use mlp, "
+            "or an on-policy algorithm.",
+            ("actor",),
+        )
+    return PolicyPlan(
+        PolicySource(name, described, policy.layout), agents, validation.get_type(spec, agents[0])
+    )

@@ -1,0 +1,207 @@
+"""The policy manager: who plays each agent, and which learner trains it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from algatross.algorithms.learners.policy_mapping import find_learner
+from algatross.algorithms.learners.rewards import Rewards
+from algatross.algorithms.single_team.plan import SingleTeamPlan, plan_single_team
+from algatross.config import registry
+from algatross.config.loader import (
+    ConfigSource,
+    locate_errors,
+    read_tree,
+    to_config,
+    with_overrides,
+)
+from algatross.core.controller import Controller, gather
+from algatross.core.errors import ConfigError, InputError
+from algatross.core.rollout import Rollout
+from algatross.core.seeding import derive
+from algatross.distributed.worker_context import WorkerContext
+from algatross.environments.catalogue import open_environment
+from algatross.environments.runners import RolloutCollector, VecEnvCache
+from algatross.evaluation import validation
+from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
+from algatross.inference.team import Team
+from algatross.policies.controllers import NetworkController
+from algatross.runs.external_teams import load_external_teams
+from algatross.runs.warm_start import load_pretrained
+
+
+class PolicyManager:
+    """Maps agents to policies, and sends each agent's rows to its own for acting and learning.
+
+    `from_config` makes one. Then `collect` and `learn` alternate, as they do in `algatross.train`.
+    """
+
+    policies: dict[str, tuple[str, ...]]
+    """The agents of each policy that learns."""
+    env_steps: int
+    """The world steps that it has learnt from."""
+
+    def __init__(self, plan: SingleTeamPlan, worlds: VecEnvCache) -> None:
+        self._plan, self._worlds, spec = plan, worlds, worlds.spec
+        self._learners = [
+            find_learner(each.algorithm)(each, spec, worlds.device) for each in plan.assignments
+        ]
+        self._rewards = [
+            Rewards(plan.config.reward, each.team_reward, each.teams, worlds.device)
+            for each in plan.assignments
+        ]
+        self._others: dict[int, Opponent] = {
+            **validation.resolve_fixed_opponents(plan.opponents, plan.external_teams)
+        }
+        self._others |= dict.fromkeys(plan.earlier, "random")
+        self.policies = {
+            p.name: tuple(str(spec.agents[a]) for a in p.agents) for p in plan.policies
+        }
+        self.env_steps = 0
+        self._collector: RolloutCollector | None = None
+        self._unlearnt: Rollout | None = None
+
+    @classmethod
+    def from_config(cls, config: ConfigSource, overrides: Iterable[str] = ()) -> "PolicyManager":
+        """For a plain learner's YAML file or dict, in this process. It writes no run folder."""
+        tree = with_overrides(read_tree(config), overrides)
+        checked = to_config(tree)
+        with locate_errors(tree):
+            registry.load_plugins(checked.plugins)
+            source, external_teams = (
+                open_environment(checked.env, checked.plugins),
+                load_external_teams(checked, None, False) | load_pretrained(checked, None),
+            )
+            plan = plan_single_team(
+                checked, source.spec, external_teams, WorkerContext((), (), checked.threads)
+            )
+            if plan.earlier:
+                raise ConfigError(
+                    "here, use replace_policy with snapshots of your own.", ("opponents",)
+                )
+            device = torch.device("cuda" if plan.gpus_here() else "cpu")
+        return cls(plan, VecEnvCache(source, device))
+
+    def reset(self, seed: int) -> None:
+        """Start fresh worlds. Their episodes and all exploration derive from `seed`."""
+        self._key, self._updates, self._unlearnt = seed, 0, None
+        cells = self._match(self._others).cells(self._worlds, 1)
+        self._exploring = {n: c for x in self._learners for n, c in x.begin(cells).items()}
+        self._stand_ins = self._match(self._others).make_opponents(self._worlds, 1)
+        env = self._worlds.batch(self._plan.config.learner.num_envs)
+        controllers = [*self._exploring.values(), *self._stand_ins]
+        self._collector = RolloutCollector(env, controllers, seed, self._rewards[0].utilities)
+
+    def collect(self, steps: int | None = None, explore: bool = True) -> Rollout:
+        """Play on for `steps` steps, by default `learner.rollout_steps`: exploring, or greedily.
+
+        An agent whose turn it is in no world is skipped. Memory carries over from the last call.
+        """
+        if self._collector is None:
+            self.reset(derive(self._plan.config.seed, "manager"))
+        assert self._collector is not None
+        for controller in self._exploring.values():
+            controller.stochastic, controller.decisions = explore, []
+        rollout = self._collector.collect(steps or self._plan.config.learner.rollout_steps)
+        self._unlearnt = rollout if explore else None
+        return rollout
+
+    def rewards(self, rollout: Rollout) -> Tensor:
+        """(T, A, B): each agent's own, under the config's `reward`."""
+        return self._rewards[0].own(rollout)
+
+    def learn(self, rollout: Rollout) -> dict[str, float]:
+        """Train on the rollout that was just collected. Returns metrics by `<agent>/<metric>`.
+
+        A policy that has been replaced, or whose agents never had a turn, stays as it is.
+        """
+        if rollout is not self._unlearnt:
+            raise InputError("learn takes the latest rollout of collect(explore=True), once.")
+        own, seed, self._unlearnt = self.rewards(rollout), derive(self._key, self._updates), None
+        frozen = {p.name for p in self._plan.policies if p.agents[0] in self._others}
+        frozen |= {
+            n for n, c in self._exploring.items() if not gather(rollout.acting, c.cells).any()
+        }
+        metrics: dict[str, float] = {}
+        for learner, rewards in zip(self._learners, self._rewards, strict=True):
+            learnt = learner.learn(rollout, rewards.pooled(own), self.env_steps, seed, frozen)
+            for name, measured in learnt.items():
+                values = dict(
+                    zip(measured, torch.cat(list(measured.values())).tolist(), strict=True)
+                )
+                metrics |= {f"{a}/{k}": x for a in self.policies[name] for k, x in values.items()}
+        self._updates += 1
+        self.env_steps += rollout.done.numel()
+        return metrics
+
+    def replace_policy(
+        self, name: str, policy: Literal["random", "scripted"] | Team | None
+    ) -> None:
+        """From the next step on, have an agent or a type played by `policy`, which does not learn.
+
+        `None` hands them back to their own policy. Agents that share one are replaced together.
+        """
+        spec = self._worlds.spec
+        named = validation.find_agents(spec, name, ())
+        agents = {
+            *named,
+            *(a for p in self._plan.policies if set(p.agents) & set(named) for a in p.agents),
+        }
+        if agents != set(named):
+            shared = ", ".join(str(spec.agents[a]) for a in sorted(agents))
+            raise InputError(
+                f"{shared} share a policy. Name them all, or set policy.share to none."
+            )
+        if policy is None and not agents <= set(self._plan.seats):
+            raise InputError(f"'{name}' has no policy of its own to go back to.")
+        if isinstance(policy, Team):
+            for a in agents:
+                validation.check_external_team(spec, a, policy._front, ())
+        elif policy not in (None, "random", *(["scripted"] if spec.scripted else [])):
+            raise InputError(
+                f"{policy!r} cannot play here. Use random, a Team, or scripted if the task has it."
+            )
+        side = policy._front.policy_pool if isinstance(policy, Team) else policy
+        self._seat({} if side is None else dict.fromkeys(agents, side), agents)
+
+    def team(self) -> Team:
+        """The learning agents as they are now, frozen. It acts on plain observations."""
+        genomes = [g[0].cpu().numpy() for each in self._learners for g in each.genomes.values()]
+        return Team(replace(self._plan.front(genomes), objectives={}), "team", 0)
+
+    def close(self) -> None:
+        self._worlds.close()
+
+    def _seat(self, sides: Mapping[int, Opponent], agents: Iterable[int]) -> None:
+        """Give `agents` to `sides`, or to their own policies. Other agents keep their memory."""
+        agents = set(agents)
+        self._others = {a: side for a, side in self._others.items() if a not in agents} | dict(
+            sides
+        )
+        if self._collector is None:
+            return
+        # A later controller overrules an earlier one, so a learner's own need not be removed.
+        before = self._stand_ins
+        self._stand_ins = self._match(self._others).make_opponents(self._worlds, 1)
+        for new in self._stand_ins:
+            _carry_memory(before, new, agents, self._collector.env.num_worlds)
+        self._collector.controllers = [*self._exploring.values(), *self._stand_ins]
+        self._unlearnt = None
+
+    def _match(self, others: Mapping[int, Opponent]) -> RolloutSpec:
+        seats = [a for a in self._plan.seats if a not in others]
+        return RolloutSpec(seats, others, self._plan.config.learner.num_envs, self._key)
+
+
+def _carry_memory(
+    before: Iterable[Controller], new: Controller, changed: set[int], worlds: int
+) -> None:
+    if isinstance(new, NetworkController) and not changed & set(
+        (new.cells // worlds).flatten().tolist()
+    ):
+        for old in before:
+            if isinstance(old, NetworkController) and old.cells.equal(new.cells):
+                new.state = old.state

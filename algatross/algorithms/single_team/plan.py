@@ -1,0 +1,225 @@
+"""A plain learner's config, checked against its environment."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from algatross.algorithms.base import Plan, Trainer
+from algatross.algorithms.learners.assignment import Assignment, PolicyPlan
+from algatross.algorithms.learners.policy_mapping import (
+    assign,
+    find_learner,
+    group_by_policy,
+    resolve_teams,
+)
+from algatross.algorithms.learners.pretrained import nothing_inherited, with_pretrained
+from algatross.config.evolution import inherit
+from algatross.config.goals import Objective, Reference
+from algatross.config.learning import ROLLOUTS
+from algatross.config.schema import Config, OtherLearner
+from algatross.core.errors import FIXED_ON_RESUME, ConfigError, Key
+from algatross.core.snapshot import Snapshot
+from algatross.core.spec import EnvSpec
+from algatross.distributed.executor import Executor
+from algatross.distributed.worker_context import WorkerContext
+from algatross.evaluation import validation
+from algatross.policies.front import Front, PolicySource, Slot
+from algatross.policies.teams import Floats, Teams
+
+TEAM = "team"
+"""The name of the one mainland, whose front has one row."""
+
+
+@dataclass(frozen=True)
+class SingleTeamPlan(Plan):
+    assignments: tuple[Assignment, ...]
+    seats: tuple[int, ...]
+    """The agents that learn."""
+    slots: tuple[Slot, ...]
+    opponents: Mapping[int, Reference]
+    """Those that stay fixed."""
+    earlier: Mapping[int, str]
+    """For each agent that is played by earlier snapshots, the policy that they are of."""
+    eval_opponents: Mapping[int, Reference]
+    objectives: Mapping[str, Objective]
+
+    @property
+    def policies(self) -> list[PolicyPlan]:
+        return [policy for assignment in self.assignments for policy in assignment.policies]
+
+    def front(self, genomes: Sequence[Floats]) -> Front:
+        """The learning agents as one team, not yet scored, from each policy's genome."""
+        source_ids = [
+            next(i for i, p in enumerate(self.policies) if a in p.agents) for a in self.seats
+        ]
+        teams = Teams.of([genomes[policy_source][None] for policy_source in source_ids], source_ids)
+        described = [policy.policy_source for policy in self.policies]
+        return Front(self.slots, described, self.objectives, teams, np.zeros((1, 0)))
+
+    def start(self, executor: Executor) -> Trainer:
+        from algatross.algorithms.single_team.trainer import LearnerServer
+
+        return self.start_one(LearnerServer, executor)
+
+    def scores(self) -> dict[str, int]:
+        best = {f"{TEAM}/best/{name}": each.sign for name, each in self.objectives.items()}
+        return best | {f"{slot.agent}/episode_return": 1 for slot in self.slots}
+
+    def used_settings(self) -> set[str]:
+        used = {"policy", "opponents", "eval_opponents", "front.episodes", "learners"}
+        used |= {"reward", "team_reward", "teams", *(["self_play"] if self.earlier else [])}
+        read = {key for each in self.assignments for key in find_learner(each.algorithm).settings}
+        return used | {f"learner.{key}" for key in (*ROLLOUTS, *read)}
+
+    def check_continues(self, before: Config, snapshot: Snapshot) -> None:
+        agents = [slot["agent"] for slot in snapshot.mainlands[TEAM].state["slots"]]
+        trained = {
+            name: (r.state["algorithm"], r.state["agents"]) for name, r in snapshot.islands.items()
+        }
+        planned = {
+            p.name: (x.algorithm, list(p.agents)) for x in self.assignments for p in x.policies
+        }
+        if agents != [slot.agent for slot in self.slots] or trained != planned:
+            blocks = ("opponents", "learners", "policy")
+            changed = [key for key in blocks if getattr(self.config, key) != getattr(before, key)]
+            raise ConfigError(
+                f"the run trains {', '.join(agents)} with the policies "
+                f"{', '.join(snapshot.islands)}. {FIXED_ON_RESUME}",
+                (*changed, "env")[:1],
+            )
+        for assignment in self.assignments:
+            central = not find_learner(assignment.algorithm).local_critic
+            teams = snapshot.islands[assignment.policies[0].name].state["teams"]
+            if teams != [list(team) for team in assignment.own_teams] and central:
+                raise ConfigError(
+                    "each team has its own critic, so this cannot change.", ("teams",)
+                )
+            now = assignment.learner.critic_values
+            if (
+                central
+                and snapshot.islands[assignment.policies[0].name].state["critic_values"] != now
+            ):
+                message = "the critics have been trained the other way, so this cannot change."
+                raise ConfigError(message, ("learner", "critic_values"))
+        for policy in self.policies:
+            saved = PolicySource.from_json(snapshot.islands[policy.name].state["home"])
+            saved.check_same(policy.policy_source, (), ())
+
+
+def plan_single_team(
+    config: Config,
+    spec: EnvSpec,
+    external_teams: Mapping[str, Front],
+    worker_context: WorkerContext,
+) -> SingleTeamPlan:
+    validation.check_reward(spec, config.reward, ("reward",))
+    meant = {name: each for name, each in config.opponents.items() if not _names_a_unit(each)}
+    given = {name: each for name, each in meant.items() if each.earlier is None}
+    opponents = validation.fixed_references(spec, given, external_teams, ("opponents",))
+    everyone = validation.references_by_agent(spec, meant, external_teams, ("opponents",))
+    seats = tuple(a for a in range(len(spec.agents)) if a not in everyone)
+    if not seats:
+        raise ConfigError("no agent is left to learn. Remove an entry.", ("opponents",))
+    unused = [f"opponents.{name}" for name in config.opponents if name not in meant]
+    for name in config.eval_opponents:
+        if set(validation.find_agents(spec, name, ("eval_opponents", name))) <= set(seats):
+            unused.append(f"eval_opponents.{name}")
+    fixed = validation.eval_references(spec, config, TEAM, external_teams)
+    assignments = tuple(
+        replace(each, policies=with_pretrained(each.policies, config, spec, external_teams, TEAM))
+        for each in _assignments(config, spec, seats)
+    )
+    if config.warm_start and all(p.inherited is None for x in assignments for p in x.policies):
+        raise nothing_inherited(external_teams)
+    return SingleTeamPlan(
+        config,
+        external_teams,
+        worker_context,
+        assignments,
+        seats,
+        validation.make_slots(spec, seats),
+        {a: each for a, each in opponents.items() if everyone[a] is each},
+        {a: _earlier(config, spec, a, x, assignments) for a, x in everyone.items() if x.earlier},
+        {a: each for a, each in fixed.items() if a not in seats},
+        {name: Objective(goal="max" if x >= 0 else "min") for name, x in config.reward.items()},
+        unused=tuple(unused),
+    )
+
+
+def _names_a_unit(reference: Reference) -> bool:
+    return reference.evolves and reference.earlier is None
+
+
+def _assignments(config: Config, spec: EnvSpec, seats: tuple[int, ...]) -> tuple[Assignment, ...]:
+    """One for the top-level algorithm, and one for each entry of `learners`."""
+    owners: dict[int, str | None] = dict.fromkeys(seats)
+    for name in sorted(config.learners, key=lambda each: each in spec.index):
+        owners |= {
+            a: name for a in validation.find_agents(spec, name, ("learners", name)) if a in seats
+        }
+    teams = resolve_teams(config, spec)
+    assignments: list[Assignment] = []
+    for owner in [None, *config.learners]:
+        own = config.learners[owner] if owner else OtherLearner()
+        agents = [a for a in seats if owners[a] == owner]
+        if owner and not agents:
+            message = f"'{owner}' is played by `opponents` or by other entries. Remove this one."
+            raise ConfigError(message, ("learners", owner))
+        if shared := sorted(own.learner.model_fields_set & set(ROLLOUTS)):
+            message = "all learners play in the same worlds. Set this at the top level."
+            raise ConfigError(message, ("learners", owner or "", "learner", shared[0]))
+        if not agents:
+            continue
+
+        def key(*path: str, owner: str | None = owner, own: OtherLearner = own) -> Key:
+            return ("learners", owner, *path) if owner and own.sets(path) else path
+
+        merged, algorithm = (
+            inherit(own, config, ("policy", "learner")),
+            own.algorithm or config.algorithm,
+        )
+        share = merged.policy.share or find_learner(algorithm, key("algorithm")).share
+        taken = [policy.name for each in assignments for policy in each.policies]
+        groups = group_by_policy(spec, agents, share, taken, key("policy", "share"))
+        pooling = own.team_reward or config.team_reward
+        assignments.append(
+            assign(
+                algorithm,
+                groups,
+                spec,
+                merged.policy,
+                merged.learner,
+                teams,
+                pooling,
+                config.seed,
+                key,
+            )
+        )
+    return tuple(assignments)
+
+
+def _earlier(
+    config: Config,
+    spec: EnvSpec,
+    agent: int,
+    reference: Reference,
+    assignments: tuple[Assignment, ...],
+) -> str:
+    """The policy whose snapshots `reference` names."""
+    key = ("opponents", next(name for name, each in config.opponents.items() if each is reference))
+    named = validation.find_agents(spec, reference.earlier or "", key)
+    policies = [p for each in assignments for p in each.policies if set(p.agents) & set(named)]
+    if len(policies) != 1:
+        raise ConfigError(
+            f"'{reference.earlier}' has {len(policies)} policies. Name one agent that learns.",
+            key,
+        )
+    if not policies[0].policy_source.policy.fits(
+        spec.observation_spaces[agent], spec.action_spaces[agent]
+    ):
+        raise ConfigError(
+            f"'{reference.earlier}' has other spaces than '{spec.agents[agent]}'. Name another.",
+            key,
+        )
+    return policies[0].name

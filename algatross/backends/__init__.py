@@ -1,0 +1,1 @@
+"""Tuned kernels for the CPU and for CUDA. Each is tested against the plain torch version."""

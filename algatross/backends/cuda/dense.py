@@ -1,0 +1,216 @@
+"""Launches the Triton kernels for dense networks. Triton is imported when the first is needed."""
+
+import os
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from algatross.backends.cpu.layouts import ACTIVATIONS, Dense
+
+ENABLED = os.environ.get("ALGATROSS_TRITON") != "0"
+"""Without them, everything takes its plain path."""
+# The most inputs, hidden units and outputs whose weights and gradients fit on the chip.
+_WIDEST = (63, 64, 64, 16)
+TOTALS = 5
+"""The numbers after each program's gradient: four metrics, then the weight of its samples."""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    dot: str
+    tile: int
+    warps: int
+    stages: int
+    programs: int
+    """For each multiprocessor."""
+
+
+# tf32x3 splits each float32 in two and adds three tensor-core products, which keeps 21 bits or so.
+GRADIENT = {"float32": Tuning("tf32x3", 64, 4, 1, 1), "bf16": Tuning("bf16", 64, 4, 1, 2)}
+FORWARD = Tuning("tf32x3", 64, 4, 1, 2)
+# By kernel, so that what a resumed run uses does not depend on which was tried first.
+_failed: set[tuple[str, str, tuple[int, ...]]] = set()
+_verified: set[Hashable] = set()
+# For float32 and bf16. Far above rounding, so that data never decides which path a run takes.
+_TOLERANCE = (0.05, 0.3)
+
+
+class Unavailable(Exception):
+    """A kernel could not be built, or is wrong. Nothing has changed, and `suits` is now false."""
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What an actor's loss needs to know of its samples, besides their advantages."""
+
+    continuous: int
+    counts: Sequence[int]
+    """The options of each discrete choice."""
+    raw_actions: Tensor  # (P, D, S)
+    log_probs: Tensor  # (P, 1, S)
+    mask: Tensor | None  # (P, M, S)
+
+
+@dataclass(frozen=True)
+class Loss:
+    """The settings of `StackedPPO.loss`."""
+
+    clip: float
+    entropy_coef: Tensor  # ()
+    kl_coefs: Tensor  # (P,)
+
+
+def suits(kernel: str, tuning: Tuning, layout: Dense | None, genomes: Tensor) -> bool:
+    """Whether `forward` or `gradient` can run this network of (P, G) genomes."""
+    if not ENABLED or layout is None or not _has_triton(genomes.device):
+        return False
+    widths = tuple(layout.widths.tolist())
+    fits = len(widths) == len(_WIDEST) and all(map(int.__le__, widths, _WIDEST))
+    plain = genomes.dtype == torch.float32 and genomes.stride(1) == 1 and not genomes.requires_grad
+    return (
+        fits and plain and not len(layout.exchanges) and (kernel, tuning.dot, widths) not in _failed
+    )
+
+
+def forward(layout: Dense, genomes: Tensor, inputs: Tensor) -> Tensor:
+    """(P, O, N) inputs to (P, outputs, N), with no gradient."""
+    count, size, samples = inputs.shape
+    assert (count, size) == (len(genomes), layout.widths[0])
+    assert genomes.shape[1] >= layout.end
+    outputs = genomes.new_empty(count, int(layout.widths[-1]), samples)
+    own = genomes[:, int(layout.starts[0]) :], genomes.stride(0)
+    grid = count, programs(FORWARD, genomes, samples)
+    _launch("forward", grid, layout, FORWARD, *own, _view(inputs), outputs, samples)
+    return outputs
+
+
+def programs(tuning: Tuning, genomes: Tensor, samples: int) -> int:
+    """How many share one learner's samples."""
+    room = tuning.programs * _multiprocessors(genomes.device) // len(genomes)
+    return max(1, min(room, -(-samples // tuning.tile)))
+
+
+def gradient(
+    layout: Dense,
+    tuning: Tuning,
+    genomes: Tensor,
+    sums: Tensor,
+    loss: Loss,
+    chosen: Tensor,
+    run: int,
+    inputs: Tensor,
+    weights: Tensor,
+    goals: Tensor,
+    choices: Choices | None,
+) -> None:
+    """Write one network's part of contiguous (P, programs, trained + TOTALS) `sums`.
+
+    It is summed over the `chosen` runs of `run` samples. `inputs` are (P, O, S), and `weights` and
+    `goals` are (P, 1, S): an actor's advantages, or with no `choices` a critic's targets.
+    """
+    assert inputs.shape[:2] == (len(genomes), layout.widths[0])
+    assert weights.shape == goals.shape == inputs[:, :1].shape
+    assert min(genomes.shape[1], sums.shape[2] - TOTALS) >= layout.end
+    start, continuous = int(layout.starts[0]), choices.continuous if choices else 0
+    taken = (choices.raw_actions, choices.log_probs, choices.mask) if choices else (None,) * 3
+    _launch(
+        "gradient",
+        (len(genomes), sums.shape[1]),
+        layout,
+        tuning,
+        *(genomes[:, start:], genomes.stride(0)),
+        *(sums[..., start:], sums.stride(1), sums[..., -TOTALS:]),
+        *(chosen, len(chosen) * run),
+        *map(_view, (inputs, weights, goals, *taken)),
+        *(loss.entropy_coef, loss.kl_coefs, loss.clip),
+        *(
+            run,
+            continuous,
+            tuple(accumulate(choices.counts if choices else (), initial=continuous)),
+        ),
+    )
+
+
+def verify(
+    kernel: str,
+    tuning: Tuning,
+    layouts: Sequence[Dense],
+    variant: Hashable,
+    results: Callable[[], tuple[Sequence[Tensor], Sequence[Tensor]]],
+) -> None:
+    """At a kernel's first use, compare its results with plain torch's. Raises Unavailable.
+
+    Triton compiles on the user's machine, for GPUs and in versions that no test here has met.
+    `variant` stands for whatever else it compiles anew for. There is a result for each layout.
+    """
+    keys = {(kernel, tuning.dot, tuple(layout.widths.tolist())) for layout in layouts}
+    case = frozenset(keys), layouts[0].activation, variant
+    if case in _verified:
+        return
+    for found, expected in zip(*results(), strict=True):
+        if not expected.isfinite().all():
+            return
+        error = float((found - expected).norm() / (expected.norm() + 1e-3))
+        if not error < _TOLERANCE[tuning.dot == "bf16"]:
+            _failed.update(keys)
+            warnings.warn(
+                f"Triton's {kernel} kernel differs from plain torch by {error:.0%} on this GPU, so "
+                "its networks run more slowly in plain torch.",
+                stacklevel=2,
+            )
+            raise Unavailable
+    _verified.add(case)
+
+
+def _view(values: Tensor | None) -> tuple[Any, ...] | None:
+    return None if values is None else (values, *values.stride())
+
+
+def _launch(
+    name: str, grid: tuple[int, int], layout: Dense, tuning: Tuning, *arguments: Any
+) -> None:
+    widths = tuple(layout.widths.tolist())
+    padded = [_padded(n) for n in (widths[0] + 1, max(widths[1:3]), widths[3])]
+    try:
+        from algatross.backends.cuda import triton_dense
+
+        getattr(triton_dense, name)[grid](
+            *(*arguments, *widths, *padded),
+            *(ACTIVATIONS[layout.activation], tuning.dot, tuning.tile),
+            num_warps=tuning.warps,
+            num_stages=tuning.stages,
+        )
+    except Exception as error:
+        _failed.add((name, tuning.dot, widths))
+        warnings.warn(
+            f"Triton could not build a kernel for layers of {list(widths)}, so they run more "
+            "slowly in plain torch. It needs a C compiler, Python's headers and enough shared "
+            f"memory. It raised {error!r}.",
+            stacklevel=2,
+        )
+        raise Unavailable from error
+
+
+def _padded(width: int) -> int:
+    return max(16, 1 << (width - 1).bit_length())
+
+
+@cache
+def _has_triton(device: torch.device) -> bool:
+    """Tensor cores take tf32 and bf16 from Ampere on."""
+    nvidia = device.type == "cuda" and torch.version.hip is None
+    return (
+        nvidia and torch.cuda.get_device_capability(device) >= (8, 0) and bool(find_spec("triton"))
+    )
+
+
+@cache
+def _multiprocessors(device: torch.device) -> int:
+    return torch.cuda.get_device_properties(device).multi_processor_count

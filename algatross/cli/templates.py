@@ -1,0 +1,127 @@
+"""What `algatross init` writes: a shipped example, or a commented config for an environment."""
+
+import posixpath
+import re
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from algatross.config import registry
+from algatross.config.base import safe_name
+from algatross.config.loader import locate_errors, merge, read_tree, to_config, with_overrides
+from algatross.config.schema import DEFAULT_EPOCHS, WITH_MAINLANDS, Config
+from algatross.config.shipped import SCHEMA, shipped_files
+from algatross.config.yaml_io import Node, dump_yaml
+from algatross.core.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from algatross.core.spec import EnvSpec
+
+_FOR_EDITORS = f"# yaml-language-server: $schema={SCHEMA.as_uri()}\n"
+_USUAL = ("seed", "log_dir", "policy.hidden", "learner.lr", "learner.gamma", "learner.num_envs")
+_LISTED = 40
+
+
+def example_text(name: str) -> str:
+    files, name = shipped_files("example"), name.removesuffix(".yml")
+    if name not in files:
+        raise InputError(f"--example: {unknown('example', name, files)}")
+
+    def shipped(base: re.Match[str]) -> str:
+        return f"extends: 'example:{posixpath.normpath(posixpath.join(name, '..', base[1]))}'"
+
+    text = re.sub(r"extends: ([\w./]+)\.yml", shipped, files[name].read_text("utf-8"))
+    return text if name.startswith("studies/") else _FOR_EDITORS + text
+
+
+def config_text(env: str, overrides: Sequence[str]) -> str:
+    """It has been checked against the environment."""
+    from algatross.environments.catalogue import open_environment
+    from algatross.experiments.planning import plan_job
+
+    given = with_overrides(read_tree({"algorithm": "moaim", "env": {"name": env}}), overrides)
+    config = to_config(given)
+    with locate_errors(given):
+        registry.load_plugins(config.plugins)
+        spec = open_environment(config.env, config.plugins).spec
+    stop = {} if config.max_env_steps else {"epochs": DEFAULT_EPOCHS}
+    usual = {
+        "algorithm": config.algorithm,
+        "env": {},
+        **stop,
+        **_usual(config),
+        **_goals(config, spec),
+    }
+    for chosen in {"mainlands", "reward"} & given.value.keys():
+        usual.pop(chosen, None)
+    tree = merge(Node.of(usual, "config"), given)
+    plan_job(to_config(tree), tree)
+    blocks = [_block(key, value, spec) for key, value in tree.plain().items()]
+    title = "# Check this file with `algatross check`, which also prints every other setting.\n"
+    return "\n".join([_FOR_EDITORS + title, *blocks])
+
+
+def _usual(config: Config) -> dict[str, Any]:
+    """The settings that are tuned first, at their defaults."""
+    values: dict[str, Any] = {}
+    everything = config.model_dump(mode="json")
+    for block, _, key in (dotted.partition(".") for dotted in _USUAL):
+        if block == "learner" and config.algorithm == "nsga2":
+            continue
+        own = everything[block]
+        values[block] = {**values.get(block, {}), key: own[key]} if key else own
+    return values
+
+
+def _goals(config: Config, spec: "EnvSpec") -> dict[str, Any]:
+    rewards = [x for x in spec.utilities if re.fullmatch(r"reward_\d+", x)]
+    rewards = rewards or [x for x in spec.utilities if x == "reward"] or [*spec.utilities[:1]]
+    if config.algorithm not in WITH_MAINLANDS:
+        return {"reward": dict.fromkeys(rewards, 1)}
+    objectives = dict.fromkeys(rewards, "max")
+    if len(objectives) == 1 and "effort" in spec.utilities:
+        objectives["effort"] = "min"
+    sides = [
+        [kind for kind, seats in spec.types.items() if {kind, spec.index[seats[0]]} & set(team)]
+        for team in config.teams or spec.teams
+    ]
+    if len(sides) < 2 or not all(sides):
+        return {"mainlands": {"teams": {"objectives": objectives}}}
+    mainlands: dict[str, Any] = {}
+    for side in sides:
+        name = safe_name(f"{side[0]}_team", mainlands, 40)
+        mainlands[name] = {"team": side, "objectives": dict(objectives)}
+    return {"mainlands": mainlands}
+
+
+def _block(key: str, value: Any, spec: "EnvSpec") -> str:
+    """With the schema's own help above it, and above each of its keys."""
+    field = Config.model_fields[key]
+    types = [f"{kind} ({len(seats)})" for kind, seats in spec.types.items()]
+    utilities = f"The utilities are: {_listing(spec.utilities)}."
+    more = {
+        "env": f"Its agent types are: {_listing(types)}.",
+        "mainlands": f"Each evolves teams. An objective is a utility, with max or min. {utilities}",
+        "reward": utilities,
+    }
+    text = _comment(f"{field.description} {more.get(key, '')}", "")
+    if key not in ("policy", "learner") or not isinstance(value, dict):
+        return text + dump_yaml({key: value})
+    inner = field.default.__class__.model_fields
+    lines = [
+        _comment(inner[name].description, "  ") + textwrap.indent(dump_yaml({name: x}), "  ")
+        for name, x in value.items()
+    ]
+    return f"{text}{key}:\n{''.join(lines)}"
+
+
+def _listing(names: Sequence[str]) -> str:
+    return ", ".join([*names[:_LISTED], *(["…"] if names[_LISTED:] else [])])
+
+
+def _comment(text: str, indent: str) -> str:
+    text = " ".join("".join(x if x.isprintable() else " " for x in text).split())
+    return (
+        textwrap.fill(text, 100, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# ")
+        + "\n"
+    )

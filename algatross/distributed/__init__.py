@@ -1,0 +1,1 @@
+"""Where work runs: executors, worker processes, and the Ray cluster."""

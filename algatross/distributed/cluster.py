@@ -1,0 +1,198 @@
+"""Starts a private Ray that stays on loopback, or joins the user's own."""
+
+import logging
+import os
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, chdir, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+from unittest import mock
+from urllib.parse import urlsplit
+
+from algatross.config.schema import Config
+from algatross.core.errors import ConfigError, InputError
+from algatross.core.patching import patch_private_names
+from algatross.distributed.executor import Executor, LocalExecutor
+from algatross.distributed.machine import usable_cores
+from algatross.distributed.ray_executor import RayExecutor
+from algatross.distributed.worker_context import use_threads
+
+_EMBEDDED = {
+    # Despite its name this holds on Linux too. Without it Ray finds its own address by aiming a
+    # socket at a public resolver, and listens on that address.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Under `uv run`, Ray would copy the working directory and set up a new environment in it.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # Ray's workers would give way to every other program on the machine, as inline does not.
+    "RAY_worker_niceness": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    # The worker that draws plots would be ended after each, and import matplotlib for the next.
+    "RAY_idle_worker_killing_time_threshold_ms": "3600000",
+    # With no dashboard nobody reads these, and Ray would keep 100,000 of them.
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_enable_metrics_collection": "0",
+    # With these on, Serve would listen on every interface.
+    "RAY_SERVE_ENABLE_HA_PROXY": "0",
+    "RAY_SERVE_ENABLE_DIRECT_INGRESS": "0",
+}
+# Snapshots and genomes pass through the store; what does not fit is spilled to disk.
+_OBJECT_STORE_BYTES = 512 * 2**20
+# Ray puts sockets some 70 bytes deep in its folder, and a socket's path has at most 107.
+_LONGEST_TEMP_ROOT = 20
+_KNOCK_SECONDS = 10
+
+
+@contextmanager
+def open_executor_for(config: Config) -> Iterator[Executor]:
+    with open_executor(config.ray.address, config.device, config.threads) as executor:
+        yield executor
+
+
+@contextmanager
+def open_executor(address: str, device: str = "cpu", threads: int = 1) -> Iterator[Executor]:
+    if address == "inline":
+        with use_threads(threads):
+            yield LocalExecutor()
+    elif "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        _check_is_the_callers(address)
+        yield RayExecutor()  # The caller's own, which stays up.
+    elif address == "local":
+        with embedded_ray(gpus=0 if device == "cpu" else LocalExecutor().gpus()):
+            yield RayExecutor()
+    else:
+        with _joined(address):
+            yield RayExecutor()
+
+
+@contextmanager
+def open_executor_from_flag(address: str) -> Iterator[Executor]:
+    with ExitStack() as stack:
+        try:
+            executor = stack.enter_context(open_executor(address))
+        except ConfigError as error:
+            raise InputError(f"--address: {error}") from error
+        yield executor
+
+
+def _check_is_the_callers(address: str) -> None:
+    """A process can be connected to one Ray only."""
+    import ray
+
+    connected = ray.get_runtime_context().gcs_address
+    if address not in ("local", "auto", connected):
+        raise ConfigError(
+            f"this program is already connected to the Ray at {connected}. To train there, give "
+            f"that address or local. To join '{address}', call ray.shutdown() first.",
+            ("ray", "address"),
+        )
+
+
+@contextmanager
+def on_loopback() -> Iterator[None]:
+    """A Ray node that is started within this opens no connection beyond this machine."""
+    with mock.patch.dict(os.environ, _EMBEDDED):
+        from ray._private import node, ray_constants, utils
+
+        guards = [
+            # Ray reads those variables when it is imported, which may have been earlier.
+            (ray_constants, "ENABLE_RAY_CLUSTER", False),
+            (ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+            # The dashboard process starts even when it is not asked for, and looks up cloud
+            # metadata addresses.
+            (node.Node, "start_api_server", lambda *_, **__: None),
+            # The node's agent would load the dashboard's modules, and take jobs over HTTP.
+            (utils, "get_dashboard_dependency_error", ImportError),
+            # The autoscaler's process has nothing to scale, and takes a second to start.
+            (node.Node, "start_monitor", lambda _: None),
+        ]
+        with patch_private_names(guards, _unguarded):
+            yield
+
+
+@contextmanager
+def embedded_ray(gpus: int = 0, cpus: int | None = None) -> Iterator[None]:
+    """A private Ray, which leaves nothing behind."""
+    with on_loopback(), ExitStack() as stack:
+        import ray
+
+        root = tempfile.gettempdir()
+        folder = tempfile.mkdtemp(
+            prefix="ray", dir=root if len(root) <= _LONGEST_TEMP_ROOT else "/tmp"
+        )
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        stack.callback(ray.shutdown, wait_for_processes=True)
+        _init(
+            address="local",
+            num_cpus=cpus or usable_cores(),
+            num_gpus=gpus,
+            include_dashboard=False,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            _temp_dir=folder,
+        )
+        yield
+
+
+def _unguarded(name: str) -> str:
+    import ray
+
+    return (
+        f"Ray {ray.__version__} has no {name}, so it cannot be kept on loopback. "
+        "Install the locked version of Ray, or set ray.address to inline."
+    )
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    import ray
+
+    try:
+        _knock(address)
+        _init(address=address)
+    except ray.exceptions.AuthenticationError as error:
+        raise ConfigError(
+            f"the cluster at '{address}' wants its token. Put the head's ~/.ray/auth_token at "
+            "that path here, or in RAY_AUTH_TOKEN.",
+            ("ray", "address"),
+        ) from error
+    except (OSError, ValueError, RuntimeError) as error:
+        raise ConfigError(
+            f"cannot join a Ray cluster at '{address}' ({error}). Check the address, or use "
+            "local or inline.",
+            ("ray", "address"),
+        ) from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Where nothing listens, `ray.init` would go on trying for minutes."""
+    if address == "auto":
+        return
+    parts = urlsplit(address if "://" in address else f"//{address}")
+    if parts.scheme:
+        raise ValueError("give the head's host:port, usually with port 6379, or submit a Ray job")
+    if not (parts.hostname and parts.port):
+        raise ValueError("an address is auto or host:port")
+    socket.create_connection((parts.hostname, parts.port), _KNOCK_SECONDS).close()
+
+
+def _init(**options: Any) -> None:
+    """`ray.init`, which would otherwise keep SIGTERM for itself."""
+    import ray
+
+    handler = signal.getsignal(signal.SIGTERM)
+    # Ray's workers import from the working directory, and a run folder is not trusted.
+    in_run = any((each / "run.json").exists() for each in (Path.cwd(), *Path.cwd().parents))
+    with chdir(Path.cwd().anchor) if in_run else nullcontext():
+        ray.init(logging_level=logging.WARNING, **options)
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)

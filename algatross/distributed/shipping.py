@@ -1,0 +1,129 @@
+"""Takes the user's own modules and files to machines that cannot see them."""
+
+import ast
+import hashlib
+import io
+import os
+import site
+import sys
+import sysconfig
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import resolve_name
+from pathlib import Path
+
+from filelock import FileLock
+
+from algatross.core.errors import ConfigError, RunError
+
+MAX_BYTES = 100 * 2**20
+MODULES, FILES = "modules", "files"
+
+
+def pack(modules: Iterable[str], files: Iterable[str]) -> bytes:
+    """A zip of `files`, and of those `modules` that are not installed, with all that they import.
+
+    A package goes whole, with its data.
+    """
+    entries = {f"{MODULES}/{name}": path for name, path in _sources(modules)}
+    for position, name in enumerate(files):
+        path = Path(os.path.relpath(name))
+        if not path.exists() or path.parts[:1] == ("..",):
+            message = f"there is no {name} under the working directory. Move it there."
+            raise ConfigError(message, ("ray", "files", position))
+        entries |= {f"{FILES}/{each.as_posix()}": each for each in _contents(path)}
+    sizes = {path: path.stat().st_size for path in entries.values()}
+    if sum(sizes.values()) > MAX_BYTES:
+        raise ConfigError(
+            f"your modules and ray.files come to over {MAX_BYTES // 2**20} MiB, the most that is "
+            f"sent to a cluster. The largest is {max(sizes, key=sizes.__getitem__)}. Move large "
+            "files to storage that every node can read, or install the package on every node.",
+            ("ray", "files"),
+        )
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, path in sorted(entries.items()):
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = path.stat().st_mode << 16
+            archive.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED)
+    return packed.getvalue()
+
+
+def unpack(packed: bytes) -> Path:
+    """Into a temporary folder that this user's workers share, if they have the same content."""
+    root = Path(tempfile.gettempdir()) / f"algatross-shipped-{os.getuid()}"
+    root.mkdir(mode=0o700, exist_ok=True)
+    if root.lstat().st_uid != os.getuid():
+        raise RunError(f"{root} belongs to another user. Remove it, or set TMPDIR on that node.")
+    folder = root / hashlib.sha256(packed).hexdigest()[:32]
+    with FileLock(root / ".lock"), zipfile.ZipFile(io.BytesIO(packed)) as archive:
+        (folder / FILES).mkdir(parents=True, exist_ok=True)
+        for entry in archive.infolist():
+            path = folder / entry.filename
+            if not path.exists() or path.stat().st_size != entry.file_size:
+                archive.extract(entry, folder)
+                path.chmod(entry.external_attr >> 16 & 0o777 | 0o600)
+    return folder
+
+
+def _sources(modules: Iterable[str]) -> Iterator[tuple[str, Path]]:
+    """Each file, with its name relative to the search path."""
+    waiting, seen, sent = list(modules), {"algatross"}, set()
+    own_places = cache(_own_places)
+    while waiting:
+        if (module := waiting.pop()) in seen:
+            continue
+        seen.add(module)
+        top, *inner = module.split(".")
+        for root in own_places(top):
+            if root not in sent:
+                sent.add(root)
+                yield from ((p.relative_to(root.parent).as_posix(), p) for p in _contents(root))
+            for depth in range(len(inner) + 1):
+                stem, name = root.joinpath(*inner[:depth]), ".".join([top, *inner[:depth]])
+                waiting += _imports(stem / "__init__.py", name)
+                waiting += _imports(stem.with_suffix(".py"), name.rpartition(".")[0])
+
+
+def _own_places(name: str) -> list[Path]:
+    """Where a top-level module or package lies, unless it came with Python or from an installer."""
+    loaded = sys.modules.get(name)
+    spec = getattr(loaded, "__spec__", None) or PathFinder.find_spec(name)
+    if name in ("algatross", "__main__") or spec is None:
+        return []
+    places = spec.submodule_search_locations or ([spec.origin] if spec.has_location else [])
+    libraries = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    return [
+        path
+        for path in (Path(each).absolute() for each in places if each)
+        if not any(path.is_relative_to(library) for library in libraries)
+    ]
+
+
+def _imports(file: Path, package: str) -> Iterator[str]:
+    """Read from its text, so that an import inside a function counts too."""
+    try:
+        nodes = ast.walk(ast.parse(file.read_bytes()))
+    except (OSError, SyntaxError, ValueError):
+        return
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.level <= len(package and package.split(".")):
+            base = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{base}.{each.name}" for each in node.names)
+
+
+def _contents(path: Path) -> Iterator[Path]:
+    """Its files, less what is hidden or cached, runs and virtual environments."""
+    if path.is_file():
+        yield path
+    elif not path.is_dir() or any((path / mark).exists() for mark in ("run.json", "pyvenv.cfg")):
+        return
+    else:
+        for inner in sorted(path.iterdir()):
+            loops = inner.is_symlink() and path.resolve().is_relative_to(inner.resolve())
+            if not (inner.name.startswith(".") or inner.name == "__pycache__" or loops):
+                yield from _contents(inner)

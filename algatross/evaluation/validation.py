@@ -1,0 +1,191 @@
+"""Checks a config's agents, utilities and opponents against the environment."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from algatross.config.goals import RANDOM, Objective, Reference
+from algatross.config.schema import WITH_MAINLANDS, Config
+from algatross.core.errors import ConfigError, Key, unknown
+from algatross.core.spec import EnvSpec
+from algatross.policies.front import Front, Slot
+from algatross.policies.teams import PolicyPool
+
+
+@dataclass(frozen=True)
+class ObjectiveSpec:
+    """An objective, with its utility and its agents settled."""
+
+    utility: str
+    positions: tuple[int, ...]
+    time: str = "sum"
+    agents: str = "mean"
+
+
+def find_agents(spec: EnvSpec, name: str, key: Key) -> tuple[int, ...]:
+    """The agents that a type's name, or one agent's, stands for."""
+    if types := spec.types_named(name):
+        return tuple(sorted(a for each in types for a in spec.types[each]))
+    if name in spec.index:
+        return (spec.index.position(name),)
+    raise ConfigError(
+        unknown("agent type", name, dict.fromkeys([*spec.families, *spec.types])), key
+    )
+
+
+def find_types(spec: EnvSpec, name: str, key: Key) -> list[str]:
+    """The type `name`, or the parts of a family whose agents have different spaces."""
+    if types := spec.types_named(name):
+        return types
+    if name in spec.index:
+        kind = get_type(spec, spec.index.position(name))
+        raise ConfigError(
+            f"'{name}' is one agent of the type '{kind}'. Name the type, or give the agent a type "
+            "of its own in env.types.",
+            key,
+        )
+    raise ConfigError(unknown("agent type", name, {**spec.families, **spec.types}), key)
+
+
+def team_types(spec: EnvSpec, names: Sequence[str], key: Key) -> list[str]:
+    """The types of a team, in the environment's order. Naming none names all."""
+    named = {kind for i, name in enumerate(names) for kind in find_types(spec, name, (*key, i))}
+    return [kind for kind in spec.types if kind in named or not names]
+
+
+def get_type(spec: EnvSpec, position: int) -> str:
+    return next(name for name, positions in spec.types.items() if position in positions)
+
+
+def make_slots(spec: EnvSpec, seats: Iterable[int]) -> tuple[Slot, ...]:
+    names = {a: str(spec.agents[a]) for a in seats}
+    return tuple(
+        Slot(
+            name, get_type(spec, a), tuple(map(str, spec.groups.get(name, ()))), spec.masks_in_info
+        )
+        for a, name in names.items()
+    )
+
+
+def check_utility(spec: EnvSpec, name: str, key: Key) -> None:
+    if name in spec.utilities:
+        return
+    message = unknown("utility", name, spec.utilities)
+    if name == "reward" and "reward_0" in spec.utilities:
+        parts = [each for each in spec.utilities if each.startswith("reward_")]
+        message = f"the reward is a vector. Name its parts instead: {', '.join(parts)}."
+    elif name.startswith("info."):
+        message += " If it appears too rarely for random play to show it, list it in env.info_keys."
+    raise ConfigError(message, key)
+
+
+def check_reward(spec: EnvSpec, weights: Mapping[str, float], key: Key) -> None:
+    for utility in weights:
+        check_utility(spec, utility, (*key, utility))
+    if not any(weights.values()):
+        raise ConfigError("every weight is 0, so nothing would be learnt.", key)
+
+
+def resolve_objectives(
+    spec: EnvSpec, objectives: Mapping[str, Objective], seats: Sequence[int], key: Key
+) -> tuple[ObjectiveSpec, ...]:
+    objective_specs = []
+    for name, objective in objectives.items():
+        if name.casefold() == "team":
+            raise ConfigError("'team' is the first column of front.csv. Rename this.", (*key, name))
+        utility = objective.utility or name
+        check_utility(spec, utility, (*key, name, "utility") if objective.utility else (*key, name))
+        named = {a for each in objective.of for a in find_agents(spec, each, (*key, name, "of"))}
+        positions = tuple(sorted(named or seats))
+        objective_specs.append(ObjectiveSpec(utility, positions, objective.time, objective.agents))
+    return tuple(objective_specs)
+
+
+def references_by_agent(
+    spec: EnvSpec,
+    references: Mapping[str, Reference],
+    external_teams: Mapping[str, Front],
+    key: Key,
+) -> dict[int, Reference]:
+    """Spread an `opponents` block over agents. An agent's own entry beats its type's."""
+    spread = {}
+    for name in sorted(references, key=lambda each: each in spec.index):
+        reference = references[name]
+        for a in find_agents(spec, name, (*key, name)):
+            spread[a] = reference
+            if reference.policy == "scripted" and not spec.scripted:
+                raise ConfigError(
+                    "this environment has no scripted policy. Use random.", (*key, name)
+                )
+            if reference.label in external_teams:
+                check_external_team(spec, a, external_teams[reference.label], (*key, name))
+    return spread
+
+
+def fixed_references(
+    spec: EnvSpec,
+    references: Mapping[str, Reference],
+    external_teams: Mapping[str, Front],
+    key: Key,
+) -> dict[int, Reference]:
+    """`references_by_agent`, for opponents that must not evolve."""
+    for name, reference in references.items():
+        if reference.evolves:
+            raise ConfigError(
+                "these opponents must stay fixed. Use random, scripted or {run: path}.",
+                (*key, name),
+            )
+    return references_by_agent(spec, references, external_teams, key)
+
+
+def eval_references(
+    spec: EnvSpec, config: Config, mainland: str, external_teams: Mapping[str, Front]
+) -> dict[int, Reference]:
+    """For every agent: the mainland's own `eval_opponents`, else the top level's, else random."""
+    chosen = dict.fromkeys(range(len(spec.agents)), RANDOM)
+    chosen |= fixed_references(spec, config.eval_opponents, external_teams, ("eval_opponents",))
+    if config.algorithm in WITH_MAINLANDS and (own := config.mainlands.get(mainland)):
+        key = ("mainlands", mainland, "eval_opponents")
+        chosen |= fixed_references(spec, own.eval_opponents, external_teams, key)
+    return chosen
+
+
+def check_not_seated(spec: EnvSpec, names: Iterable[str], seats: Sequence[int], key: Key) -> None:
+    for name in names:
+        if set(find_agents(spec, name, (*key, name))) <= set(seats):
+            raise ConfigError(f"the team itself plays '{name}'. Remove this entry.", (*key, name))
+
+
+def resolve_fixed_opponents(
+    references: Mapping[int, Reference], external_teams: Mapping[str, Front]
+) -> dict[int, Literal["random", "scripted"] | PolicyPool]:
+    policy_pools = {label: front.policy_pool for label, front in external_teams.items()}
+    return {a: each.policy or policy_pools[each.label] for a, each in references.items()}
+
+
+def find_seats(spec: EnvSpec, front: Front, key: Key) -> tuple[int, ...]:
+    """Where a saved team sits in this environment."""
+    for number, slot in enumerate(front.slots):
+        if slot.agent not in spec.index:
+            raise ConfigError(f"the saved team plays '{slot.agent}', who is not in this task.", key)
+        one = replace(front, slots=[slot], teams=front.teams.members([number]))
+        check_external_team(spec, spec.index.position(slot.agent), one, key)
+    return tuple(spec.index.positions(slot.agent for slot in front.slots))
+
+
+def check_external_team(spec: EnvSpec, position: int, external_team: Front, key: Key) -> None:
+    wanted = get_type(spec, position)
+    slots = [number for number, slot in enumerate(external_team.slots) if slot.type == wanted]
+    if not slots:
+        fielded = ", ".join(dict.fromkeys(slot.type for slot in external_team.slots))
+        raise ConfigError(f"that team fields {fielded}, not {wanted}. Choose another.", key)
+    spaces = spec.observation_spaces[position], spec.action_spaces[position]
+    if not all(
+        external_team.sources[policy_source].policy.fits(*spaces)
+        for policy_source in set(external_team.teams.source_ids[:, slots].ravel().tolist())
+    ):
+        raise ConfigError(
+            f"that team's '{wanted}' was trained on other spaces than this task's. "
+            "Use the same env.params.",
+            key,
+        )

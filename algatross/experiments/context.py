@@ -1,0 +1,59 @@
+"""Packs what other processes need of the driver's own program."""
+
+import sys
+from collections.abc import Iterable
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from algatross.config import registry
+from algatross.config.schema import Config
+from algatross.core.errors import ConfigError
+from algatross.distributed import shipping
+from algatross.distributed.worker_context import WorkerContext
+
+
+def build_worker_context(config: Config, address: str | None = None) -> WorkerContext:
+    """For workers at `address`, by default the config's. Its modules must have been imported."""
+    from algatross.environments import utilities
+
+    names = set(iterate_texts(config.model_dump(mode="json")))
+    entries: dict[str, Any] = {registry.__name__: registry.registered(names)}
+    if functions := utilities.registered(names):  # Adopting them imports torch.
+        entries[utilities.__name__] = functions
+    try:
+        packed = cloudpickle.dumps(entries)
+    except Exception as error:
+        raise ConfigError(
+            f"a component cannot be sent to Ray's workers ({error!r}). Define it in a module that "
+            "`plugins` lists, or use inline.",
+            ("ray", "address"),
+        ) from error
+    far = is_multi_node(address or config.ray.address)
+    return WorkerContext(
+        tuple(str(Path(entry).absolute()) for entry in sys.path),
+        config.plugins,
+        config.threads,
+        packed,
+        config.faults.env_timeout,
+        shipping.pack(list(sys.modules), config.ray.files) if far else b"",
+        str(Path.cwd()),
+        metadata.version("algatross") if far else "",
+    )
+
+
+def is_multi_node(address: str) -> bool:
+    """Whether workers may be on other machines. `local` also joins the Ray of the caller."""
+    if address == "local" and "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        return len(sys.modules["ray"].nodes()) > 1
+    return address not in ("local", "inline")
+
+
+def iterate_texts(data: Any) -> Iterable[str]:
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, list | tuple | dict):
+        for item in [*data, *data.values()] if isinstance(data, dict) else data:
+            yield from iterate_texts(item)

@@ -1,0 +1,61 @@
+"""The loop over epochs, and all that hears of each."""
+
+from contextlib import closing
+
+from algatross.config.schema import Config
+from algatross.core.snapshot import Snapshot
+from algatross.distributed.executor import Executor
+from algatross.experiments.media import MediaWriter
+from algatross.experiments.planning import Job
+from algatross.experiments.progress import Progress
+from algatross.experiments.recorder import Recorder
+from algatross.experiments.supervisor import Supervisor
+from algatross.runs.metrics import Metrics
+from algatross.runs.writer import RunWriter
+
+
+def play_epochs(
+    job: Job,
+    config: Config,
+    writer: RunWriter,
+    supervisor: Supervisor,
+    executor: Executor,
+    progress: Progress,
+) -> None:
+    """Up to the stopping point. Whatever stops it sooner, the last finished epoch is saved."""
+    callback_list, stopper, last = job.callback_list, job.stopper(), job.snapshot
+    before: Metrics = job.history[-1] if job.history else {}
+    media_writer = MediaWriter(job.plan, writer.folder, executor, job.history, progress.say)
+
+    def written(snapshot: Snapshot, metrics: Metrics) -> None:
+        nonlocal before
+        progress.show(metrics, before)
+        before = metrics
+        callback_list.log(metrics)
+        media_writer.notice(snapshot, metrics)
+
+    callback_list.start(writer.folder.path, config, job.history, progress.say)
+    supervisor.ready()
+    recorder = Recorder(writer, config.ckpt_interval_epochs, executor.remote, written)
+    recorder.go_on_from(last, before.get("seconds", 0))
+    reason = None
+    with closing(media_writer), closing(recorder):
+        try:
+            if last:
+                media_writer.catch_up(last)
+            while last is None or not (reason or config.finished(last.epoch, last.env_steps)):
+                report = supervisor.evolve()
+                last, metrics = report.snapshot, recorder.record(report)
+                stopper.see(metrics)
+                reason = stopper.reason
+                if callback_list.callbacks:
+                    recorder.wait()
+                    if name := callback_list.wants_to_stop(metrics):
+                        reason = f"the callback {name} has asked for that"
+        finally:
+            recorder.flush()
+        writer.set_status("finished", reason)
+        if reason:
+            progress.say(f"Stopping at epoch {last.epoch}: {reason}.")
+        supervisor.close()  # Its cores are of more use to the pictures.
+        media_writer.finish(last)

@@ -1,0 +1,1 @@
+"""Algorithms that another library carries out."""

@@ -1,0 +1,1 @@
+"""RLlib's own PPO, as a baseline."""

@@ -1,0 +1,141 @@
+"""What RLlib is given in order to train our networks in one process, quietly and with no Ray."""
+
+import logging
+import random
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from copy import deepcopy
+from typing import Any, Self
+
+import numpy as np
+import ray
+import torch
+from ray._private import auto_init_hook
+from ray.rllib.algorithms.ppo import PPO
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.distribution.torch import torch_distribution
+from ray.rllib.core.rl_module.apis import ValueFunctionAPI
+from ray.rllib.core.rl_module.torch import TorchRLModule
+from ray.rllib.env import env_runner_group
+from torch import Tensor, nn
+
+from algatross.core.errors import AlgatrossError, RunError
+from algatross.core.patching import patch_private_names
+from algatross.environments.adapters.rllib import RLlibEnv
+from algatross.policies.stacked import stacked_policy
+from algatross.policies.teams import PolicySpec
+
+
+class GenomeModule(TorchRLModule, ValueFunctionAPI):
+    """The networks of `model_config["policy"]`, a `PolicySpec`'s text, on its `flat_spaces`."""
+
+    def setup(self) -> None:
+        policy = stacked_policy(PolicySpec(self.model_config["policy"]))
+        self.actor = deepcopy(policy.actor).requires_grad_()
+        self.critic = deepcopy(policy.critic).requires_grad_()
+        self._size, choices = policy.observations.size, policy.actions.choices
+        self.log_std = None if choices else nn.Parameter(torch.zeros(policy.actions.continuous))
+        if not choices:
+            self.action_dist_cls = torch_distribution.TorchDiagGaussian
+        elif len(choices) == 1:
+            self.action_dist_cls = torch_distribution.TorchCategorical
+        else:
+            self.action_dist_cls = torch_distribution.TorchMultiCategorical.get_partial_dist_cls(
+                space=self.action_space, input_lens=list(choices)
+            )
+
+    def genes(self) -> list[nn.Parameter]:
+        """Its parameters, in a genome's order."""
+        log_std = [] if self.log_std is None else [self.log_std]
+        return [*self.actor.parameters(), *log_std, *self.critic.parameters()]
+
+    def train(self, mode: bool = True) -> Self:
+        """A `Network` always runs in evaluation mode."""
+        return super().train(False)
+
+    def _forward(self, batch: Mapping[str, Tensor], **_: Any) -> dict[str, Tensor]:
+        features, mask = batch[Columns.OBS].tensor_split([self._size], 1)
+        outputs = self.actor(features)
+        if self.log_std is None:
+            return {Columns.ACTION_DIST_INPUTS: outputs.masked_fill(mask == 0, -1e9)}
+        return {
+            Columns.ACTION_DIST_INPUTS: torch.cat([outputs, self.log_std.expand_as(outputs)], 1)
+        }
+
+    def compute_values(self, batch: Mapping[str, Tensor], embeddings: Any = None) -> Tensor:
+        return self.critic(batch[Columns.OBS][:, : self._size])[:, 0]
+
+
+class ArenaEnv(RLlibEnv):
+    """RLlib copies `env_config`, so the live source comes from a function there."""
+
+    def __init__(self, env_config: Mapping[str, Any]) -> None:
+        super().__init__(env_config["source"](), render=False)
+
+
+class _RayWithoutStore:
+    """RLlib puts its config and weights in Ray's store even if no other process reads them."""
+
+    @staticmethod
+    def put(value: Any) -> Any:
+        return value
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(ray, name)
+
+
+def _start_no_ray() -> None:
+    if not ray.is_initialized():
+        raise RunError(
+            "RLlib or the environment needs Ray, but ray.address is inline. Set that to local."
+        )
+
+
+def _unguarded(name: str) -> str:
+    return (
+        f"Ray {ray.__version__} has no {name}, so RLlib cannot be kept to this process. "
+        "Install the locked version of Ray, or use cleanrl_ppo."
+    )
+
+
+@contextmanager
+def contained(seed: int) -> Iterator[None]:
+    """Run RLlib so that it starts no Ray, opens no connection, writes nothing and prints nothing.
+
+    It draws from the global generators, which are seeded here and given back as they were. Our own
+    errors, which it wraps, come out as they were raised.
+    """
+    guards = [
+        (auto_init_hook, "auto_init_ray", _start_no_ray),
+        (env_runner_group, "ray", _RayWithoutStore()),
+        # Outside Ray, this aims a socket at a public resolver. RLlib only reports the answer.
+        (ray.util, "get_node_ip_address", lambda *_: "127.0.0.1"),
+        # This makes a folder in ~/ray_results, and changes the working directory to it.
+        (PPO, "_setup_logdir", lambda _: None),
+    ]
+    with ExitStack() as stack:
+        stack.enter_context(patch_private_names(guards, _unguarded))
+        stack.enter_context(redirect_stdout(sys.stderr))
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", module=r"(ray|gymnasium)\.")
+        for logger in map(logging.getLogger, ("ray", "ray.rllib")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        stack.callback(np.random.set_state, np.random.get_state())
+        stack.callback(random.setstate, random.getstate())
+        torch.default_generator.manual_seed(seed)
+        np.random.seed(seed % 2**32)
+        random.seed(seed)
+        try:
+            yield
+        except Exception as error:
+            cause: BaseException | None = error
+            while cause is not None and not isinstance(cause, AlgatrossError):
+                cause = cause.__cause__
+            if cause is None or cause is error:
+                raise
+            raise cause from cause.__cause__

@@ -1,0 +1,1 @@
+"""The mathematics of Pareto fronts: dominance, indicators, gaps and weight vectors."""

@@ -1,0 +1,105 @@
+"""Which of a policy's networks the CPU kernels can run, and how they are described to them."""
+
+from functools import lru_cache, partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from algatross.backends import cpu
+from algatross.backends.cpu.layouts import Dense, Head
+from algatross.policies.distributions import ActionHead
+from algatross.policies.nearest import NearestFirst
+from algatross.policies.networks import MLP
+from algatross.policies.normalisers import CLIP
+from algatross.policies.stacked import InputScaling, StackedPolicy
+
+# Weights in one network. Beyond this they leave the cache, and a BLAS does as well.
+_LARGEST = 300_000
+_NOTHING = np.zeros((0, 0, 0), np.float32)
+
+
+def usable(genomes: Tensor) -> bool:
+    """Whether kernels can work on these."""
+    return cpu.accept(genomes) and torch.get_default_dtype() == torch.float32
+
+
+@lru_cache(maxsize=128)
+def dense_layout(policy: StackedPolicy, role: str) -> Dense | None:
+    """Of the `actor` or the `critic`, if it is a built-in network of dense layers alone."""
+    network = getattr(policy, role)
+    if type(network) not in (MLP, NearestFirst) or network.encoders:
+        return None
+    if role == "actor" and type(policy.head) is not ActionHead:
+        return None
+    widths = [policy.observations.size, *(x.out_features for x in [*network.layers, network.head])]
+    start = 0 if role == "actor" else policy.actor_size
+    exchanges = network.exchanges() if isinstance(network, NearestFirst) else []
+    layout = Dense.of(widths, start, network.activation, exchanges)
+    return layout if layout.end - start <= _LARGEST else None
+
+
+@lru_cache(maxsize=64)
+def head_layout(policy: StackedPolicy) -> Head:
+    scaling = torch.cat(policy.head.scaling, 1).float()
+    return Head(scaling.numpy(), np.array(policy.actions.choices, np.int64))
+
+
+def values_of(policy: StackedPolicy, genomes: Tensor, inputs: Tensor) -> Tensor:
+    """The critics' (K, 1, N) outputs for (K, O, N) inputs, with no gradient."""
+    layout = dense_layout(policy, "critic")
+    if layout is None or not usable(genomes):
+        weights = policy.weights(genomes[:, : policy.trained_size])
+        return policy.critic.stacked(weights.critic, inputs, None)[0]
+    from algatross.backends.cpu.dense import run
+    from algatross.backends.cpu.vectors import workspace
+
+    assert genomes.shape[1] >= layout.end
+    assert inputs.shape[:2] == (len(genomes), layout.widths[0])
+    values = torch.empty(len(genomes), 1, inputs.shape[2], dtype=torch.float32)
+    arrays = genomes.numpy(), inputs.float().contiguous().numpy(), values.numpy()
+    run(layout, *arrays, workspace(layout.panel_rows))
+    return values
+
+
+class CompiledActor:
+    """K dense actors that play (K, N) `cells`, as one kernel call a step."""
+
+    def __init__(
+        self, policy: StackedPolicy, genomes: Tensor, scaling: InputScaling, cells: Tensor
+    ) -> None:
+        from algatross.backends.cpu.acting import act
+        from algatross.backends.cpu.vectors import LANES, workspace
+
+        layout, head = dense_layout(policy, "actor"), policy.head
+        assert layout is not None
+        assert len(genomes) == len(cells)
+        assert genomes.shape[1] >= policy.actor_size
+        table = np.zeros((len(genomes), 0, 2), np.float32)
+        if scaling.mean_and_scale is not None:
+            table = torch.cat(scaling.mean_and_scale, 2).numpy()
+        columns = np.arange(cells.shape[1] + -cells.shape[1] % LANES)
+        padded = cells.numpy().take(columns, 1, mode="clip")
+        self._act = partial(act, layout, head_layout(policy), genomes.numpy(), table, CLIP, padded)
+        self._memory = workspace(layout.panel_rows + head.size + head.mask_size)
+        self._policy, self._shape, self._last = policy, cells.shape, int(padded.max())
+
+    def __call__(
+        self, features: Tensor, mask: Tensor | None, noise: Tensor | None, actions: Tensor
+    ) -> tuple[Tensor, Tensor] | None:
+        """Write into `actions`. All are (·, A, B). With noise, returns raw actions and outputs."""
+        head, (count, columns) = self._policy.head, self._shape
+        seen, target = np.ascontiguousarray(features.numpy()), actions.numpy()
+        allowed = drawn = raw = outputs = _NOTHING
+        if mask is not None and head.mask_size:
+            allowed = mask.numpy().astype(np.float32, order="C")
+        if noise is not None:
+            drawn = np.ascontiguousarray(noise.numpy())
+            raw, outputs = (
+                np.empty((count, n, columns), np.float32) for n in (head.size, head.outputs)
+            )
+        assert len(seen) >= self._policy.observations.size
+        assert len(target) >= head.size
+        assert self._last < seen[0].size == target[0].size
+        self._act(seen, allowed, drawn, target, raw, outputs, self._memory)
+        return None if noise is None else (torch.from_numpy(raw), torch.from_numpy(outputs))

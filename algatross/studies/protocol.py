@@ -1,0 +1,118 @@
+"""How a study scores teams: on one task's episodes and opponents, whatever trained them."""
+
+import hashlib
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from algatross.config import registry
+from algatross.config.environment import EnvConfig
+from algatross.config.schema import Config
+from algatross.core.seeding import derive
+from algatross.environments.catalogue import open_environment
+from algatross.environments.runners import VecEnvCache
+from algatross.evaluation import validation
+from algatross.evaluation.rare_infos import rare_infos
+from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
+from algatross.evaluation.task import EvalTask
+from algatross.policies.front import Front
+from algatross.policies.teams import Teams
+from algatross.runs.external_teams import load_external_teams
+from algatross.runs.trust import list_code
+
+Scores = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class EvalProtocol:
+    """Plain data, for any process."""
+
+    env: EnvConfig
+    plugins: tuple[str, ...]
+    seats: tuple[int, ...]
+    agents: tuple[str, ...]
+    """The names of the seats."""
+    opponents: Mapping[int, Opponent]
+    objective_specs: tuple[validation.ObjectiveSpec, ...]
+    episodes: int
+    conditions: int
+    """A hash of all that the scores depend on, but for `purpose`."""
+    purpose: str = "report"
+    """Each purpose has its own episodes, and no run trains on any of them."""
+
+
+def build_protocol(config: Config, mainland: str, episodes: int) -> EvalProtocol:
+    """Raises ConfigError, with a key of `config`."""
+    registry.load_plugins(config.plugins)
+    own, key = config.mainlands[mainland], ("mainlands", mainland)
+    env, source = config.env, open_environment(config.env, config.plugins)
+    utilities = [each.utility or name for name, each in own.objectives.items()]
+    infos = [name for name in utilities if name.startswith("info.")]
+    if rare := rare_infos(env, source, infos, config.plugins):
+        env = env.model_copy(update={"info_keys": (*env.info_keys, *rare)})
+        source = open_environment(env, config.plugins)
+    spec, external_teams = source.spec, load_external_teams(config, None, list_code(config))
+    types = validation.team_types(spec, own.team, (*key, "team"))
+    seats = tuple(sorted(a for kind in types for a in spec.types[kind]))
+    objective_specs = validation.resolve_objectives(
+        spec, own.objectives, seats, (*key, "objectives")
+    )
+    everyone = validation.eval_references(spec, config, mainland, external_teams)
+    others = {a: each for a, each in everyone.items() if a not in seats}
+    labels = [each.label for each in others.values()]
+    return EvalProtocol(
+        env,
+        config.plugins,
+        seats,
+        tuple(slot.agent for slot in validation.make_slots(spec, seats)),
+        validation.resolve_fixed_opponents(others, external_teams),
+        objective_specs,
+        episodes,
+        derive(seats, labels, [vars(each) for each in objective_specs], episodes),
+    )
+
+
+class Scorer:
+    """Scores one run's fronts. A team that stays from one front to the next is played once."""
+
+    def __init__(self, protocol: EvalProtocol) -> None:
+        self._protocol = y = protocol
+        self.envs = VecEnvCache(open_environment(y.env, y.plugins), torch.device("cpu"))
+        rollout = RolloutSpec(y.seats, y.opponents, y.episodes, derive("study", y.purpose))
+        self.task = EvalTask(rollout, y.objective_specs)
+        self._known: dict[bytes, Scores] = {}
+
+    def score(self, front: Front) -> Scores:
+        """(teams, objectives). Members in other seats than the task's give way to its opponents."""
+        agents = [slot.agent for slot in front.slots]
+        kept = [agents.index(agent) for agent in self._protocol.agents]
+        teams = front.teams.members(kept)
+        names = _fingerprints(teams)
+        if new := [row for row, name in enumerate(names) if name not in self._known]:
+            policy_pool = replace(
+                front, slots=[front.slots[s] for s in kept], teams=teams[new]
+            ).policy_pool
+            means = replace(self.task, teams=policy_pool).run(self.envs).means
+            self._known |= zip([names[row] for row in new], means, strict=True)
+        return np.array([self._known[name] for name in names])
+
+    def close(self) -> None:
+        self.envs.close()
+
+
+def random_play(protocol: EvalProtocol) -> Scores:
+    """(episodes, objectives)"""
+    with closing(Scorer(protocol)) as scorer:
+        return scorer.task.run(scorer.envs).episodes[0]
+
+
+def _fingerprints(teams: Teams) -> list[bytes]:
+    """Ids will not do: a plain learner's team keeps its id while it changes."""
+    return [
+        hashlib.sha256(source_ids.tobytes() + genomes.tobytes()).digest()
+        for source_ids, genomes in zip(teams.source_ids, teams.genomes, strict=True)
+    ]

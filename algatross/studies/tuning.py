@@ -1,0 +1,47 @@
+"""Picks the best trial of each algorithm on each task."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from algatross.studies.design import Design, Run
+from algatross.studies.results import Result
+from algatross.studies.statistics import interquartile_mean
+from algatross.studies.trials import Trial
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    task: str
+    algorithm: str
+    number: int
+    trial: Trial
+    hypervolume: float | None
+    """The interquartile mean over the tuning seeds, unless one of them failed."""
+    chosen: bool
+
+
+def tune(
+    design: Design, complete: Callable[[Sequence[Run]], Mapping[Path, Result]]
+) -> list[TrialResult]:
+    """`complete` trains runs, and returns those that did not fail. A tie goes to the first."""
+    runs = {
+        (task, algorithm): [
+            design.tuning_runs(task, algorithm, x) for x in design.trials[algorithm]
+        ]
+        for task, algorithm in design.pairs()
+    }
+    results = complete([run for trials in runs.values() for seeds in trials for run in seeds])
+    found = []
+    for (task, algorithm), trials in runs.items():
+        scores = {
+            number: float(interquartile_mean([results[run.path].hypervolume for run in seeds]))
+            for number, seeds in enumerate(trials)
+            if all(run.path in results for run in seeds)
+        }
+        best = max(scores, key=scores.__getitem__, default=None)
+        found += [
+            TrialResult(task, algorithm, number, trial, scores.get(number), number == best)
+            for number, trial in enumerate(design.trials[algorithm])
+        ]
+    return found

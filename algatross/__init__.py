@@ -6,6 +6,7 @@ The names in `__all__` are the public interface. Each is imported when it is fir
 import importlib
 from typing import Any
 
+_MOAIM = "algatross.algorithms.genetic.mo_aim"
 _PUBLIC = {
     "train": "algatross.experiments.ray_experiment:train",
     "load_team": "algatross.inference.team:load_team",
@@ -27,12 +28,29 @@ _PUBLIC = {
     "Network": "algatross.policies.networks:Network",
     "Archive": "ribs.archives:ArchiveBase",
     "Emitter": "ribs.emitters:EmitterBase",
-    "Descriptor": "algatross.algorithms.genetic.mo_aim.islands.descriptors:Descriptor",
-    "Behaviours": "algatross.algorithms.genetic.mo_aim.islands.descriptors:Behaviours",
+    "Descriptor": f"{_MOAIM}.islands.descriptors:Descriptor",
+    "Behaviours": f"{_MOAIM}.islands.descriptors:Behaviours",
+    "IslandAlgorithm": f"{_MOAIM}.islands.base:IslandAlgorithm",
+    "Island": f"{_MOAIM}.islands.island:Island",
+    "MainlandAlgorithm": f"{_MOAIM}.mainlands.base:MainlandAlgorithm",
+    "Mainland": f"{_MOAIM}.mainlands.mainland:Mainland",
+    "Population": f"{_MOAIM}.mainlands.state:Population",
+    "Teams": "algatross.policies.teams:Teams",
+    "Problem": f"{_MOAIM}.problem:Problem",
+    "Assessment": f"{_MOAIM}.islands.members:Assessment",
+    "Selection": "algatross.algorithms.genetic.selection:Selection",
+    "Variation": "algatross.algorithms.genetic.variation:Variation",
+    "Topology": f"{_MOAIM}.topology:Topology",
+    "Links": f"{_MOAIM}.topology:Links",
+    "Migration": f"{_MOAIM}.migration:Migration",
+    "Route": f"{_MOAIM}.migration:Route",
+    "Scalariser": f"{_MOAIM}.mainlands.scalarisers:Scalariser",
+    "Preferences": f"{_MOAIM}.mainlands.scalarisers:Preferences",
     "Logger": "algatross.tracking.hooks:Logger",
     "Callback": "algatross.tracking.hooks:Callback",
     "AlgatrossError": "algatross.core.errors:AlgatrossError",
     "InputError": "algatross.core.errors:InputError",
+    "ConfigError": "algatross.core.errors:ConfigError",
     "RunError": "algatross.core.errors:RunError",
 }
 __all__ = list(_PUBLIC)

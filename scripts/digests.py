@@ -12,6 +12,7 @@ import argparse
 import contextlib
 import hashlib
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -64,7 +65,7 @@ def compute_digests(only: list[str], overrides: list[str]) -> Iterator[tuple[str
     cases = yaml.safe_load(CASES.read_text())
 
     def is_wanted(name: str) -> bool:
-        return not only or any(part in name for part in only)
+        return not only or name.startswith(tuple(only))
 
     for name, config in cases["runs"].items():
         if is_wanted(name):
@@ -89,7 +90,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--save", type=Path, help="Write the digests to this file.")
     parser.add_argument("--check", type=Path, help="Compare the digests with this file.")
-    parser.add_argument("--only", nargs="+", default=[], help="Parts of the names of cases.")
+    parser.add_argument("--only", nargs="+", default=[], help="The starts of the names of cases.")
     parser.add_argument("--set", nargs="+", default=[], help="Overrides, as ray.address=local.")
     parser.add_argument("--keep", type=Path, help="Train in this new folder, and leave it.")
     arguments = parser.parse_args()
@@ -112,4 +113,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    # RLlib keeps agents in sets, so its results follow Python's seed for hashing text.
+    if os.environ.get("PYTHONHASHSEED") != "2":
+        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | {"PYTHONHASHSEED": "2"})
     main()

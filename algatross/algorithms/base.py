@@ -1,106 +1,63 @@
-"""What an experiment needs of any algorithm."""
+"""What an experiment needs of any algorithm: a plan, and a trainer that plays its epochs."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from algatross.algorithms.memory import Need
 from algatross.config.schema import Config
-from algatross.core.errors import ConfigError, Key
+from algatross.core.protocol import EnvSource
 from algatross.core.snapshot import EpochReport, Snapshot
-from algatross.distributed.executor import Executor, LocalExecutor
-from algatross.distributed.resources import Resources
+from algatross.core.spec import EnvSpec
+from algatross.distributed.executor import Executor
 from algatross.distributed.worker_context import WorkerContext
 from algatross.policies.front import Front
+from algatross.runs.warm_start import Scope
 
 
 class Trainer(Protocol):
+    """Plays a run's epochs, one at a time."""
+
     def restore(self, snapshot: Snapshot | None) -> None:
-        """Go back to the end of an epoch, or to before epoch 0."""
+        """Go back to the end of an epoch, or with no snapshot to before epoch 0."""
 
     def evolve(self) -> EpochReport:
         """Play the next epoch."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Stop any servers, and close their environments."""
 
 
 @dataclass(frozen=True)
-class Plan(ABC):
+class Plan:
     """A config that has been checked against its environment. It is plain data, for any process."""
 
     config: Config
     external_teams: Mapping[str, Front]
-    """The teams of other runs, by their reference's label."""
+    """The teams of other runs that the config names, by the label of their reference."""
     worker_context: WorkerContext
-    unused: tuple[str, ...] = field(default=(), kw_only=True)
-    """Single entries that it has no use for, in blocks that it reads."""
+    scores: Mapping[str, int] = field(kw_only=True)
+    """The metrics that say how good the run is, each with 1 if more is better and otherwise -1."""
+    used_settings: frozenset[str] = field(kw_only=True)
+    """The dotted keys that it reads, besides those of every run. A block stands for its keys."""
+    unused_entries: tuple[str, ...] = field(default=(), kw_only=True)
+    """Single entries that it has no use for, in blocks that it does read."""
+    cpu_only: bool = field(default=False, kw_only=True)
 
-    @abstractmethod
-    def start(self, executor: Executor) -> Trainer: ...
 
-    @abstractmethod
-    def check_continues(self, before: Config, snapshot: Snapshot) -> None:
-        """Raise ConfigError if this plan cannot go on from a snapshot that `before` made."""
+@dataclass(frozen=True)
+class AlgorithmSpec:
+    """Everything that differs from one value of `algorithm` to another."""
 
-    @abstractmethod
-    def used_settings(self) -> set[str]:
-        """The dotted keys that it reads, besides every run's. A block stands for its keys."""
-
-    @abstractmethod
-    def scores(self) -> dict[str, int]:
-        """The metrics that say how good the run is, each with 1 if more is better and else -1."""
-
-    def start_one(self, server: Callable[..., Trainer], executor: Executor) -> Trainer:
-        """Start a trainer that works alone, and takes this plan and its device."""
-        largest = max(node.cpus for node in executor.nodes().values())
-        room = Resources(
-            min(self.config.threads, max(int(largest), 1)), min(self.gpus(executor), 1)
-        )
-        if self.config.ray.reserves:
-            (room,) = self.reserved([""], room, executor)
-        device = "cuda" if room.gpus else "cpu"
-        return executor.start(server, self, device, resources=room)
-
-    def reserved(
-        self, units: Sequence[str], default: Resources, executor: Executor
-    ) -> list[Resources]:
-        """What the config asks for each unit, if there is room for that."""
-        rooms = []
-        for own in map(self.config.ray.reservation, units):
-            if own.gpus and not default.gpus and (executor.remote or self.config.device == "cpu"):
-                raise ConfigError(
-                    f"there is no GPU for {self.config.algorithm} with `device: "
-                    f"{self.config.device}`. Remove this, or change the device or the cluster.",
-                    ("ray", "gpus_per_unit" if self.config.ray.gpus_per_unit else "units"),
-                )
-            if own.gpus == 0 and self.config.device == "cuda":
-                message = "a unit with no GPU runs on the CPU. Use auto, or give each unit one."
-                raise ConfigError(message, ("device",))
-            cpus = default.cpus if own.cpus is None else own.cpus
-            rooms.append(
-                Resources(cpus, own.gpus if own.gpus is not None and default.gpus else default.gpus)
-            )
-        return list(executor.grant(rooms))
-
-    def gpus_here(self) -> int:
-        """On this machine, whose hardware is also checked against `learner.precision`."""
-        gpus = self.gpus(LocalExecutor())
-        if "learner.precision" in (used := self.used_settings()):
-            import torch
-
-            from algatross.backends.cuda.numerics import check_precision
-
-            device = torch.device("cuda" if gpus else "cpu")
-            blocks: dict[Key, Any] = {(): self.config}
-            for kind in sorted(used & {"islands", "mainlands", "learners"}):
-                blocks |= {(kind, name): x for name, x in getattr(self.config, kind).items()}
-            for key, block in blocks.items():
-                check_precision(block.learner.precision, device, key)
-        return gpus
-
-    def gpus(self, executor: Executor) -> int:
-        """How many of the GPUs at hand may be used."""
-        gpus = 0 if self.config.device == "cpu" else executor.gpus()
-        if self.config.device == "cuda" and not gpus:
-            raise ConfigError("there is no GPU that torch can use. Use cpu or auto.", ("device",))
-        return gpus
+    plan: Callable[[Config, EnvSpec, Mapping[str, Front], WorkerContext], Plan]
+    """Checks a config against its environment, and raises ConfigError for what is wrong."""
+    start: Callable[[Any, Executor], Trainer]
+    """Starts the servers for a plan."""
+    check_resume: Callable[[Any, Config, Snapshot], None]
+    """Raises ConfigError if a plan cannot go on from a snapshot that an earlier config made."""
+    estimate_memory: Callable[[Config, EnvSpec], Sequence[Need]]
+    complete_config: Callable[[Config, EnvSource], Config] = lambda config, _: config
+    """Fills in the defaults that depend on the environment."""
+    warm_start: Scope = "team"
+    has_mainlands: bool = False
+    """Whether it reads `mainlands` and finds a front, rather than training a single team."""

@@ -16,13 +16,13 @@ from algatross.config.evolution import (
     Overrides,
     inherit,
 )
-from algatross.config.schema import WITH_MAINLANDS, Config
+from algatross.config.schema import Config
 from algatross.core.errors import ConfigError, Key
 from algatross.core.spec import EnvSpec
 
 GIB = 2**30
 _FLOAT = 4
-# The holder's own, the snapshot, and the checkpoint's bytes. A replay's last snapshot makes four.
+# A genome is held by its unit, the snapshot and the checkpoint's bytes. Replay has one more copy.
 _COPIES = 3
 _PICTURE_FEATURES, _STRETCH = 256, 32
 _TYPICAL = {
@@ -37,9 +37,11 @@ _TYPICAL = {
 
 @dataclass(frozen=True)
 class Need:
+    """The memory that one part of a run takes."""
+
     what: str
     size: float
-    """In bytes."""
+    """The size in bytes."""
     key: Key
     """The setting that has most to do with it."""
     kept: bool
@@ -47,11 +49,13 @@ class Need:
 
 
 def total(needs: Sequence[Need]) -> float:
+    """Return the most bytes that are in use at once."""
     passing = max((need.size for need in needs if not need.kept), default=0)
     return sum(need.size for need in needs if need.kept) + passing
 
 
 def check_fits(needs: Sequence[Need], limit: float, holder: str) -> None:
+    """Raise ConfigError if the needs exceed the `limit` of bytes that `holder` has."""
     if total(needs) > limit:
         worst = max(needs, key=lambda need: need.size)
         raise ConfigError(
@@ -61,90 +65,58 @@ def check_fits(needs: Sequence[Need], limit: float, holder: str) -> None:
         )
 
 
-def estimate_memory(config: Config, spec: EnvSpec) -> list[Need]:
-    needs: list[Need] = []
-    if config.algorithm not in WITH_MAINLANDS:
-        needs += _Unit(config, spec, (), None).learner()
-        for name, own in config.learners.items():
-            needs += _Unit(config, spec, ("learners", name), own).learner()
-        return needs
-    for name, island in config.islands.items() if config.algorithm == "moaim" else ():
-        needs += _Unit(config, spec, ("islands", name), island).island()
-    for name, mainland in config.mainlands.items():
-        needs += _Unit(config, spec, ("mainlands", name), mainland).mainland()
-    return needs
+class UnitMemory:
+    """Estimates the memory of each thing that one island, mainland or learner does."""
 
-
-class _Unit:
     def __init__(self, config: Config, spec: EnvSpec, key: Key, own: Overrides | None) -> None:
-        self._config, self._spec, self._key, self._own = config, spec, key, own
+        """`own` is the unit's block of the config, which lies at `key`."""
+        self._spec, self._key, self._own = spec, key, own
         blocks = (IslandSettings, MainlandSettings, NetworkSettings)
         shared = next(block for block in blocks if isinstance(own or config, block)).model_fields
-        self._settings: Any = inherit(own, config, shared) if own else config
-        policy, self._agents = self._settings.policy, len(spec.agents)
+        self.settings: Any = inherit(own, config, shared) if own else config
+        """The unit's settings, with those that it inherits filled in."""
+        policy, self._agents = self.settings.policy, len(spec.agents)
         pictures = any(codec.images for codec in spec.observation_codecs)
         inputs = _PICTURE_FEATURES if pictures else spec.observation_size
         hidden = policy.hidden if registry.is_built_in("network", policy.actor.name) else ()
         self._genome = sum(a * b for a, b in pairwise([inputs, *hidden, spec.action_size]))
         self._factors = {"policy.hidden": sum(hidden)}
 
-    def learner(self) -> Iterator[Need]:
-        settings, spec = self._settings, self._spec
-        yield from self._training(1)
-        yield self._scoring("front.episodes", self._config.front.episodes)
-        algorithm = settings.algorithm or self._config.algorithm
-        if ".off_policy." in registry.BUILT_IN["algorithm"].get(algorithm, ""):
-            step = self._agents * (2 * spec.observation_size + spec.action_size + 6)
-            step += 2 * spec.state_size
-            steps, batch = settings.learner.buffer_size or 0, settings.learner.batch_size
-            yield self._need("replay", (_COPIES + 1) * steps * step, True, "learner.buffer_size")
-            width = step + 2 * self._factors["policy.hidden"]
-            yield self._need("a batch", batch * width, False, "learner.batch_size", "policy.hidden")
-
-    def island(self) -> Iterator[Need]:
-        settings = self._settings
-        sizes = [each.params.get("batch_size") for each in settings.emitters]
-        self._factors["emitters"] = sum(size if type(size) is int else 1 for size in sizes)
-        yield from self._training(self._factors["emitters"], "emitters")
-        yield self._scoring("fitness_episodes", settings.fitness_episodes)
-        yield self._genomes("a full archive", settings.archive_size, "archive_size")
-
-    def mainland(self) -> Iterator[Need]:
-        settings, config = self._settings, self._config
-        if config.algorithm == "momappo":
-            self._factors["n_weights"] = config.n_weights or 1
-            yield from self._training(self._factors["n_weights"], "n_weights")
-        else:
-            yield self._genomes("teams", settings.n_teams, "n_teams")
-        if config.algorithm == "moaim" and settings.refinement.teams != 0:
-            self._factors["refinement.teams"] = settings.refinement.teams or 1
-            yield from self._training(self._factors["refinement.teams"], "refinement.teams")
-        if config.algorithm == "moaim":
-            yield self._genomes("blends", settings.refinement.blends, "refinement.blends")
-        yield self._scoring("selection.episodes", settings.selection.episodes)
-        yield self._scoring("front.episodes", settings.front.episodes)
-
-    def _training(self, lanes: int, *keys: str) -> Iterator[Need]:
-        learner, spec = self._settings.learner, self._spec
-        # Weights, gradients and Adam's two moments.
-        yield self._need("networks", 4 * lanes * self._genome, True, "policy.hidden", *keys)
-        steps = lanes * learner.num_envs * learner.rollout_steps * self._agents
+    def estimate_training(self, population: int = 1, *keys: str) -> Iterator[Need]:
+        """Yield the needs of training a population, whose size the settings `keys` decide."""
+        learner, spec = self.settings.learner, self._spec
+        self._factors |= dict.fromkeys(keys, population)
+        # There are the weights, their gradients and Adam's two moments.
+        yield self._need("networks", 4 * population * self._genome, True, "policy.hidden", *keys)
+        steps = population * learner.num_envs * learner.rollout_steps * self._agents
         numbers = steps * (2 * spec.observation_size + spec.action_size + 4)
         sizes = ("learner.num_envs", "learner.rollout_steps", *keys)
         yield self._need("a rollout", numbers, False, *sizes)
 
-    def _scoring(self, key: str, episodes: int) -> Need:
+    def estimate_replay(self) -> Iterator[Need]:
+        """Yield the needs of an off-policy learner's replay buffer and of one batch from it."""
+        learner, spec = self.settings.learner, self._spec
+        step = self._agents * (2 * spec.observation_size + spec.action_size + 6)
+        step += 2 * spec.state_size
+        stored = (_COPIES + 1) * (learner.buffer_size or 0) * step
+        yield self._need("replay", stored, True, "learner.buffer_size")
+        batch = learner.batch_size * (step + 2 * self._factors["policy.hidden"])
+        yield self._need("a batch", batch, False, "learner.batch_size", "policy.hidden")
+
+    def estimate_scoring(self, key: str, episodes: int) -> Need:
+        """Return the need of playing the number of episodes that the setting `key` gives."""
         spec, self._factors[key] = self._spec, episodes
         stretch = min(spec.max_steps, _STRETCH if spec.fixed_length else _STRETCH // 4)
         length = spec.max_steps if spec.fixed_length else stretch
         each = stretch * spec.observation_size + length * (spec.action_size + 2)
         return self._need("episodes", 2 * episodes * self._agents * each, False, key)
 
-    def _genomes(self, what: str, count: int, key: str) -> Need:
+    def estimate_genomes(self, what: str, count: int, key: str) -> Need:
+        """Return the need of keeping the number of genomes that the setting `key` gives."""
         return self._need(what, _COPIES * count * self._genome, True, key, "policy.hidden")
 
     def _need(self, what: str, numbers: float, kept: bool, *keys: str) -> Need:
-        """It blames the setting that is furthest above its usual size."""
+        """Make a need that blames the setting which is furthest above its usual size."""
         path = tuple(max(keys, key=lambda key: self._value(key) / _TYPICAL.get(key, 16)).split("."))
         own = self._own is not None and self._own.sets(path)
         return Need(what, _FLOAT * numbers, (*self._key, *path) if own else path, kept)
@@ -152,7 +124,7 @@ class _Unit:
     def _value(self, dotted: str) -> float:
         if dotted in self._factors:
             return self._factors[dotted]
-        value = self._settings
+        value = self.settings
         for name in dotted.split("."):
             value = getattr(value, name)
         return value or 0

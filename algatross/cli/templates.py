@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from algatross.config import registry
 from algatross.config.base import safe_name
 from algatross.config.loader import locate_errors, merge, read_tree, to_config, with_overrides
-from algatross.config.schema import DEFAULT_EPOCHS, WITH_MAINLANDS, Config
+from algatross.config.schema import DEFAULT_EPOCHS, Config
 from algatross.config.shipped import SCHEMA, shipped_files
 from algatross.config.yaml_io import Node, dump_yaml
 from algatross.core.errors import InputError, unknown
@@ -36,6 +36,7 @@ def example_text(name: str) -> str:
 
 def config_text(env: str, overrides: Sequence[str]) -> str:
     """It has been checked against the environment."""
+    from algatross.algorithms.catalogue import find_algorithm
     from algatross.environments.catalogue import open_environment
     from algatross.experiments.planning import plan_job
 
@@ -43,10 +44,11 @@ def config_text(env: str, overrides: Sequence[str]) -> str:
     config = to_config(given)
     with locate_errors(given):
         registry.load_plugins(config.plugins)
+        find_algorithm(config)
         spec = open_environment(config.env, config.plugins).spec
     stop = {} if config.max_env_steps else {"epochs": DEFAULT_EPOCHS}
     usual = {
-        "algorithm": config.algorithm,
+        "algorithm": config.algorithm.name,
         "env": {},
         **stop,
         **_usual(config),
@@ -66,7 +68,7 @@ def _usual(config: Config) -> dict[str, Any]:
     values: dict[str, Any] = {}
     everything = config.model_dump(mode="json")
     for block, _, key in (dotted.partition(".") for dotted in _USUAL):
-        if block == "learner" and config.algorithm == "nsga2":
+        if block == "learner" and config.algorithm.name == "nsga2":
             continue
         own = everything[block]
         values[block] = {**values.get(block, {}), key: own[key]} if key else own
@@ -74,9 +76,11 @@ def _usual(config: Config) -> dict[str, Any]:
 
 
 def _goals(config: Config, spec: "EnvSpec") -> dict[str, Any]:
+    from algatross.algorithms.catalogue import find_algorithm
+
     rewards = [x for x in spec.utilities if re.fullmatch(r"reward_\d+", x)]
     rewards = rewards or [x for x in spec.utilities if x == "reward"] or [*spec.utilities[:1]]
-    if config.algorithm not in WITH_MAINLANDS:
+    if not find_algorithm(config).has_mainlands:
         return {"reward": dict.fromkeys(rewards, 1)}
     objectives = dict.fromkeys(rewards, "max")
     if len(objectives) == 1 and "effort" in spec.utilities:

@@ -83,3 +83,22 @@ class Component(Settings):
     @classmethod
     def _bare_name(cls, value: Any) -> Any:
         return {"name": value} if isinstance(value, str) else value
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class ComponentSettings(Settings):
+    """A block that names a component, and holds settings for it beside `name` and `params`.
+
+    A unit overrides such a block key by key, whereas it replaces a plain `Component` as a whole.
+    """
+
+    name: str
+    params: dict[str, Any] = Field(default_factory=dict)
+    """The keyword arguments for the constructor of that class."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value

@@ -1,28 +1,21 @@
 """The settings of the multi-objective baselines."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from algatross.config.base import AnyCase, Count, Settings
 from algatross.config.evolution import Algorithm
 
-ALGORITHM_DEFAULTS: dict[str, dict[str, Any]] = {
-    # The schema's own suit trained networks, which need far gentler variation than random ones.
-    "nsga2": {
-        "variation": {"mutation": 1.0, "sigma": 0.05},
-        "n_teams": 32,
-        "mainland_iterations": 5,
-    },
-}
-"""By algorithm: the defaults that differ from the schema's."""
-
 
 class SweepSettings(Settings):
-    sweep_algorithm: Algorithm = "mappo"
-    """What `momappo` trains for each weight vector: `mappo`, `ippo`, `happo`, `hatrpo` or
-    `haa2c`."""
+    """The settings of `momappo`."""
+
+    sweep_algorithm: Algorithm = Algorithm(name="mappo")
+    """What `momappo` trains for each weight vector: `mappo`, `ippo`, `happo`, `hatrpo`, `haa2c`,
+    `cleanrl_ppo`, or an on-policy subclass of `algatross.Learner`."""
     weights: Annotated[Literal["uniform", "ols"], AnyCase] = "uniform"
     """How `momappo` chooses its weight vectors: evenly spread, or by optimistic linear support."""
     n_weights: Count | None = None
-    """The weight vectors that train at once on each mainland. By default three per objective."""
+    """The number of weight vectors that train at once on each mainland. By default there are three
+    for each objective."""
     ols_interval_epochs: Count = 2
-    """Epochs of training between one choice of corner weights and the next."""
+    """The number of epochs of training between one choice of corner weights and the next."""

@@ -15,6 +15,7 @@ from algatross.config import registry
 from algatross.config.base import (
     AnyCase,
     Component,
+    ComponentSettings,
     Count,
     Fraction,
     Name,
@@ -27,140 +28,190 @@ from algatross.config.base import (
 from algatross.config.goals import Objective, Reference, Weights
 from algatross.config.learning import LearnerConfig, PolicyConfig
 
-Algorithm = Annotated[str, AfterValidator(registry.algorithm_name)]
+
+class Algorithm(Component):
+    """An algorithm's name, alone or with parameters."""
+
+    name: Annotated[str, AfterValidator(registry.normalise_algorithm_name)]
+    """A built-in or registered name, or `package.module:Class`."""
+
+    @model_serializer(mode="wrap")
+    def _as_written(self, dump: SerializerFunctionWrapHandler) -> Any:
+        return dump(self) if self.params else self.name
 
 
-class SelectionConfig(Settings):
-    """NSGA-II on a mainland."""
+class SelectionConfig(ComponentSettings):
+    """Decides which of a mainland's teams survive, and which of them breed."""
 
+    name: str = "nsga2"
+    """The selection rule: `nsga2`, or a subclass of `algatross.Selection`."""
     elite_fraction: Annotated[Number, Field(gt=0, lt=1)] = 0.25
-    """The share of teams that survive an iteration unchanged; at least one does."""
+    """The share of teams that survive an iteration unchanged. At least one team always does."""
     episodes: Count = 16
-    """Episodes per team in each iteration."""
+    """The number of episodes that each team plays in each iteration."""
     tournament: Count = 2
-    """Teams that compete to be each parent."""
+    """The number of teams that compete to be each parent."""
 
 
-class VariationConfig(Settings):
-    """How a child team is made from a parent and an elite mate, member by member."""
+class VariationConfig(ComponentSettings):
+    """Says how a child team is made from a parent and an elite mate, member by member."""
 
+    name: str = "crossover_mutation"
+    """The variation operator: `crossover_mutation`, or a subclass of `algatross.Variation`."""
     swap: Fraction = 0.3
-    """The chance of taking the mate's member whole."""
+    """The chance that a child takes the mate's member whole."""
     crossover: Fraction = 0.2
-    """The chance of simulated binary crossover, if the two members have the same home island."""
+    """The chance of simulated binary crossover, if the two members come from the same island."""
     eta: NonNegative = 15.0
-    """Crossover's distribution index. Higher keeps genes nearer the parent's."""
+    """The distribution index of crossover. A higher one keeps genes nearer to the parent's."""
     mutation: Fraction = 0.5
     """The chance of adding Gaussian noise to all of the actor's weights."""
     sigma: NonNegative = 0.01
-    """That noise's deviation."""
+    """The standard deviation of that noise."""
 
 
 class FrontConfig(Settings):
     """The best teams found so far."""
 
     size: Count = 100
-    """The most teams kept."""
+    """The most teams that the front keeps."""
     episodes: Count = 64
-    """Episodes that decide whether a team is kept; as many others give its row in `front.csv`."""
+    """The number of episodes that decide whether a team is kept. As many other episodes give its
+    row in `front.csv`."""
 
 
 class RefinementConfig(Settings):
-    """How the kept front is pushed outward and filled in, in each epoch."""
+    """Says how the kept front is pushed outward and filled in, in each epoch."""
 
     teams: Natural | None = None
-    """The most teams that PPO trains, toward the front's ends and its middle. By default 2, or none
-    if an island that feeds the mainland has a centralised critic."""
+    """The most teams that PPO trains, toward the front's ends and its interior. The default is 2,
+    or none if an island that feeds the mainland has no critic for each member."""
     updates: Count | None = None
-    """PPO updates for each; fewer teams share the same total. By default enough for 32 times
-    `front.episodes`, within 20 and 100; or more, until every world has had two episodes."""
+    """The PPO updates for each team. When fewer teams train, they share the same total. By default
+    there are enough for 32 times `front.episodes`, within 20 and 100, or more until every world
+    has had two episodes."""
     blends: Natural = 6
-    """Teams in a round of blending. Their weights lie between those of neighbours on the front."""
+    """The number of teams in a round of blending. Their weights lie between those of neighbours on
+    the front."""
 
 
-class MigrationConfig(Settings):
-    """What moves between a mainland and the islands after each epoch."""
+class MigrationConfig(ComponentSettings):
+    """Says what moves between a mainland and the islands after each epoch."""
 
+    name: str = "tournament"
+    """The migration rule: `tournament`, or a subclass of `algatross.Migration`."""
     fraction: Fraction = 0.5
-    """The share of non-elite teams that are rebuilt from migrants."""
+    """The share of the non-elite teams that are rebuilt from migrants."""
     tournament: Count = 3
-    """Archive members that compete on fitness to be each migrant. 1 draws uniformly."""
+    """The number of archive members that compete on fitness to be each migrant. With 1, migrants
+    are drawn uniformly."""
     alike: Fraction = 0.5
     """The chance that one migrant fills all of a rebuilt team's slots of its type."""
     return_elites: bool = True
-    """Whether members of elite teams go home to compete for a place in the archive."""
+    """Whether the members of elite teams go back to their islands, to compete for the archive."""
 
 
-class TopologyConfig(Settings):
-    """The softmax by which a mainland draws on islands."""
+class TopologyConfig(ComponentSettings):
+    """Says how much a mainland draws on each island."""
 
+    name: str = "softmax"
+    """The topology: `softmax`, or a subclass of `algatross.Topology`."""
     lr: NonNegative = 1.0
-    """The step size α. 0 keeps the topology uniform."""
+    """The step size α of the softmax. With 0, every island keeps an equal share."""
     entropy: NonNegative = 0.2
-    """The weight ν of the pull toward uniform."""
+    """The weight ν of the pull toward equal shares."""
     softmax_reset_interval: Count = 100
-    """Epochs between returns to uniform."""
+    """The number of epochs between returns to equal shares."""
     credit: Annotated[Literal["rank", "conspecific"], AnyCase] = "rank"
-    """An island's credit: the standardised `rank` of its members' teams, or their summed
-    `conspecific` reward under the island's own weights."""
+    """What an island is credited with: the standardised `rank` of its members' teams, or their
+    summed `conspecific` reward under the island's own weights."""
 
 
 class NetworkSettings(Settings):
+    """The settings that every kind of unit may override."""
+
     policy: PolicyConfig = PolicyConfig()
-    """The networks."""
+    """The networks of each agent."""
     learner: LearnerConfig = LearnerConfig()
-    """The gradient learner."""
+    """The settings of the gradient learner."""
 
 
 class LearningSettings(NetworkSettings):
+    """The settings that islands and mainlands have in common."""
+
     opponents: dict[str, Reference] = Field(default_factory=dict)
-    """Who plays each other type or agent in training. By default the elites of a mainland that
-    fields it, else an island that plays it, else `random`."""
+    """Who plays each other type or agent in training. By default it is the elites of a mainland
+    that fields it, else an island that plays it, else `random`."""
+    uda: Component | None = None
+    """The user-defined algorithm of an island or a mainland. An island's is `qd_ppo`, or a subclass
+    of `algatross.IslandAlgorithm`. A mainland's is `refined_nsga2`, `nsga2`, `momappo`, or a
+    subclass of `algatross.MainlandAlgorithm`. The first of each is the default. At the top level,
+    it applies to the kind of unit that it is for."""
+    udp: Component = Component(name="standard")
+    """The user-defined problem, which turns genomes into fitness, scores and rewards: `standard`,
+    or a subclass of `algatross.Problem`."""
 
 
 class IslandSettings(LearningSettings):
+    """The settings that the top level gives to every island."""
+
     archive: Component = Component(name="proximity")
-    """`proximity`, `grid`, `cvt`, or a subclass of `algatross.Archive`."""
+    """The kind of archive: `proximity`, `grid`, `cvt`, or a subclass of `algatross.Archive`."""
     archive_size: Count = 16
-    """The most members that an archive holds."""
+    """The most members that an archive holds. It is 6 if the config names no islands."""
     emitters: Annotated[tuple[Component, ...], OneOrMany, Field(min_length=1)] = (
         Component(name="gaussian"),
     )
-    """`gaussian`, `iso_line`, `sep_cma_es`, `lm_ma_es`, `openai_es`, or subclasses of
-    `algatross.Emitter`. Their `batch_size`s add up to the candidates of an iteration."""
+    """What proposes candidates: `gaussian`, `iso_line`, `sep_cma_es`, `lm_ma_es`, `openai_es`, or
+    subclasses of `algatross.Emitter`. Their `batch_size`s add up to the candidates of an
+    iteration. If the config names no islands, there is one candidate."""
     parent_tournament: Count = 3
-    """Members that compete on fitness each time an emitter draws one. 1 draws uniformly."""
+    """The number of members that compete on fitness each time an emitter draws one. With 1, they
+    are drawn uniformly."""
     descriptor: Component = Component(name="pca")
-    """`pca`, `utilities`, or a subclass of `algatross.Descriptor`."""
+    """What describes a policy's behaviour: `pca`, `utilities`, or a subclass of
+    `algatross.Descriptor`."""
     candidate_updates: Count | None = None
-    """PPO updates per candidate. By default 10, or more until every world has had two episodes."""
+    """The learner's updates for each candidate. By default there are 10, or more until every world
+    has had two episodes."""
     fitness_episodes: Count = 16
-    """Episodes that measure a policy's fitness and behaviour."""
+    """The number of episodes that measure a policy's fitness and behaviour. It is 8 if the config
+    names no islands."""
     seats: Annotated[Literal["one", "all"], AnyCase] | None = None
-    """Whether a candidate plays `one` agent beside frozen partners, or `all` of its type. By
-    default `one` under `ippo`, and `all` with a centralised critic."""
+    """Whether a candidate plays `one` agent beside frozen partners, or `all` of its type. The
+    default is `one` if each member has a critic of its own, as under `ippo`, and otherwise `all`.
+    It is `all` if the config names no islands."""
 
 
 class MainlandSettings(LearningSettings):
+    """The settings that the top level gives to every mainland."""
+
     n_teams: Annotated[Count, Field(ge=2)] = 16
-    """Teams on a mainland."""
+    """The number of teams on a mainland."""
     selection: SelectionConfig = SelectionConfig()
-    """Who survives and breeds."""
+    """Decides which teams survive and breed."""
     variation: VariationConfig = VariationConfig()
-    """How children differ from parents."""
+    """Says how children differ from their parents."""
     front: FrontConfig = FrontConfig()
-    """The kept front."""
+    """Says how the kept front is scored and limited."""
     refinement: RefinementConfig = RefinementConfig()
-    """Training and blending of the front's teams."""
+    """Says how teams of the front are trained and blended."""
+    scalariser: Component | None = None
+    """What turns the objectives into one reward when teams train: `adaptive`, `linear`, or a
+    subclass of `algatross.Scalariser`. Refinement's default is `adaptive`, and `momappo`'s is
+    `linear`."""
     migration: MigrationConfig = MigrationConfig()
-    """Movement to and from islands."""
+    """Says who moves to and from the islands."""
     topology: TopologyConfig = TopologyConfig()
-    """Which islands migrants come from."""
+    """Says which islands the migrants come from."""
     eval_opponents: dict[str, Reference] = Field(default_factory=dict)
-    """The fixed opponents of `front.csv`, progress and `evaluate`. By default `random`."""
+    """The fixed opponents of `front.csv`, of progress and of `evaluate`. They are `random` by
+    default."""
 
 
 class Overrides(NetworkSettings):
+    """The base of a unit's block, in which any setting that is left out is inherited."""
+
     def sets(self, path: Sequence[str | int]) -> bool:
         """Whether the setting at `path` was written here, rather than inherited."""
         if not path or path[0] not in self.model_fields_set:
@@ -188,11 +239,12 @@ class IslandConfig(IslandSettings, Overrides):
     """An island: a diverse archive of policies for one agent type."""
 
     plays: str
-    """The agent type."""
-    algorithm: Algorithm = "ippo"
-    """What trains its candidates: `ippo`, `mappo`, `happo`, `hatrpo` or `haa2c`."""
+    """The agent type whose policies it breeds."""
+    algorithm: Algorithm = Algorithm(name="ippo")
+    """What trains its candidates: `ippo`, `mappo`, `happo`, `hatrpo`, `haa2c`, `cleanrl_ppo`, or an
+    on-policy subclass of `algatross.Learner`."""
     reward: Weights = Field(default_factory=lambda: {"reward": 1.0})
-    """A signed weight per utility: what PPO trains on, and what fitness sums."""
+    """A signed weight for each utility. Candidates train on this sum, and it is their fitness."""
 
 
 class MainlandConfig(MainlandSettings, Overrides):
@@ -202,9 +254,9 @@ class MainlandConfig(MainlandSettings, Overrides):
     """
 
     team: Annotated[tuple[str, ...], OneOrMany] = ()
-    """The agent types that it fields; by default all. Other agents are opponents."""
+    """The agent types in its teams, which by default are all. Other agents are opponents."""
     objectives: Annotated[dict[Name, Objective], Field(min_length=1)]
-    """What it selects on, by name."""
+    """The objectives by which it selects teams, each under its name."""
     reference_point: dict[str, Number] | None = None
     """The corner from which hypervolume is measured, by objective. By default it lies well below
     random play, and is the same for every algorithm and seed."""
@@ -219,14 +271,17 @@ def _merges(value: object) -> bool:
 
 
 def inherit(own: Unit, defaults: BaseModel, names: Any) -> Unit:
-    """`own`, with those of the settings `names` that it does not set taken from `defaults`."""
+    """Return `own`, with each of the settings `names` that it leaves out taken from `defaults`."""
     update = {}
     for name in names:
         value, default = getattr(own, name), getattr(defaults, name)
         if name not in own.model_fields_set:
             update[name] = default
         elif _merges(value):
-            update[name] = default.model_copy(
-                update={k: getattr(value, k) for k in value.model_fields_set}
-            )
+            given = {key: getattr(value, key) for key in value.model_fields_set}
+            if isinstance(value, ComponentSettings):
+                # Parameters mean nothing to another class than the one they were written for.
+                same = given.get("name", default.name) == default.name
+                given["params"] = {**(default.params if same else {}), **value.params}
+            update[name] = default.model_copy(update=given)
     return own.model_copy(update=update)

@@ -12,7 +12,11 @@ from algatross.config.schema import Config, ResumeConfig
 
 _NUMBER_AS_TEXT = {"type": "string", "pattern": r"^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$"}
 _BARE = {
-    "Component": {"type": "string"},
+    **{name: {"type": "string"} for name in ("Component", "Algorithm")},
+    **{
+        f"{x}Config": {"type": "string"}
+        for x in ("Selection", "Variation", "Migration", "Topology")
+    },
     "EnvConfig": {"type": "string", "examples": list(registry.BUILT_IN["env"])},
     "WarmStart": {"type": "string"},
     "Objective": {"enum": ["max", "min"]},
@@ -25,7 +29,7 @@ def json_schema() -> dict[str, Any]:
     schema = Config.model_json_schema()
     schema["properties"] |= ResumeConfig.model_json_schema()["properties"]
     schema["properties"]["algorithm"]["examples"] = [
-        *registry.PLANNERS,
+        *registry.WHOLE_RUNS,
         *registry.BUILT_IN["algorithm"],
     ]
     schema["properties"]["extends"] = {

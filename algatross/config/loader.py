@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from algatross.config.base import Component
+from algatross.config.base import Component, ComponentSettings
 from algatross.config.environment import EnvConfig
 from algatross.config.goals import Objective, Reference, WarmStart
-from algatross.config.keys import fields_at, is_block, is_list, item_type, type_at
+from algatross.config.keys import fields_at, is_block, is_list, is_model, item_type, type_at
 from algatross.config.messages import explain, unknown_key
 from algatross.config.schema import DEFAULT_EPOCHS, Config, ResumeConfig
 from algatross.config.shipped import shipped_files
@@ -28,6 +28,12 @@ MAX_EXTENDS = 16
 MAX_FILES = 64
 # Top-level keys that start so are no settings. They hold anchors.
 _HOLDERS = ("x-", "_", ".")
+# The field that a bare word stands for, in each kind of block that can be written as one.
+_BARE_FIELDS: dict[type, str] = {
+    **dict.fromkeys((Component, ComponentSettings, EnvConfig), "name"),
+    Objective: "goal",
+    WarmStart: "run",
+}
 
 
 def read_tree(source: ConfigSource) -> Node:
@@ -88,25 +94,30 @@ def merge(base: Node | None, over: Node, key: Key = ()) -> Node:
         return over
     if over.is_blank and type_at(Config, key) is not Any:
         return base
+    if is_model(type_at(Config, key), ComponentSettings):
+        over = _long_form(over, key)
     both_blocks = isinstance(base.value, dict) and isinstance(over.value, dict)
     if not both_blocks or type_at(Config, key) is Reference:
         return over
-    entries = dict(base.value)
+    entries = _keep_on_rename(base, over.value.get("name"), key)
     for name, node in over.value.items():
         _put(entries, name, merge(entries.get(name), node, (*key, name)), key)
-    if _renames(base, over.value.get("name"), key):
-        return over
     return replace(over, value=entries)
 
 
-def _renames(block: Node, name: Node | None, key: Key) -> bool:
-    """Whether a component becomes another, to which its parameters mean nothing.
+def _keep_on_rename(block: Node, name: Node | None, key: Key) -> dict[str, Node]:
+    """Return the entries of `block` that still hold once it is given this `name`.
 
-    An environment keeps them, because one task may go by several names.
+    Parameters mean nothing to another component, so they are dropped. An environment keeps them,
+    because one task may go by several names.
     """
-    if item_type(type_at(Config, key)) is not Component or not name or "name" not in block.value:
-        return False
-    return str(block.value["name"].value).lower() != str(name.value).lower()
+    entries, kind = dict(block.value), item_type(type_at(Config, key))
+    is_component = is_model(kind, Component) or is_model(kind, ComponentSettings)
+    if not (is_component and name and "name" in entries) or name.is_blank:
+        return entries
+    if str(entries["name"].value).lower() != str(name.value).lower():
+        entries.pop("params", None)
+    return entries
 
 
 def _put(entries: dict[str, Node], name: str, node: Node, key: Key) -> None:
@@ -119,9 +130,8 @@ def _put(entries: dict[str, Node], name: str, node: Node, key: Key) -> None:
 
 def _long_form(node: Node, key: Key) -> Node:
     """`env: simple_tag` as `env: {name: simple_tag}`, so that more can be merged into it."""
-    field = {Component: "name", EnvConfig: "name", Objective: "goal", WarmStart: "run"}.get(
-        item_type(type_at(Config, key))
-    )
+    block = item_type(type_at(Config, key))
+    field = next((field for base, field in _BARE_FIELDS.items() if is_model(block, base)), None)
     return replace(node, value={field: node}) if field and isinstance(node.value, str) else node
 
 
@@ -176,7 +186,7 @@ def _assign(node: Node | None, path: list[str], new: Node, key: Key) -> Node:
         node = Node({}, new.origin)
     if name == "info" and rest and key[-1:] in (("reward",), ("objectives",), ("reference_point",)):
         name = f"info.{rest.pop(0)}"
-    entries = {} if name == "name" and _renames(node, new, key) else dict(node.value)
+    entries = _keep_on_rename(node, new if name == "name" else None, key)
     _put(entries, name, _assign(entries.get(name), rest, new, (*key, name)), key)
     return replace(node, value=entries)
 

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
-from algatross.config.keys import ANY_NAME, fields_at, homes_of
+from algatross.config.base import ComponentSettings
+from algatross.config.keys import ANY_NAME, fields_at, homes_of, is_model, type_at
 from algatross.core.errors import Key, unknown
 
 _EXPECTED = {
@@ -84,9 +85,12 @@ def unknown_key(model: type[BaseModel], key: Key, also: Iterable[str] = ()) -> s
     name, siblings = str(key[-1]), [*fields_at(model, key[:-1]), *also]
     if advice := slip_advice(name):
         return advice
-    if "params" in siblings:
-        return f"{unknown('key', name, siblings)} A parameter belongs under `params`."
     homes = homes_of(model, name)
+    if name in ("name", "params"):  # So many blocks have these that only the top level has a guess.
+        homes = [home for home in homes if len(key) == 1 and home[0] == "env"]
+    has_settings = is_model(type_at(model, key[:-1]), ComponentSettings)
+    if "params" in siblings and not (homes and has_settings):
+        return f"{unknown('key', name, siblings)} A parameter belongs under `params`."
     if not homes:
         return unknown("key", name, siblings)
     # A setting that was written inside a unit was meant for that unit.

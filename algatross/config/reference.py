@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from algatross.config import registry
 from algatross.config.base import Component
-from algatross.config.baselines import ALGORITHM_DEFAULTS, SweepSettings
+from algatross.config.baselines import SweepSettings
 from algatross.config.evolution import IslandSettings, LearningSettings, MainlandSettings, Overrides
 from algatross.config.goals import Reference, WarmStart
 from algatross.config.operations import WatchingSettings
@@ -25,7 +25,7 @@ def _own_defaults() -> str:
         f"Under `{algorithm}` these defaults differ: "
         + ", ".join(f"`{key}: {json.dumps(x)}`".replace('"', "") for key, x in blocks.items())
         + "."
-        for algorithm, blocks in ALGORITHM_DEFAULTS.items()
+        for algorithm, blocks in registry.ALGORITHM_DEFAULTS.items()
     )
 
 
@@ -72,7 +72,7 @@ def _walk(model: type[BaseModel], prefix: str, skip: Collection[str]) -> Iterato
         is_block = (
             inspect.isclass(inner)
             and issubclass(inner, BaseModel)
-            and inner not in (Component, Reference)
+            and not issubclass(inner, Component | Reference)
         )
         yield Setting(prefix + name, field, is_block)
         if is_block:

@@ -13,13 +13,15 @@ from typing import Any, Literal
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from algatross.config.messages import comma_advice, explain
-from algatross.core.errors import ConfigError, Key, unknown
+from algatross.core.errors import AlgatrossError, ConfigError, Key, unknown
 
 ComponentSlot = Literal[
-    "env", "network", "archive", "emitter", "descriptor", "algorithm", "logger", "callback"
-]
+    "env", "network", "archive", "emitter", "descriptor", "algorithm", "logger", "callback",
+    "uda", "udp", "selection", "variation", "topology", "migration", "scalariser",
+]  # fmt: skip
 
-_QD = "algatross.algorithms.genetic.mo_aim"
+_GENETIC = "algatross.algorithms.genetic"
+_MOAIM = f"{_GENETIC}.mo_aim"
 # Paths rather than classes, so that nothing is imported until it is named.
 BUILT_IN: dict[str, dict[str, str]] = {
     "env": {
@@ -37,21 +39,36 @@ BUILT_IN: dict[str, dict[str, str]] = {
         "attention": "algatross.policies.attention:Attention",
     },
     "archive": {
-        name: f"{_QD}.islands.builtin_components:{name}" for name in ("proximity", "grid", "cvt")
+        name: f"{_MOAIM}.islands.builtin_components:{name}" for name in ("proximity", "grid", "cvt")
     },
     "emitter": {
-        name: f"{_QD}.islands.builtin_components:{name}"
+        name: f"{_MOAIM}.islands.builtin_components:{name}"
         for name in ("gaussian", "iso_line", "sep_cma_es", "lm_ma_es", "openai_es")
     },
     "descriptor": {
-        "pca": f"{_QD}.islands.descriptors:PCADescriptor",
-        "utilities": f"{_QD}.islands.descriptors:UtilityDescriptor",
+        "pca": f"{_MOAIM}.islands.descriptors:PCADescriptor",
+        "utilities": f"{_MOAIM}.islands.descriptors:UtilityDescriptor",
     },
     "logger": {
         "tensorboard": "algatross.tracking.tensorboard:TensorBoard",
         "wandb": "algatross.tracking.wandb:WeightsAndBiases",
     },
     "callback": {},
+    "uda": {
+        "qd_ppo": f"{_MOAIM}.islands.qd_ppo:QualityDiversityPPO",
+        "refined_nsga2": f"{_MOAIM}.mainlands.refined_nsga2:RefinedNSGA2",
+        "nsga2": f"{_MOAIM}.mainlands.nsga2:NSGA2",
+        "momappo": f"{_MOAIM}.mainlands.weight_sweep:WeightSweep",
+    },
+    "udp": {"standard": f"{_MOAIM}.problem:Problem"},
+    "selection": {"nsga2": f"{_GENETIC}.selection:CrowdingSelection"},
+    "variation": {"crossover_mutation": f"{_GENETIC}.variation:CrossoverMutation"},
+    "topology": {"softmax": f"{_MOAIM}.topology:SoftmaxTopology"},
+    "migration": {"tournament": f"{_MOAIM}.migration:Migration"},
+    "scalariser": {
+        "linear": f"{_MOAIM}.mainlands.scalarisers:LinearScalariser",
+        "adaptive": f"{_MOAIM}.mainlands.scalarisers:AdaptiveScalariser",
+    },
     "algorithm": {
         name.lower(): f"algatross.algorithms.learners.on_policy.learners:{name}"
         for name in ("IPPO", "MAPPO", "HAPPO", "HATRPO", "HAA2C")
@@ -67,12 +84,21 @@ BUILT_IN: dict[str, dict[str, str]] = {
     }
     | {"cleanrl_ppo": "algatross.algorithms.learners.cleanrl_ppo:CleanRLPPO"},
 }
-# The algorithms that are more than a learner, with the function that plans each.
-PLANNERS = {
-    "moaim": f"{_QD}.planning:plan_archipelago",
-    "momappo": "algatross.algorithms.baselines.search_plan:plan_momappo",
-    "nsga2": "algatross.algorithms.baselines.search_plan:plan_nsga2",
-    "rllib_ppo": "algatross.integrations.rllib.plan:plan_rllib_ppo",
+# The values of `algorithm` that are more than a learner: an AlgorithmSpec or a mainland algorithm.
+WHOLE_RUNS = {
+    "moaim": f"{_MOAIM}.spec:MOAIM",
+    "momappo": BUILT_IN["uda"]["momappo"],
+    "nsga2": BUILT_IN["uda"]["nsga2"],
+    "rllib_ppo": "algatross.integrations.rllib.plan:RLLIB_PPO",
+}
+# The defaults that differ from the schema's, by algorithm.
+ALGORITHM_DEFAULTS: dict[str, dict[str, Any]] = {
+    # The schema's own suit trained networks, which need far gentler variation than random ones.
+    "nsga2": {
+        "variation": {"mutation": 1.0, "sigma": 0.05},
+        "n_teams": 32,
+        "mainland_iterations": 5,
+    },
 }
 _registered: dict[str, dict[str, Any]] = {slot: {} for slot in BUILT_IN}
 
@@ -81,14 +107,14 @@ def register(slot: ComponentSlot, name: str, component: Any) -> None:
     """Make a class available to YAML as `name`. Call it in a module that `plugins` lists."""
     if slot not in BUILT_IN:
         raise ConfigError(unknown("slot", slot, BUILT_IN))
-    if name.lower() in (*BUILT_IN[slot], *PLANNERS) or ":" in name or "/" in name:
+    if name.lower() in (*BUILT_IN[slot], *WHOLE_RUNS) or ":" in name or "/" in name:
         raise ConfigError(f"The {slot} name '{name}' is built in, or has a : or /. Choose another.")
     _registered[slot][name] = component
 
 
-def algorithm_name(name: str) -> str:
+def normalise_algorithm_name(name: str) -> str:
     """A built-in name in lower case, and any other as it is."""
-    return name.lower() if name.lower() in (*PLANNERS, *BUILT_IN["algorithm"]) else name
+    return name.lower() if name.lower() in (*WHOLE_RUNS, *BUILT_IN["algorithm"]) else name
 
 
 def registered(names: Iterable[str]) -> dict[str, dict[str, Any]]:
@@ -146,11 +172,11 @@ def find(slot: ComponentSlot, name: str, key: Key) -> Any:
         return _registered[slot][name]
     path = BUILT_IN[slot].get(name.lower(), name)
     if ":" not in path:
-        if slot == "algorithm" and name in PLANNERS:
+        if slot == "algorithm" and name in WHOLE_RUNS:
             raise ConfigError(
                 f"{name} is a whole run. Use one of {', '.join(BUILT_IN[slot])}.", key
             )
-        known = [*(PLANNERS if slot == "algorithm" else ()), *BUILT_IN[slot], *_registered[slot]]
+        known = [*(WHOLE_RUNS if slot == "algorithm" else ()), *BUILT_IN[slot], *_registered[slot]]
         raise ConfigError(f"{unknown(slot, name, known)} Or give package.module:Class.", key)
     module_name, _, attribute = path.partition(":")
     module = import_module(module_name, key)
@@ -166,6 +192,20 @@ def find_class(slot: ComponentSlot, name: str, base: type, key: Key) -> Any:
     if not (inspect.isclass(found) and issubclass(found, base)):
         raise ConfigError(f"'{name}' must be a subclass of algatross.{base.__name__}.", key)
     return found
+
+
+def construct(cls: type, params: Mapping[str, Any], key: Key, *arguments: Any) -> Any:
+    """Call a component's constructor, and turn whatever it raises into a ConfigError at `key`."""
+    if missing := sorted(getattr(cls, "__abstractmethods__", ())):
+        raise ConfigError(f"'{cls.__name__}' must define {' and '.join(missing)}.", (*key, "name"))
+    try:
+        return cls(*arguments, **params)
+    except ConfigError as error:
+        raise ConfigError(str(error), error.key or key) from error
+    except AlgatrossError:
+        raise
+    except Exception as error:
+        raise ConfigError(f"making '{cls.__name__}' raised {error!r}.", key) from error
 
 
 def accepted(target: Callable[..., Any], offered: Mapping[str, Any]) -> dict[str, Any]:

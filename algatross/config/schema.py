@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from algatross.config.base import AnyCase, Count, Name, Natural, OneOrMany, Positive, Settings
-from algatross.config.baselines import ALGORITHM_DEFAULTS, SweepSettings
+from algatross.config.baselines import SweepSettings
 from algatross.config.environment import Agents, EnvConfig, Text
 from algatross.config.evolution import (
     Algorithm,
@@ -17,23 +17,30 @@ from algatross.config.evolution import (
 )
 from algatross.config.goals import WarmStart, Weights
 from algatross.config.operations import FaultConfig, RayConfig, WatchingSettings
+from algatross.config.registry import ALGORITHM_DEFAULTS
 
 Pooling = Annotated[Literal["own", "sum", "mean"], AnyCase]
 DEFAULT_EPOCHS = 10
-WITH_MAINLANDS = ("moaim", "momappo", "nsga2")
 # What a resume may change without starting a new run: the stopping point, placement and logging.
 STOPPING = ("epochs", "max_env_steps")
 INCIDENTAL = (
     *(*STOPPING, "ckpt_interval_epochs", "device", "threads", "ray", "faults", "memory_gb"),
     *WatchingSettings.model_fields,
 )
+# The settings that the first release lacked: whole ones, and keys within its blocks.
+_ADDED_SETTINGS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("uda", "udp", "scalariser"), ()),
+    **dict.fromkeys(("selection", "variation", "migration", "topology"), ("name", "params")),
+}
 
 
 class RunSettings(Settings):
-    algorithm: Algorithm = "moaim"
-    """`moaim`; the plain learners `ippo`, `mappo`, `happo`, `hatrpo`, `haa2c`, `hasac`, `hatd3`,
-    `haddpg`, `had3qn`, `maddpg` and `matd3`, or a subclass of `algatross.Learner`; or the baselines
-    `momappo`, `nsga2`, `rllib_ppo` and `cleanrl_ppo`."""
+    algorithm: Algorithm = Algorithm(name="moaim")
+    """What trains. `moaim` finds a front with islands and mainlands. `momappo`, `nsga2` and
+    subclasses of `algatross.MainlandAlgorithm` find one with no islands. A single team is trained
+    by `ippo`, `mappo`, `happo`, `hatrpo`, `haa2c`, `hasac`, `hatd3`, `haddpg`, `had3qn`, `maddpg`,
+    `matd3`, `rllib_ppo`, `cleanrl_ppo`, or a subclass of `algatross.Learner`. A class's parameters
+    go in `{name: …, params: {…}}`."""
     seed: Natural = 1000
     """Every random draw derives from this."""
     epochs: Natural | None = None
@@ -127,13 +134,30 @@ class Config(
         """They go into the config itself, so that a run's config.yml records them."""
         if not isinstance(data, dict):
             return data
-        defaults = ALGORITHM_DEFAULTS.get(str(data.get("algorithm")).lower(), {})
+        named = data.get("algorithm")
+        named = named.get("name") if isinstance(named, dict) else named
+        defaults = ALGORITHM_DEFAULTS.get(str(named).lower(), {})
         merged = {
-            name: block | data[name]
-            for name, block in defaults.items()
-            if isinstance(block, dict) and isinstance(data.get(name), dict)
+            key: block | ({"name": data[key]} if isinstance(data[key], str) else data[key])
+            for key, block in defaults.items()
+            if isinstance(block, dict) and isinstance(data.get(key), dict | str)
         }
         return defaults | data | merged
+
+    def dump_for_hash(self) -> dict[str, Any]:
+        """Return the settings that define a result, as the first release would have written them.
+
+        Settings that were added later are left out while they are at their defaults, so a hash of
+        this stays the same from one release to the next.
+        """
+        left_out: dict[str, Any] = {**dict.fromkeys(INCIDENTAL, True), "env": {"workers"}}
+        for key, inner in _ADDED_SETTINGS.items():
+            value, default = getattr(self, key), Config.model_fields[key].default
+            if inner:
+                left_out[key] = {k for k in inner if getattr(value, k) == getattr(default, k)}
+            elif value == default:
+                left_out[key] = True
+        return self.model_dump(mode="json", exclude=left_out)
 
     def finished(self, epoch: int, env_steps: int) -> bool:
         return (self.epochs is not None and epoch >= self.epochs) or (

@@ -7,19 +7,30 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Rollout:
-    """T steps of B worlds."""
+    """What happened in T steps of B worlds, each of which has A agents.
+
+    Observations are flat, with O entries, and actions have D entries. M counts the options of all
+    discrete choices, U the utilities that were asked for, and S the entries of the global state.
+    """
 
     features: Tensor | None
-    """(T, O, A, B): what was seen before each step."""
-    mask: Tensor | None  # (T, M, A, B)
-    actions: Tensor  # (T, D, A, B)
-    acting: Tensor  # (T, A, B)
+    """(T, O, A, B): what each agent observed before each step."""
+    mask: Tensor | None
+    """(T, M, A, B): the options that were allowed, if the task has action masks."""
+    actions: Tensor
+    """(T, D, A, B): the actions, as the environment took them."""
+    acting: Tensor
+    """(T, A, B): whether it was the agent's turn."""
     present: Tensor
-    """(T, A, B): alive before the step or after it."""
-    utilities: Tensor  # (T, U, A, B)
-    terminated: Tensor  # (T, A, B)
-    truncated: Tensor  # (T, A, B)
-    done: Tensor  # (T, B)
+    """(T, A, B): whether the agent was alive before the step or after it."""
+    utilities: Tensor
+    """(T, U, A, B): each agent's value of each utility."""
+    terminated: Tensor
+    """(T, A, B): whether the agent's trajectory ended for good in this step."""
+    truncated: Tensor
+    """(T, A, B): whether the agent's trajectory was cut short in this step."""
+    done: Tensor
+    """(T, B): whether the world's episode ended in this step."""
     finals: dict[int, Tensor]
     """(O, A, B) features after step t and before any reset, where `features[t + 1]` may differ."""
     acting_next: Tensor
@@ -27,4 +38,13 @@ class Rollout:
     states: Tensor | None = None
     """(T, S, B): the global state before each step, if the task has one."""
     final_states: dict[int, Tensor] = field(default_factory=dict)
-    """(S, B), for the same steps as `finals`."""
+    """(S, B) global states, for the same steps as `finals`."""
+
+    @property
+    def next_features(self) -> Tensor:
+        """(T, O, A, B): what each agent observed after each step, and before any reset."""
+        assert self.features is not None
+        after = self.features.roll(-1, 0)
+        for step, final in self.finals.items():
+            after[step] = final
+        return after

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from algatross.config.goals import RANDOM, Objective, Reference
-from algatross.config.schema import WITH_MAINLANDS, Config
+from algatross.config.schema import Config
 from algatross.core.errors import ConfigError, Key, unknown
 from algatross.core.spec import EnvSpec
 from algatross.policies.front import Front, Slot
@@ -139,12 +139,12 @@ def fixed_references(
 
 
 def eval_references(
-    spec: EnvSpec, config: Config, mainland: str, external_teams: Mapping[str, Front]
+    spec: EnvSpec, config: Config, mainland: str | None, external_teams: Mapping[str, Front]
 ) -> dict[int, Reference]:
     """For every agent: the mainland's own `eval_opponents`, else the top level's, else random."""
     chosen = dict.fromkeys(range(len(spec.agents)), RANDOM)
     chosen |= fixed_references(spec, config.eval_opponents, external_teams, ("eval_opponents",))
-    if config.algorithm in WITH_MAINLANDS and (own := config.mainlands.get(mainland)):
+    if mainland is not None and (own := config.mainlands.get(mainland)):
         key = ("mainlands", mainland, "eval_opponents")
         chosen |= fixed_references(spec, own.eval_opponents, external_teams, key)
     return chosen

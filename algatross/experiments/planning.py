@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from algatross.algorithms.memory import GIB, Need, check_fits, estimate_memory
+from algatross.algorithms.memory import GIB, Need, check_fits
 from algatross.config import registry
 from algatross.config.loader import locate_errors
 from algatross.config.schema import Config
@@ -59,13 +59,14 @@ class Job:
 
     def stopper(self) -> EarlyStopping:
         with locate_errors(self.tree):
-            return EarlyStopping(self.config.early_stopping, self.plan.scores(), self.history)
+            return EarlyStopping(self.config.early_stopping, self.plan.scores, self.history)
 
 
 def plan_job(
     config: Config, tree: Node, run: RunFolder | None = None, trust_code: bool = False
 ) -> Job:
-    from algatross.algorithms.catalogue import make_plan, unused_settings
+    from algatross.algorithms.catalogue import find_algorithm, list_unused_settings
+    from algatross.algorithms.placement import check_local_device
 
     # A plan may hold first weights, whose rounding depends on the threads.
     with (
@@ -74,24 +75,26 @@ def plan_job(
         use_threads(config.threads),
     ):
         registry.load_plugins(config.plugins)
+        algorithm = find_algorithm(config)
         callback_list = CallbackList(config)
         config, source = _opened(config)
-        if config.algorithm == "moaim" and not config.islands:
-            from algatross.algorithms.genetic.mo_aim.default_islands import with_default_islands
-
-            config = with_default_islands(config, source)
-        needs = estimate_memory(config, source.spec)
+        config = algorithm.complete_config(config, source)
+        needs = algorithm.estimate_memory(config, source.spec)
         _check_memory(config, needs)
         trust = trust_code or list_code(config)
-        external_teams = load_external_teams(config, run, trust) | load_pretrained(config, run)
-        plan = make_plan(config, source.spec, external_teams, WorkerContext((), (), config.threads))
+        external_teams = load_external_teams(config, run, trust) | load_pretrained(
+            config, run, algorithm.warm_start
+        )
+        plan = algorithm.plan(
+            config, source.spec, external_teams, WorkerContext((), (), config.threads)
+        )
         if not is_multi_node(config.ray.address):
-            plan.gpus_here()
+            check_local_device(plan)
         if config.ray.address != "inline":
             # Only now, since finding a user's module may have added the working directory.
             plan = replace(plan, worker_context=build_worker_context(config))
     notes = list(source.notes)
-    if unused := unused_settings(plan):
+    if unused := list_unused_settings(plan):
         notes.append(f"Unused by {config.algorithm}: {', '.join(unused)}.")
     if config.ray.address == "inline" and config.ray.reserves:
         notes.append("With `ray.address: inline` nothing is reserved for units.")

@@ -51,9 +51,10 @@ def requeued(config: Config, tree: Node) -> Job:
         if not (path / "run.json").exists():
             return replace(plan_job(config, tree), requeued=True)
         run = RunFolder(path)
-        if config.algorithm == "moaim" and not config.islands:  # The run has the default ones.
+        saved = to_config(run.config_tree())
+        if saved.islands and not config.islands:  # The run may have the default ones.
             config = plan_job(config, tree).config
-        if key := _first_change(saved := to_config(run.config_tree()), config):
+        if key := _first_change(saved, config):
             raise ConfigError(
                 f"this differs from the config of {path}, so --resume cannot go on with it. "
                 "Change experiment_name, or use `algatross resume`.",
@@ -103,7 +104,7 @@ def resumed(given: Node, sets: list[str]) -> Job:
         }
         config = config.model_copy(update=place)
     with locate_errors(tree):
-        if config.algorithm != before.algorithm:
+        if config.algorithm.name != before.algorithm.name:
             raise ConfigError(
                 f"the run's is {before.algorithm}. Keep it, or start a new run.", ("algorithm",)
             )
@@ -114,7 +115,9 @@ def resumed(given: Node, sets: list[str]) -> Job:
     job = replace(job, source=run, snapshot=last, history=history, in_place=in_place)
     with locate_errors(tree):
         if job.snapshot:
-            job.plan.check_continues(before, job.snapshot)
+            from algatross.algorithms.catalogue import check_resume
+
+            check_resume(job.plan, before, job.snapshot)
         if job.finished and not in_place:
             key = STOPPING[config.epochs is None or config.epochs > (epoch or 0)]
             key = "early_stopping" if job.stopper().reason else key

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from algatross.algorithms.base import Plan, Trainer
+from algatross.algorithms.catalogue import start_trainer
 from algatross.core.errors import Fault, RunError
 from algatross.core.snapshot import EpochReport, Snapshot
 from algatross.distributed.executor import Executor
@@ -40,13 +41,11 @@ class Supervisor:
     def close(self) -> None:
         trainer, self._trainer = self._trainer, None
         if trainer is not None:
-            trainer.close() if type(trainer).__name__ != "_ActorProxy" else self._executor.stop(
-                trainer
-            )
+            trainer.close()
 
     def _start(self) -> Trainer:
         self._nodes, self._restored = self._executor.nodes().keys(), False
-        self._trainer = self._plan.start(self._executor)
+        self._trainer = start_trainer(self._plan, self._executor)
         return self._trainer
 
     def _persist(self, work: Callable[[Trainer], EpochReport | None]) -> EpochReport | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Self
 
 import torch
@@ -106,7 +107,8 @@ class LoadedRun:
             given = validation.references_by_agent(spec, wanted, external_teams, ())
         except ConfigError as error:
             raise InputError(f"opponent {error.key[0]}: {error}") from None
-        references = validation.eval_references(spec, self.config, mainland, external_teams)
+        unit = mainland if self._has_mainlands else None
+        references = validation.eval_references(spec, self.config, unit, external_teams)
         seats = validation.find_seats(spec, front, ())
         kept = [slot for slot, a in enumerate(seats) if a not in given]
         if len(kept) < len(seats) and kept:
@@ -130,6 +132,12 @@ class LoadedRun:
         return (
             self.island(reference.island) if reference.island else self.mainland(reference.mainland)
         )
+
+    @cached_property
+    def _has_mainlands(self) -> bool:
+        """Whether the run read `mainlands`. A single team's front has no reference point."""
+        first = self.checkpoint.units["mainlands"][0]
+        return "reference_point" in self.checkpoint.record("mainlands", first).state
 
     def close(self) -> None:
         self.worlds.close()

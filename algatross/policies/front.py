@@ -1,5 +1,6 @@
 """A front: teams with their scores. Every algorithm writes one, and inference reads no more."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -15,18 +16,31 @@ from algatross.policies.teams import PolicyPool, PolicySpec, Teams
 
 @dataclass(frozen=True)
 class PolicySource:
-    """Where members come from, and so how their genomes are laid out."""
+    """An island or a policy that members come from, which says how their genomes are laid out."""
 
     name: str
     policy: PolicySpec
     layout: Mapping[str, Sequence[int]]
+    """The shape of each named part of a genome, in order."""
+
+    @property
+    def size(self) -> int:
+        """The number of genes."""
+        return sum(map(math.prod, self.layout.values()))
+
+    @property
+    def has_critic(self) -> bool:
+        """Whether a genome holds a critic beside its actor."""
+        return self.policy.to_json()["parts"] == "both"
 
     def to_json(self) -> dict[str, Any]:
+        """Return the JSON that a run folder holds."""
         layout = {name: list(shape) for name, shape in self.layout.items()}
         return {"name": self.name, **self.policy.to_json(), "layout": layout}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
+        """Undo `to_json`."""
         policy = {key: value for key, value in data.items() if key not in ("name", "layout")}
         return cls(data["name"], PolicySpec.from_json(policy), data["layout"])
 
@@ -58,7 +72,7 @@ class Slot:
 
 @dataclass(frozen=True)
 class Front:
-    """Teams with their scores, (N, objectives) in the user's units and signs."""
+    """N teams with their (N, objectives) scores, in the user's own units and signs."""
 
     slots: Sequence[Slot]
     sources: Sequence[PolicySource]
@@ -68,26 +82,29 @@ class Front:
 
     @property
     def policy_pool(self) -> PolicyPool:
+        """The teams, ready to play."""
         types, agents = [s.type for s in self.slots], [s.agent for s in self.slots]
-        return PolicyPool(
-            self.teams, types, [policy_source.policy for policy_source in self.sources], agents
-        )
+        return PolicyPool(self.teams, types, [source.policy for source in self.sources], agents)
 
     @property
     def signs(self) -> NDArray[np.int64]:
+        """For each objective, 1 if it is maximised and otherwise -1."""
         return np.array([objective.sign for objective in self.objectives.values()])
 
     def only(self, rows: Any) -> Self:
+        """Return the front with these rows alone."""
         return replace(self, teams=self.teams[rows], scores=self.scores[rows])
 
     def scored(self, scores: NDArray[np.float64]) -> Self:
+        """Return the front with other scores."""
         return replace(self, scores=scores)
 
     def to_record(self) -> Record:
+        """Return the files of a mainland's folder."""
         state = {
             "slots": [{**vars(slot), "members": list(slot.members)} for slot in self.slots],
             "objectives": {name: o.model_dump(mode="json") for name, o in self.objectives.items()},
-            "homes": [policy_source.to_json() for policy_source in self.sources],
+            "homes": [source.to_json() for source in self.sources],
         }
         rows = [
             [i, *row] for i, row in zip(self.teams.ids.tolist(), self.scores.tolist(), strict=True)
@@ -97,10 +114,11 @@ class Front:
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
+        """Undo `to_record`."""
         state = record.state
         return cls(
             [Slot(**slot) for slot in state["slots"]],
-            [PolicySource.from_json(policy_source) for policy_source in state["homes"]],
+            [PolicySource.from_json(source) for source in state["homes"]],
             {name: Objective.model_validate(o) for name, o in state["objectives"].items()},
             Teams.from_arrays(record.arrays, "front"),
             record.arrays["front.scores"],

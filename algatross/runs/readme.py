@@ -28,7 +28,7 @@ This file is written again at each checkpoint.
 
 
 def readme(run: RunFolder, config: Config, latest: Metrics) -> str:
-    lines = [f"# An Algatross run: {_code(config.algorithm)} on {_code(config.env.name)}", ""]
+    lines = [f"# An Algatross run: {_code(config.algorithm.name)} on {_code(config.env.name)}", ""]
     lines.append(f"- Status: {run.info['status']}")
     if reason := run.info.get("reason"):
         lines.append(f"- Why: {_code(reason)}")

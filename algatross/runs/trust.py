@@ -1,9 +1,10 @@
 """A module that only a run folder names is imported only if the user says that they trust it."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from algatross.config import registry
+from algatross.config.base import Component, ComponentSettings, Settings
 from algatross.config.loader import to_config
 from algatross.config.schema import Config
 from algatross.core.errors import InputError
@@ -15,19 +16,18 @@ Trust = bool | Collection[str]
 
 
 def list_code(config: Config) -> list[str]:
-    """The modules and classes that training with `config` would import."""
-    names = [*config.plugins, config.env.name if ":" in config.env.name else ""]
-    hooks = [each.name for each in (*config.loggers, *config.callbacks)]
-    names += [name for name in [*hooks, config.sweep_algorithm] if ":" in name]
-    units = [*config.islands.values(), *config.mainlands.values(), *config.learners.values()]
-    for unit in [config, *units]:
-        names += [name for name in [getattr(unit, "algorithm", None)] if name and ":" in name]
-        components = [unit.policy.actor, unit.policy.critic, *getattr(unit, "emitters", ())]
-        components += [
-            getattr(unit, slot) for slot in ("archive", "descriptor") if hasattr(unit, slot)
-        ]
-        names += [component.name for component in components if ":" in component.name]
-    return [name for name in dict.fromkeys(names) if name]
+    """Return the modules and classes that training with `config` would import."""
+    paths = [name for name in [config.env.name, *_iterate_components(config)] if ":" in name]
+    return list(dict.fromkeys([*config.plugins, *paths]))
+
+
+def _iterate_components(value: object) -> Iterator[str]:
+    """Yield the name of every component in a config, so that no new slot can be forgotten."""
+    if isinstance(value, Component | ComponentSettings):
+        yield value.name
+    elif isinstance(value, Settings | dict | tuple):
+        for item in value if isinstance(value, tuple) else dict(value).values():
+            yield from _iterate_components(item)
 
 
 def list_typed_names(overrides: Iterable[str]) -> list[str]:

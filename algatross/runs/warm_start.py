@@ -1,7 +1,8 @@
-"""The teams and archives that a run begins from. Like guests, they are copied into its folder."""
+"""Loads the teams and archives that a run begins from. They are copied into its folder."""
 
 import json
 from collections.abc import Mapping
+from typing import Literal
 
 from algatross.config.schema import Config
 from algatross.core.errors import ConfigError, InputError
@@ -12,14 +13,16 @@ from algatross.runs.folder import RunFolder
 from algatross.runs.fronts import read_front, read_island, select, select_fronts
 
 KEY = ("warm_start",)
+Scope = Literal["team", "teams", "archives"]
+"""The most that an algorithm can begin from: one team, a whole front, or archives as well."""
 
 
-def load_pretrained(config: Config, run: RunFolder | None) -> dict[str, Front]:
-    """By label: the copies in `run`, or else from the run that `warm_start` names."""
+def load_pretrained(config: Config, run: RunFolder | None, scope: Scope) -> dict[str, Front]:
+    """Return what the run begins from, by label: its own copies, or else the originals."""
     wanted = config.warm_start
     if wanted is None:
         return {}
-    if wanted.use == "archives" and config.algorithm != "moaim":
+    if wanted.use == "archives" and scope != "archives":
         raise ConfigError(f"{config.algorithm} begins from teams. Remove this.", (*KEY, "use"))
     for name in ("mainland", "team", "where", "preference") if wanted.use == "archives" else ():
         if getattr(wanted, name) is not None:
@@ -32,10 +35,10 @@ def load_pretrained(config: Config, run: RunFolder | None) -> dict[str, Front]:
         found: dict[tuple[Kind, str], Front] = {}
         if wanted.use != "archives":
             fronts = select_fronts(checkpoint, wanted)
-            if config.algorithm not in ("moaim", "nsga2"):  # The rest begin from one team.
+            if scope == "team":
                 fronts = {name: select(read_front(checkpoint, name), wanted) for name in fronts}
             found |= {("mainlands", name): front for name, front in fronts.items()}
-        if wanted.use != "teams" and config.algorithm == "moaim":
+        if wanted.use != "teams" and scope == "archives":
             names = checkpoint.units["islands"]
             found |= {("islands", name): read_island(checkpoint, name) for name in names}
     except InputError as error:
@@ -44,6 +47,6 @@ def load_pretrained(config: Config, run: RunFolder | None) -> dict[str, Front]:
 
 
 def pretrained_fronts(external_teams: Mapping[str, Front], kind: Kind) -> dict[str, Front]:
-    """Of one kind, by name and in order of name."""
+    """Return the warm start's islands or its mainlands, by name and in order of name."""
     units = {label: json.loads(label).get(KEY[0], [None]) for label in sorted(external_teams)}
     return {unit[1]: external_teams[label] for label, unit in units.items() if unit[0] == kind}

@@ -9,7 +9,7 @@ from pathlib import Path
 from algatross.algorithms.single_team.plan import SingleTeamPlan
 from algatross.config.loader import extended, locate_errors, merge, to_config, with_value
 from algatross.config.operations import WatchingSettings
-from algatross.config.schema import INCIDENTAL, Config
+from algatross.config.schema import Config
 from algatross.config.study import DEFAULT_SETTING, read_study
 from algatross.config.yaml_io import Node
 from algatross.core.errors import ConfigError, InputError
@@ -110,8 +110,7 @@ class Design:
             tree = self._run_tree(task.name, method, trial)
             config = to_config(tree)
         # The name holds a hash, so that a run is used again exactly when it would repeat.
-        ignored = {**dict.fromkeys(INCIDENTAL, True), "env": {"workers"}}
-        settings = config.model_dump(mode="json", exclude=ignored)  # type: ignore[arg-type]
+        settings = config.dump_for_hash()
         mark = f"{derive(settings, task.mainland, task.protocol.conditions):016x}"[-8:]
         shared = {
             "epochs": None,

@@ -5,6 +5,7 @@ import time
 from contextlib import ExitStack, closing
 
 from algatross.algorithms.base import Plan
+from algatross.algorithms.catalogue import start_trainer
 from algatross.algorithms.single_team.plan import TEAM, SingleTeamPlan
 from algatross.core.errors import InputError
 from algatross.core.snapshot import EpochReport, Snapshot
@@ -37,7 +38,7 @@ class Worker:
         self._open.enter_context(watch_environment(plan.config.faults.env_timeout))
         self._mainland = TEAM if isinstance(plan, SingleTeamPlan) else mainland
         self._scorer = self._open.enter_context(closing(Scorer(protocol)))
-        self._trainer = self._open.enter_context(closing(plan.start(LocalExecutor())))
+        self._trainer = self._open.enter_context(closing(start_trainer(plan, LocalExecutor())))
         self._trainer.restore(snapshot)
 
     def evolve(self, seconds: float) -> tuple[EpochReport, Scored]:

@@ -5,6 +5,7 @@ import json
 
 import yaml
 
+from algatross.algorithms.catalogue import start_trainer
 from algatross.distributed.executor import LocalExecutor
 from algatross.experiments.jobs import prepare
 
@@ -46,7 +47,7 @@ def plain(algorithm="ippo", **changes):
 
 
 def started(config, *overrides, snapshot=None):
-    trainer = prepare(config, overrides).plan.start(LocalExecutor())
+    trainer = start_trainer(prepare(config, overrides).plan, LocalExecutor())
     trainer.restore(snapshot)
     return trainer
 

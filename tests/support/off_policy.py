@@ -23,7 +23,7 @@ def managed(algorithm, source, learner=None, device="cpu", **top):
     config = to_config(read_tree(given | {"learner": SMALL | (learner or {})}))
     plan = plan_single_team(config, source.spec, {}, WorkerContext((), (), 1))
     manager = PolicyManager(plan, VecEnvCache(source, torch.device(device)))
-    return manager, manager._learners[0]
+    return manager, manager.learners[0]
 
 
 def trained(manager, rollouts):

@@ -1,53 +1,94 @@
-"""Children of teams. A team stays together, each member in its slot."""
+"""Variation makes children from parents. A team stays together, with each member in its slot."""
+
+from abc import ABC, abstractmethod
 
 import numpy as np
 from numpy.typing import NDArray
 
+from algatross.algorithms.genetic.component import SearchComponent
 from algatross.config.evolution import VariationConfig
 from algatross.policies.teams import Floats, Integers, Teams
 
 
-def simulated_binary(first: Floats, second: Floats, eta: float, rng: np.random.Generator) -> Floats:
-    """The child nearer `first`, of simulated binary crossover (Deb and Agrawal 1995)."""
+class Variation(SearchComponent, ABC):
+    """Makes a child of each parent and its mate. Subclass it, and name it under `variation`.
+
+    Attributes:
+        config: The mainland's `variation` block.
+
+    Example:
+        class Noise(algatross.Variation):
+            def vary(self, parents, mates, actor_sizes, rng):
+                genomes = parents.genomes.copy()
+                in_actor = np.arange(genomes.shape[2]) < actor_sizes[parents.source_ids, None]
+                genomes += 0.02 * in_actor * rng.standard_normal(genomes.shape, np.float32)
+                return algatross.Teams(parents.ids, parents.source_ids, genomes)
+    """
+
+    slot = "variation"
+    config = VariationConfig()
+
+    @abstractmethod
+    def vary(
+        self, parents: Teams, mates: Teams, actor_sizes: Integers, rng: np.random.Generator
+    ) -> Teams:
+        """Make the children.
+
+        Args:
+            parents: N teams.
+            mates: N teams, one for each parent.
+            actor_sizes: For each source id, how many of a genome's first genes are its actor. The
+                rest are a critic and running statistics, which should be left as they are.
+            rng: The source of any random draws.
+
+        Returns:
+            N teams. Their ids do not matter, since each is given a new one.
+        """
+
+
+class CrossoverMutation(Variation):
+    """Swaps whole members, crosses members of one source, and adds Gaussian noise to actors."""
+
+    settings = ("swap", "crossover", "eta", "mutation", "sigma")
+
+    def vary(
+        self, parents: Teams, mates: Teams, actor_sizes: Integers, rng: np.random.Generator
+    ) -> Teams:
+        config = self.config
+        swapped, crossed, mutated = (
+            rng.random(parents.source_ids.shape) < chance
+            for chance in (config.swap, config.crossover, config.mutation)
+        )
+        crossed &= ~swapped & (parents.source_ids == mates.source_ids)
+        source_ids = np.where(swapped, mates.source_ids, parents.source_ids)
+        genomes = np.where(swapped[..., None], mates.genomes, parents.genomes)
+        for size in np.unique(actor_sizes[source_ids]):
+            actors, has_size = genomes[..., :size], actor_sizes[source_ids] == size
+            rows = crossed & has_size
+            actors[rows] = cross_binary(actors[rows], mates.genomes[rows, :size], config.eta, rng)
+            rows = mutated & has_size
+            actors[rows] += config.sigma * rng.standard_normal((rows.sum(), size), np.float32)
+        return Teams(parents.ids, source_ids, genomes)
+
+
+def cross_binary(first: Floats, second: Floats, eta: float, rng: np.random.Generator) -> Floats:
+    """Return the child nearer `first`, by simulated binary crossover (Deb and Agrawal 1995)."""
     u = rng.random(first.shape, np.float32)
     spread = np.where(u <= 0.5, 2 * u, 0.5 / (1 - u)) ** np.float32(1 / (eta + 1))
     return first + (1 - spread) / 2 * (second - first)
 
 
-def breed(
-    parents: Teams,
-    mates: Teams,
-    ids: Integers,
-    actor_sizes: Integers,
-    config: VariationConfig,
-    rng: np.random.Generator,
-) -> Teams:
-    """One child of each parent and its mate. `actor_sizes` gives, by home, the genes that vary."""
-    swapped, crossed, mutated = (
-        rng.random(parents.source_ids.shape) < chance
-        for chance in (config.swap, config.crossover, config.mutation)
-    )
-    crossed &= ~swapped & (parents.source_ids == mates.source_ids)
-    source_ids = np.where(swapped, mates.source_ids, parents.source_ids)
-    genomes = np.where(swapped[..., None], mates.genomes, parents.genomes)
-    for size in np.unique(actor_sizes[source_ids]):
-        actors, sized = genomes[..., :size], actor_sizes[source_ids] == size
-        rows = crossed & sized
-        actors[rows] = simulated_binary(actors[rows], mates.genomes[rows, :size], config.eta, rng)
-        rows = mutated & sized
-        actors[rows] += config.sigma * rng.standard_normal((rows.sum(), size), np.float32)
-    return Teams(ids, source_ids, genomes)
-
-
 def interpolate_teams(
-    first: Teams, second: Teams, shares: NDArray[np.float64], kinds: Integers
+    first: Teams, second: Teams, shares: NDArray[np.float64], architectures: Integers
 ) -> Teams:
-    """Teams whose weights lie (N, 1) or (N, S) `shares` of the way from `first` to `second`.
+    """Return teams whose weights lie (N, 1) or (N, S) `shares` of the way from `first` to `second`.
 
-    Members whose homes are of different `kinds` of network do not mix: the nearer one is taken.
+    `architectures` numbers each source's kind of network. Members of different kinds cannot be
+    mixed, so the nearer of the two is taken whole.
     """
     share = np.broadcast_to(shares.astype(np.float32), first.source_ids.shape)
-    share = np.where(kinds[first.source_ids] == kinds[second.source_ids], share, share.round())
+    alike = architectures[first.source_ids] == architectures[second.source_ids]
+    share = np.where(alike, share, share.round())
     genomes = (1 - share[..., None]) * first.genomes + share[..., None] * second.genomes
     return Teams(first.ids, np.where(share > 0.5, second.source_ids, first.source_ids), genomes)
 
@@ -55,7 +96,7 @@ def interpolate_teams(
 def perturb_teams(
     teams: Teams, sigmas: NDArray[np.float64], actor_sizes: Integers, rng: np.random.Generator
 ) -> Teams:
-    """With Gaussian noise of each team's deviation on its actors. Copies of a member stay alike."""
+    """Add Gaussian noise of each team's sigma to its actors. Copies of a member stay alike."""
     genomes = teams.genomes.copy()
     for team in np.flatnonzero(sigmas):
         sizes = actor_sizes[teams.source_ids[team]]

@@ -21,8 +21,8 @@ from algatross.runs.warm_start import KEY, pretrained_fronts
 _ACTOR = ("hidden", "activation", "actor", "normalise_observations")
 
 
-def mismatch(old: PolicySource, new: PolicySource) -> ConfigError | None:
-    """Why an actor of `old` would act otherwise as one of `new`, if it would."""
+def find_mismatch(old: PolicySource, new: PolicySource) -> ConfigError | None:
+    """Return the error that says why an actor of `old` cannot serve as one of `new`, if any."""
     before, after = old.policy.to_json(), new.policy.to_json()
     start = f"in the run of warm_start, '{old.name}'"
     if any(before[space] != after[space] for space in ("observation_space", "action_space")):
@@ -33,30 +33,32 @@ def mismatch(old: PolicySource, new: PolicySource) -> ConfigError | None:
     for name in _ACTOR:
         if (value := before["policy"][name]) != after["policy"][name]:
             return ConfigError(f"{start} has {value}. Use the same.", ("policy", name))
-    if _part(old, "actor.") != _part(new, "actor."):
+    if _get_shapes(old, "actor.") != _get_shapes(new, "actor."):
         return ConfigError(f"{start} has other parameters. Use the same network.", ("policy",))
     return None
 
 
 def convert_genome(genome: Floats, old: PolicySource, new: PolicySource, blank: Floats) -> Floats:
-    """`blank`, with the actor of `genome`, and its critic if that fits.
+    """Return `blank` with the actor of `genome`, and its critic if that fits.
 
     The scale of returns is left blank, since rewards may have changed.
     """
-    if error := mismatch(old, new):
+    if error := find_mismatch(old, new):
         raise error
-    result, theirs = blank.copy(), dict(_spans(old))
+    result, theirs = blank.copy(), dict(_iterate_slices(old))
     left_out = (
-        ("returns.",) if _part(old, "critic.") == _part(new, "critic.") else ("returns.", "critic.")
+        ("returns.",)
+        if _get_shapes(old, "critic.") == _get_shapes(new, "critic.")
+        else ("returns.", "critic.")
     )
-    for name, span in _spans(new):
+    for name, span in _iterate_slices(new):
         if not name.startswith(left_out):
             result[span] = genome[theirs[name]]
     return result
 
 
-def slot_for(front: Front, agent: str, kind: str, rank: int = 0) -> int | None:
-    """The slot that `agent` had, or else one of its type."""
+def find_slot(front: Front, agent: str, kind: str, rank: int = 0) -> int | None:
+    """Return the slot that `agent` had, or else one of its type."""
     slots = [number for number, slot in enumerate(front.slots) if slot.type == kind]
     own = [number for number in slots if front.slots[number].agent == agent]
     return own[0] if own else slots[rank % len(slots)] if slots else None
@@ -70,14 +72,14 @@ def with_pretrained(
     mainland: str,
     count: int = 1,
 ) -> tuple[PolicyPlan, ...]:
-    """Each with its members of up to `count` teams, by preference those of `mainland`."""
+    """Give each policy its members of up to `count` teams, by preference those of `mainland`."""
     fronts = sorted(
         pretrained_fronts(external_teams, "mainlands").items(), key=lambda each: each[0] != mainland
     )
     result = []
     for plan in policies:
         agent = str(spec.agents[plan.agents[0]])
-        seated = [(front, slot_for(front, agent, plan.type)) for _, front in fronts]
+        seated = [(front, find_slot(front, agent, plan.type)) for _, front in fronts]
         for front, slot in [each for each in seated if each[1] is not None][:1]:
             rows = non_dominated_rows(front.scores * front.signs, count)
             teams = (select(front, Selector()) if count == 1 else front.only(rows)).teams
@@ -91,7 +93,8 @@ def with_pretrained(
     return tuple(result)
 
 
-def nothing_inherited(external_teams: Mapping[str, Front]) -> ConfigError:
+def explain_empty_warm_start(external_teams: Mapping[str, Front]) -> ConfigError:
+    """Return the error for a warm start from which this run can take nothing."""
     fronts = [
         *pretrained_fronts(external_teams, "mainlands").values(),
         *pretrained_fronts(external_teams, "islands").values(),
@@ -103,13 +106,13 @@ def nothing_inherited(external_teams: Mapping[str, Front]) -> ConfigError:
     return ConfigError(f"what this selects has {has}. Name another run, or select more.", KEY)
 
 
-def _spans(policy_source: PolicySource) -> Iterator[tuple[str, slice]]:
+def _iterate_slices(policy_source: PolicySource) -> Iterator[tuple[str, slice]]:
     start = 0
     for name, shape in policy_source.layout.items():
         yield name, slice(start, start := start + math.prod(shape))
 
 
-def _part(policy_source: PolicySource, prefix: str) -> dict[str, tuple[int, ...]]:
+def _get_shapes(policy_source: PolicySource, prefix: str) -> dict[str, tuple[int, ...]]:
     return {
         name: tuple(shape)
         for name, shape in policy_source.layout.items()

@@ -1,4 +1,4 @@
-"""What a plain learner trains on, and what it has earned."""
+"""The reward that an island or a single team trains on, and the returns that it has earned."""
 
 from collections.abc import Mapping, Sequence
 
@@ -29,10 +29,15 @@ class Rewards:
             )
 
     def own(self, rollout: Rollout) -> Tensor:
-        """(T, A, B)"""
+        """Return each agent's own (T, A, B) reward."""
         return (rollout.utilities * self.weights).sum(1)
 
-    def pooled(self, own: Tensor) -> Tensor:
+    def __call__(self, rollout: Rollout) -> Tensor:
+        """Return the (T, A, B) rewards that learners train on."""
+        return self.pool(self.own(rollout))
+
+    def pool(self, own: Tensor) -> Tensor:
+        """Share (T, A, B) rewards within each team."""
         return own if self._pooling is None else self._pooling @ own
 
 
@@ -45,7 +50,7 @@ class Returns:
         self._episodes: Tensor | int = 0
 
     def add(self, rewards: Tensor, done: Tensor) -> None:
-        """(T, A, B) rewards, and (T, B) ends of episodes."""
+        """Count (T, A, B) rewards, given where episodes end in (T, B)."""
         ends_later = (done.flip(0).cumsum(0).flip(0) > 0)[:, None]
         self._closed = self._closed + (
             (rewards * ends_later).sum(0) + self._open * ends_later[0]
@@ -54,5 +59,6 @@ class Returns:
         self._episodes = self._episodes + done.sum()
 
     def means(self) -> list[float] | None:
+        """Return each agent's mean return, or None if no episode has ended."""
         episodes = int(self._episodes)
         return (torch.as_tensor(self._closed) / episodes).tolist() if episodes else None

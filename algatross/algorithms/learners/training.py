@@ -1,28 +1,153 @@
-"""How many rollouts a spell of training takes."""
+"""The one training loop, and the task that runs it for a population of learners."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar, cast
 
+import numpy as np
+import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from algatross.algorithms.learners.base import Learner, LearnerMetrics
+from algatross.core.controller import Controller
+from algatross.core.errors import RunError
 from algatross.core.rollout import Rollout
+from algatross.core.seeding import derive
 from algatross.core.spec import EnvSpec
+from algatross.environments.runners import RolloutCollector, VecEnvCache
+from algatross.evaluation.rollout_spec import RolloutSpec
 
-LEAST_UPDATES = 20
-"""In an epoch of a plain learner, a sweep or a refinement."""
-WHOLE_EPISODES = 2
+Arrays = Mapping[str, NDArray[Any]]
+Result = TypeVar("Result")
+MIN_UPDATES = 20
+"""The fewest updates in an epoch of a single team, a sweep or a refinement, by default."""
+MIN_EPISODES = 2
 
 
-def collect_rollouts(
-    roll: Callable[[int], Rollout], spec: EnvSpec, steps: int, count: int | None, least: int
-) -> Iterator[Rollout]:
-    """`count` rollouts of `steps` steps; by default `least`, or more while episodes are long.
+@dataclass(frozen=True)
+class Budget:
+    """Says how long a phase of training lasts."""
 
-    Worlds are reset when a spell ends, so without that a learner might never see an episode's end.
+    rollout_steps: int
+    updates: int | None
+    """The exact number of updates, if the user gave one."""
+    min_updates: int = MIN_UPDATES
+    """Otherwise there are this many, or more until every world has finished two episodes. Worlds
+    are reset when a phase ends, so without that a learner might never see an episode's end."""
+
+
+def run_updates(
+    collect: Callable[[int], Rollout],
+    learn: Callable[[Rollout], Result],
+    budget: Budget,
+    spec: EnvSpec,
+) -> list[Result]:
+    """Collect rollouts and learn from each until the budget is spent. Return each one's result."""
+    longest = -(-MIN_EPISODES * spec.max_steps // budget.rollout_steps)
+    results: list[Result] = []
+    episodes: Tensor | int = 0
+    for _ in range(budget.updates or max(budget.min_updates, longest)):
+        rollout = collect(budget.rollout_steps)
+        episodes = rollout.done.sum(0) + episodes
+        results.append(learn(rollout))
+        may_stop = not budget.updates and len(results) >= budget.min_updates
+        if may_stop and int(episodes.min()) >= MIN_EPISODES:
+            break
+    return results
+
+
+def check_finite(name: str, *networks: NDArray[Any]) -> None:
+    """Raise RunError if any weight of the policy or unit `name` is not finite."""
+    if not all(np.isfinite(weights).all() for weights in networks):
+        raise RunError(f"A network of '{name}' has diverged: lower learner.lr.")
+
+
+class Trainable(Protocol):
+    """The part of `Learner` that every `TrainTask` uses. One with a `state` needs all of it."""
+
+    def begin(self, cells: Tensor) -> Mapping[str, Controller]: ...
+
+    def learn(
+        self, rollout: Rollout, rewards: Tensor, env_steps: int, seed: int
+    ) -> LearnerMetrics: ...
+
+    def networks(self) -> dict[str, Tensor]: ...
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    """A population after a phase of training."""
+
+    networks: Arrays
+    state: Arrays
+    """The learner's state, if the task was given one."""
+    metrics: Sequence[LearnerMetrics]
+    """What the learner reported at each update."""
+    env_steps: int
+
+
+@dataclass(frozen=True)
+class TrainTask:
+    """A phase of training for P learners in one batch of worlds.
+
+    Islands, refinement and weight sweeps all train through this. The task and its result can be
+    pickled, and hold no environment, so any process can run it.
     """
-    finished: Tensor | int = 0
-    for taken in range(1, 1 + (count or max(least, -(-WHOLE_EPISODES * spec.max_steps // steps)))):
-        rollout = roll(steps)
-        finished = rollout.done.sum(0) + finished
-        yield rollout
-        if not count and taken >= least and int(finished.min()) >= WHOLE_EPISODES:
-            return
+
+    name: str
+    """The unit that trains, for messages."""
+    make_learner: Callable[[EnvSpec, torch.device, int], Trainable]
+    population: int
+    networks: Arrays
+    """The weights to start from, by the names of `Learner.networks`."""
+    rollout: RolloutSpec
+    utilities: Sequence[str]
+    rewards: Callable[[Rollout], Tensor]
+    """Turns a rollout of those utilities into (T, A, B) rewards."""
+    budget: Budget
+    schedule_step: int
+    """Where the learning rates' schedule stands when the phase begins."""
+    advance_schedule: bool = True
+    state: Arrays | None = None
+    """The learner's state from an earlier phase. With none, its optimisers start afresh."""
+    copy_from: Sequence[int] | None = None
+    """With `state`, each learner first becomes a clone of the one that this names."""
+
+    def run(self, envs: VecEnvCache) -> TrainResult:
+        """Train in `envs`, and return the new weights."""
+        learner, spec, size = self._restore_learner(envs), self.rollout, self.population
+        controllers = spec.make_opponents(envs, size)
+        controllers += learner.begin(spec.cells(envs, size)).values()
+        env = envs.batch(size * spec.episodes)
+        collector = RolloutCollector(env, controllers, spec.seed, self.utilities, spec.episodes)
+        updates = steps = 0
+
+        def learn(rollout: Rollout) -> LearnerMetrics:
+            nonlocal updates, steps
+            now = self.schedule_step + (steps if self.advance_schedule else 0)
+            metrics = learner.learn(rollout, self.rewards(rollout), now, derive(spec.seed, updates))
+            updates, steps = updates + 1, steps + rollout.done.numel()
+            return metrics
+
+        metrics = run_updates(collector.collect, learn, self.budget, envs.spec)
+        networks = to_arrays(learner.networks())
+        check_finite(self.name, *networks.values())
+        state = {} if self.state is None else to_arrays(cast(Learner, learner).state())
+        return TrainResult(networks, state, metrics, steps)
+
+    def _restore_learner(self, envs: VecEnvCache) -> Trainable:
+        learner = self.make_learner(envs.spec, envs.device, self.population)
+        for name, weights in self.networks.items():
+            learner.networks()[name].copy_(torch.tensor(weights))
+        if self.state is not None:
+            assert isinstance(learner, Learner)
+            learner.load_state({name: torch.tensor(self.state[name]) for name in learner.state()})
+            if self.copy_from is not None:
+                learner.copy_members(self.copy_from)
+        return learner
+
+
+def to_arrays(tensors: Mapping[str, Tensor]) -> dict[str, NDArray[Any]]:
+    """Return the tensors as arrays. On a CPU, the two share their memory."""
+    return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}

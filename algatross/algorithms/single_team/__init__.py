@@ -1,1 +1,1 @@
-"""Plain learners: one team, trained by gradients on one reward."""
+"""Trains one team on one reward, with any `Learner`."""

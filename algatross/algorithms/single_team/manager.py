@@ -7,8 +7,9 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from algatross.algorithms.learners.policy_mapping import find_learner
+from algatross.algorithms.learners.policy_mapping import make_learner
 from algatross.algorithms.learners.rewards import Rewards
+from algatross.algorithms.placement import check_local_device
 from algatross.algorithms.single_team.plan import SingleTeamPlan, plan_single_team
 from algatross.config import registry
 from algatross.config.loader import (
@@ -37,26 +38,31 @@ class PolicyManager:
     """Maps agents to policies, and sends each agent's rows to its own for acting and learning.
 
     `from_config` makes one. Then `collect` and `learn` alternate, as they do in `algatross.train`.
+
+    Example:
+        manager = algatross.PolicyManager.from_config({"algorithm": "ippo", "env": "simple_tag"})
+        for _ in range(20):
+            metrics = manager.learn(manager.collect())
+        team = manager.team()
     """
 
     policies: dict[str, tuple[str, ...]]
     """The agents of each policy that learns."""
     env_steps: int
     """The world steps that it has learnt from."""
+    # The trainer also uses `learners` and `opponents`, which are not public.
 
     def __init__(self, plan: SingleTeamPlan, worlds: VecEnvCache) -> None:
-        self._plan, self._worlds, spec = plan, worlds, worlds.spec
-        self._learners = [
-            find_learner(each.algorithm)(each, spec, worlds.device) for each in plan.assignments
-        ]
+        self._plan, self._envs, spec = plan, worlds, worlds.spec
+        self.learners = [make_learner(each, spec, worlds.device) for each in plan.assignments]
         self._rewards = [
             Rewards(plan.config.reward, each.team_reward, each.teams, worlds.device)
             for each in plan.assignments
         ]
-        self._others: dict[int, Opponent] = {
+        self.opponents: dict[int, Opponent] = {
             **validation.resolve_fixed_opponents(plan.opponents, plan.external_teams)
         }
-        self._others |= dict.fromkeys(plan.earlier, "random")
+        self.opponents |= dict.fromkeys(plan.earlier, "random")
         self.policies = {
             p.name: tuple(str(spec.agents[a]) for a in p.agents) for p in plan.policies
         }
@@ -66,14 +72,19 @@ class PolicyManager:
 
     @classmethod
     def from_config(cls, config: ConfigSource, overrides: Iterable[str] = ()) -> "PolicyManager":
-        """For a plain learner's YAML file or dict, in this process. It writes no run folder."""
+        """Make a manager in this process. It writes no run folder.
+
+        Args:
+            config: The path of a single-team learner's YAML file, or a dict like one.
+            overrides: Settings such as `learner.lr=3e-4`, as for `--set`.
+        """
         tree = with_overrides(read_tree(config), overrides)
         checked = to_config(tree)
         with locate_errors(tree):
             registry.load_plugins(checked.plugins)
             source, external_teams = (
                 open_environment(checked.env, checked.plugins),
-                load_external_teams(checked, None, False) | load_pretrained(checked, None),
+                load_external_teams(checked, None, False) | load_pretrained(checked, None, "team"),
             )
             plan = plan_single_team(
                 checked, source.spec, external_teams, WorkerContext((), (), checked.threads)
@@ -82,17 +93,17 @@ class PolicyManager:
                 raise ConfigError(
                     "here, use replace_policy with snapshots of your own.", ("opponents",)
                 )
-            device = torch.device("cuda" if plan.gpus_here() else "cpu")
+            device = torch.device(check_local_device(plan))
         return cls(plan, VecEnvCache(source, device))
 
     def reset(self, seed: int) -> None:
         """Start fresh worlds. Their episodes and all exploration derive from `seed`."""
-        self._key, self._updates, self._unlearnt = seed, 0, None
-        cells = self._match(self._others).cells(self._worlds, 1)
-        self._exploring = {n: c for x in self._learners for n, c in x.begin(cells).items()}
-        self._stand_ins = self._match(self._others).make_opponents(self._worlds, 1)
-        env = self._worlds.batch(self._plan.config.learner.num_envs)
-        controllers = [*self._exploring.values(), *self._stand_ins]
+        self._seed, self._updates, self._unlearnt = seed, 0, None
+        cells = self._make_rollout_spec(self.opponents).cells(self._envs, 1)
+        self._exploring = {n: c for x in self.learners for n, c in x.begin(cells).items()}
+        self._fixed = self._make_rollout_spec(self.opponents).make_opponents(self._envs, 1)
+        env = self._envs.batch(self._plan.config.learner.num_envs)
+        controllers = [*self._exploring.values(), *self._fixed]
         self._collector = RolloutCollector(env, controllers, seed, self._rewards[0].utilities)
 
     def collect(self, steps: int | None = None, explore: bool = True) -> Rollout:
@@ -110,24 +121,24 @@ class PolicyManager:
         return rollout
 
     def rewards(self, rollout: Rollout) -> Tensor:
-        """(T, A, B): each agent's own, under the config's `reward`."""
+        """Return each agent's own (steps, agents, worlds) reward, under the config's `reward`."""
         return self._rewards[0].own(rollout)
 
     def learn(self, rollout: Rollout) -> dict[str, float]:
-        """Train on the rollout that was just collected. Returns metrics by `<agent>/<metric>`.
+        """Train on the rollout that was just collected. Return metrics by `<agent>/<metric>`.
 
         A policy that has been replaced, or whose agents never had a turn, stays as it is.
         """
         if rollout is not self._unlearnt:
             raise InputError("learn takes the latest rollout of collect(explore=True), once.")
-        own, seed, self._unlearnt = self.rewards(rollout), derive(self._key, self._updates), None
-        frozen = {p.name for p in self._plan.policies if p.agents[0] in self._others}
+        own, seed, self._unlearnt = self.rewards(rollout), derive(self._seed, self._updates), None
+        frozen = {p.name for p in self._plan.policies if p.agents[0] in self.opponents}
         frozen |= {
             n for n, c in self._exploring.items() if not gather(rollout.acting, c.cells).any()
         }
         metrics: dict[str, float] = {}
-        for learner, rewards in zip(self._learners, self._rewards, strict=True):
-            learnt = learner.learn(rollout, rewards.pooled(own), self.env_steps, seed, frozen)
+        for learner, rewards in zip(self.learners, self._rewards, strict=True):
+            learnt = learner.learn(rollout, rewards.pool(own), self.env_steps, seed, frozen)
             for name, measured in learnt.items():
                 values = dict(
                     zip(measured, torch.cat(list(measured.values())).tolist(), strict=True)
@@ -144,7 +155,7 @@ class PolicyManager:
 
         `None` hands them back to their own policy. Agents that share one are replaced together.
         """
-        spec = self._worlds.spec
+        spec = self._envs.spec
         named = validation.find_agents(spec, name, ())
         agents = {
             *named,
@@ -164,36 +175,37 @@ class PolicyManager:
             raise InputError(
                 f"{policy!r} cannot play here. Use random, a Team, or scripted if the task has it."
             )
-        side = policy._front.policy_pool if isinstance(policy, Team) else policy
-        self._seat({} if side is None else dict.fromkeys(agents, side), agents)
+        opponent = policy._front.policy_pool if isinstance(policy, Team) else policy
+        self._set_opponents({} if opponent is None else dict.fromkeys(agents, opponent), agents)
 
     def team(self) -> Team:
-        """The learning agents as they are now, frozen. It acts on plain observations."""
-        genomes = [g[0].cpu().numpy() for each in self._learners for g in each.genomes.values()]
-        return Team(replace(self._plan.front(genomes), objectives={}), "team", 0)
+        """Return the learning agents as they are now, as a frozen team."""
+        genomes = [g[0].cpu().numpy() for each in self.learners for g in each.genomes.values()]
+        return Team(replace(self._plan.make_front(genomes), objectives={}), "team", 0)
 
     def close(self) -> None:
-        self._worlds.close()
+        """Close the environment."""
+        self._envs.close()
 
-    def _seat(self, sides: Mapping[int, Opponent], agents: Iterable[int]) -> None:
-        """Give `agents` to `sides`, or to their own policies. Other agents keep their memory."""
+    def _set_opponents(self, opponents: Mapping[int, Opponent], agents: Iterable[int]) -> None:
+        """Give `agents` to `opponents`, or to their own policies. Others keep their memory."""
         agents = set(agents)
-        self._others = {a: side for a, side in self._others.items() if a not in agents} | dict(
-            sides
-        )
+        self.opponents = {
+            a: opponent for a, opponent in self.opponents.items() if a not in agents
+        } | dict(opponents)
         if self._collector is None:
             return
         # A later controller overrules an earlier one, so a learner's own need not be removed.
-        before = self._stand_ins
-        self._stand_ins = self._match(self._others).make_opponents(self._worlds, 1)
-        for new in self._stand_ins:
+        before = self._fixed
+        self._fixed = self._make_rollout_spec(self.opponents).make_opponents(self._envs, 1)
+        for new in self._fixed:
             _carry_memory(before, new, agents, self._collector.env.num_worlds)
-        self._collector.controllers = [*self._exploring.values(), *self._stand_ins]
+        self._collector.controllers = [*self._exploring.values(), *self._fixed]
         self._unlearnt = None
 
-    def _match(self, others: Mapping[int, Opponent]) -> RolloutSpec:
+    def _make_rollout_spec(self, others: Mapping[int, Opponent]) -> RolloutSpec:
         seats = [a for a in self._plan.seats if a not in others]
-        return RolloutSpec(seats, others, self._plan.config.learner.num_envs, self._key)
+        return RolloutSpec(seats, others, self._plan.config.learner.num_envs, self._seed)
 
 
 def _carry_memory(

@@ -1,11 +1,11 @@
-"""A plain learner's config, checked against its environment."""
+"""Checks a single team's config against its environment."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from algatross.algorithms.base import Plan, Trainer
+from algatross.algorithms.base import Plan
 from algatross.algorithms.learners.assignment import Assignment, PolicyPlan
 from algatross.algorithms.learners.policy_mapping import (
     assign,
@@ -13,32 +13,42 @@ from algatross.algorithms.learners.policy_mapping import (
     group_by_policy,
     resolve_teams,
 )
-from algatross.algorithms.learners.pretrained import nothing_inherited, with_pretrained
+from algatross.algorithms.learners.pretrained import explain_empty_warm_start, with_pretrained
 from algatross.config.evolution import inherit
 from algatross.config.goals import Objective, Reference
 from algatross.config.learning import ROLLOUTS
 from algatross.config.schema import Config, OtherLearner
-from algatross.core.errors import FIXED_ON_RESUME, ConfigError, Key
-from algatross.core.snapshot import Snapshot
+from algatross.core.errors import ConfigError, Key
 from algatross.core.spec import EnvSpec
-from algatross.distributed.executor import Executor
 from algatross.distributed.worker_context import WorkerContext
 from algatross.evaluation import validation
-from algatross.policies.front import Front, PolicySource, Slot
+from algatross.policies.front import Front, Slot
 from algatross.policies.teams import Floats, Teams
 
 TEAM = "team"
 """The name of the one mainland, whose front has one row."""
+SETTINGS = (
+    "policy",
+    "opponents",
+    "eval_opponents",
+    "front.episodes",
+    "reward",
+    "team_reward",
+    "teams",
+)
+"""The keys that every single team reads."""
 
 
 @dataclass(frozen=True)
 class SingleTeamPlan(Plan):
+    """Says which learner trains which agents, and who plays the others."""
+
     assignments: tuple[Assignment, ...]
     seats: tuple[int, ...]
-    """The agents that learn."""
+    """The indices of the agents that learn."""
     slots: tuple[Slot, ...]
     opponents: Mapping[int, Reference]
-    """Those that stay fixed."""
+    """The opponents that stay fixed."""
     earlier: Mapping[int, str]
     """For each agent that is played by earlier snapshots, the policy that they are of."""
     eval_opponents: Mapping[int, Reference]
@@ -46,65 +56,17 @@ class SingleTeamPlan(Plan):
 
     @property
     def policies(self) -> list[PolicyPlan]:
+        """The policies of all the learners."""
         return [policy for assignment in self.assignments for policy in assignment.policies]
 
-    def front(self, genomes: Sequence[Floats]) -> Front:
-        """The learning agents as one team, not yet scored, from each policy's genome."""
+    def make_front(self, genomes: Sequence[Floats]) -> Front:
+        """Return the learning agents as one unscored team, given each policy's genome."""
         source_ids = [
             next(i for i, p in enumerate(self.policies) if a in p.agents) for a in self.seats
         ]
-        teams = Teams.of([genomes[policy_source][None] for policy_source in source_ids], source_ids)
+        teams = Teams.of([genomes[number][None] for number in source_ids], source_ids)
         described = [policy.policy_source for policy in self.policies]
         return Front(self.slots, described, self.objectives, teams, np.zeros((1, 0)))
-
-    def start(self, executor: Executor) -> Trainer:
-        from algatross.algorithms.single_team.trainer import LearnerServer
-
-        return self.start_one(LearnerServer, executor)
-
-    def scores(self) -> dict[str, int]:
-        best = {f"{TEAM}/best/{name}": each.sign for name, each in self.objectives.items()}
-        return best | {f"{slot.agent}/episode_return": 1 for slot in self.slots}
-
-    def used_settings(self) -> set[str]:
-        used = {"policy", "opponents", "eval_opponents", "front.episodes", "learners"}
-        used |= {"reward", "team_reward", "teams", *(["self_play"] if self.earlier else [])}
-        read = {key for each in self.assignments for key in find_learner(each.algorithm).settings}
-        return used | {f"learner.{key}" for key in (*ROLLOUTS, *read)}
-
-    def check_continues(self, before: Config, snapshot: Snapshot) -> None:
-        agents = [slot["agent"] for slot in snapshot.mainlands[TEAM].state["slots"]]
-        trained = {
-            name: (r.state["algorithm"], r.state["agents"]) for name, r in snapshot.islands.items()
-        }
-        planned = {
-            p.name: (x.algorithm, list(p.agents)) for x in self.assignments for p in x.policies
-        }
-        if agents != [slot.agent for slot in self.slots] or trained != planned:
-            blocks = ("opponents", "learners", "policy")
-            changed = [key for key in blocks if getattr(self.config, key) != getattr(before, key)]
-            raise ConfigError(
-                f"the run trains {', '.join(agents)} with the policies "
-                f"{', '.join(snapshot.islands)}. {FIXED_ON_RESUME}",
-                (*changed, "env")[:1],
-            )
-        for assignment in self.assignments:
-            central = not find_learner(assignment.algorithm).local_critic
-            teams = snapshot.islands[assignment.policies[0].name].state["teams"]
-            if teams != [list(team) for team in assignment.own_teams] and central:
-                raise ConfigError(
-                    "each team has its own critic, so this cannot change.", ("teams",)
-                )
-            now = assignment.learner.critic_values
-            if (
-                central
-                and snapshot.islands[assignment.policies[0].name].state["critic_values"] != now
-            ):
-                message = "the critics have been trained the other way, so this cannot change."
-                raise ConfigError(message, ("learner", "critic_values"))
-        for policy in self.policies:
-            saved = PolicySource.from_json(snapshot.islands[policy.name].state["home"])
-            saved.check_same(policy.policy_source, (), ())
 
 
 def plan_single_team(
@@ -113,6 +75,8 @@ def plan_single_team(
     external_teams: Mapping[str, Front],
     worker_context: WorkerContext,
 ) -> SingleTeamPlan:
+    """Return the plan, or raise ConfigError for what is wrong."""
+    find_learner(config.algorithm.name)
     validation.check_reward(spec, config.reward, ("reward",))
     meant = {name: each for name, each in config.opponents.items() if not _names_a_unit(each)}
     given = {name: each for name, each in meant.items() if each.earlier is None}
@@ -125,25 +89,39 @@ def plan_single_team(
     for name in config.eval_opponents:
         if set(validation.find_agents(spec, name, ("eval_opponents", name))) <= set(seats):
             unused.append(f"eval_opponents.{name}")
-    fixed = validation.eval_references(spec, config, TEAM, external_teams)
+    fixed = validation.eval_references(spec, config, None, external_teams)
     assignments = tuple(
         replace(each, policies=with_pretrained(each.policies, config, spec, external_teams, TEAM))
-        for each in _assignments(config, spec, seats)
+        for each in _assign_learners(config, spec, seats)
     )
     if config.warm_start and all(p.inherited is None for x in assignments for p in x.policies):
-        raise nothing_inherited(external_teams)
+        raise explain_empty_warm_start(external_teams)
+    slots = validation.make_slots(spec, seats)
+    objectives = {
+        name: Objective(goal="max" if x >= 0 else "min") for name, x in config.reward.items()
+    }
+    earlier = {
+        a: _find_earlier_policy(config, spec, a, x, assignments)
+        for a, x in everyone.items()
+        if x.earlier
+    }
+    scores = {f"{TEAM}/best/{name}": objective.sign for name, objective in objectives.items()}
+    read = {key for each in assignments for key in find_learner(each.algorithm).settings}
+    used = {*SETTINGS, "learners", *(f"learner.{key}" for key in (*ROLLOUTS, *read))}
     return SingleTeamPlan(
         config,
         external_teams,
         worker_context,
         assignments,
         seats,
-        validation.make_slots(spec, seats),
+        slots,
         {a: each for a, each in opponents.items() if everyone[a] is each},
-        {a: _earlier(config, spec, a, x, assignments) for a, x in everyone.items() if x.earlier},
+        earlier,
         {a: each for a, each in fixed.items() if a not in seats},
-        {name: Objective(goal="max" if x >= 0 else "min") for name, x in config.reward.items()},
-        unused=tuple(unused),
+        objectives,
+        scores=scores | {f"{slot.agent}/episode_return": 1 for slot in slots},
+        used_settings=frozenset(used | ({"self_play"} if earlier else set())),
+        unused_entries=tuple(unused),
     )
 
 
@@ -151,8 +129,10 @@ def _names_a_unit(reference: Reference) -> bool:
     return reference.evolves and reference.earlier is None
 
 
-def _assignments(config: Config, spec: EnvSpec, seats: tuple[int, ...]) -> tuple[Assignment, ...]:
-    """One for the top-level algorithm, and one for each entry of `learners`."""
+def _assign_learners(
+    config: Config, spec: EnvSpec, seats: tuple[int, ...]
+) -> tuple[Assignment, ...]:
+    """Return one assignment for the top-level algorithm, and one for each entry of `learners`."""
     owners: dict[int, str | None] = dict.fromkeys(seats)
     for name in sorted(config.learners, key=lambda each: each in spec.index):
         owners |= {
@@ -179,7 +159,7 @@ def _assignments(config: Config, spec: EnvSpec, seats: tuple[int, ...]) -> tuple
             inherit(own, config, ("policy", "learner")),
             own.algorithm or config.algorithm,
         )
-        share = merged.policy.share or find_learner(algorithm, key("algorithm")).share
+        share = merged.policy.share or find_learner(algorithm.name, key("algorithm")).share
         taken = [policy.name for each in assignments for policy in each.policies]
         groups = group_by_policy(spec, agents, share, taken, key("policy", "share"))
         pooling = own.team_reward or config.team_reward
@@ -199,14 +179,14 @@ def _assignments(config: Config, spec: EnvSpec, seats: tuple[int, ...]) -> tuple
     return tuple(assignments)
 
 
-def _earlier(
+def _find_earlier_policy(
     config: Config,
     spec: EnvSpec,
     agent: int,
     reference: Reference,
     assignments: tuple[Assignment, ...],
 ) -> str:
-    """The policy whose snapshots `reference` names."""
+    """Return the policy whose snapshots `reference` names."""
     key = ("opponents", next(name for name, each in config.opponents.items() if each is reference))
     named = validation.find_agents(spec, reference.earlier or "", key)
     policies = [p for each in assignments for p in each.policies if set(p.agents) & set(named)]

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import cached_property
 from statistics import fmean
 from typing import Any
 
@@ -11,13 +10,12 @@ import torch
 from torch import Tensor
 
 from algatross.algorithms.learners.rewards import Returns
-from algatross.algorithms.learners.training import LEAST_UPDATES, collect_rollouts
+from algatross.algorithms.learners.training import Budget, check_finite, run_updates
 from algatross.algorithms.single_team.manager import PolicyManager
 from algatross.algorithms.single_team.plan import TEAM, SingleTeamPlan
-from algatross.core.errors import RunError
+from algatross.core.rollout import Rollout
 from algatross.core.seeding import SeedStream, derive
 from algatross.core.snapshot import EpochReport, Record, Snapshot, Table
-from algatross.environments.catalogue import open_environment
 from algatross.environments.runners import VecEnvCache
 from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.evaluation.task import EvalTask
@@ -27,33 +25,28 @@ from algatross.policies.teams import Floats, PolicyPool, Teams
 _STATE = "learner."
 
 
-class LearnerServer:
-    """Trains a plain learner's team, as a Ray actor or inline.
+class SingleTeamUnit:
+    """Trains a single team on a server. Its learners stay there from one epoch to the next.
 
     Each policy is saved as an island: its present genome first, then any earlier snapshots. A
     learner's own state is saved with its first policy.
     """
 
-    def __init__(self, plan: SingleTeamPlan, device: str) -> None:
-        self.plan, self.device = plan, torch.device(device)
-        self._epoch, self._runner = 0, SeedStream(plan.config.seed, TEAM)
+    def __init__(self, plan: SingleTeamPlan, _name: str, envs: VecEnvCache) -> None:
+        self.plan, self._envs = plan, envs
+        self._epoch, self._seeds = 0, SeedStream(plan.config.seed, TEAM)
         self._pools: dict[str, dict[int, Floats]] = {}
-        """For self-play: a policy's genomes by epoch, newest first."""
-
-    @cached_property
-    def _envs(self) -> VecEnvCache:
-        config = self.plan.config
-        self.plan.worker_context.apply()
-        return VecEnvCache(open_environment(config.env, config.plugins), self.device)
+        """For self-play, each policy's genomes by epoch, with the newest first."""
 
     def restore(self, snapshot: Snapshot | None) -> None:
+        """Make the learners afresh, and load the snapshot into them if there is one."""
         self.manager = manager = PolicyManager(self.plan, self._envs)
-        self._runner.position = self._epoch = 0
+        self._seeds.position = self._epoch = 0
         self._pools = {name: {} for name in self.plan.earlier.values()}
         if snapshot is None:
             return
         self._epoch, manager.env_steps = snapshot.epoch + 1, snapshot.env_steps
-        for learner in manager._learners:
+        for learner in manager.learners:
             for name, genomes in learner.genomes.items():
                 record = snapshot.islands[name]
                 saved = record.arrays["members.genomes"]
@@ -62,21 +55,17 @@ class LearnerServer:
                     pool = dict(zip(record.state["snapshots"], saved[1:], strict=True))
                     self._pools[name] = pool or {snapshot.epoch: saved[0]}
             first = next(iter(learner.genomes))
-            learner.load_state(_tensors(snapshot.islands[first].arrays, _STATE))
-            learner.load_replay(_tensors(snapshot.replay, f"{first}."))
-            self._runner.position = snapshot.islands[first].state["position"]
+            learner.load_state(_select_tensors(snapshot.islands[first].arrays, _STATE))
+            learner.load_replay(_select_tensors(snapshot.replay, f"{first}."))
+            self._seeds.position = snapshot.islands[first].state["position"]
 
     def evolve(self) -> EpochReport:
-        """Epoch 0 only scores the untrained team."""
+        """Play the next epoch. Epoch 0 only scores the untrained team."""
         metrics = self._train() if self._epoch else {}
-        islands, replay = self._records()
-        worlds, steps = self._envs, self.manager.env_steps
+        islands, replay = self._make_records()
+        envs, steps = self._envs, self.manager.env_steps
         self._epoch += 1
-        return report_epoch(self.plan, worlds, self._epoch - 1, steps, islands, metrics, replay)
-
-    def close(self) -> None:
-        if "_envs" in vars(self):
-            self._envs.close()
+        return report_epoch(self.plan, envs, self._epoch - 1, steps, islands, metrics, replay)
 
     def _train(self) -> dict[str, float]:
         plan, manager, spec = self.plan, self.manager, self._envs.spec
@@ -86,32 +75,31 @@ class LearnerServer:
             pool = np.stack(list(self._pools[name].values())[: plan.config.self_play.snapshots])
             policy = next(each.policy_source.policy for each in plan.policies if each.name == name)
             policy_pool = PolicyPool(Teams.of([pool], [0]), [get_type(spec, a)], [policy])
-            manager._others[a] = policy_pools.setdefault((name, get_type(spec, a)), policy_pool)
-        manager.reset(self._runner.next_seed())
+            manager.opponents[a] = policy_pools.setdefault((name, get_type(spec, a)), policy_pool)
+        manager.reset(self._seeds.next_seed())
         returns, measured = Returns(), defaultdict(list)
-        spell = collect_rollouts(
-            manager.collect, spec, config.rollout_steps, config.updates_per_epoch, LEAST_UPDATES
-        )
-        for rollout in spell:
+
+        def learn(rollout: Rollout) -> dict[str, float]:
             returns.add(manager.rewards(rollout), rollout.done)
-            for name, value in manager.learn(rollout).items():
+            return manager.learn(rollout)
+
+        budget = Budget(config.rollout_steps, config.updates_per_epoch)
+        for learnt in run_updates(manager.collect, learn, budget, spec):
+            for name, value in learnt.items():
                 measured[name].append(value)
         earned = returns.means()
         metrics = {f"{spec.agents[a]}/episode_return": earned[a] for a in plan.seats if earned}
         return metrics | {name: fmean(values) for name, values in measured.items()}
 
-    def _records(self) -> tuple[dict[str, Record], dict[str, Any]]:
+    def _make_records(self) -> tuple[dict[str, Record], dict[str, Any]]:
         records, self_play = {}, self.plan.config.self_play
         replay: dict[str, Any] = {}
-        for learner in self.manager._learners:
-            assignment, own = learner.assignment, _arrays(learner.state(), _STATE)
-            replay |= _arrays(learner.replay(), f"{assignment.policies[0].name}.")
+        for learner in self.manager.learners:
+            assignment, own = learner.assignment, _copy_to_arrays(learner.state(), _STATE)
+            replay |= _copy_to_arrays(learner.replay(), f"{assignment.policies[0].name}.")
             for policy in assignment.policies:
                 genome = learner.genomes[policy.name][0].cpu().numpy().copy()
-                if not np.isfinite(genome).all():
-                    raise RunError(
-                        f"The network of '{policy.name}' has diverged: lower learner.lr."
-                    )
+                check_finite(policy.name, genome)
                 if policy.name in self._pools and self._epoch % self_play.interval_epochs == 0:
                     newest = [(self._epoch, genome), *self._pools[policy.name].items()]
                     self._pools[policy.name] = dict(newest[: self_play.snapshots])
@@ -123,7 +111,7 @@ class LearnerServer:
                     "agents": list(policy.agents),
                     "teams": [list(team) for team in assignment.own_teams],
                     "critic_values": assignment.learner.critic_values,
-                    "position": self._runner.position,
+                    "position": self._seeds.position,
                     "snapshots": list(pool),
                 }
                 arrays = {"members.genomes": np.stack([genome, *pool.values()]), **own}
@@ -134,20 +122,20 @@ class LearnerServer:
 
 def report_epoch(
     plan: SingleTeamPlan,
-    worlds: VecEnvCache,
+    envs: VecEnvCache,
     epoch: int,
     env_steps: int,
     islands: dict[str, Record],
     metrics: dict[str, float],
     replay: dict[str, Any] | None = None,
 ) -> EpochReport:
-    """An epoch of a plain learner. Its team plays greedily, on the same episodes at every epoch."""
-    front = plan.front([islands[p.name].arrays["members.genomes"][0] for p in plan.policies])
-    others = resolve_fixed_opponents(plan.eval_opponents, plan.external_teams)
-    key = derive(plan.config.seed, TEAM, "front")
-    match = RolloutSpec(plan.seats, others, plan.config.front.episodes, key)
-    objective_specs = resolve_objectives(worlds.spec, plan.objectives, plan.seats, ())
-    front = front.scored(EvalTask(match, objective_specs, front.policy_pool).run(worlds).means)
+    """Score the team, on the same episodes at every epoch, and return the epoch's report."""
+    front = plan.make_front([islands[p.name].arrays["members.genomes"][0] for p in plan.policies])
+    opponents = resolve_fixed_opponents(plan.eval_opponents, plan.external_teams)
+    seed = derive(plan.config.seed, TEAM, "front")
+    rollout = RolloutSpec(plan.seats, opponents, plan.config.front.episodes, seed)
+    objective_specs = resolve_objectives(envs.spec, plan.objectives, plan.seats, ())
+    front = front.scored(EvalTask(rollout, objective_specs, front.policy_pool).run(envs).means)
     scores = zip(front.objectives, front.scores[0].tolist(), strict=True)
     topology = Table(["mainland", "island"], [[TEAM, name] for name in islands])
     return EpochReport(
@@ -156,11 +144,11 @@ def report_epoch(
     )
 
 
-def _arrays(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Any]:
+def _copy_to_arrays(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Any]:
     return {prefix + name: x.detach().to("cpu", copy=True).numpy() for name, x in tensors.items()}
 
 
-def _tensors(arrays: Mapping[str, Any], prefix: str) -> dict[str, Tensor]:
+def _select_tensors(arrays: Mapping[str, Any], prefix: str) -> dict[str, Tensor]:
     return {
         n.removeprefix(prefix): torch.tensor(x) for n, x in arrays.items() if n.startswith(prefix)
     }

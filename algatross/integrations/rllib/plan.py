@@ -2,22 +2,26 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 import torch
 
-from algatross.algorithms.base import Trainer
+from algatross.algorithms.base import AlgorithmSpec
 from algatross.algorithms.learners.base import action_kind
 from algatross.algorithms.learners.policy_mapping import suggest_algorithms
-from algatross.algorithms.single_team.plan import SingleTeamPlan, plan_single_team
+from algatross.algorithms.single_team.plan import SETTINGS, SingleTeamPlan, plan_single_team
+from algatross.algorithms.single_team.spec import SINGLE_TEAM
+from algatross.algorithms.unit_server import SingleUnitTrainer
+from algatross.config.evolution import Algorithm
 from algatross.config.learning import ROLLOUTS, SCHEDULE
 from algatross.config.schema import Config
 from algatross.core.errors import FIXED_ON_RESUME, ConfigError
-from algatross.core.snapshot import EpochReport, Snapshot
+from algatross.core.snapshot import Snapshot
 from algatross.core.spec import EnvSpec
-from algatross.distributed.executor import Executor
 from algatross.distributed.worker_context import WorkerContext
 from algatross.environments.catalogue import open_environment
+from algatross.environments.runners import VecEnvCache
 from algatross.integrations.rllib.worlds import waiting
 from algatross.policies.front import Front, PolicySource
 
@@ -39,55 +43,26 @@ _SETTINGS = (
 )
 
 
-@dataclass(frozen=True)
-class RLlibPlan(SingleTeamPlan):
-    """A plain learner's plan with one assignment, which RLlib carries out."""
-
-    def start(self, executor: Executor) -> Trainer:
-        return self.start_one(_Server, executor)
-
-    def gpus(self, executor: Executor) -> int:
-        return 0
-
-    def used_settings(self) -> set[str]:
-        used = {"policy", "opponents", "eval_opponents", "front.episodes"}
-        return used | {"reward", "team_reward", "teams"} | {f"learner.{key}" for key in _SETTINGS}
-
-    def check_continues(self, before: Config, snapshot: Snapshot) -> None:
-        trained = {name: record.state["agents"] for name, record in snapshot.islands.items()}
-        if trained != {policy.name: list(policy.agents) for policy in self.policies}:
-            blocks = ("opponents", "policy")
-            changed = [key for key in blocks if getattr(self.config, key) != getattr(before, key)]
-            raise ConfigError(
-                f"the run trains the policies {', '.join(trained)}, each for its own agents. "
-                f"{FIXED_ON_RESUME}",
-                (*changed, "env")[:1],
-            )
-        for policy in self.policies:
-            saved = PolicySource.from_json(snapshot.islands[policy.name].state["home"])
-            saved.check_same(policy.policy_source, (), ())
+def _check_resume(plan: SingleTeamPlan, before: Config, snapshot: Snapshot) -> None:
+    trained = {name: record.state["agents"] for name, record in snapshot.islands.items()}
+    if trained != {policy.name: list(policy.agents) for policy in plan.policies}:
+        blocks = ("opponents", "policy")
+        changed = [key for key in blocks if getattr(plan.config, key) != getattr(before, key)]
+        raise ConfigError(
+            f"the run trains the policies {', '.join(trained)}, each for its own agents. "
+            f"{FIXED_ON_RESUME}",
+            (*changed, "env")[:1],
+        )
+    for policy in plan.policies:
+        saved = PolicySource.from_json(snapshot.islands[policy.name].state["home"])
+        saved.check_same(policy.policy_source, (), ())
 
 
-class _Server:
-    """Imports RLlib in the process that trains, and in no other."""
+def _make_unit(plan: SingleTeamPlan, _name: str, envs: VecEnvCache) -> object:
+    """Import RLlib in the process that trains, and in no other."""
+    from algatross.integrations.rllib.trainer import RLlibTrainer
 
-    def __init__(self, plan: RLlibPlan, device: str) -> None:
-        self._plan = plan
-        self._trainer: Trainer | None = None
-
-    def restore(self, snapshot: Snapshot | None) -> None:
-        from algatross.integrations.rllib.trainer import RLlibTrainer
-
-        self._trainer = self._trainer or RLlibTrainer(self._plan)
-        self._trainer.restore(snapshot)
-
-    def evolve(self) -> EpochReport:
-        assert self._trainer is not None
-        return self._trainer.evolve()
-
-    def close(self) -> None:
-        if self._trainer:
-            self._trainer.close()
+    return RLlibTrainer(plan, envs)
 
 
 def plan_rllib_ppo(
@@ -95,26 +70,26 @@ def plan_rllib_ppo(
     spec: EnvSpec,
     external_teams: Mapping[str, Front],
     worker_context: WorkerContext,
-) -> RLlibPlan:
+) -> SingleTeamPlan:
+    """Return a single team's plan with one assignment, which RLlib will carry out."""
     _refuse_settings(config)
-    # The other PPO baseline has the same policies, defaults and limits on networks.
-    like = config.model_copy(update={"algorithm": "cleanrl_ppo"})
-    plain = plan_single_team(like, spec, external_teams, worker_context)
-    for a in plain.seats:
+    plan = plan_single_team(_as_cleanrl(config), spec, external_teams, worker_context)
+    for a in plan.seats:
         if (kind := action_kind(spec.action_codecs[a])) not in ACTIONS:
             raise ConfigError(
                 f"rllib_ppo needs {' or '.join(ACTIONS)} actions, but those of "
-                f"'{spec.agents[a]}' are {kind}. {suggest_algorithms(spec, plain.seats)}",
+                f"'{spec.agents[a]}' are {kind}. {suggest_algorithms(spec, plan.seats)}",
                 ("algorithm",),
             )
     if _takes_turns(config):
         raise ConfigError(
             "rllib_ppo needs agents that act together, but these take turns. "
-            + suggest_algorithms(spec, plain.seats),
+            + suggest_algorithms(spec, plan.seats),
             ("algorithm",),
         )
-    assignments = tuple(replace(each, algorithm=config.algorithm) for each in plain.assignments)
-    return RLlibPlan(**vars(replace(plain, config=config, assignments=assignments)))
+    assignments = tuple(replace(each, algorithm=config.algorithm.name) for each in plan.assignments)
+    used = frozenset({*SETTINGS, *(f"learner.{key}" for key in _SETTINGS)})
+    return replace(plan, config=config, assignments=assignments, used_settings=used, cpu_only=True)
 
 
 def _refuse_settings(config: Config) -> None:
@@ -143,3 +118,16 @@ def _takes_turns(config: Config) -> bool:
     source = open_environment(config.env, config.plugins)
     with closing(source.make(1, torch.device("cpu"), False)) as env:
         return bool(waiting(env.reset(torch.zeros(1, dtype=torch.int64))).any())
+
+
+def _as_cleanrl(config: Config) -> Config:
+    """The other PPO baseline has the same policies, defaults and limits on networks."""
+    return config.model_copy(update={"algorithm": Algorithm(name="cleanrl_ppo")})
+
+
+RLLIB_PPO = AlgorithmSpec(
+    plan_rllib_ppo,
+    partial(SingleUnitTrainer, make_unit=_make_unit),
+    _check_resume,
+    lambda config, spec: SINGLE_TEAM.estimate_memory(_as_cleanrl(config), spec),
+)

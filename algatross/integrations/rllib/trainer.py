@@ -11,19 +11,16 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 
 from algatross.algorithms.learners.assignment import PolicyPlan
-from algatross.algorithms.learners.training import LEAST_UPDATES, WHOLE_EPISODES
+from algatross.algorithms.learners.training import MIN_EPISODES, MIN_UPDATES, check_finite
 from algatross.algorithms.single_team.plan import SingleTeamPlan
 from algatross.algorithms.single_team.trainer import report_epoch
 from algatross.config.learning import Rates
-from algatross.core.errors import RunError
 from algatross.core.protocol import EnvSource
 from algatross.core.seeding import derive
 from algatross.core.snapshot import EpochReport, Record, Snapshot, Table
-from algatross.environments.catalogue import open_environment
 from algatross.environments.runners import VecEnvCache
 from algatross.integrations.rllib.parts import ArenaEnv, GenomeModule, contained
 from algatross.integrations.rllib.worlds import Arena, flat_spaces
-from algatross.policies.stacked import CPU
 
 _METRICS = {
     "policy_loss": "policy_loss",
@@ -36,7 +33,7 @@ _ADAM = ("step", "exp_avg", "exp_avg_sq")
 
 
 def ppo_config(arena: Arena) -> PPOConfig:
-    """One local EnvRunner and one local Learner, with an RLModule for each policy."""
+    """Configure one local EnvRunner and one local Learner, with an RLModule for each policy."""
     plan, config, steps = arena.plan, arena.plan.config.learner, arena.env_steps
     source = EnvSource(arena.spec, arena.open_world)
     module_of = {str(arena.worlds.spec.agents[a]): name for a, name in arena.policy_of.items()}
@@ -52,7 +49,7 @@ def ppo_config(arena: Arena) -> PPOConfig:
     minibatch = math.ceil(batch * max(len(p.agents) for p in plan.policies) / config.minibatches)
 
     def schedule(rate: Callable[[Rates], float]) -> float | list[list[float]]:
-        """What is left of it, since RLlib counts steps from 0 after a resume too."""
+        """Return the rest of the schedule, since RLlib counts from 0 after a resume too."""
         now, end = rate(config.rates_at(steps)), config.schedule_steps or 0
         return [[0, now], [end - steps, rate(config.rates_at(end))]] if end > steps else now
 
@@ -91,16 +88,15 @@ def ppo_config(arena: Arena) -> PPOConfig:
 
 
 class RLlibTrainer:
-    """Each policy is saved as an island, with Adam's state and the weight of the KL penalty."""
+    """Trains with RLlib. Each policy is saved as an island, with Adam's state and KL weight."""
 
-    def __init__(self, plan: SingleTeamPlan) -> None:
-        plan.worker_context.apply()
-        self.plan = plan
-        self._worlds = VecEnvCache(open_environment(plan.config.env, plan.config.plugins), CPU)
+    def __init__(self, plan: SingleTeamPlan, envs: VecEnvCache) -> None:
+        self.plan, self._worlds = plan, envs
         self.algorithm: Any = None
 
     def restore(self, snapshot: Snapshot | None) -> None:
-        self._stop()
+        """Build RLlib's algorithm afresh, and load the snapshot into it if there is one."""
+        self.close()
         self._epoch = snapshot.epoch + 1 if snapshot else 0
         self.arena = arena = Arena(self.plan, self._worlds, snapshot.env_steps if snapshot else 0)
         saved = {name: each.arrays for name, each in snapshot.islands.items()} if snapshot else {}
@@ -121,7 +117,7 @@ class RLlibTrainer:
             )
 
     def evolve(self) -> EpochReport:
-        """Epoch 0 only scores the untrained team."""
+        """Play the next epoch. Epoch 0 only scores the untrained team."""
         plan, metrics = self.plan, self._train() if self._epoch else {}
         islands = {policy.name: self._record(policy) for policy in plan.policies}
         self._epoch += 1
@@ -130,10 +126,7 @@ class RLlibTrainer:
         )
 
     def close(self) -> None:
-        self._stop()
-        self._worlds.close()
-
-    def _stop(self) -> None:
+        """Stop RLlib's algorithm."""
         if self.algorithm is not None:
             with contained(0):
                 self.algorithm.stop()
@@ -164,12 +157,11 @@ class RLlibTrainer:
         if count := self.plan.config.learner.updates_per_epoch:
             return updates >= count
         fewest = min(len(world.returns) for world in self.arena.opened)
-        return updates >= LEAST_UPDATES and fewest >= WHOLE_EPISODES
+        return updates >= MIN_UPDATES and fewest >= MIN_EPISODES
 
     def _take_weights(self, name: str) -> None:
         trained = torch.nn.utils.parameters_to_vector(self.learner.module[name].genes()).detach()
-        if not trained.isfinite().all():
-            raise RunError(f"The network of '{name}' has diverged: lower learner.lr.")
+        check_finite(name, trained.numpy())
         self.arena.genomes[name][0, : len(trained)] = trained
 
     def _record(self, policy: PolicyPlan) -> Record:
@@ -183,7 +175,7 @@ class RLlibTrainer:
         state = {
             "type": policy.type,
             "home": policy.policy_source.to_json(),
-            "algorithm": self.plan.config.algorithm,
+            "algorithm": self.plan.config.algorithm.name,
             "agents": list(policy.agents),
         }
         arrays = {key: tensor.detach().numpy().copy() for key, tensor in tensors.items()}

@@ -129,7 +129,7 @@ class TrainingWorld(Wrapper):
         self._arena.env_steps += 1
         if result.done:
             self.returns.append(self._earned)
-        pooled = {"reward": rewards.pooled(own)[seats]}
+        pooled = {"reward": rewards.pool(own)[seats]}
         return Transition(
             self._flat(), pooled, result.terminated[seats], result.truncated[seats], result.done
         )

@@ -49,7 +49,7 @@ def read_run(run: RunFolder, name: str, family: str, epochs: int, points: int) -
         "family": family,
         "python": _literal(path),
         "shell": shlex.quote(path),
-        "algorithm": config.algorithm,
+        "algorithm": config.algorithm.name,
         "env": config.env.name,
         "status": run.status,
         "config": (run.path / "config.yml").read_text("utf-8-sig", "replace"),

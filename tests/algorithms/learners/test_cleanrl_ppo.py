@@ -61,7 +61,7 @@ def test_a_truncated_step_is_followed_by_its_final_observation_and_the_dead_do_n
     settings = ["policy.normalise_observations=false", "learner.num_envs=1"]
     manager = PolicyManager.from_config(cleanrl(env=env), settings)
     rollout = manager.collect()
-    storage = manager._learners[0].store("agent", 0, rollout, manager.rewards(rollout))
+    storage = manager.learners[0].store("agent", 0, rollout, manager.rewards(rollout))
     assert storage.observations[:, 0, 0].tolist() == [0, 1, 2, 0]
     assert storage.next_observations[:, 0, 0].tolist() == [1, 2, 3, 1]
     assert storage.truncated[:, 0].tolist() == [False, False, True, False]

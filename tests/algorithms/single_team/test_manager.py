@@ -14,7 +14,7 @@ def manager_of(*overrides, **changes):
 
 
 def genomes(manager):
-    return {name: x.clone() for each in manager._learners for name, x in each.genomes.items()}
+    return {name: x.clone() for each in manager.learners for name, x in each.genomes.items()}
 
 
 @pytest.mark.parametrize(

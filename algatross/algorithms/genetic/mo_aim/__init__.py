@@ -1,1 +1,1 @@
-"""The Multi-Objective Asymmetric Island Model (Dixit and Tumer, GECCO 2023)."""
+"""MO-AIM: islands breed diverse agents, and mainlands evolve teams of them."""

@@ -1,81 +1,100 @@
-"""Policies on the move, from islands to mainlands and back."""
+"""Migration moves policies from islands to mainlands, and back."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from algatross.algorithms.genetic.mo_aim import topology
-from algatross.algorithms.genetic.mo_aim.islands.archive import IslandArchive
-from algatross.algorithms.genetic.mo_aim.mainland import Mainland
-from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
-from algatross.algorithms.genetic.selection import tournament
-from algatross.policies.teams import Teams
+from algatross.algorithms.genetic.component import SearchComponent
+from algatross.algorithms.genetic.mo_aim.mainlands.state import Population
+from algatross.algorithms.genetic.selection import run_tournaments
+from algatross.config.evolution import MigrationConfig
+from algatross.core.errors import RunError
+from algatross.pareto.dominance import Indices
+from algatross.policies.teams import Floats, Teams
 
 
-def migrant_teams(
-    plan: MainlandPlan,
-    logits: NDArray[np.float64],
-    archives: Sequence[IslandArchive],
-    ids: NDArray[np.int64],
-    rng: np.random.Generator,
-) -> Teams:
-    """New teams. For each slot an island is drawn by the topology, then one of its members."""
-    genes = max(
-        len(archives[i].plan.initial_genome) for each in plan.source_islands.values() for i in each
-    )
-    source_ids = np.zeros((len(ids), len(plan.slots)), np.int64)
-    genomes = np.zeros((*source_ids.shape, genes), np.float32)
-    for column, slot in enumerate(plan.slots):
-        source_islands = list(plan.source_islands[slot.type])
-        source_ids[:, column] = rng.choice(
-            source_islands, len(ids), p=topology.shares(logits[source_islands])
+@dataclass(frozen=True)
+class Route:
+    """What a migration rule knows of one mainland and of the islands. Lists are by island."""
+
+    epoch: int
+    """The epoch that has just ended. It is 0 too when the mainland gets its first teams."""
+    types: Sequence[str]
+    """The agent type of each slot of a team."""
+    by_type: Mapping[str, list[int]]
+    """For each of those types, the places of the islands that play it."""
+    shares: NDArray[np.float64]
+    """The topology's chance of drawing on each island. Those of one type add up to 1."""
+    genomes: Sequence[Floats]
+    """Each archive's (N, G) members, with the fittest first."""
+    fitness: Sequence[NDArray[np.float64]]
+    """The (N,) fitness of those members."""
+    descriptors: Sequence[NDArray[np.float64]]
+    """The (N, dimensions) descriptors of those members."""
+    rng: np.random.Generator
+    """The source of any random draws."""
+
+
+class Migration(SearchComponent):
+    """Rebuilds some teams from each archive's fitter members, and sends elites' members back.
+
+    Subclass it, override any of its methods, and name it under `migration`. Each mainland has an
+    instance of its own, which is called at the end of every epoch.
+
+    Attributes:
+        config: The mainland's `migration` block.
+
+    Example:
+        class EveryFifthEpoch(algatross.Migration):
+            def to_mainland(self, route, population):
+                count = len(population.offspring) if route.epoch % 5 == 0 else 0
+                return self.make_teams(route, count)
+    """
+
+    slot = "migration"
+    settings: ClassVar[Collection[str]] = ("fraction", "tournament", "alike", "return_elites")
+    config = MigrationConfig()
+
+    def to_islands(self, route: Route, population: Population) -> Teams:
+        """Return the teams whose members go back to their islands, to compete for the archives."""
+        return population.elites if self.config.return_elites else population.elites[:0]
+
+    def to_mainland(self, route: Route, population: Population) -> Teams:
+        """Return new teams, which replace as many of the population's last offspring."""
+        return self.make_teams(
+            route, int(np.ceil(len(population.offspring) * self.config.fraction))
         )
-    for policy_source in np.unique(source_ids):
-        members, places = archives[policy_source].members.genomes, source_ids == policy_source
-        order = np.arange(len(members))
-        drawn = tournament(order, int(places.sum()), plan.config.migration.tournament, rng)
-        genomes[places, : members.shape[1]] = members[drawn]
-    # Independent draws would hardly ever give a team of copies, which is often a good one.
-    types = [slot.type for slot in plan.slots]
-    alike, firsts = rng.random(len(ids)) < plan.config.migration.alike, [*map(types.index, types)]
-    source_ids[alike], genomes[alike] = source_ids[alike][:, firsts], genomes[alike][:, firsts]
-    return Teams(ids, source_ids, genomes)
 
+    def make_teams(self, route: Route, count: int) -> Teams:
+        """Return `count` teams of migrants. This also makes a mainland's first teams.
 
-def found(
-    plan: MainlandPlan, archives: Sequence[IslandArchive], rng: np.random.Generator
-) -> Mainland:
-    """A mainland with every slot filled by migration, after any teams that it inherits."""
-    logits, count = np.zeros(len(archives)), plan.config.n_teams
-    teams = migrant_teams(plan, logits, archives, len(plan.inherited or ()) + np.arange(count), rng)
-    teams = plan.inherited + teams if plan.inherited else teams
-    return Mainland(teams, plan.elites, logits, len(teams), migrants=count)
+        For each slot an island is drawn by the topology, and then one of its members is chosen.
+        """
+        rng, types = route.rng, list(route.types)
+        width = max(route.genomes[i].shape[1] for each in route.by_type.values() for i in each)
+        source_ids = np.zeros((count, len(types)), np.int64)
+        genomes = np.zeros((*source_ids.shape, width), np.float32)
+        for slot, agent_type in enumerate(types):
+            islands = route.by_type[agent_type]
+            source_ids[:, slot] = rng.choice(islands, count, p=route.shares[islands])
+        for island in np.unique(source_ids).tolist():
+            members, places = route.genomes[island], source_ids == island
+            rows = np.asarray(self.choose_members(route, island, wanted := int(places.sum())))
+            if rows.shape != (wanted,) or not np.isin(rows, np.arange(len(members))).all():
+                raise RunError(
+                    f"{type(self).__name__}.choose_members must return {wanted} row numbers below "
+                    f"{len(members)}."
+                )
+            genomes[places, : members.shape[1]] = members[rows.astype(np.int64)]
+        # Independent draws would hardly ever give a team of copies, which is often a good one.
+        alike, firsts = rng.random(count) < self.config.alike, [*map(types.index, types)]
+        source_ids[alike], genomes[alike] = source_ids[alike][:, firsts], genomes[alike][:, firsts]
+        return Teams(np.arange(count), source_ids, genomes)
 
-
-def send_home(
-    mainland: Mainland, number: int, archives: Sequence[IslandArchive], epoch: int
-) -> None:
-    """Queue the members of elite teams at their home islands."""
-    elites = mainland.teams[: mainland.elites]
-    for policy_source in np.unique(elites.source_ids):
-        archives[policy_source].welcome(
-            elites.genomes[elites.source_ids == policy_source], epoch, number
-        )
-
-
-def receive(
-    plan: MainlandPlan,
-    mainland: Mainland,
-    archives: Sequence[IslandArchive],
-    rng: np.random.Generator,
-) -> tuple[Mainland, Teams]:
-    """The mainland with part of its non-elite teams rebuilt from migrants, and those teams."""
-    others = len(mainland.teams) - mainland.elites
-    count = int(np.ceil(others * plan.config.migration.fraction))
-    ids = mainland.next_id + np.arange(count)
-    migrants = migrant_teams(plan, mainland.logits, archives, ids, rng)
-    teams = mainland.teams[: len(mainland.teams) - count] + migrants
-    next_id = mainland.next_id + count
-    return replace(mainland, teams=teams, next_id=next_id, migrants=count), migrants
+    def choose_members(self, route: Route, island: int, count: int) -> Indices:
+        """Return `count` rows of `route.genomes[island]`. By default each wins a tournament."""
+        order = np.arange(len(route.genomes[island]))
+        return run_tournaments(order, count, self.config.tournament, route.rng)

@@ -1,136 +1,141 @@
-"""An archipelago with every setting settled. `planning` makes it."""
+"""An archipelago with every setting settled, as plain data. `planning` makes it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from algatross.algorithms.base import Plan, Trainer
-from algatross.algorithms.genetic.mainlands import MainlandTask
-from algatross.algorithms.learners.assignment import Assignment
-from algatross.config.evolution import IslandConfig, IslandSettings, MainlandSettings
+import numpy as np
+
+from algatross.algorithms.base import Plan
+from algatross.algorithms.genetic.mo_aim.slots import Choice
+from algatross.algorithms.learners.assignment import Assignment, PolicyPlan
+from algatross.config.evolution import IslandConfig, MainlandConfig
 from algatross.config.goals import Reference
-from algatross.config.learning import PolicyConfig
-from algatross.config.schema import ArchipelagoSettings, Config
-from algatross.core.errors import FIXED_ON_RESUME, ConfigError
-from algatross.core.snapshot import Snapshot
-from algatross.distributed.executor import Executor
-from algatross.policies.front import PolicySource
-from algatross.policies.teams import Floats, Teams
+from algatross.config.schema import Config
+from algatross.core.errors import Key
+from algatross.evaluation.task import EvalTask
+from algatross.evaluation.validation import ObjectiveSpec
+from algatross.policies.front import Front, PolicySource, Slot
+from algatross.policies.teams import Floats, Integers, Teams
 
 
 @dataclass(frozen=True)
 class IslandPlan:
+    """All that an island needs to know of its config and its environment."""
+
     name: str
     number: int
-    """Its place among the islands, by which members remember their home."""
+    """Its place among the islands, which is the source id of its members."""
     config: IslandConfig
+    """Its block of the config, with the settings that it inherits filled in."""
     type: str
     seats: tuple[int, ...]
-    """The agents that a candidate plays: all at once, or one in each episode."""
+    """The agents that a candidate plays, either all at once or one in each episode."""
     opponents: Mapping[int, Reference]
     """Who plays each agent when a candidate does not."""
     policy_source: PolicySource
     assignment: Assignment
     initial_genome: Floats
-    """The genome that the first candidates come from, then that of any centralised critic."""
+    """The genome that the first candidates come from, followed by any centralised critic's."""
+    network_sizes: Mapping[str, int]
+    """How many of a genome's genes belong to each of the learner's networks, in order."""
     actor_size: int
-    cost: float
-    """A rough measure of an epoch's work, for placement."""
+    components: Mapping[str, Choice]
     inherited: Floats | None = None
     """Another run's members, which compete for the archive before the warm-up."""
 
 
 @dataclass(frozen=True)
-class MainlandPlan(MainlandTask):
-    source_islands: Mapping[str, Sequence[int]]
-    """For each type that it fields, the numbers of the islands that play it."""
-    refined: int
-    """The teams that PPO trains in an epoch."""
-    least_updates: int
-    """For each, unless the config says how many."""
-    cost: float
+class MainlandPlan:
+    """All that a mainland needs to know of its config and its environment.
+
+    A mainland is either fed by islands or stands alone. One that stands alone has `policies` of
+    its own, and its teams hold one genome for each policy, which several slots may share.
+    """
+
+    name: str
+    config: MainlandConfig
+    """Its block of the config, with the settings that it inherits filled in."""
+    run_config: Config
+    seats: tuple[int, ...]
+    slots: tuple[Slot, ...]
+    objective_specs: tuple[ObjectiveSpec, ...]
+    opponents: Mapping[int, Reference]
+    front_task: EvalTask
+    """The episodes of the kept front. They depend on the seed and the name, not the algorithm."""
+    config_hash: int
+    """A hash of every setting that the front's scores depend on."""
+    components: Mapping[str, Choice]
+    max_steps: int
+    """The length of the longest episode."""
+    islands: Sequence[IslandPlan] = ()
+    """All of the run's islands, if any feed this mainland."""
+    policies: Sequence[PolicyPlan] = ()
+    assignment: Assignment | None = None
+    """What trains `policies`, if the mainland's algorithm has a learner."""
     inherited: Teams | None = None
-    """Another run's teams, which are among its first."""
+    """Another run's teams, which are among the first ones of a mainland that islands feed."""
+
+    @property
+    def n_elites(self) -> int:
+        """The number of teams that survive a generation."""
+        wanted = round(self.config.n_teams * self.config.selection.elite_fraction)
+        return min(max(wanted, 1), self.config.n_teams - 1)
+
+    @property
+    def signs(self) -> Integers:
+        """For each objective, 1 if it is maximised and otherwise -1."""
+        return np.array([objective.sign for objective in self.config.objectives.values()])
+
+    @cached_property
+    def source_islands(self) -> dict[str, list[int]]:
+        """For each type that it fields, the numbers of the islands that play it."""
+        types = dict.fromkeys(slot.type for slot in self.slots) if self.islands else ()
+        return {kind: [x.number for x in self.islands if x.type == kind] for kind in types}
+
+    @cached_property
+    def sources(self) -> list[PolicySource]:
+        """What each source id stands for."""
+        return [each.policy_source for each in self.islands or self.policies]
+
+    @cached_property
+    def columns(self) -> list[int]:
+        """For each slot, the column of a team's genomes that plays it."""
+        if self.islands:
+            return list(range(len(self.slots)))
+        return [next(i for i, p in enumerate(self.policies) if a in p.agents) for a in self.seats]
+
+    def to_front(self, teams: Teams) -> Front:
+        """Return the teams with a member in each slot, and with no scores yet."""
+        seated = teams if self.islands else teams.members(self.columns)
+        objectives = self.config.objectives
+        scores = np.zeros((len(teams), len(objectives)))
+        return Front(self.slots, self.sources, objectives, seated, scores)
+
+    def from_slots(self, teams: Teams) -> Teams:
+        """Undo `to_front`: return teams with one genome for each column."""
+        if self.islands:
+            return teams
+        return teams.members([self.columns.index(number) for number in range(len(self.policies))])
+
+    def locate(self, *path: str | int) -> Key:
+        """Return the key under which the setting at `path` was written."""
+        return locate_setting(self.run_config, "mainlands", self.name, *path)
 
 
 @dataclass(frozen=True)
 class ArchipelagoPlan(Plan):
+    """The plan of a run that has mainlands, with or without islands."""
+
     islands: tuple[IslandPlan, ...]
     mainlands: tuple[MainlandPlan, ...]
 
     @property
     def units(self) -> dict[str, IslandPlan | MainlandPlan]:
+        """The islands and then the mainlands, by name."""
         return {each.name: each for each in self.islands} | {m.name: m for m in self.mainlands}
 
-    @property
-    def sources(self) -> list[PolicySource]:
-        return [island.policy_source for island in self.islands]
 
-    @property
-    def widths(self) -> set[int]:
-        """The lengths of its genomes, and of their actors."""
-        return {
-            size for each in self.islands for size in (len(each.initial_genome), each.actor_size)
-        }
-
-    def start(self, executor: Executor) -> Trainer:
-        from algatross.algorithms.genetic.mo_aim.archipelago.ray_archipelago import (
-            MOAIMRayArchipelago,
-        )
-        from algatross.algorithms.genetic.mo_aim.archipelago.remote import RemoteArchipelago
-
-        cls = RemoteArchipelago if executor.remote else MOAIMRayArchipelago
-        return cls(self, executor, self.gpus(executor))
-
-    def scores(self) -> dict[str, int]:
-        fitness = [f"{x.name}/{kind}_fitness" for x in self.islands for kind in ("best", "mean")]
-        fronts = {name: sign for each in self.mainlands for name, sign in each.scores().items()}
-        return fronts | dict.fromkeys(fitness, 1)
-
-    def used_settings(self) -> set[str]:
-        from algatross.algorithms.learners.policy_mapping import find_learner
-
-        blocks = (ArchipelagoSettings, IslandSettings, MainlandSettings)
-        used = {"ray", *(key for block in blocks for key in block.model_fields)} - {
-            "learner",
-            "policy",
-        }
-        read = {
-            key for each in self.islands for key in find_learner(each.config.algorithm).settings
-        }
-        used |= {f"learner.{key}" for key in ("num_envs", "rollout_steps", *read)}
-        if any(mainland.refined for mainland in self.mainlands):
-            used |= {"team_reward", *(f"learner.{key}" for key in find_learner("ippo").settings)}
-        else:
-            used = used - {"refinement"} | {"refinement.teams", "refinement.blends"}
-        return used | {f"policy.{key}" for key in PolicyConfig.model_fields if key != "share"}
-
-    def check_continues(self, before: Config, snapshot: Snapshot) -> None:
-        cure = FIXED_ON_RESUME
-        if self.config.warmup_iterations != before.warmup_iterations:
-            raise ConfigError(f"the warm-up is over. {cure}", ("warmup_iterations",))
-        for kind in ("islands", "mainlands"):
-            saved = list(getattr(snapshot, kind))
-            if list(getattr(self.config, kind)) != saved:
-                raise ConfigError(f"the run's are {', '.join(saved)}. {cure}", (kind,))
-        for island in self.islands:
-            state = snapshot.islands[island.name].state
-            if state["type"] != island.type:
-                key = ("islands", island.name, "plays")
-                raise ConfigError(f"it has been playing '{state['type']}'. {cure}", key)
-            own = self.config.islands[island.name]
-            if state["genes"] != len(island.initial_genome):
-                key = ("islands", island.name, "algorithm")
-                changed = own.algorithm != before.islands[island.name].algorithm
-                if (
-                    changed
-                    or PolicySource.from_json(state["home"]).policy == island.policy_source.policy
-                ):
-                    raise ConfigError(
-                        f"its members have another kind of critic. {cure}",
-                        key if changed else ("env",),
-                    )
-            PolicySource.from_json(state["home"]).check_same(
-                island.policy_source, own.policy.model_fields_set, ("islands", island.name)
-            )
-        for mainland in self.mainlands:
-            mainland.check_same_team(before, snapshot)
+def locate_setting(config: Config, kind: str, unit: str, *path: str | int) -> Key:
+    """Return where a unit's setting was written: in its own block, or at the top level."""
+    return (kind, unit, *path) if getattr(config, kind)[unit].sets(path) else path

@@ -1,197 +1,195 @@
-"""The PopulationServer: every archive and every mainland's teams, and migration between them."""
+"""The PopulationServer holds every archive and every mainland's teams, and runs migration."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from algatross.algorithms.genetic.mo_aim import topology
-from algatross.algorithms.genetic.mo_aim.islands.members import Assessment
-from algatross.algorithms.genetic.mo_aim.mainland import Mainland
-from algatross.algorithms.genetic.mo_aim.parcels import Depot, Parcel
-from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, MainlandPlan
+from algatross.algorithms.genetic.mo_aim.epoch_task import EpochResult, EpochTask
+from algatross.algorithms.genetic.mo_aim.islands.state import IslandState
+from algatross.algorithms.genetic.mo_aim.mainlands.state import (
+    MainlandState,
+    Population,
+    check_teams,
+)
+from algatross.algorithms.genetic.mo_aim.migration import Route
+from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
+from algatross.algorithms.genetic.mo_aim.slots import Components
+from algatross.algorithms.genetic.mo_aim.topology import Links, Topology, Vector
 from algatross.config.goals import Reference
+from algatross.core.errors import RunError
 from algatross.core.seeding import generator
 from algatross.core.snapshot import EpochReport, Snapshot, Table
-from algatross.distributed.worker_context import limit_threads
-from algatross.policies.teams import Floats, PolicyPool, PolicySpec, Teams
+from algatross.policies.teams import PolicyPool, Teams
 
-if TYPE_CHECKING:
-    from algatross.algorithms.genetic.mo_aim.islands.archive import IslandArchive
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What one unit did in an epoch."""
-
-    env_steps: int
-    position: int
-    metrics: Mapping[str, float]
-    mainland: Mainland | None = None
-    credit: NDArray[np.float64] | None = None
-    """What each island's members earned on this mainland."""
+_TOPOLOGY_COLUMNS = ("mainland", "island", "type", "logit", "probability", "credit", "migrants")
 
 
 class PopulationServer:
-    """A unit's calls touch only its own state, so the order in which units call has no effect.
+    """The state of a whole search, which lives in the driver.
 
-    Everything that crosses units happens in `conclude`, in the config's order. Other processes
-    import this class to call it, so pyribs is imported only once it is at work.
+    Each unit's epoch is a function of a task that this makes, so the order in which units are
+    played has no effect. All that crosses from one unit to another happens here, in the config's
+    order.
     """
 
-    def __init__(self, plan: ArchipelagoPlan) -> None:
+    def __init__(self, plan: ArchipelagoPlan, snapshot: Snapshot | None = None) -> None:
         self.plan = plan
-        self.archives: dict[str, IslandArchive] = {}
-        self.mainlands: dict[str, Mainland] = {}
-        self.epoch = self.env_steps = 0
-        """The epoch that is being played, and the steps before it."""
-        self._outcomes: dict[str, Outcome] = {}
-        self._published: dict[str, PolicyPool] = {}
-        self._depot = Depot(plan.widths)
+        self.epoch = snapshot.epoch + 1 if snapshot else 0
+        """The epoch that is being played."""
+        self.env_steps = snapshot.env_steps if snapshot else 0
+        """The world steps that were taken before it."""
+        self.islands: dict[str, IslandState] = {}
+        self.mainlands: dict[str, MainlandState] = {}
+        for island in plan.islands:
+            record = snapshot and snapshot.islands[island.name]
+            self.islands[island.name] = (
+                IslandState.from_record(record) if record else IslandState.create(island)
+            )
+        for name in (mainland.name for mainland in plan.mainlands):
+            record = snapshot and snapshot.mainlands[name]
+            self.mainlands[name] = MainlandState.from_record(record) if record else MainlandState()
+        self._results: dict[str, EpochResult[Any]] = {}
 
-    def serve(self, parcel: Parcel) -> Parcel:
-        """Answer a `parcels.Client`. The snapshot that ends an epoch says which genomes live on."""
-        method, arguments = self._depot.unpack(parcel, parcel.sender)
-        result = getattr(self, method)(*arguments)
-        return self._depot.pack(result, parcel.sender, complete=isinstance(result, EpochReport))
-
-    def restore(self, snapshot: Snapshot | None) -> None:
-        from algatross.algorithms.genetic.mo_aim.islands.archive import IslandArchive
-
-        self.plan.worker_context.apply()
-        seed = self.plan.config.seed
-        self.archives = {each.name: IslandArchive(each, seed) for each in self.plan.islands}
-        limit_threads(self.plan.worker_context.threads)  # A user's component may have loaded torch.
-        self.mainlands, self._outcomes = {}, {}
-        self.epoch, self.env_steps = (
-            (snapshot.epoch + 1, snapshot.env_steps) if snapshot else (0, 0)
-        )
-        if snapshot:
-            for name, record in snapshot.islands.items():
-                self.archives[name].restore(record)
-            self.mainlands = {n: Mainland.from_record(r) for n, r in snapshot.mainlands.items()}
-        self._publish()
-
-    def published(self, labels: list[str]) -> dict[str, PolicyPool]:
-        """Partners and opponents, as they stood at the start of the epoch. None in the warm-up."""
-        return {label: self._published[label] for label in labels if label in self._published}
-
-    def residents(self, island: str) -> tuple[Floats, int, int]:
-        """Who is to be assessed first, the island's position on its tape, and the run's steps."""
-        return self.archives[island].residents(), self.archives[island].position, self.env_steps
-
-    def rescore(self, island: str, assessment: Assessment) -> None:
-        self.archives[island].rescore(assessment)
-
-    def ask(self, island: str) -> Floats:
-        return self.archives[island].ask()
-
-    def tell(self, island: str, trained: Floats, assessment: Assessment) -> None:
-        self.archives[island].tell(trained, assessment, self.epoch)
-
-    def mainland(self, name: str) -> Mainland:
-        return self.mainlands[name]
-
-    def steps_taken(self) -> int:
-        """By the whole run, before this epoch."""
-        return self.env_steps
-
-    def report(self, unit: str, outcome: Outcome) -> None:
-        self._outcomes[unit] = outcome
-
-    def found_mainlands(self) -> None:
-        """After the warm-up."""
-        from algatross.algorithms.genetic.mo_aim import migration
-
-        for plan in self.plan.mainlands:
-            rng = generator(self.plan.config.seed, plan.name, "founding")
-            self.mainlands[plan.name] = migration.found(plan, list(self.archives.values()), rng)
-        self._publish()
-
-    def conclude(self) -> EpochReport:
-        """End the epoch: send elites home, update the topology, and send migrants out."""
-        outcomes, self._outcomes = self._outcomes, {}
-        metrics = {
-            name: {**outcomes[name].metrics, "steps": outcomes[name].env_steps}
-            for name in self.plan.units
+    def make_task(self, name: str, iterations: int) -> EpochTask[Any]:
+        """Return the task for a unit's epoch, with its partners and opponents as they are now."""
+        unit = self.plan.units[name]
+        is_island = isinstance(unit, IslandPlan)
+        pools = {
+            reference.label: pool
+            for reference in {each.label: each for each in unit.opponents.values()}.values()
+            if reference.evolves and (pool := self._make_pool(reference))
         }
-        for name, archive in self.archives.items():
-            archive.position = outcomes[name].position
-            metrics[name] = {
-                "best_fitness": float(archive.fitness.max()),
-                "mean_fitness": float(archive.fitness.mean()),
-                "archive_size": len(archive.members),
-                **{f"{kind}_admitted": count for kind, count in archive.admitted.items()},
-                **metrics[name],
-            }
-        rows = []
+        state = self.islands[name] if is_island else self.mainlands[name]
+        return EpochTask(self.epoch, self.env_steps, iterations, state, pools)
+
+    def add_results(self, results: Mapping[str, EpochResult[Any]]) -> None:
+        """Take the new state of each unit that has been played."""
+        self._results |= results
+        for name, result in results.items():
+            states: dict[str, Any] = self.islands if name in self.islands else self.mainlands
+            states[name] = result.state
+
+    def initialise_mainlands(self) -> None:
+        """After the warm-up, fill each mainland that islands feed with teams of migrants."""
         for number, plan in enumerate(self.plan.mainlands):
-            rows += self._migrate(plan, number, outcomes[plan.name])
-        self.env_steps += sum(outcome.env_steps for outcome in outcomes.values())
+            if not plan.islands:
+                continue
+            components = self._load_components(plan, None)
+            route = self._make_route(plan, number, components["topology"], "founding")
+            migrants = components["migration"].make_teams(route, plan.config.n_teams)
+            migrants = check_teams(plan, migrants, components["migration"].make_teams)
+            teams = plan.inherited + migrants if plan.inherited else migrants
+            teams = replace(teams, ids=np.arange(len(teams)))
+            population = Population(teams[: plan.n_elites], teams[plan.n_elites :], len(migrants))
+            self.mainlands[plan.name] = MainlandState(
+                population, len(teams), migration_state=components.save()
+            )
+
+    def end_epoch(self) -> EpochReport:
+        """Update each topology, move migrants both ways, and take a snapshot."""
+        results, self._results = self._results, {}
+        credit = np.zeros((len(self.mainlands), len(self.islands)))
+        for number, name in enumerate(self.mainlands):
+            if (earned := results[name].credit) is not None:
+                credit[number] = earned
+        rows = []
+        for number, mainland in enumerate(self.plan.mainlands):
+            rows += self._migrate(mainland, number, credit) if mainland.islands else []
+        self.env_steps += sum(result.env_steps for result in results.values())
         snapshot = Snapshot(
             self.epoch,
             self.env_steps,
-            {name: each.to_record(list(self.mainlands)) for name, each in self.archives.items()},
-            {name: each.to_record() for name, each in self.mainlands.items()},
-            Table(
-                ["mainland", "island", "type", "logit", "probability", "credit", "migrants"], rows
-            ),
+            {
+                x.name: self.islands[x.name].to_record(x, [*self.mainlands])
+                for x in self.plan.islands
+            },
+            {x.name: self.mainlands[x.name].to_record(x) for x in self.plan.mainlands},
+            Table(_TOPOLOGY_COLUMNS if self.islands else _TOPOLOGY_COLUMNS[:2], rows),
         )
         self.epoch += 1
-        self._publish()
-        flat = {f"{unit}/{name}": x for unit, own in metrics.items() for name, x in own.items()}
-        return EpochReport(snapshot, flat)
+        metrics = {
+            f"{unit}/{k}": x for unit in self.plan.units for k, x in results[unit].metrics.items()
+        }
+        return EpochReport(snapshot, metrics)
 
-    def close(self) -> None:
-        self.archives, self.mainlands, self._published = {}, {}, {}
+    def _migrate(self, plan: MainlandPlan, number: int, credit: Vector) -> list[list[object]]:
+        """Move policies to and from one mainland, and return its rows of `topology.csv`."""
+        state = self.mainlands[plan.name]
+        assert state.population is not None
+        components, population = self._load_components(plan, state), state.population
+        topology, migration = components["topology"], components["migration"]
+        topology.update(self._make_links(plan, number), credit.copy())
+        route = self._make_route(plan, number, topology, "migration", self.epoch)
 
-    def _migrate(self, plan: MainlandPlan, number: int, outcome: Outcome) -> list[list[object]]:
-        """One mainland's traffic. Returns its rows of topology.csv."""
-        from algatross.algorithms.genetic.mo_aim import migration
-
-        mainland, credit, archives = outcome.mainland, outcome.credit, list(self.archives.values())
-        assert mainland is not None
-        assert credit is not None
-        if plan.config.migration.return_elites:
-            migration.send_home(mainland, number, archives, self.epoch)
-        logits, shares = mainland.logits.copy(), np.zeros(len(archives))
-        for source_islands in map(list, plan.source_islands.values()):
-            config = plan.config.topology
-            logits[source_islands] = topology.updated(
-                logits[source_islands], credit[source_islands], self.epoch, config
+        leaving = check_teams(plan, migration.to_islands(route, population), migration.to_islands)
+        for island in (plan.islands[i] for i in np.unique(leaving.source_ids)):
+            genomes = leaving.genomes[leaving.source_ids == island.number]
+            self.islands[island.name] = self.islands[island.name].add_immigrants(
+                island, genomes, self.epoch, number
             )
-            shares[source_islands] = topology.shares(logits[source_islands])
-        rng = generator(self.plan.config.seed, plan.name, "migration", self.epoch)
-        mainland, migrants = migration.receive(
-            plan, replace(mainland, logits=logits), archives, rng
+        migrants = check_teams(
+            plan, migration.to_mainland(route, population), migration.to_mainland
         )
-        self.mainlands[plan.name] = mainland
-        counts = np.bincount(migrants.source_ids.ravel(), minlength=len(archives))
+        migrants = replace(migrants, ids=state.next_id + np.arange(len(migrants)))
+        staying = population.offspring[: max(len(population.offspring) - len(migrants), 0)]
+        self.mainlands[plan.name] = replace(
+            state,
+            population=Population(population.elites, staying + migrants, len(migrants)),
+            next_id=state.next_id + len(migrants),
+            migration_state=components.save(),
+        )
+        counts = np.bincount(migrants.source_ids.ravel(), minlength=len(self.islands))
+        logits = [None] * len(counts) if topology.logits is None else [*map(float, topology.logits)]
         return [
-            [plan.name, self.plan.islands[i].name, kind]
-            + [column[i].item() for column in (logits, shares, credit, counts)]
-            for kind, source_islands in plan.source_islands.items()
-            for i in source_islands
+            [plan.name, plan.islands[i].name, agent_type, logits[i]]
+            + [column[i].item() for column in (route.shares, credit[number], counts)]
+            for agent_type, islands in plan.source_islands.items()
+            for i in islands
         ]
 
-    def _publish(self) -> None:
-        same: dict[PolicySpec, PolicySpec] = {}  # One object is sent once, however many homes.
-        policies = [
-            same.setdefault(policy_source.policy, policy_source.policy)
-            for policy_source in self.plan.sources
-        ]
-        self._published = {}
-        for name, archive in self.archives.items():
-            members = archive.members
-            if len(members):
-                source_ids = np.full((len(members), 1), archive.plan.number)
-                teams = Teams(members.ids, source_ids, members.genomes[:, None])
-                policy_pool = PolicyPool(teams, [archive.plan.type], policies)
-                self._published[Reference(island=name).label] = policy_pool
-        for plan in self.plan.mainlands:
-            if mainland := self.mainlands.get(plan.name):
-                types = [slot.type for slot in plan.slots]
-                policy_pool = PolicyPool(mainland.teams[: mainland.elites], types, policies)
-                self._published[Reference(mainland=plan.name).label] = policy_pool
+    def _load_components(self, plan: MainlandPlan, state: MainlandState | None) -> Components:
+        choices = {slot: plan.components[slot] for slot in ("topology", "migration")}
+        components = Components(plan.name, choices)
+        components.load(state.migration_state if state else None)
+        return components
+
+    def _make_links(self, plan: MainlandPlan, number: int) -> Links:
+        return Links(self.epoch, number, [*self.mainlands], [*self.islands], plan.source_islands)
+
+    def _make_route(
+        self, plan: MainlandPlan, number: int, topology: Topology, *purpose: object
+    ) -> Route:
+        shares = np.array(topology.weigh(self._make_links(plan, number)), np.float64)
+        is_valid = shares.shape == (len(self.islands),) and np.isfinite(shares).all()
+        for agent_type, islands in plan.source_islands.items():
+            if not (is_valid and shares.min() >= 0 and shares[islands].any()):
+                raise RunError(
+                    f"{type(topology).__name__}.weigh must return {len(self.islands)} finite "
+                    f"weights of 0 or more, with one above 0 for an island of '{agent_type}'. For "
+                    f"'{plan.name}' it returned {shares.tolist()}."
+                )
+            if abs(shares[islands].sum() - 1) > 1e-12:
+                shares[islands] /= shares[islands].sum()
+        archives = self.islands.values()
+        return Route(
+            self.epoch,
+            [slot.type for slot in plan.slots],
+            plan.source_islands,
+            shares,
+            [archive.members.genomes for archive in archives],
+            [archive.fitness for archive in archives],
+            [archive.descriptors for archive in archives],
+            generator(self.plan.config.seed, plan.name, *purpose),
+        )
+
+    def _make_pool(self, reference: Reference) -> PolicyPool | None:
+        """Return an island's members or a mainland's elites, if it has any yet."""
+        unit = self.plan.units[str(reference.island or reference.mainland)]
+        if isinstance(unit, MainlandPlan):
+            population = self.mainlands[unit.name].population
+            return unit.to_front(population.elites).policy_pool if population else None
+        members = self.islands[unit.name].members
+        teams = Teams(members.ids, np.zeros((len(members), 1), np.int64), members.genomes[:, None])
+        return PolicyPool(teams, [unit.type], [unit.policy_source.policy]) if len(teams) else None

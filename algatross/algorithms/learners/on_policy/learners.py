@@ -1,6 +1,6 @@
 """IPPO, MAPPO (Yu et al. 2022), and HAPPO, HATRPO and HAA2C (Zhong et al. 2024)."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -36,6 +36,8 @@ _A2C = (*_CRITIC, "entropy_coef", "final_entropy_coef", "kl_coef", "kl_target")
 
 
 class OnPolicyLearner(Learner):
+    """The base of the built-in on-policy learners, which give each network a stacked trainer."""
+
     settings: ClassVar[Collection[str]] = (*_A2C, "clip")
     step: ClassVar[type[StackedPPO]] = StackedPPO
 
@@ -55,7 +57,16 @@ class OnPolicyLearner(Learner):
         config, fewest = assignment.learner, min(len(each.agents) for each in assignment.policies)
         check_minibatches(config, fewest * config.num_envs * config.rollout_steps)
 
+    def networks(self) -> dict[str, Tensor]:
+        return {name: trainee.genomes for name, trainee in self.trainees.items()}
+
+    def copy_members(self, sources: Sequence[int]) -> None:
+        for trainee in self.trainees.values():
+            for stack in (trainee.genomes, *trainee.adam.moments, trainee.kl_coefs):
+                stack.copy_(stack[list(sources)])
+
     def schedule(self, env_steps: int) -> None:
+        """Set the learning rates and the entropy bonus for this point of the run."""
         for trainee in self.trainees.values():
             trainee.rates = self.config.rates_at(env_steps)
 
@@ -154,7 +165,7 @@ class MAPPO(OnPolicyLearner):
     def train_actors(
         self, experiences: Mapping[str, Experience], estimates: Mapping[int, Estimate], seed: int
     ) -> dict[str, Tensor]:
-        """Given each agent's (P, 1, T, E) estimates. Returns each policy's (4, P) metrics."""
+        """Train on each agent's (P, 1, T, E) estimates, and return (4, P) metrics by policy."""
         metrics = {}
         for plan in self.assignment.policies:
             if plan.name in experiences:
@@ -181,7 +192,7 @@ class HAPPO(MAPPO):
     def train_actors(
         self, experiences: Mapping[str, Experience], estimates: Mapping[int, Estimate], seed: int
     ) -> dict[str, Tensor]:
-        # All before any training, so that a shared policy's ratios are against the one that played.
+        # Prepare all first, so that a shared policy's ratios are against the one that played.
         batches = {}
         for a, plan in self._policy_of.items():
             if plan.name in experiences:

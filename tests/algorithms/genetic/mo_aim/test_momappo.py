@@ -3,6 +3,7 @@ import functools
 import numpy as np
 import pytest
 
+from algatross.algorithms.catalogue import check_resume
 from algatross.config.baselines import SweepSettings
 from algatross.core.errors import InputError
 from algatross.experiments.jobs import prepare
@@ -164,7 +165,7 @@ def test_a_sweep_of_ippo_has_local_critics_and_goes_on_from_a_snapshot_exactly()
 def test_a_resume_cannot_change_the_learner():
     before, after = (prepare(momappo(), [*QUICK, *x]) for x in ([], ["sweep_algorithm=ippo"]))
     with pytest.raises(InputError, match="the run's is mappo"):
-        after.plan.check_continues(before.config, outcome()[1].snapshot)
+        check_resume(after.plan, before.config, outcome()[1].snapshot)
 
 
 def test_three_objectives_get_nine_weights_and_one_objective_gets_one():

@@ -89,7 +89,7 @@ def test_a_resume_with_other_teams_is_refused(runs, override, message):
 )
 def test_only_a_sweep_must_keep_its_weights_and_objectives(runs, override, message):
     request = {"checkpoint_folder": runs[0], "epochs": 4}
-    if prepare(request).config.algorithm == "momappo":
+    if prepare(request).config.algorithm.name == "momappo":
         with pytest.raises(InputError, match=message):
             prepare(request, [override])
     else:

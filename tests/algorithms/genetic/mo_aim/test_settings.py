@@ -140,7 +140,7 @@ def test_no_setting_is_left_untested():
             key[1] = "<name>"
         if "objectives" in key:
             key[3] = "<name>"
-    used = prepare(CONFIG).plan.used_settings() | RunSettings.model_fields.keys()
+    used = prepare(CONFIG).plan.used_settings | RunSettings.model_fields.keys()
     used |= WatchingSettings.model_fields.keys()
     read = {
         setting.key

@@ -68,7 +68,7 @@ def test_best_responses_clash_unless_they_are_made_in_turn(algorithm, payoff):
         "policy.share=none",
         "learner={num_envs: 4096, sgd_epochs: 40, lr: 0.1, clip: 100}",
     )
-    (learner,) = manager._learners
+    (learner,) = manager.learners
     for name, policy in learner.policies.items():
         weights = policy.weights(learner.genomes[name][:, : policy.trained_size])
         weights.actor["head.bias"].copy_(torch.tensor([0.7, 0.3]).log())
@@ -91,7 +91,7 @@ def test_a_centralised_critic_sees_the_global_state():
 
 def test_without_a_state_it_sees_every_observation_and_whose_value_it_gives():
     manager = algatross.PolicyManager.from_config(plain("mappo"))
-    rollout, (learner,) = manager.collect(), manager._learners
+    rollout, (learner,) = manager.collect(), manager.learners
     (critic,) = learner.critics
     seen = critic.experience(rollout, manager.rewards(rollout), learner.cells_of([2])).features
     features = rollout.features[3, :, :, 1]
@@ -101,7 +101,7 @@ def test_without_a_state_it_sees_every_observation_and_whose_value_it_gives():
 
 def test_a_teams_one_value_runs_on_after_a_death_and_the_dead_get_no_samples():
     manager = algatross.PolicyManager.from_config(plain("happo"), ["learner.critic_values=team"])
-    rollout, (learner,) = manager.collect(13), manager._learners
+    rollout, (learner,) = manager.collect(13), manager.learners
     (critic,), cells = learner.critics, learner.cells_of([0, 1, 2])
     seen = critic.experience(rollout, manager.rewards(rollout), cells)
     assert seen.features.shape == (1, 3 + 3 + 2, 13, 4)

@@ -1,1 +1,1 @@
-"""The epoch loop over all units."""
+"""The archipelago, which plays the epochs of all islands and mainlands."""

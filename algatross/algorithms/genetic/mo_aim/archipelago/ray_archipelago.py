@@ -1,87 +1,95 @@
-"""The archipelago: it places the units, and holds the barrier at the end of each epoch."""
+"""The archipelago gives each unit's epoch to a server, and waits for them all."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from algatross.algorithms.genetic.mo_aim.archipelago.balance import evened
-from algatross.algorithms.genetic.mo_aim.archipelago.hosts import Host, hosts_for
+from algatross.algorithms.genetic.mo_aim.islands.components import has_custom_parts
 from algatross.algorithms.genetic.mo_aim.islands.ray_islands import IslandServer
-from algatross.algorithms.genetic.mo_aim.parcels import Client
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan
 from algatross.algorithms.genetic.mo_aim.population import PopulationServer
+from algatross.algorithms.placement import request_servers
+from algatross.core.errors import ConfigError
 from algatross.core.snapshot import EpochReport, Snapshot
 from algatross.distributed.executor import Executor
+from algatross.distributed.resources import Resources
 
 
 class MOAIMRayArchipelago:
-    """Runs as a Ray actor, or as a plain object with `ray.address: inline`."""
+    """Plays the epochs of a run that has mainlands. It lives in the driver.
 
-    def __init__(
-        self,
-        plan: ArchipelagoPlan,
-        executor: Executor,
-        gpus: int,
-        population: PopulationServer | None = None,
-        hosts: Sequence[Host] = (),
-    ) -> None:
-        self.plan, self.executor = plan, executor
-        hosts = hosts or hosts_for(plan, executor, gpus)
-        self.hosted = [host.units for host in hosts]
-        self.population = population or executor.start(PopulationServer, plan)
-        self.servers = [
-            executor.start(
-                IslandServer,
-                plan,
-                Client(self.population, plan.widths) if executor.remote else self.population,
-                "cuda" if host.room.gpus else "cpu",
-                resources=host.room,
-            )
-            for host in hosts
-        ]
-        self._founded = False
-        self._seconds: dict[str, float] = {}
-        """What each unit has been taking for an epoch."""
+    A unit's state travels with its task, so any server can play any unit. The units that took
+    longest in the last epoch go first, each to the next server that is idle.
+    """
+
+    def __init__(self, plan: ArchipelagoPlan, executor: Executor) -> None:
+        self.plan, self._executor = plan, executor
+        self.population = PopulationServer(plan)
+        # Until they have been timed, mainlands are taken to be slower than islands.
+        self._seconds = {name: float(name in self.population.mainlands) for name in plan.units}
+        requests = self._request_servers()
+        # Those that ask for most start first, while the nodes are still empty.
+        order = sorted(range(len(requests)), key=lambda i: (-requests[i].gpus, -requests[i].cpus))
+        started = {
+            i: executor.start(IslandServer, plan, requests[i], resources=requests[i]) for i in order
+        }
+        self.servers = [started[i] for i in range(len(requests))]
+        # A user's archive, emitter or descriptor may hold more than can be saved, so it stays put.
+        self._is_pinned = plan.config.ray.reserves or any(
+            has_custom_parts(x.config) for x in plan.islands
+        )
+        self._server_of = {
+            name: self.servers[i % len(requests)] for i, name in enumerate(plan.units)
+        }
 
     def restore(self, snapshot: Snapshot | None) -> None:
-        self.population.restore(snapshot)
-        self.host(snapshot is not None)
-
-    def host(self, founded: bool) -> None:
-        """Have the servers get ready for their units. Mainlands are `founded` by epoch 0."""
-        shares = zip(self.servers, self.hosted, strict=True)
-        self.executor.gather([(server, "host", (names,)) for server, names in shares])
-        self._founded = founded
+        """Go back to the end of an epoch, and have the servers get ready."""
+        self.population = PopulationServer(self.plan, snapshot)
+        calls = []
+        for server in self.servers:
+            names = [
+                x for x, own in self._server_of.items() if own is server or not self._is_pinned
+            ]
+            calls.append((server, "reset", (names,)))
+        self._executor.gather(calls)
 
     def evolve(self) -> EpochReport:
-        self.play()
-        return self.population.conclude()
-
-    def play(self) -> None:
-        """An epoch up to its end. Epoch 0 warms islands up, then fills and scores mainlands."""
-        config = self.plan.config
-        if self._founded:
-            seconds = self._evolve(
-                dict.fromkeys(config.islands, config.island_iterations)
-                | dict.fromkeys(config.mainlands, config.mainland_iterations)
+        """Play the next epoch. Epoch 0 warms islands up, then fills and scores mainlands."""
+        config, population = self.plan.config, self.population
+        if population.epoch:
+            self._play(
+                dict.fromkeys(population.islands, config.island_iterations)
+                | dict.fromkeys(population.mainlands, config.mainland_iterations)
             )
-            if not config.ray.reserves:
-                self._rebalance(seconds)
         else:
-            self._evolve(dict.fromkeys(config.islands, config.warmup_iterations))
-            self.population.found_mainlands()
-            self._evolve(dict.fromkeys(config.mainlands, 1))
-            self._founded = True
+            self._play(dict.fromkeys(population.islands, config.warmup_iterations))
+            population.initialise_mainlands()
+            self._play(dict.fromkeys(population.mainlands, 1))
+        return population.end_epoch()
 
     def close(self) -> None:
-        for server in [*self.servers, self.population]:
-            self.executor.stop(server)
+        """Stop the servers."""
+        for server in self.servers:
+            self._executor.stop(server)
 
-    def _evolve(self, iterations: Mapping[str, int]) -> dict[str, float]:
-        calls = [(server, "evolve", (iterations,)) for server in self.servers]
-        return {name: x for own in self.executor.gather(calls) for name, x in own.items()}
+    def _request_servers(self) -> list[Resources]:
+        plan = self.plan
+        try:
+            return request_servers(plan, self._executor, list(plan.units))
+        except ConfigError:
+            if plan.islands or plan.config.ray.units.keys() & plan.units.keys():
+                raise
+            # Mainlands with no islands may share one reservation, if they cannot each have one.
+            return request_servers(plan, self._executor, [""])
 
-    def _rebalance(self, seconds: Mapping[str, float]) -> None:
-        """The plan's costs are guesses. A unit keeps nothing between epochs, so it may move."""
-        self._seconds = {name: (x + self._seconds.get(name, x)) / 2 for name, x in seconds.items()}
-        if (hosted := evened(self.hosted, self._seconds)) != self.hosted:
-            self.hosted = hosted
-            self.host(founded=True)
+    def _play(self, iterations: Mapping[str, int]) -> None:
+        names = sorted(iterations, key=lambda name: -self._seconds[name])
+        jobs = [(name, self.population.make_task(name, iterations[name])) for name in names]
+        if self._is_pinned:
+            timed = self._executor.gather(
+                [(self._server_of[job[0]], "evolve", job) for job in jobs]
+            )
+        else:
+            timed = self._executor.distribute(self.servers, "evolve", jobs)
+        by_name = dict(zip(names, timed, strict=True))
+        self.population.add_results({name: result for name, (result, _) in by_name.items()})
+        if self.population.epoch:
+            self._seconds |= {name: seconds for name, (_, seconds) in by_name.items()}

@@ -1,1 +1,1 @@
-"""What one unit does within an epoch."""
+"""Islands, each of which keeps a diverse archive of policies for one agent type."""

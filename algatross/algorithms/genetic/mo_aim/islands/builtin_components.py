@@ -1,6 +1,6 @@
 """The built-in archives and emitters: pyribs' own, with defaults that suit policies.
 
-pyribs takes seconds to import, so each recipe imports it only when it is called. Keyword-only
+pyribs takes seconds to import, so each factory imports it only when it is called. Keyword-only
 parameters are supplied by the island; the others come from `params`.
 """
 
@@ -25,7 +25,7 @@ def proximity(
     measure_dim: int,
     common: dict[str, Any],
 ) -> Any:
-    """Takes what is novel, and otherwise what beats its nearest neighbour."""
+    """Takes a policy that is novel, or else one that is fitter than its nearest neighbour."""
     from ribs.archives import ProximityArchive
 
     return ProximityArchive(
@@ -60,7 +60,7 @@ def cvt(
 
 
 def gaussian(sigma: NonNegative = 0.01, batch_size: Count = 4, *, common: dict[str, Any]) -> Any:
-    """A member plus Gaussian noise."""
+    """Proposes a member plus Gaussian noise."""
     from ribs.emitters import GaussianEmitter
 
     return GaussianEmitter(sigma=sigma, batch_size=batch_size, **common)
@@ -73,7 +73,7 @@ def iso_line(
     *,
     common: dict[str, Any],
 ) -> Any:
-    """A member, moved along the line to another, plus Gaussian noise."""
+    """Proposes a member that is moved along the line to another, plus Gaussian noise."""
     from ribs.emitters import IsoLineEmitter
 
     return IsoLineEmitter(
@@ -82,21 +82,21 @@ def iso_line(
 
 
 def sep_cma_es(sigma: Positive = 0.02, batch_size: Several = 6, *, common: dict[str, Any]) -> Any:
-    """CMA-ES with a diagonal covariance."""
-    return _strategy("sep_cma_es", sigma, batch_size, common)
+    """Proposes the samples of CMA-ES with a diagonal covariance."""
+    return _make_strategy("sep_cma_es", sigma, batch_size, common)
 
 
 def lm_ma_es(sigma: Positive = 0.02, batch_size: Several = 6, *, common: dict[str, Any]) -> Any:
-    """The limited-memory matrix adaptation evolution strategy."""
-    return _strategy("lm_ma_es", sigma, batch_size, common)
+    """Proposes the samples of the limited-memory matrix adaptation evolution strategy."""
+    return _make_strategy("lm_ma_es", sigma, batch_size, common)
 
 
 def openai_es(sigma: Positive = 0.02, batch_size: Even = 6, *, common: dict[str, Any]) -> Any:
-    """Adam on a gradient that is estimated from mirrored samples."""
-    return _strategy("openai_es", sigma, batch_size, common)
+    """Proposes mirrored samples, and follows the gradient that they estimate with Adam."""
+    return _make_strategy("openai_es", sigma, batch_size, common)
 
 
-def _strategy(name: str, sigma: float, batch_size: int, common: dict[str, Any]) -> Any:
+def _make_strategy(name: str, sigma: float, batch_size: int, common: dict[str, Any]) -> Any:
     from ribs.emitters import EvolutionStrategyEmitter
 
     # A strategy moves by its own samples, before PPO. Restarting it from a member after a few

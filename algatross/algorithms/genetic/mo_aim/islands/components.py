@@ -10,7 +10,7 @@ from algatross.algorithms.genetic.mo_aim.islands.descriptors import Descriptor
 from algatross.config import registry
 from algatross.config.base import Component
 from algatross.config.evolution import IslandSettings
-from algatross.core.errors import AlgatrossError, ConfigError, Key
+from algatross.core.errors import ConfigError, Key
 from algatross.core.spec import EnvSpec
 from algatross.evaluation.validation import check_utility
 from algatross.policies.teams import Floats
@@ -22,13 +22,17 @@ _MAX_CELLS = 10_000
 
 
 def make_descriptor(component: Component, key: Key = ()) -> Descriptor:
+    """Construct a descriptor, or raise ConfigError at `key`."""
     cls = registry.find_class("descriptor", component.name, Descriptor, (*key, "name"))
-    return _call(cls, registry.check_params(cls, component.params, (*key, "params")), key)
+    return registry.construct(
+        cls, registry.check_params(cls, component.params, (*key, "params")), key
+    )
 
 
 def make_archive(
     component: Component, genes: int, dimensions: int, seed: int, key: Key = ()
 ) -> Any:
+    """Construct a pyribs archive for actors of `genes` genes, or raise ConfigError at `key`."""
     from ribs.archives import ArchiveBase
 
     common = {
@@ -43,28 +47,30 @@ def make_archive(
 def make_emitter(
     component: Component, archive: Any, first: Floats, seed: int, key: Key = ()
 ) -> Any:
+    """Construct a pyribs emitter that starts from `first`, or raise ConfigError at `key`."""
     from ribs.emitters import EmitterBase
 
     common = {"archive": archive, "x0": first, "seed": seed}
     return _make("emitter", component, EmitterBase, common, {}, key)
 
 
-def check(config: IslandSettings, spec: EnvSpec, actor: Floats, key: Callable[..., Key]) -> int:
-    """Check all three, and count the candidates of an iteration.
+def check_parts(
+    config: IslandSettings, spec: EnvSpec, actor: Floats, key: Callable[..., Key]
+) -> None:
+    """Raise ConfigError for a wrong descriptor, archive or emitter.
 
     pyribs is imported only if a user's class needs it, so that most mistakes are found at once.
     """
     descriptor = make_descriptor(config.descriptor, key("descriptor"))
     for utility in descriptor.utilities:
         check_utility(spec, utility, key("descriptor", "params", "utilities"))
-    sizes = []
-    if built_in := registry.is_built_in("archive", config.archive.name):
-        _check_cells(_recipe("archive", config.archive, key("archive"))[1], descriptor, key)
+    if registry.is_built_in("archive", config.archive.name):
+        _check_cells(_find_built_in("archive", config.archive, key("archive"))[1], descriptor, key)
     for number, emitter in enumerate(config.emitters):
         if registry.is_built_in("emitter", emitter.name):
-            sizes.append(_recipe("emitter", emitter, key("emitters", number))[1]["batch_size"])
-    if built_in and len(sizes) == len(config.emitters):
-        return sum(sizes)
+            _find_built_in("emitter", emitter, key("emitters", number))
+    if _uses_only_built_ins(config):
+        return
     archive = make_archive(config.archive, len(actor), descriptor.dimensions, 0, key("archive"))
     if ROW not in archive.field_list or archive.measure_dim != descriptor.dimensions:
         raise ConfigError(
@@ -72,11 +78,19 @@ def check(config: IslandSettings, spec: EnvSpec, actor: Floats, key: Callable[..
             f"{descriptor.dimensions} dimensions.",
             key("archive"),
         )
-    emitters = [
-        make_emitter(each, archive, actor, 0, key("emitters", number))
-        for number, each in enumerate(config.emitters)
-    ]
-    return sum(getattr(emitter, "batch_size", 1) for emitter in emitters)
+    for number, emitter in enumerate(config.emitters):
+        make_emitter(emitter, archive, actor, 0, key("emitters", number))
+
+
+def has_custom_parts(config: IslandSettings) -> bool:
+    """Return whether an island's descriptor, its archive or any of its emitters is a user's."""
+    is_built_in = registry.is_built_in("descriptor", config.descriptor.name)
+    return not (is_built_in and _uses_only_built_ins(config))
+
+
+def _uses_only_built_ins(config: IslandSettings) -> bool:
+    emitters = (registry.is_built_in("emitter", emitter.name) for emitter in config.emitters)
+    return registry.is_built_in("archive", config.archive.name) and all(emitters)
 
 
 def _check_cells(
@@ -96,16 +110,16 @@ def _check_cells(
         )
 
 
-def _recipe(
+def _find_built_in(
     slot: registry.ComponentSlot, component: Component, key: Key
 ) -> tuple[Any, dict[str, Any]]:
-    """A built-in recipe, and all its parameters that YAML can set."""
-    recipe = registry.find(slot, component.name, (*key, "name"))
-    parameters = inspect.signature(recipe).parameters
+    """Return a built-in factory, and all its parameters that YAML can set."""
+    factory = registry.find(slot, component.name, (*key, "name"))
+    parameters = inspect.signature(factory).parameters
     supplied = [name for name, each in parameters.items() if each.kind is each.KEYWORD_ONLY]
     defaults = {name: each.default for name, each in parameters.items() if name not in supplied}
-    given = registry.check_params(recipe, component.params, (*key, "params"), supplied)
-    return recipe, defaults | given
+    given = registry.check_params(factory, component.params, (*key, "params"), supplied)
+    return factory, defaults | given
 
 
 def _make(
@@ -117,20 +131,20 @@ def _make(
     key: Key,
 ) -> Any:
     if registry.is_built_in(slot, component.name):
-        recipe, params = _recipe(slot, component, key)
-        return recipe(**params, **more, common=common)
+        factory, params = _find_built_in(slot, component, key)
+        return factory(**params, **more, common=common)
     cls = registry.find(slot, component.name, (*key, "name"))
     if not (inspect.isclass(cls) and issubclass(cls, base)):
         message = f"'{component.name}' must be a subclass of algatross.{slot.capitalize()}."
         raise ConfigError(message, (*key, "name"))
-    names = _parameters(cls)
+    names = _list_parameters(cls)
     supplied = {name: value for name, value in {**common, **more}.items() if name in names}
     params = registry.check_params(cls, component.params, (*key, "params"), supplied)
-    return _call(cls, supplied | params, key)
+    return registry.construct(cls, supplied | params, key)
 
 
-def _parameters(cls: type) -> set[str]:
-    """The names that a constructor takes, with those that it hands on as `**kwargs`."""
+def _list_parameters(cls: type) -> set[str]:
+    """Return the names that a constructor takes, with those that it hands on as `**kwargs`."""
     names: set[str] = set()
     for ancestor in cls.__mro__:
         if "__init__" in vars(ancestor):
@@ -139,12 +153,3 @@ def _parameters(cls: type) -> set[str]:
             if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
                 break
     return names
-
-
-def _call(cls: type, params: Mapping[str, Any], key: Key) -> Any:
-    try:
-        return cls(**params)
-    except AlgatrossError:
-        raise
-    except Exception as error:
-        raise ConfigError(f"making '{cls.__name__}' raised {error!r}.", key) from error

@@ -22,7 +22,7 @@ class Behaviours:
     trajectories: Floats
     """(N, E, 8, F): the observation and the action, at eight evenly spaced decisions."""
     utilities: Mapping[str, Matrix]
-    """(N, E) episode sums of those that the descriptor names."""
+    """The (N, E) episode sums of each utility that the descriptor or the problem names."""
 
     def __getitem__(self, rows: Any) -> "Behaviours":
         return Behaviours(self.trajectories[rows], {k: x[rows] for k, x in self.utilities.items()})
@@ -38,22 +38,33 @@ class Behaviours:
 
 
 class Descriptor(ABC):
-    """Base of descriptors. Attributes that are numbers or arrays are saved with the run."""
+    """Places policies by how they behave. Subclass it, and name it under `descriptor`.
+
+    Attributes that are numbers or arrays are saved with the run.
+
+    Example:
+        class Effort(algatross.Descriptor):
+            dimensions, utilities = 1, ("effort",)
+
+            def describe(self, behaviours):
+                return behaviours.utilities["effort"].mean(1, keepdims=True)
+    """
 
     dimensions: int
+    """The number of values that describe one policy."""
     utilities: Sequence[str] = ()
-    """Those that `describe` reads."""
+    """The utilities that `describe` reads."""
 
     @abstractmethod
     def describe(self, behaviours: Behaviours) -> Matrix:
-        """(N, dimensions), for an archive's members and newcomers together.
+        """Return (N, dimensions) values, for an archive's members and newcomers together.
 
         Nothing is kept of earlier results, so a descriptor may refit itself at every call.
         """
 
 
 class PCADescriptor(Descriptor):
-    """The mean of a policy's episodes, projected on their principal components.
+    """Projects the mean of a policy's episodes on the principal components of all episodes.
 
     Each dimension has unit deviation over the policies, so that a threshold keeps its meaning.
     """
@@ -68,7 +79,7 @@ class PCADescriptor(Descriptor):
         count, episodes = behaviours.trajectories.shape[:2]
         rows = behaviours.trajectories.reshape(count, episodes, -1).astype(np.float64)
         # What all policies share in an episode tells of its start, not of them.
-        rows = _scaled((rows - rows.mean(0)).reshape(count * episodes, -1), rows)
+        rows = _standardise((rows - rows.mean(0)).reshape(count * episodes, -1), rows)
         components = np.zeros((self.dimensions, rows.shape[1]))
         if rows.any():
             fitted = min(self.dimensions, (count - 1) * episodes, rows.shape[1])
@@ -77,11 +88,11 @@ class PCADescriptor(Descriptor):
         if self.components is not None and self.components.shape == components.shape:
             components[(components * self.components).sum(1) < 0] *= -1  # So that plots stay put.
         self.components = components
-        return _scaled(rows.reshape(count, episodes, -1).mean(1) @ components.T, np.ones(1))
+        return _standardise(rows.reshape(count, episodes, -1).mean(1) @ components.T, np.ones(1))
 
 
 class UtilityDescriptor(Descriptor):
-    """Named utilities' mean episode sums: with unit deviation over the policies, or as they are."""
+    """Takes the mean episode sums of named utilities, standardised over the policies or not."""
 
     def __init__(
         self,
@@ -93,11 +104,11 @@ class UtilityDescriptor(Descriptor):
 
     def describe(self, behaviours: Behaviours) -> Matrix:
         means = np.stack([behaviours.utilities[name].mean(1) for name in self.utilities], 1)
-        return _scaled(means - means.mean(0), means) if self.standardise else means
+        return _standardise(means - means.mean(0), means) if self.standardise else means
 
 
-def _scaled(centred: Matrix, original: Matrix) -> Matrix:
-    """Columns at unit deviation. One that varies only by the rounding of `original` becomes 0."""
+def _standardise(centred: Matrix, original: Matrix) -> Matrix:
+    """Scale columns to unit deviation. One that varies only by rounding becomes 0."""
     deviation = centred.std(0)
     size = np.abs(original).reshape(-1, original.shape[-1]).max(0)
     return centred / np.where(deviation > 1e-6 * size, deviation, np.inf)

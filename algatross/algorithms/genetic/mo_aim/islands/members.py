@@ -15,10 +15,12 @@ BRED_HERE = -1
 
 @dataclass(frozen=True)
 class Assessment:
-    """N policies on an epoch's trial episodes."""
+    """The fitness and the behaviour of N policies, on the episodes of one epoch."""
 
-    fitness: Matrix  # (N,)
+    fitness: Matrix
+    """The (N,) fitness of each policy. More is better."""
     behaviours: Behaviours
+    """How the policies played, which the island's descriptor reads."""
 
     def __getitem__(self, rows: Any) -> "Assessment":
         return Assessment(self.fitness[rows], self.behaviours[rows])
@@ -30,19 +32,20 @@ class Assessment:
 
 @dataclass(frozen=True)
 class Members:
-    """N policies."""
+    """N policies of one island, with their ids and where they came from."""
 
     ids: Integers
     born: Integers
-    """The epoch in which each was trained, or sent home."""
+    """The epoch in which each was trained, or sent back from a mainland."""
     origins: Integers
     """The number of the mainland that each came back from, or `BRED_HERE`."""
     genomes: Floats  # (N, G)
 
     @classmethod
-    def none(cls, genes: int) -> Self:
-        nothing = np.zeros(0, np.int64)
-        return cls(nothing, nothing, nothing, np.zeros((0, genes), np.float32))
+    def create(cls, genomes: Floats, first_id: int, epoch: int, origin: int) -> Self:
+        """Give (N, G) genomes the ids from `first_id` on."""
+        ids = first_id + np.arange(len(genomes))
+        return cls(ids, np.full_like(ids, epoch), np.full_like(ids, origin), genomes)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -55,8 +58,10 @@ class Members:
         return Members(*(np.concatenate(pair) for pair in pairs))
 
     def to_arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
+        """Return the arrays that a run folder holds, with `prefix` before their names."""
         return {f"{prefix}.{name}": array for name, array in vars(self).items()}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], prefix: str) -> Self:
+        """Undo `to_arrays`."""
         return cls(*(arrays[f"{prefix}.{name}"] for name in ("ids", "born", "origins", "genomes")))

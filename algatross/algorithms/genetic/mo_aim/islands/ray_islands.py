@@ -1,59 +1,38 @@
-"""The IslandServer: one process's environment, and the islands and mainlands that play in it."""
+"""The IslandServer, which is the unit server of islands and mainlands."""
 
 import time
 from collections.abc import Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan
-from algatross.algorithms.genetic.mo_aim.population import PopulationServer
+from algatross.algorithms.genetic.mo_aim.epoch_task import EpochResult, EpochTask
+from algatross.algorithms.genetic.mo_aim.islands.unit import IslandUnit
+from algatross.algorithms.genetic.mo_aim.mainlands.unit import MainlandUnit
+from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan
+from algatross.algorithms.unit_server import UnitServer
+from algatross.distributed.resources import Resources
+from algatross.environments.runners import VecEnvCache
 
-if TYPE_CHECKING:
-    from algatross.algorithms.genetic.mo_aim.islands.island import Island
-    from algatross.environments.runners import VecEnvCache
 
+class IslandServer(UnitServer):
+    """Plays an epoch of whichever island or mainland it is given."""
 
-class IslandServer:
-    """All that it holds is a cache. The process that starts it need not import torch."""
+    def __init__(self, plan: ArchipelagoPlan, resources: Resources) -> None:
+        super().__init__(plan, resources, _make_unit)
 
-    def __init__(self, plan: ArchipelagoPlan, population: PopulationServer, device: str) -> None:
-        self.plan, self.population, self.device = plan, population, device
-        self._islands: dict[str, Island] = {}
-
-    @cached_property
-    def _worlds(self) -> "VecEnvCache":
-        import torch
-
-        from algatross.environments.catalogue import open_environment
-        from algatross.environments.runners import VecEnvCache
-
-        self.plan.worker_context.apply()
-        source = open_environment(self.plan.config.env, self.plan.config.plugins)
-        return VecEnvCache(source, torch.device(self.device))
-
-    def host(self, names: list[str]) -> None:
-        from algatross.algorithms.genetic.mo_aim.islands.island import Island
-
-        self._islands = {
-            name: self._islands.get(name) or Island(self.plan, name, self._worlds) for name in names
-        }
-
-    def evolve(self, iterations: Mapping[str, int]) -> dict[str, float]:
-        """Evolve those of its units that are named. Returns the seconds that each took."""
-        seconds = {}
-        for name, island in self._islands.items():
-            if name in iterations:
-                started = time.perf_counter()
-                island.evolve(self.population, iterations[name])
-                seconds[name] = time.perf_counter() - started
-        return seconds
+    def evolve(self, name: str, task: EpochTask[Any]) -> tuple[EpochResult[Any], float]:
+        """Play one unit's epoch, and return its result with the seconds that it took."""
+        started = time.perf_counter()
+        return self.call(name, "evolve", task), time.perf_counter() - started
 
     def rllib_env(self, reward: Mapping[str, float] | None = None) -> Any:
-        """The environment as an RLlib `MultiAgentEnv`, whatever its source."""
+        """Return the environment as an RLlib `MultiAgentEnv`, whatever its source."""
         from algatross.environments.adapters.rllib import as_rllib_env
 
-        return as_rllib_env(self._worlds.source, reward)
+        return as_rllib_env(self.envs.source, reward)
 
-    def close(self) -> None:
-        if "_worlds" in vars(self):
-            self._worlds.close()
+
+def _make_unit(plan: ArchipelagoPlan, name: str, envs: VecEnvCache) -> IslandUnit | MainlandUnit:
+    unit = plan.units[name]
+    if isinstance(unit, IslandPlan):
+        return IslandUnit(plan, unit, envs)
+    return MainlandUnit(plan, unit, envs)

@@ -1,165 +1,222 @@
-"""MOMAPPO (Felten et al. 2024): MAPPO for each of a set of weight vectors, here in one stack.
+"""MOMAPPO (Felten et al. 2024), which runs MAPPO for each of a set of weight vectors.
 
-A *lane* is one weight vector, with its team, its critic and its worlds. `sweep_algorithm` puts
-another on-policy learner in MAPPO's place.
+All the weight vectors train in one stack, each with its own team, critic and worlds.
+`sweep_algorithm` puts another on-policy learner in MAPPO's place.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from algatross.algorithms.baselines.search import Population, Search
-from algatross.algorithms.baselines.search_plan import Sweep
-from algatross.algorithms.learners.on_policy.learners import OnPolicyLearner
-from algatross.algorithms.learners.policy_mapping import find_learner
-from algatross.algorithms.learners.training import LEAST_UPDATES, collect_rollouts
-from algatross.core.errors import RunError
+from algatross.algorithms.genetic.component import State
+from algatross.algorithms.genetic.mo_aim.mainlands.base import MainlandAlgorithm
+from algatross.algorithms.genetic.mo_aim.mainlands.mainland import Mainland
+from algatross.algorithms.genetic.mo_aim.mainlands.scalarisers import Preferences, share_rewards
+from algatross.algorithms.genetic.mo_aim.mainlands.state import Population
+from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
+from algatross.algorithms.learners.policy_mapping import make_learner
+from algatross.algorithms.learners.training import Arrays, Budget, TrainTask, to_arrays
+from algatross.algorithms.memory import Need, UnitMemory
+from algatross.config.evolution import inherit
+from algatross.config.schema import Config
+from algatross.core.errors import FIXED_ON_RESUME, ConfigError
 from algatross.core.seeding import derive
-from algatross.core.snapshot import Snapshot
-from algatross.environments.runners import RolloutCollector
+from algatross.core.snapshot import Record
 from algatross.evaluation.validation import ObjectiveSpec
-from algatross.pareto.dominance import non_dominated_rows
+from algatross.pareto.dominance import Indices, non_dominated_rows
 from algatross.pareto.weights import Matrix, distances, promising_corners, uniform_weights
 from algatross.policies.teams import Teams
 
+_WEIGHTS_PER_OBJECTIVE = 3
 # An objective's scale is at least this share of its deviation from episode to episode, so that
 # noise is not magnified where all teams do alike.
 _NOISE = 0.25
+_PREFIX = "search."
 
 
 @dataclass(frozen=True)
-class Survey:
-    """Episode sums of the objectives' utilities, signed so that more is better."""
+class ObjectiveScales:
+    """The episode sums of the objectives' utilities, signed so that more is better."""
 
-    values: Matrix  # (P, objectives)
-    scales: Matrix
-    """(objectives,): the range of each, from random play to the lanes. Weights are per range."""
+    values: Matrix
+    """The (P, M) mean of each team."""
+    ranges: Matrix
+    """The (M,) range of each objective, from random play to the teams. Weights are per range."""
     sizes: Matrix
-    """(objectives,): the root mean square of each under random play, which hardly moves."""
+    """The (M,) root mean square of each objective under random play, which hardly moves."""
 
 
-class WeightSweep(Search):
-    mainland: Sweep
+class WeightSweep(MainlandAlgorithm):
+    """Trains one team for each weight vector, on its weighted sum of the objectives."""
 
-    def found(self) -> Population:
-        """The lanes start alike, so one stands for all."""
-        weights = uniform_weights(len(self.mainland.objective_specs), self.mainland.lanes)
+    islands, scalariser, learner_key = "unused", "linear", "sweep_algorithm"
+    settings = ("sweep_algorithm", "scalariser", "learner", "learner.updates_per_epoch")
+    unsaved = ("arrays",)
+    arrays: dict[str, NDArray[Any]]
+    """The learner's state, the `weights`, and what optimistic linear support has `tried`."""
+
+    def initialise(self, mainland: Mainland) -> Population:
+        """The teams start alike, so the first stands for them all."""
+        plan, envs = mainland.plan, mainland.envs
+        assert plan.assignment is not None
+        weights = uniform_weights(mainland.n_objectives, count_weights(plan))
+        learner = make_learner(plan.assignment, envs.spec, envs.device, len(weights))
         nothing = np.zeros((0, weights.shape[1]))
-        arrays = {"weights": weights, "tried": nothing, "values": nothing}
-        return replace(self._population(self._learner(), 0, arrays), elites=1)
+        self.arrays = {"weights": weights, "tried": nothing, "values": nothing}
+        self.arrays |= to_arrays(learner.state())
+        teams = _to_teams(mainland, to_arrays(learner.genomes))
+        return Population(teams[:1], teams[1:])
 
-    def improve(self, population: Population, last: Snapshot) -> Population:
-        learner, arrays = self._learner(), dict(population.arrays)
-        for slot, genomes in enumerate(learner.genomes.values()):
-            genomes.copy_(torch.tensor(population.teams.genomes[:, slot, : genomes.shape[1]]))
-        learner.load_state({name: torch.tensor(arrays[name]) for name in learner.state()})
-        rates = arrays["weights"]
+    def evolve(self, mainland: Mainland, population: Population) -> Population:
+        if not mainland.epoch:
+            return population
+        config, trained_epochs = mainland.plan.run_config, mainland.epoch - 1
+        rates, copy_from = self.arrays["weights"], None
         if len(rates) > 1:
-            survey = self._survey(population.teams[: population.elites], last.epoch > 0)
-            round_over = last.epoch and last.epoch % self.config.ols_interval_epochs == 0
-            if self.config.weights == "ols" and round_over:
-                arrays |= self._next_round(learner, arrays, survey)
-            arrays["rates"] = rates = arrays["weights"] / survey.scales
-            # Critics need a reward whose overall size stays put while the scales change.
-            rates = rates / (rates @ survey.sizes)[:, None]
-            scales = zip(self.mainland.config.objectives, survey.scales.tolist(), strict=True)
-            self.metrics |= {f"scale/{name}": scale for name, scale in scales}
-        self._train(learner, rates, last.env_steps)
-        return self._population(learner, last.epoch + 1, arrays)
+            scales = _measure_scales(mainland, population.elites, trained_epochs > 0)
+            is_due = trained_epochs and trained_epochs % config.ols_interval_epochs == 0
+            if config.weights == "ols" and is_due:
+                copy_from = self._move_to_corners(mainland, scales).tolist()
+            self.arrays["rates"] = rates = self.arrays["weights"] / scales.ranges
+            # Critics need a reward whose overall size stays put while the ranges change.
+            rates = rates / (rates @ scales.sizes)[:, None]
+            named = zip(mainland.config.objectives, scales.ranges.tolist(), strict=True)
+            mainland.metrics |= {f"scale/{name}": scale for name, scale in named}
+        teams = self._train(mainland, population.teams, rates, copy_from)
+        return Population(teams, teams[:0])
 
-    def _learner(self) -> OnPolicyLearner:
-        mainland, cls = self.mainland, find_learner(self.mainland.assignment.algorithm)
-        assert issubclass(cls, OnPolicyLearner)
-        return cls(mainland.assignment, self.worlds.spec, self.worlds.device, mainland.lanes)
+    def _move_to_corners(self, mainland: Mainland, scales: ObjectiveScales) -> Indices:
+        """Move weight vectors to the most promising corners, and return the team that each copies.
 
-    def _population(
-        self, learner: OnPolicyLearner, epoch: int, arrays: Mapping[str, NDArray[Any]]
-    ) -> Population:
-        """Each epoch's teams are new ones, with ids of their own."""
-        if not all(bool(each.genomes.isfinite().all()) for each in learner.trainees.values()):
-            raise RunError(f"A network of '{self.mainland.name}' has diverged: lower learner.lr.")
-        members = [genomes.cpu().numpy() for genomes in learner.genomes.values()]
-        teams = Teams.of(members, range(len(members)))
-        state = {name: tensor.cpu().numpy() for name, tensor in learner.state().items()}
-        teams = replace(teams, ids=epoch * len(teams) + teams.ids)
-        return Population(teams, len(teams), {**arrays, **state})
-
-    def _survey(self, teams: Teams, trained: bool) -> Survey:
-        """On the same episodes at every epoch, so that values can be compared across epochs."""
-        mainland = self.mainland
-        key = derive(self.config.seed, mainland.name, "survey")
-        match = self.match(mainland.config.selection.episodes, key)
-        sums = [ObjectiveSpec(each.utility, each.positions) for each in mainland.objective_specs]
-        episodes = np.concatenate([self.score(match, x, sums).episodes for x in (None, teams)])
-        means = episodes.mean(1) * mainland.signs
-        sizes = np.sqrt(np.square(episodes[0]).mean(0))
-        scales = np.maximum(np.ptp(means, axis=0), _NOISE * episodes.std(1).mean(0))
-        # Untrained teams have no range to speak of, and an objective that never varies has none.
-        scales = np.where(scales > 0, scales, sizes) if trained else np.maximum(scales, sizes)
-        scales = np.where(scales > 0, scales, 1)
-        return Survey(means[1:], scales, np.where(sizes > 0, sizes, scales))
-
-    def _next_round(
-        self, learner: OnPolicyLearner, arrays: Mapping[str, NDArray[Any]], survey: Survey
-    ) -> dict[str, Matrix]:
-        """Move lanes to the most promising corners, each from the team that does best there.
-
-        The extremes train on, since they set the scales, and so do lanes for which no corner is
-        left. What has been `tried` is kept per unit of each objective, since the scales change.
+        The extremes train on, since they set the ranges, and so do vectors for which no corner is
+        left. What has been `tried` is kept per unit of each objective, since the ranges change.
         """
-        tried, values = arrays["rates"], survey.values
-        if not any(each.evolves for each in self.mainland.opponents.values()):
-            tried = np.concatenate([arrays["tried"], tried])
-            values = np.concatenate([arrays["values"], values])
-        values, scaled = values[non_dominated_rows(values)], tried * survey.scales
+        tried, values = self.arrays["rates"], scales.values
+        if not any(each.evolves for each in mainland.plan.opponents.values()):
+            tried = np.concatenate([self.arrays["tried"], tried])
+            values = np.concatenate([self.arrays["values"], values])
+        values, scaled = values[non_dominated_rows(values)], tried * scales.ranges
         corners = promising_corners(
-            (values - values.min(0)) / survey.scales, scaled / scaled.sum(1, keepdims=True)
+            (values - values.min(0)) / scales.ranges, scaled / scaled.sum(1, keepdims=True)
         )
-        weights, sources = arrays["weights"].copy(), np.arange(self.mainland.lanes)
-        free = list(range(weights.shape[1], len(weights)))
+        weights = self.arrays["weights"].copy()
+        sources, free = np.arange(len(weights)), list(range(weights.shape[1], len(weights)))
         for corner in corners[: len(free)]:
-            lane = free.pop(int(distances(corner[None], weights[free]).argmin()))
-            weights[lane] = corner
+            row = free.pop(int(distances(corner[None], weights[free]).argmin()))
+            weights[row] = corner
             # Two or more teams tie at a corner, so rounding must not decide between them.
-            sources[lane] = (survey.values / survey.scales @ corner).round(4).argmax()
-        for trainee in learner.trainees.values():
-            for stack in (trainee.genomes, *trainee.adam.moments, trainee.kl_coefs):
-                stack.copy_(stack[sources.tolist()])
-        self.metrics["corners"] = len(corners)
-        return {"weights": weights, "tried": tried, "values": values}
+            sources[row] = (scales.values / scales.ranges @ corner).round(4).argmax()
+        mainland.metrics["corners"] = len(corners)
+        self.arrays |= {"weights": weights, "tried": tried, "values": values}
+        return sources
 
-    def _train(self, learner: OnPolicyLearner, rates: Matrix, steps_before: int) -> None:
-        """One epoch, where `rates` are (P, objectives) rewards per unit of utility."""
-        mainland, config, lanes = self.mainland, self.mainland.config.learner, len(rates)
-        match, spec = self.match(config.num_envs, self.next_seed()), self.worlds.spec
-        controllers = [
-            *match.make_opponents(self.worlds, lanes),
-            *learner.begin(match.cells(self.worlds, lanes)).values(),
-        ]
-        env = self.worlds.batch(lanes * config.num_envs)
-        utilities = [each.utility for each in mainland.objective_specs]
-        collector = RolloutCollector(env, controllers, match.seed, utilities, config.num_envs)
-        shares = torch.tensor(
-            mainland.reward_shares(len(spec.agents), mainland.assignment.team_reward),
-            device=env.device,
-        )
-        by_world = torch.tensor(rates.T, dtype=torch.float32, device=env.device)
-        by_world = by_world.repeat_interleave(config.num_envs, 1)[:, None]
-        measured: dict[str, list[Tensor]] = defaultdict(list)
-        spell = collect_rollouts(
-            collector.collect, spec, config.rollout_steps, config.updates_per_epoch, LEAST_UPDATES
-        )
-        for update, rollout in enumerate(spell):
-            rewards = (shares @ rollout.utilities * by_world).sum(1)
-            steps, seed = steps_before + self.env_steps, derive(match.seed, update)
-            for metrics in learner.learn(rollout, rewards, steps, seed).values():
-                for name, values in metrics.items():
-                    measured[name].append(values)
-            self.env_steps += rollout.done.numel()
-        self.metrics |= {name: float(torch.cat(each).mean()) for name, each in measured.items()}
+    def _train(
+        self, mainland: Mainland, teams: Teams, rates: Matrix, copy_from: list[int] | None
+    ) -> Teams:
+        """Train for one epoch, where `rates` are the (P, M) rewards per unit of utility."""
+        plan, config = mainland.plan, mainland.config.learner
+        assert plan.assignment is not None
+        shares = share_rewards(plan, plan.assignment.team_reward, mainland.envs.device)
+        preferences = Preferences(plan, rates, None, False, np.ones(rates.shape[1]), shares)
+        rewards = mainland.make_rewards(preferences)
+        result = TrainTask(
+            plan.name,
+            partial(make_learner, plan.assignment),
+            len(teams),
+            {x.name: teams.genomes[:, n, : x.size] for n, x in enumerate(plan.sources)},
+            mainland.next_episodes(config.num_envs),
+            rewards.utilities,
+            rewards,
+            Budget(config.rollout_steps, config.updates_per_epoch),
+            mainland.steps_before + mainland.env_steps,
+            state=self.arrays,
+            copy_from=copy_from,
+        ).run(mainland.envs)
+        mainland.count_steps(result.env_steps)
+        self.arrays |= result.state
+        measured = defaultdict(list)
+        for metrics in (each for update in result.metrics for each in update.values()):
+            for name, values in metrics.items():
+                measured[name].append(values.flatten().float())
+        mainland.metrics |= {name: float(torch.cat(x).mean()) for name, x in measured.items()}
+        return _to_teams(mainland, result.networks)
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {_PREFIX + name: array for name, array in self.arrays.items()}
+
+    def load_state(self, state: State) -> None:
+        super().load_state(state)
+        self.arrays = {
+            k.removeprefix(_PREFIX): x for k, x in state.items() if k.startswith(_PREFIX)
+        }
+
+    def check(self, plan: MainlandPlan) -> None:
+        config, objectives = plan.run_config, len(plan.objective_specs)
+        # Under `ols` the extremes keep training, so a corner needs a place beside them.
+        least = objectives + (config.weights == "ols")
+        if objectives > 1 and count_weights(plan) < least:
+            raise ConfigError(
+                f"'{plan.name}' has {objectives} objectives, so `weights: {config.weights}` needs "
+                f"at least {least} weight vectors. Raise this.",
+                ("n_weights",),
+            )
+
+    def list_settings(self, plan: MainlandPlan) -> set[str]:
+        used = set(self.settings)
+        if len(plan.objective_specs) > 1:
+            used |= {"weights", "n_weights"}
+            used |= {"ols_interval_epochs"} if plan.run_config.weights == "ols" else set()
+        return used
+
+    def check_resume(self, plan: MainlandPlan, before: Config, record: Record) -> None:
+        name, earlier = plan.name, inherit(before.mainlands[plan.name], before, ["learner"])
+        if before.sweep_algorithm.name != plan.run_config.sweep_algorithm.name:
+            message = f"the run's is {before.sweep_algorithm}. {FIXED_ON_RESUME}"
+            raise ConfigError(message, ("sweep_algorithm",))
+        if list(plan.config.objectives.items()) != list(earlier.objectives.items()):
+            message = f"each team has been trained on its own mix of these. {FIXED_ON_RESUME}"
+            raise ConfigError(message, ("mainlands", name, "objectives"))
+        if (valued := earlier.learner.critic_values) != plan.config.learner.critic_values:
+            message = f"the critics of '{name}' value the {valued}. {FIXED_ON_RESUME}"
+            raise ConfigError(message, ("learner", "critic_values"))
+        if (count := len(record.arrays["teams.ids"])) != count_weights(plan):
+            raise ConfigError(f"'{name}' trains {count}. {FIXED_ON_RESUME}", ("n_weights",))
+
+    @classmethod
+    def estimate_memory(cls, unit: UnitMemory, config: Config) -> Iterator[Need]:
+        return unit.estimate_training(config.n_weights or 1, "n_weights")
+
+
+def count_weights(plan: MainlandPlan) -> int:
+    """Return the number of weight vectors that train at once."""
+    objectives = len(plan.objective_specs)
+    return (
+        (plan.run_config.n_weights or _WEIGHTS_PER_OBJECTIVE * objectives) if objectives > 1 else 1
+    )
+
+
+def _to_teams(mainland: Mainland, networks: Arrays) -> Teams:
+    members = [networks[policy.name] for policy in mainland.plan.policies]
+    return mainland.renumber(Teams.of(members, range(len(members))))
+
+
+def _measure_scales(mainland: Mainland, teams: Teams, is_trained: bool) -> ObjectiveScales:
+    """Use the same episodes at every epoch, so that values can be compared across epochs."""
+    plan = mainland.plan
+    seed = derive(plan.run_config.seed, plan.name, "survey")
+    rollout = mainland.next_episodes(plan.config.selection.episodes, seed)
+    sums = [ObjectiveSpec(each.utility, each.positions) for each in plan.objective_specs]
+    episodes = np.concatenate([mainland.measure(x, rollout, sums).episodes for x in (None, teams)])
+    means = episodes.mean(1) * plan.signs
+    sizes = np.sqrt(np.square(episodes[0]).mean(0))
+    ranges = np.maximum(np.ptp(means, axis=0), _NOISE * episodes.std(1).mean(0))
+    # Untrained teams have no range to speak of, and an objective that never varies has none.
+    ranges = np.where(ranges > 0, ranges, sizes) if is_trained else np.maximum(ranges, sizes)
+    ranges = np.where(ranges > 0, ranges, 1)
+    return ObjectiveScales(means[1:], ranges, np.where(sizes > 0, sizes, ranges))

@@ -1,174 +1,175 @@
 """One epoch's work on a mainland's kept front: refining teams, offering them, and blending."""
 
+import math
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from algatross.algorithms.genetic.mo_aim.islands.problem import MainlandProblem
-from algatross.algorithms.genetic.mo_aim.mainland import Mainland
+from algatross.algorithms.genetic.mo_aim.mainlands.mainland import Mainland
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.interpolation import (
     WeightInterpolation,
 )
-from algatross.algorithms.genetic.mo_aim.mainlands.refinement.scalarisers import Courses
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.scheduler import (
     FrontStats,
     RefinementScheduler,
 )
-from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan
-from algatross.algorithms.learners.training import LEAST_UPDATES
-from algatross.core.seeding import generator
-from algatross.evaluation.pareto_archive import ParetoArchive
-from algatross.pareto.dominance import SignedScores, spans
+from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
+from algatross.algorithms.learners.training import MIN_UPDATES
+from algatross.pareto.dominance import spans
 from algatross.pareto.gaps import ObjectiveBounds, find_largest_gap, sample_gaps
 from algatross.policies.teams import Teams
 
 OPERATORS = ("migrants", "children", "refined", "blends")
-_STEADY = 0.1
-"""A task is steady if scores deviate between episodes by at most this share of their range."""
-_ROUNDS, _WORTHWHILE = 8, 0.01
-"""Blending goes on for so many rounds, while each adds this share to the hypervolume."""
-_STEADY_ROUNDS, _PATIENCE = 24, 3
-"""On a steady task no gain is luck, so it goes on until so many rounds have found nothing."""
+_DEFAULT_TEAMS, _MAX_UPDATES = 2, 100
+_TRAINING_RATIO = 32
+"""By default a refined team trains for this many times the episodes that will then score it."""
+_LOW_NOISE = 0.1
+"""A task has low noise if scores deviate between episodes by at most this share of their range."""
+_ROUNDS, _MIN_GAIN = 8, 0.01
+"""Blending goes on for this many rounds, as long as each adds this share to the hypervolume."""
+_LOW_NOISE_ROUNDS, _PATIENCE = 24, 3
+"""With low noise no gain is luck, so blending goes on until this many rounds have found nothing."""
 
 
 class FrontImprover:
-    def __init__(self, plan: ArchipelagoPlan, problem: MainlandProblem, state: Mainland) -> None:
-        self._plan, self._problem = problem.mainland, problem
-        self._blender = WeightInterpolation(plan, problem)
-        self._pareto_archive, self._steady = state.pareto_archive, state.steady
-        self._current = state.pareto_archive is not None and problem.is_current(
-            state.pareto_archive
-        )
-        self._climbers = state.climbers if self._current and self._plan.refined else None
-        self._tried = state.teams[:0]
+    """Pushes a mainland's front outward with PPO, and fills it in with blends, for one epoch."""
+
+    def __init__(
+        self, mainland: Mainland, scheduler: RefinementScheduler | None, low_noise: bool
+    ) -> None:
+        self._mainland, self._plan, self._front = mainland, mainland.plan, mainland.front
+        self._interpolation = WeightInterpolation(self._plan, self._front)
+        self._count = count_refined_teams(self._plan) if self._front.is_scored else 0
+        self._scheduler, self.low_noise = scheduler if self._count else None, low_noise
+        self._tried: list[Teams] = []
         self._episodes: dict[int, NDArray[np.float64]] = {}
-        """Of each tried team, (E, objectives)."""
+        """By id, the signed (E, M) scores of each team that the front has played."""
         self._operators: dict[int, str] = {}
         self._ends: list[int] = []
-        self._middle, self._before = slice(0), np.zeros(0)
-        """Which of the tried teams were refined for the middle, and the front before that."""
-        self.next_id = state.next_id
+        self._interior, self._front_before = slice(0), np.zeros(0)
+        """Which of the tried teams were refined for the interior, and the front before that."""
 
-    @property
-    def pareto_archive(self) -> ParetoArchive:
-        assert self._pareto_archive is not None
-        return self._pareto_archive
-
-    @property
-    def _front(self) -> SignedScores:
-        return self.pareto_archive.validation * self._plan.signs
-
-    @property
-    def _outlook(self) -> FrontStats:
-        reference = self.pareto_archive.reference_point * self._plan.signs
-        return FrontStats(self._front, reference, self._plan.refined)
-
-    @property
-    def _noise(self) -> SignedScores:
-        """The deviation of a team's scores from one episode to the next."""
-        return np.mean([each.std(0) for each in self._episodes.values()], 0)
-
-    def refine(self, steps_before: int) -> Teams:
-        """New teams, from PPO on the climbers."""
-        if not self._plan.refined or not self._current:
-            return self._tried[:0]
-        outlook, types = self._outlook, [slot.type for slot in self._plan.slots]
-        front, count = outlook.front, outlook.count
-        # Shifting weights go by sums of rewards, which say nothing of a last or a greatest value.
-        sums = all(
-            x.time == "sum" and x.agents in ("mean", "sum") for x in self._plan.objective_specs
+    def refine(self) -> Teams | None:
+        """Train the teams of the directions that are due, and return the new ones, if any."""
+        if not self._count:
+            return None
+        plan, stats, count = self._plan, self._get_stats(), self._count
+        front, types = stats.front, [slot.type for slot in plan.slots]
+        # Adaptive weights go by sums of rewards, which say nothing of a last or a greatest value.
+        sums = all(x.time == "sum" and x.agents in ("mean", "sum") for x in plan.objective_specs)
+        may_adapt = sums and self._scheduler and not self.low_noise
+        gap = find_largest_gap(front, stats.reference) if may_adapt else None
+        self._scheduler = self._scheduler or RefinementScheduler.create(
+            self._front.teams, types, stats
         )
-        shifts = sums and self._climbers and not self._steady
-        wide = find_largest_gap(front, outlook.reference) if shifts else None
-        self._climbers = self._climbers or RefinementScheduler.among(
-            self.pareto_archive.kept.teams, types, outlook
-        )
-        ends, middle = self._climbers.due(count, urgent=wide is not None)
-        aimed = self._steady and len(front) > 1
-        middles = count - len(ends) if aimed else int(middle)
-        teams, weights = self._climbers.courses(ends, middles, outlook)
+        ends, interior_is_due = self._scheduler.find_due(count, urgent=gap is not None)
+        has_targets = self.low_noise and len(front) > 1
+        n_interior = count - len(ends) if has_targets else int(interior_is_due)
+        teams, weights = self._scheduler.choose_teams(ends, n_interior, stats)
         targets = np.full_like(weights, np.nan)
-        if middles and (aimed or wide is not None):  # A weighted sum would slide out of the gap.
-            pairs = sample_gaps(front, middles, self._random()) if wide is None else wide[None]
+        if n_interior and (has_targets or gap is not None):  # A weighted sum would leave the gap.
+            pairs = (
+                sample_gaps(front, n_interior, self._mainland.next_rng())
+                if gap is None
+                else gap[None]
+            )
             weights[len(ends) :], targets[len(ends) :] = 1 / spans(front), front[pairs].mean(1)
-            if wide is None or not self._climbers.has_foothold(front[wide]):
-                halfway = self._blender.between(
-                    self.pareto_archive, pairs, np.full((middles, 1), 0.5)
-                )
+            if gap is None or not self._scheduler.is_inside_gap(front[gap]):
+                halfway = self._interpolation.interpolate(pairs, np.full((n_interior, 1), 0.5))
                 teams = teams[: len(ends)] + halfway
-        stretch = count / len(teams)
-        if self._steady and not self._plan.config.refinement.updates:  # No noise hides progress.
-            stretch *= max(0.5, LEAST_UPDATES / self._plan.least_updates)
-        teams = self._problem.refine(
-            teams, Courses(weights, targets, self._steady), stretch, steps_before
+
+        # The steps of the directions that are skipped go to those that train.
+        scale, updates, least = (
+            count / len(teams),
+            plan.config.refinement.updates,
+            _count_updates(plan),
         )
-        self._ends, self._middle, self._before = ends, slice(len(ends), len(teams)), front
-        return self._numbered(teams)
+        if self.low_noise and not updates:  # Fewer updates will do where no noise hides progress.
+            scale *= max(0.5, MIN_UPDATES / least)
+        self._ends, self._interior, self._front_before = ends, slice(len(ends), len(teams)), front
+        return self._mainland.train(
+            teams,
+            weights,
+            targets,
+            updates=updates and round(scale * updates),
+            min_updates=round(scale * least),
+            low_noise=self.low_noise,
+        )
 
     def offer(self, teams: Teams, operators: list[str]) -> None:
-        """The refined teams come first."""
+        """Offer teams to the front, with the operator that made each. Refined ones come first."""
         self._operators |= zip(teams.ids.tolist(), operators, strict=True)
-        self._pareto_archive = self._problem.judge(self._pareto_archive, teams)
-        self._episodes |= self._pareto_archive.tried
-        self._tried += teams[np.isin(teams.ids, list(self._pareto_archive.tried))]
-        if (
-            self._pareto_archive.tried and "blends" not in operators
-        ):  # Many blends do nothing, steadily.
-            noise = np.max([each.std(0) for each in self._pareto_archive.tried.values()], 0)
-            self._steady = bool((noise <= _STEADY * np.ptp(self._front, axis=0)).all())
+        played = self._front.add(teams)
+        self._episodes |= played
+        self._tried.append(teams[np.isin(teams.ids, list(played))])
+        # Blends are left out, since many of them do nothing, and so show no noise on any task.
+        if played and "blends" not in operators:
+            noise = np.max([each.std(0) for each in played.values()], 0)
+            self.low_noise = bool((noise <= _LOW_NOISE * np.ptp(self._front.scores, axis=0)).all())
 
     def blend(self) -> None:
-        """Offer teams that lie between others of the front, in rounds, while that pays."""
-        count, steady, failures = self._plan.config.refinement.blends, self._steady, 0
-        allowance = 2 * self._problem.env_steps  # No more than the rest of the epoch took.
-        for _ in range((_STEADY_ROUNDS if steady else _ROUNDS) if count else 0):
-            if len(before := self._front) < 2:
-                return
-            rng, box = self._random(), ObjectiveBounds.around(before, self._outlook.reference)
-            if steady:
-                teams = self._blender.screened(self.pareto_archive, count, box, rng)
-            else:
-                teams = self._blender.plain(self.pareto_archive, count, rng)
-            self.offer(self._numbered(teams), ["blends"] * len(teams))
-            enough = box.volume(before) * (1 if steady else 1 + _WORTHWHILE)
-            failures += box.volume(self._front) <= enough
-            if failures >= (_PATIENCE if steady else 1) or self._problem.env_steps >= allowance:
-                return
-
-    def settle(self, state: Mainland) -> Mainland:
-        """`state`, with the front, and the climbers of the next epoch."""
-        if climbers := self._climbers:
-            means = np.array([self._episodes[each].mean(0) for each in self._tried.ids.tolist()])
-            gains, before, outlook = means * self._plan.signs, self._before, self._outlook
-            errors = self._noise / self._plan.config.front.episodes**0.5
-            box = ObjectiveBounds.around(np.concatenate([gains, before]), outlook.reference)
-            added = box.volume(before, gains[self._middle]) / box.volume(before) - 1
-            climbers = climbers.after(
-                self._ends,
-                self._tried,
-                gains,
-                errors,
-                added if len(gains[self._middle]) else None,
-                outlook,
-            )
-        return replace(
-            state,
-            next_id=self.next_id,
-            pareto_archive=self.pareto_archive,
-            climbers=climbers,
-            steady=self._steady,
+        """Offer teams that lie between others of the front, in rounds, while that improves it."""
+        mainland, count, low_noise = (
+            self._mainland,
+            self._plan.config.refinement.blends,
+            self.low_noise,
         )
+        allowance, failures = 2 * mainland.env_steps, 0  # It takes no more than the rest has taken.
+        for _ in range((_LOW_NOISE_ROUNDS if low_noise else _ROUNDS) if count else 0):
+            if len(before := self._front.scores) < 2:
+                return
+            rng, bounds = (
+                mainland.next_rng(),
+                ObjectiveBounds.around(before, self._front.reference_point),
+            )
+            if low_noise:
+                teams = self._interpolation.screen(count, bounds, rng)
+            else:
+                teams = self._interpolation.sample(count, rng)
+            self.offer(mainland.renumber(teams), ["blends"] * len(teams))
+            enough = bounds.volume(before) * (1 if low_noise else 1 + _MIN_GAIN)
+            failures += bounds.volume(self._front.scores) <= enough
+            if failures >= (_PATIENCE if low_noise else 1) or mainland.env_steps >= allowance:
+                return
 
-    def metrics(self) -> dict[str, float]:
-        kept = Counter(map(self._operators.get, self.pareto_archive.kept.teams.ids.tolist()))
-        return self.pareto_archive.metrics() | {f"kept/{name}": kept[name] for name in OPERATORS}
+    def update_scheduler(self) -> RefinementScheduler | None:
+        """Return the scheduler for the next epoch, given all that this one has tried."""
+        if not self._scheduler:
+            return None
+        tried = sum(self._tried[1:], self._tried[0])
+        scores = np.array([self._episodes[team].mean(0) for team in tried.ids.tolist()])
+        before, stats, interior = self._front_before, self._get_stats(), scores[self._interior]
+        noise = np.mean([each.std(0) for each in self._episodes.values()], 0)
+        errors = noise / self._plan.config.front.episodes**0.5
+        bounds = ObjectiveBounds.around(np.concatenate([scores, before]), stats.reference)
+        gain = (
+            bounds.volume(before, interior) / bounds.volume(before) - 1 if len(interior) else None
+        )
+        return self._scheduler.update(self._ends, tried, scores, errors, gain, stats)
 
-    def _numbered(self, teams: Teams) -> Teams:
-        ids = self.next_id + np.arange(len(teams))
-        self.next_id += len(teams)
-        return replace(teams, ids=ids)
+    def count_kept(self) -> dict[str, float]:
+        """Return how many of this epoch's teams from each operator the front has kept."""
+        kept = Counter(map(self._operators.get, self._front.teams.ids.tolist()))
+        return {f"kept/{name}": kept[name] for name in OPERATORS}
 
-    def _random(self) -> np.random.Generator:
-        return generator(self._problem.runner.next_seed())
+    def _get_stats(self) -> FrontStats:
+        return FrontStats(self._front.scores, self._front.reference_point, self._count)
+
+
+def list_islands_without_critics(plan: MainlandPlan) -> list[str]:
+    """Return the islands that feed the mainland, and whose members have no critics of their own."""
+    feeding = [island for island in plan.islands if island.type in plan.source_islands]
+    return [island.name for island in feeding if not island.policy_source.has_critic]
+
+
+def count_refined_teams(plan: MainlandPlan) -> int:
+    """Return the most teams that PPO trains in an epoch."""
+    wanted = plan.config.refinement.teams
+    return 0 if list_islands_without_critics(plan) else _DEFAULT_TEAMS if wanted is None else wanted
+
+
+def _count_updates(plan: MainlandPlan) -> int:
+    steps = plan.config.learner.num_envs * plan.config.learner.rollout_steps
+    wanted = math.ceil(_TRAINING_RATIO * plan.config.front.episodes * plan.max_steps / steps)
+    return min(max(wanted, MIN_UPDATES), _MAX_UPDATES)

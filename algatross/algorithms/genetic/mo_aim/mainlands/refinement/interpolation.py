@@ -1,111 +1,92 @@
-"""Teams whose weights lie between those of two teams of the kept front."""
+"""Makes new teams by interpolating the weights of two teams of the kept front."""
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from algatross.algorithms.genetic.mo_aim.islands.problem import MainlandProblem
-from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan
+from algatross.algorithms.genetic.mo_aim.mainlands.front import KeptFront
+from algatross.algorithms.genetic.mo_aim.plan import IslandPlan, MainlandPlan
 from algatross.algorithms.genetic.variation import interpolate_teams, perturb_teams
-from algatross.evaluation.pareto_archive import ParetoArchive
 from algatross.pareto.dominance import Indices, SignedScores, spans
 from algatross.pareto.gaps import ObjectiveBounds, sample_gaps
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import Floats, Teams
 
-# So many times the blends are screened, on so small a part of the front's episodes.
+# Screening makes this many times the blends that are wanted, and plays them on one in so many of
+# the front's episodes.
 _CANDIDATES, _SCREENING = 8, 16
-_LEAST_STAKE = 0.01
+_MIN_IMPORTANCE = 0.01
 
 
 class WeightInterpolation:
-    """It serves one epoch."""
+    """Makes blends for one epoch of one mainland, and remembers what it measures for that long."""
 
-    def __init__(self, plan: ArchipelagoPlan, problem: MainlandProblem) -> None:
-        self._plan, self._problem = problem.mainland, problem
-        self._islands = plan.islands
+    def __init__(self, plan: MainlandPlan, front: KeptFront) -> None:
+        self._plan, self._front = plan, front
         self._actor_sizes = np.array([island.actor_size for island in plan.islands])
-        policies = [
-            (island.policy_source.policy, len(island.initial_genome)) for island in plan.islands
-        ]
-        self._kinds = np.array([policies.index(each) for each in policies])
-        self._types = np.unique([slot.type for slot in self._plan.slots], return_inverse=True)[1]
+        networks = [(x.policy_source.policy, len(x.initial_genome)) for x in plan.islands]
+        self._architectures = np.array([networks.index(each) for each in networks])
+        self._types = np.unique([slot.type for slot in plan.slots], return_inverse=True)[1]
         self._losses: dict[int, SignedScores] = {}
-        """By id, (types, objectives): what a team loses when those members' actors are blank."""
+        """By id, the (types, M) scores that a team loses when a type's actors output nothing."""
 
-    def between(
-        self, pareto_archive: ParetoArchive, pairs: Indices, shares: NDArray[np.float64]
-    ) -> Teams:
-        """For (N, 2) rows of the kept front, and (N, 1) or (N, S) shares of the way.
+    def interpolate(self, pairs: Indices, shares: NDArray[np.float64]) -> Teams:
+        """Return teams (N, 1) or (N, S) `shares` of the way between (N, 2) rows of the front.
 
-        In every other team, a type's members lean to the parent that depends on them more. A team
-        that gathers only ore has never trained its logger, and should not spoil the other's.
+        In every second team, a type's members lean to the parent that depends on them more. A
+        parent that never needed some type has not trained it, and should not spoil the other's.
         """
-        first, second = (pareto_archive.kept.teams[rows] for rows in pairs.T)
+        first, second = (self._front.teams[rows] for rows in pairs.T)
         shares = np.broadcast_to(shares, first.source_ids.shape).copy()
         if self._types.any():
-            near, far = (self._stakes(pareto_archive, teams[::2]) for teams in (first, second))
+            near, far = (self._measure_importance(teams[::2]) for teams in (first, second))
             shares[::2] *= far / (shares[::2] * far + (1 - shares[::2]) * near)
-        return interpolate_teams(first, second, shares, self._kinds)
+        return interpolate_teams(first, second, shares, self._architectures)
 
-    def plain(self, pareto_archive: ParetoArchive, count: int, rng: np.random.Generator) -> Teams:
-        pairs = sample_gaps(pareto_archive.validation, count, rng)
-        return self.between(pareto_archive, pairs, rng.uniform(0.1, 0.9, (count, 1)))
+    def sample(self, count: int, rng: np.random.Generator) -> Teams:
+        """Return `count` blends of neighbours on the front, most of them in its widest gaps."""
+        pairs = sample_gaps(self._front.scores, count, rng)
+        return self.interpolate(pairs, rng.uniform(0.1, 0.9, (count, 1)))
 
-    def screened(
-        self,
-        pareto_archive: ParetoArchive,
-        count: int,
-        box: ObjectiveBounds,
-        rng: np.random.Generator,
-    ) -> Teams:
-        """Up to `count` that add most hypervolume, of many.
+    def screen(self, count: int, bounds: ObjectiveBounds, rng: np.random.Generator) -> Teams:
+        """Make many blends, and return up to `count` of them that add most hypervolume.
 
-        A third are plain, a third have noise, and a third take members from any other team.
+        A third are plain blends, a third have noise, and a third take members from any other team.
         """
-        many, front = _CANDIDATES * count, pareto_archive.validation * self._plan.signs
+        many, front = _CANDIDATES * count, self._front.scores
         shares, kind = rng.random((many, len(self._types))), rng.integers(3, size=many)
         shares = np.where(kind[:, None] == 2, (3 * shares - 1.5).clip(0, 1), shares[:, :1])
         pairs = rng.permuted(sample_gaps(front, many, rng), axis=1)
         pairs[kind == 2, 1] = rng.integers(len(front), size=(kind == 2).sum())
         sigmas = np.where(kind == 1, 10 ** rng.uniform(-2.5, -1, many), 0)
-        teams = perturb_teams(
-            self.between(pareto_archive, pairs, shares), sigmas, self._actor_sizes, rng
-        )
-        rows, added = box.best_additions(self._glance(teams), front, count)
+        teams = perturb_teams(self.interpolate(pairs, shares), sigmas, self._actor_sizes, rng)
+        rows, added = bounds.best_additions(self._quick_evaluate(teams), front, count)
         return teams[rows[added > 1e-9]]
 
-    def _stakes(self, pareto_archive: ParetoArchive, teams: Teams) -> NDArray[np.float64]:
-        """(N, S): how much of the front's range each team owes to the type in each slot."""
+    def _measure_importance(self, teams: Teams) -> NDArray[np.float64]:
+        """Return the (N, S) share of the front's range that each team owes to each slot's type."""
         ids, rows = np.unique(teams.ids, return_index=True)
         new, types = teams[rows[~np.isin(ids, list(self._losses))]], self._types.max() + 1
         if len(new):
-            trials = new[np.repeat(np.arange(len(new)), types + 1)]
-            blank = np.resize(np.arange(-1, types), len(trials))[:, None] == self._types
-            for policy_source in np.unique(trials.source_ids):
-                actor = _blank_actor(self._islands[policy_source])
-                trials.genomes[blank & (trials.source_ids == policy_source), : len(actor)] = actor
-            gains = self._glance(trials).reshape(len(new), types + 1, -1)
-            self._losses |= zip(new.ids.tolist(), gains[:, :1] - gains[:, 1:], strict=True)
-        losses = np.array([self._losses[each] for each in teams.ids.tolist()])
-        return (
-            _LEAST_STAKE
-            + (losses.clip(0) / spans(pareto_archive.validation)).sum(2)[:, self._types]
-        )
+            ablated = new[np.repeat(np.arange(len(new)), types + 1)]
+            is_blank = np.resize(np.arange(-1, types), len(ablated))[:, None] == self._types
+            for source_id in np.unique(ablated.source_ids):
+                actor = _make_blank_actor(self._plan.islands[source_id])
+                ablated.genomes[is_blank & (ablated.source_ids == source_id), : len(actor)] = actor
+            scores = self._quick_evaluate(ablated).reshape(len(new), types + 1, -1)
+            self._losses |= zip(new.ids.tolist(), scores[:, :1] - scores[:, 1:], strict=True)
+        losses = np.array([self._losses[team] for team in teams.ids.tolist()])
+        return _MIN_IMPORTANCE + (losses.clip(0) / spans(self._front.scores)).sum(2)[:, self._types]
 
-    def _glance(self, teams: Teams) -> SignedScores:
-        episodes = -(-self._plan.config.front.episodes // _SCREENING)
-        return self._problem.screen(teams, episodes) * self._plan.signs
+    def _quick_evaluate(self, teams: Teams) -> SignedScores:
+        return self._front.quick_evaluate(teams, -(-self._plan.config.front.episodes // _SCREENING))
 
 
-def _blank_actor(island: IslandPlan) -> Floats:
-    """The founder's, with outputs of 0 if its last layer is known."""
+def _make_blank_actor(island: IslandPlan) -> Floats:
+    """Return the island's first actor, with outputs of 0 if its last layer is known."""
     policy = stacked_policy(island.policy_source.policy)
-    genome, layer = (
-        torch.tensor(island.initial_genome[None, : policy.trained_size]),
-        policy.actor.last_layer,
-    )
+    genome = torch.tensor(island.initial_genome[None, : policy.trained_size])
     for name, weights in policy.weights(genome).actor.items():
-        if name in (f"{layer}.weight", f"{layer}.bias"):
+        if name in (f"{policy.actor.last_layer}.weight", f"{policy.actor.last_layer}.bias"):
             weights.zero_()
     return genome[0, : island.actor_size].numpy()

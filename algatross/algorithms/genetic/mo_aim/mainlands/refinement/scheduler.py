@@ -1,9 +1,10 @@
-"""Which teams a mainland refines next, and toward what.
+"""Decides which teams a mainland refines next, and in which direction.
 
-There is a *course* toward each end of the front, and one through its middle. Each end has its own
-*pioneer*, which is not dropped for a bad epoch. The middle starts from the newest teams that add
-most hypervolume: the kept front would be a worse start, since it holds the luckiest. A course that
-stops paying rests, and leaves its steps to the others.
+There is a direction toward each end of the front, and one through its interior. Each end has its
+own extreme team, which is kept even after a bad epoch. The interior starts from the newest teams
+that add most hypervolume. The kept front would be a worse start, since it holds the teams that were
+luckiest on its episodes. A direction that has not improved the front is skipped for a few epochs,
+and leaves its steps to the others.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,22 +18,24 @@ from algatross.pareto.dominance import SignedScores
 from algatross.pareto.gaps import ObjectiveBounds
 from algatross.policies.teams import Integers, Teams
 
-_LESSER, _STRAYED = 0.01, 0.3
-"""A pioneer's weight on each other objective, and on one in which it is worse than the reference
-point. More would keep it from crossing a plateau at a cost."""
+_MINOR_WEIGHT, _RECOVERY_WEIGHT = 0.01, 0.3
+"""An extreme team's weight on each other objective, and on one in which it is worse than the
+reference point. More would keep it from crossing a plateau at a cost."""
 # These four are shares of an objective's range.
-_RECORD, _STILL, _OVERTAKEN = 0.01, 0.002, 0.25
-_FOOTHOLD = 0.1
+_NEW_RECORD, _CONVERGED, _OVERTAKEN = 0.01, 0.002, 0.25
+_INSIDE_GAP = 0.1
 _CLEAR = 8
-"""Until an objective's range is so many standard errors, its pioneer's progress cannot be told."""
-_WORTHWHILE = 0.005
-"""The share that the middle must add to the hypervolume, if it is not to rest."""
-_LONGEST_REST, _LONGEST_MIDDLE_REST = 16, 3
+"""Progress on an objective cannot be told until its range is this many standard errors."""
+_MIN_INTERIOR_GAIN = 0.005
+"""The share that the interior must add to the hypervolume, if it is not to be skipped."""
+_MAX_BACKOFF, _MAX_INTERIOR_BACKOFF = 16, 3
+_SAVED = ("climbers.gains", "climbers.records", "climbers.failures", "climbers.rests")
+"""The names under which a run folder holds the scheduler's arrays."""
 
 
 @dataclass(frozen=True)
 class FrontStats:
-    """The kept front and the reference point, as gains, and how many teams an epoch refines."""
+    """The kept front's signed scores, its reference point, and how many teams an epoch refines."""
 
     front: SignedScores
     reference: SignedScores
@@ -40,101 +43,119 @@ class FrontStats:
 
     @property
     def ends(self) -> SignedScores:
+        """The scores of the team that is best on each objective."""
         return self.front[self.front.argmax(0)]
 
-    def box(self, gains: SignedScores) -> ObjectiveBounds:
-        return ObjectiveBounds.around(np.concatenate([gains, self.ends]), self.reference)
+    def find_bounds(self, scores: SignedScores) -> ObjectiveBounds:
+        """Return the bounds that hold these scores and the front's ends."""
+        return ObjectiveBounds.around(np.concatenate([scores, self.ends]), self.reference)
 
 
 @dataclass(frozen=True)
 class RefinementScheduler:
+    """The teams from which refinement goes on, and when each direction is due."""
+
     teams: Teams
-    """Each objective's pioneer, then those for the middle, best first."""
-    gains: SignedScores
-    """Their validation scores, signed so that more is better."""
+    """Each objective's extreme team, and then the teams for the interior, with the best first."""
+    scores: SignedScores
+    """Their signed scores on the front's episodes."""
     records: SignedScores
-    """The best that each pioneer has reached on its objective."""
+    """The best that each extreme team has reached on its objective."""
     failures: Integers
-    """For each course, with the middle last: the times that it has trained since it last paid."""
-    rests: Integers
-    """For each course, the epochs until it is due."""
+    """How often each direction has trained since it last improved. The interior comes last."""
+    backoffs: Integers
+    """The number of epochs until each direction is due."""
 
     @classmethod
-    def among(cls, kept: Teams, types: Sequence[str], outlook: FrontStats) -> Self:
-        """The first ones. A pioneer has one member for each type, to learn from all its slots."""
-        gains, nothing = outlook.front, np.zeros(len(outlook.reference) + 1, np.int64)
-        tied = kept[gains.argmax(0)].members([*map(types.index, types)])
-        return cls(tied, outlook.ends, gains.max(0), nothing, nothing)._joined(kept, gains, outlook)
+    def create(cls, kept: Teams, types: Sequence[str], stats: FrontStats) -> Self:
+        """Start from the front. In an extreme team, one member fills all of its type's slots."""
+        scores, zeros = stats.front, np.zeros(len(stats.reference) + 1, np.int64)
+        extremes = kept[scores.argmax(0)].members([*map(types.index, types)])
+        return cls(extremes, stats.ends, scores.max(0), zeros, zeros)._add_interior(
+            kept, scores, stats
+        )
 
-    def due(self, count: int, urgent: bool = False) -> tuple[list[int], bool]:
-        """The pioneers that train now, and whether the middle does: at most `count` in all."""
-        rests, middle = self.rests.copy(), len(self.records)
+    def find_due(self, count: int, urgent: bool = False) -> tuple[list[int], bool]:
+        """Return the ends that train now, and whether the interior does, `count` at most in all."""
+        backoffs, interior = self.backoffs.copy(), len(self.records)
         if urgent:
-            rests[middle] = min(rests.min(), 0) - 1
-        courses = [x for x in np.argsort(rests, kind="stable").tolist() if rests[x] <= 0][:count]
-        return [each for each in courses if each != middle], middle in courses or not courses
+            backoffs[interior] = min(backoffs.min(), 0) - 1
+        due = [x for x in np.argsort(backoffs, kind="stable").tolist() if backoffs[x] <= 0][:count]
+        return [each for each in due if each != interior], interior in due or not due
 
-    def courses(
-        self, ends: list[int], middles: int, outlook: FrontStats
+    def choose_teams(
+        self, ends: list[int], n_interior: int, stats: FrontStats
     ) -> tuple[Teams, SignedScores]:
-        """These pioneers, then teams for the middle, with weights per unit of each objective."""
-        objectives, box = len(self.records), outlook.box(self.gains)
-        lesser = np.where(self.gains[ends] < outlook.reference, _STRAYED, _LESSER)
-        outward = np.where(np.eye(objectives)[ends], 1, lesser) / box.width
-        others = np.arange(objectives, len(self.teams))[:middles]
-        inward = box.hypervolume_gradient(self.gains[others], outlook.ends)
-        again = np.resize(np.arange(len(others)), middles)
-        return self.teams[[*ends, *others[again]]], np.concatenate([outward, inward[again]])
+        """Return these ends' teams and some for the interior, and the weights of each."""
+        objectives, bounds = len(self.records), stats.find_bounds(self.scores)
+        minor = np.where(self.scores[ends] < stats.reference, _RECOVERY_WEIGHT, _MINOR_WEIGHT)
+        outward = np.where(np.eye(objectives)[ends], 1, minor) / bounds.width
+        interior = np.arange(objectives, len(self.teams))[:n_interior]
+        inward = bounds.hypervolume_gradient(self.scores[interior], stats.ends)
+        rows = np.resize(np.arange(len(interior)), n_interior)
+        return self.teams[[*ends, *interior[rows]]], np.concatenate([outward, inward[rows]])
 
-    def has_foothold(self, sides: SignedScores) -> bool:
-        """Whether the middle's first team is some way into the gap between two rows."""
-        least = sides.min(0) + _FOOTHOLD * np.ptp(sides, axis=0)
-        return bool((self.gains[len(self.records)] >= least).all())
+    def is_inside_gap(self, sides: SignedScores) -> bool:
+        """Return whether the interior's first team is some way into the gap between two scores."""
+        least = sides.min(0) + _INSIDE_GAP * np.ptp(sides, axis=0)
+        return bool((self.scores[len(self.records)] >= least).all())
 
-    def after(
+    def update(
         self,
         ends: list[int],
         teams: Teams,
-        gains: SignedScores,
+        scores: SignedScores,
         errors: SignedScores,
-        added: float | None,
-        outlook: FrontStats,
+        interior_gain: float | None,
+        stats: FrontStats,
     ) -> Self:
-        """Given an epoch's new teams, of which the first are the pioneers of `ends`.
+        """Return the scheduler for the next epoch.
 
-        `errors` are their scores' standard errors. The middle, if it trained, has `added` a share
-        to the hypervolume.
+        Args:
+            ends: The ends that have trained in this epoch.
+            teams: The epoch's new teams, of which the first are those of `ends`.
+            scores: Their signed scores.
+            errors: The standard error of each objective's scores.
+            interior_gain: The share that the interior has added to the hypervolume, if it trained.
+            stats: The front as it is now.
         """
         rows = np.arange(len(self.records))
-        span, best = np.ptp(np.concatenate([gains, outlook.front]), axis=0), outlook.front.max(0)
-        records, failures, rests = self.records.copy(), self.failures.copy(), self.rests - 1
+        span, best = np.ptp(np.concatenate([scores, stats.front]), axis=0), stats.front.max(0)
+        records, failures, backoffs = self.records.copy(), self.failures.copy(), self.backoffs - 1
         for number, j in enumerate(ends):
-            reached, rows[j] = gains[number, j], len(self.teams) + number
-            # One that no longer moves has converged. One that wanders may be on a plateau.
-            still = abs(reached - self.gains[j, j]) < _STILL * span[j] and reached >= best[j]
-            unclear = span[j] < _CLEAR * errors[j] and not still
-            paid = unclear or reached > records[j] + _RECORD * span[j]
-            failures[j], records[j] = 0 if paid else failures[j] + 1, max(records[j], reached)
-            rests[j] = min(_LONGEST_REST, 4 * failures[j] if still else max(failures[j] - 1, 0))
-        if added is not None:
-            failures[-1] = 0 if added > _WORTHWHILE else failures[-1] + 1
-            rests[-1] = min(failures[-1], _LONGEST_MIDDLE_REST)
-        every, scores = self.teams + teams, np.concatenate([self.gains, gains])
-        overtaken = gains.max(0) > scores[rows].diagonal() + _OVERTAKEN * span + 2 * errors
-        rows = np.where(overtaken, len(self.teams) + gains.argmax(0), rows)
-        pioneers = type(self)(every[rows], scores[rows], records, failures, rests)
-        return pioneers._joined(teams, gains, outlook)
+            reached, rows[j] = scores[number, j], len(self.teams) + number
+            # A team that no longer moves has converged. One that wanders may be on a plateau.
+            converged = (
+                abs(reached - self.scores[j, j]) < _CONVERGED * span[j] and reached >= best[j]
+            )
+            too_noisy = span[j] < _CLEAR * errors[j] and not converged
+            improved = too_noisy or reached > records[j] + _NEW_RECORD * span[j]
+            failures[j], records[j] = 0 if improved else failures[j] + 1, max(records[j], reached)
+            backoffs[j] = min(
+                _MAX_BACKOFF, 4 * failures[j] if converged else max(failures[j] - 1, 0)
+            )
+        if interior_gain is not None:
+            failures[-1] = 0 if interior_gain > _MIN_INTERIOR_GAIN else failures[-1] + 1
+            backoffs[-1] = min(failures[-1], _MAX_INTERIOR_BACKOFF)
+        every_team, every_score = self.teams + teams, np.concatenate([self.scores, scores])
+        overtaken = scores.max(0) > every_score[rows].diagonal() + _OVERTAKEN * span + 2 * errors
+        rows = np.where(overtaken, len(self.teams) + scores.argmax(0), rows)
+        extremes = type(self)(every_team[rows], every_score[rows], records, failures, backoffs)
+        return extremes._add_interior(teams, scores, stats)
 
-    def _joined(self, teams: Teams, gains: SignedScores, outlook: FrontStats) -> Self:
-        rows, _ = outlook.box(gains).best_additions(gains, outlook.ends, outlook.count)
-        scores = np.concatenate([self.gains, gains[rows]])
-        return replace(self, teams=self.teams + teams[rows], gains=scores)
+    def _add_interior(self, teams: Teams, scores: SignedScores, stats: FrontStats) -> Self:
+        rows, _ = stats.find_bounds(scores).best_additions(scores, stats.ends, stats.count)
+        joined = np.concatenate([self.scores, scores[rows]])
+        return replace(self, teams=self.teams + teams[rows], scores=joined)
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        own = {f"climbers.{name}": x for name, x in vars(self).items() if name != "teams"}
-        return self.teams.to_arrays("climbers") | own
+        """Return the arrays that a run folder holds."""
+        own = (self.scores, self.records, self.failures, self.backoffs)
+        return self.teams.to_arrays("climbers") | dict(zip(_SAVED, own, strict=True))
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        own = (arrays[f"climbers.{name}"] for name in ("gains", "records", "failures", "rests"))
-        return cls(Teams.from_arrays(arrays, "climbers"), *own)
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> Self | None:
+        """Undo `to_arrays`, or return None if no scheduler was saved."""
+        if _SAVED[0] not in arrays:
+            return None
+        return cls(Teams.from_arrays(arrays, "climbers"), *(arrays[name] for name in _SAVED))

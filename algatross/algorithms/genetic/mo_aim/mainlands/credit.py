@@ -1,0 +1,43 @@
+"""Counts how well each island's members do on a mainland, for the topology to learn from."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
+from algatross.evaluation.validation import ObjectiveSpec
+from algatross.pareto.dominance import SignedScores, front_ranks
+from algatross.policies.teams import Teams
+
+
+class IslandCredit:
+    """Adds up one epoch's credit, in the way that `topology.credit` says."""
+
+    def __init__(self, plan: MainlandPlan) -> None:
+        self._by_rank = plan.config.topology.credit == "rank" or not plan.islands
+        self._earned, self._members = np.zeros((2, len(plan.sources)))
+        rewards = [island.config.reward for island in plan.islands]
+        fed = [rewards[i] for islands in plan.source_islands.values() for i in islands]
+        names = [] if self._by_rank else list(dict.fromkeys(name for each in fed for name in each))
+        self._weights = np.array([[reward.get(name, 0.0) for name in names] for reward in rewards])
+        self.objective_specs = [ObjectiveSpec(x, (a,), "mean") for a in plan.seats for x in names]
+        """What conspecific credit needs: each member's mean of its island's utilities."""
+
+    def add_scores(self, teams: Teams, scores: SignedScores) -> None:
+        """Credit each member with its team's non-dominated rank, standardised over the teams."""
+        if self._by_rank:
+            ranks = front_ranks(scores)
+            standing = (ranks.mean() - ranks) / (ranks.std() or 1)
+            np.add.at(self._earned, teams.source_ids, standing[:, None])
+            np.add.at(self._members, teams.source_ids, 1)
+
+    def add_utilities(self, teams: Teams, means: NDArray[np.float64]) -> None:
+        """Credit each member with its reward per step, given the means of `objective_specs`."""
+        if not self._by_rank:
+            weights = self._weights[teams.source_ids]
+            np.add.at(
+                self._earned, teams.source_ids, (means.reshape(weights.shape) * weights).sum(2)
+            )
+
+    def total(self) -> NDArray[np.float64]:
+        """Return each island's credit."""
+        return self._earned / np.maximum(self._members, 1)

@@ -1,0 +1,70 @@
+"""A mainland's kept front during one epoch."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from algatross.algorithms.genetic.mo_aim.mainlands.state import check_teams
+from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
+from algatross.environments.runners import VecEnvCache
+from algatross.evaluation.archive_evaluator import ArchiveEvaluator
+from algatross.evaluation.pareto_archive import ParetoArchive
+from algatross.pareto.dominance import SignedScores
+from algatross.policies.teams import Teams
+
+
+class KeptFront:
+    """The non-dominated teams among all that have been offered, which `front.csv` reports.
+
+    Teams are compared on `front.episodes` fixed episodes, against the `eval_opponents`.
+    """
+
+    def __init__(
+        self, plan: MainlandPlan, envs: VecEnvCache, archive: ParetoArchive | None
+    ) -> None:
+        self._plan, config = plan, plan.config
+        self._evaluator = ArchiveEvaluator(
+            envs, plan.front_task, config.front.size, plan.config_hash, config.reference_point
+        )
+        self.archive, self.env_steps, self.was_offered = archive, 0, False
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether there are teams whose scores hold. A resume may have changed the objectives."""
+        return self.archive is not None and self.archive.config_hash == self._plan.config_hash
+
+    @property
+    def teams(self) -> Teams:
+        """The kept teams. Read this only if `is_scored`."""
+        assert self.archive is not None
+        return self._plan.from_slots(self.archive.kept.teams)
+
+    @property
+    def scores(self) -> SignedScores:
+        """The (N, M) scores by which they were kept, signed so that more is better."""
+        assert self.archive is not None
+        return self.archive.validation * self._plan.signs
+
+    @property
+    def reference_point(self) -> SignedScores:
+        """The (M,) corner from which hypervolume is measured, signed likewise."""
+        assert self.archive is not None
+        return self.archive.reference_point * self._plan.signs
+
+    def add(self, teams: Teams) -> dict[int, NDArray[np.float64]]:
+        """Offer teams to the front. One whose id is kept already is not played again.
+
+        Returns:
+            By id, the signed (E, M) scores in each episode of every team that was played.
+        """
+        front = self._plan.to_front(check_teams(self._plan, teams, "the caller of front.add"))
+        if self.archive is None and not len(teams):
+            return {}
+        self.archive, steps = self._evaluator.add(self.archive, front)
+        self.env_steps, self.was_offered = self.env_steps + steps, True
+        return {team: scores * self._plan.signs for team, scores in self.archive.tried.items()}
+
+    def quick_evaluate(self, teams: Teams, episodes: int) -> SignedScores:
+        """Return the teams' signed (N, M) scores on the first few of the front's episodes."""
+        result = self._evaluator.quick_evaluate(self._plan.to_front(teams), episodes)
+        self.env_steps += result.env_steps
+        return result.means * self._plan.signs

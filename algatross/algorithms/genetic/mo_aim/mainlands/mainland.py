@@ -1,0 +1,249 @@
+"""A mainland during one epoch, as its algorithm sees it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from algatross.algorithms.genetic.mo_aim.epoch_task import EpochTask
+from algatross.algorithms.genetic.mo_aim.mainlands.credit import IslandCredit
+from algatross.algorithms.genetic.mo_aim.mainlands.front import KeptFront
+from algatross.algorithms.genetic.mo_aim.mainlands.scalarisers import (
+    Preferences,
+    Scalariser,
+    share_rewards,
+)
+from algatross.algorithms.genetic.mo_aim.mainlands.state import (
+    MainlandState,
+    Population,
+    check_teams,
+)
+from algatross.algorithms.genetic.mo_aim.mainlands.team_ppo import TeamPPO, unstack_teams
+from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
+from algatross.algorithms.genetic.mo_aim.problem import ShapedRewards
+from algatross.algorithms.genetic.mo_aim.slots import Components
+from algatross.algorithms.learners.training import MIN_UPDATES, Budget, TrainTask
+from algatross.core.errors import RunError
+from algatross.core.rollout import Rollout
+from algatross.core.seeding import SeedStream, generator
+from algatross.environments.runners import VecEnvCache
+from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
+from algatross.evaluation.task import EvalResult, EvalTask
+from algatross.evaluation.validation import ObjectiveSpec
+from algatross.pareto.dominance import SignedScores
+from algatross.policies.stacked import stacked_policy
+from algatross.policies.teams import Teams
+
+
+class Mainland:
+    """What a `MainlandAlgorithm` works with: ways to evaluate, breed and train teams, and a front.
+
+    Scores are (N, M) arrays for N teams and M objectives, signed so that more is better. A team's
+    id must change whenever its weights do, and the methods that make teams see to that.
+
+    Attributes:
+        name: The mainland's name.
+        config: The mainland's settings, under their YAML keys.
+        epoch: The epoch that is being played. In epoch 0 the first teams are scored.
+        iterations: The number of generations that the config asks for in this epoch.
+        n_objectives: The number of objectives, M.
+        actor_sizes: For each source id, how many of a genome's first genes are its actor.
+        front: The kept front, which has `add`, `is_scored`, `teams` and `scores`.
+        metrics: Numbers to log for this epoch, by name. An algorithm may add its own.
+    """
+
+    def __init__(
+        self,
+        plan: MainlandPlan,
+        task: EpochTask[MainlandState],
+        components: Components,
+        envs: VecEnvCache,
+        opponents: Mapping[int, Opponent],
+    ) -> None:
+        self.plan, self.envs, self.name, self.config = plan, envs, plan.name, plan.config
+        self.epoch, self.iterations, self.steps_before = task.epoch, task.iterations, task.env_steps
+        self.n_objectives = len(plan.objective_specs)
+        self.actor_sizes = np.array([stacked_policy(x.policy).actor_size for x in plan.sources])
+        self.front, self.credit = KeptFront(plan, envs, task.state.archive), IslandCredit(plan)
+        self.metrics: dict[str, float] = {}
+        self.seeds = SeedStream(plan.run_config.seed, plan.name, task.state.position)
+        self.next_id = task.state.next_id
+        self._components, self._opponents, self._steps = components, opponents, 0
+
+    @property
+    def env_steps(self) -> int:
+        """The world steps that this epoch has taken so far."""
+        return self._steps + self.front.env_steps
+
+    def next_rng(self) -> np.random.Generator:
+        """Return a new generator, whose draws are the same on any machine and after a resume."""
+        return generator(self.seeds.next_seed())
+
+    def renumber(self, teams: Teams) -> Teams:
+        """Return the teams with new ids."""
+        self.next_id += len(teams)
+        return replace(teams, ids=np.arange(self.next_id - len(teams), self.next_id))
+
+    def evaluate(self, teams: Teams) -> SignedScores:
+        """Score teams as the mainland's problem says, on episodes that they all share.
+
+        Each call uses fresh episodes, so compare only the scores of one call with each other.
+        """
+        teams, problem = (
+            check_teams(self.plan, teams, "the caller of evaluate"),
+            self._components["udp"],
+        )
+        if not len(teams):
+            return np.zeros((0, self.n_objectives))
+        scores = np.asarray(problem.evaluate_teams(teams, self._play), np.float64)
+        if scores.shape != (len(teams), self.n_objectives) or not np.isfinite(scores).all():
+            raise RunError(
+                f"{type(problem).__name__}.evaluate_teams must return finite scores of shape "
+                f"{(len(teams), self.n_objectives)}, and returned {scores.shape}."
+            )
+        self.credit.add_scores(teams, scores)
+        return scores
+
+    def breed(self, parents: Teams, mates: Teams, rng: np.random.Generator) -> Teams:
+        """Return a child of each parent and its mate, made by the mainland's `variation`."""
+        vary = self._components["variation"].vary
+        children = check_teams(self.plan, vary(parents, mates, self.actor_sizes, rng), vary)
+        if len(children) != len(parents):
+            raise RunError(f"{vary.__qualname__} must return a child for each parent.")
+        return self.renumber(children)
+
+    def next_generation(self, teams: Teams, scores: SignedScores) -> Population:
+        """Keep the elites by the mainland's `selection`, and breed children up to `n_teams`."""
+        selection, rng, n_elites = (
+            self._components["selection"],
+            self.next_rng(),
+            self.plan.n_elites,
+        )
+        name, rows = type(selection).__name__, np.arange(len(teams))
+        order = np.asarray(selection.rank(scores.copy(), n_elites, rng))
+        if (
+            order.ndim != 1
+            or order.dtype.kind not in "iu"
+            or not np.array_equal(np.sort(order), rows)
+        ):
+            raise RunError(
+                f"{name}.rank must return each of the {len(teams)} row numbers once, with the best "
+                f"first. It returned {order.tolist()}."
+            )
+        elites = teams[order[:n_elites]]
+        count = self.config.n_teams - len(elites)
+        chosen = [np.asarray(x) for x in selection.choose_parents(order, n_elites, count, rng)]
+        if [x.shape for x in chosen] != [(count,)] * 2 or not np.isin(chosen, rows).all():
+            raise RunError(f"{name}.choose_parents must return two arrays of {count} row numbers.")
+        parents, mates = (teams[each.astype(np.int64)] for each in chosen)
+        return Population(elites, self.breed(parents, mates, rng))
+
+    def train(
+        self,
+        teams: Teams,
+        weights: NDArray[np.float64],
+        targets: SignedScores | None = None,
+        *,
+        updates: int | None = None,
+        min_updates: int = MIN_UPDATES,
+        low_noise: bool = False,
+    ) -> Teams:
+        """Train teams with PPO, on the reward of the mainland's `scalariser`, and return new ones.
+
+        Every member needs a critic of its own, as those of an island that `ippo` trains have.
+
+        Args:
+            teams: N teams.
+            weights: The (N, M) weight that each team gives to a unit of each objective.
+            targets: The (N, M) signed scores that the teams aim at, with NaN for any that has none.
+            updates: The number of PPO updates. By default there are `min_updates`, or more until
+                every world has finished two episodes.
+            min_updates: See `updates`.
+            low_noise: Whether a team's scores hardly vary from one episode to the next.
+        """
+        plan, learner = self.plan, self.config.learner
+        pool = plan.to_front(check_teams(plan, teams, "the caller of train")).policy_pool
+        if not all(plan.sources[i].has_critic for i in np.unique(teams.source_ids)):
+            raise RunError(
+                f"Teams of '{self.name}' cannot train: each member needs its own critic."
+            )
+        if {np.shape(x) for x in (weights, targets) if x is not None} != {
+            (len(teams), self.n_objectives)
+        }:
+            raise RunError(
+                f"train() of '{self.name}' needs (teams, objectives) weights and targets."
+            )
+        scales = [
+            (len(each.positions) if each.agents == "sum" else 1)
+            / (1 if each.time == "sum" else plan.max_steps)
+            for each in plan.objective_specs
+        ]
+        pooling = "own" if plan.run_config.team_reward == "own" else "mean"
+        shares = share_rewards(plan, pooling, self.envs.device)
+        rewards = self.make_rewards(
+            Preferences(
+                plan, np.asarray(weights, np.float64), targets, low_noise, np.array(scales), shares
+            )
+        )
+        rollout = self.next_episodes(learner.num_envs)
+        task = TrainTask(
+            self.name,
+            partial(TeamPPO, learner, pool, rollout),
+            len(teams),
+            {},
+            rollout,
+            rewards.utilities,
+            rewards,
+            Budget(learner.rollout_steps, updates, min_updates),
+            self.steps_before,
+        )
+        result = task.run(self.envs)
+        self.count_steps(result.env_steps)
+        return self.renumber(plan.from_slots(unstack_teams(pool, result.networks)))
+
+    # The methods below are the parts from which those above are built.
+
+    def next_episodes(self, count: int, seed: int | None = None) -> RolloutSpec:
+        """Return fresh episodes, or those of `seed`, against this epoch's opponents."""
+        seed = self.seeds.next_seed() if seed is None else seed
+        return RolloutSpec(self.plan.seats, self._opponents, count, seed)
+
+    def measure(
+        self, teams: Teams | None, rollout: RolloutSpec, objectives: Sequence[ObjectiveSpec]
+    ) -> EvalResult:
+        """Play teams, or with none one team at random, and count the steps."""
+        pool = None if teams is None else self.plan.to_front(teams).policy_pool
+        result = EvalTask(rollout, objectives, pool).run(self.envs)
+        self.count_steps(result.env_steps)
+        return result
+
+    def make_rewards(self, preferences: Preferences) -> ShapedRewards:
+        """Join the problem and the scalariser into the rewards of a phase of training."""
+        scalariser = self._components["scalariser"]
+        scalariser.start(preferences)
+        utilities = [objective.utility for objective in self.plan.objective_specs]
+        rewards = partial(_scalarise, scalariser, preferences)
+        return ShapedRewards(self._components["udp"], utilities, rewards)
+
+    def count_steps(self, steps: int) -> None:
+        """Add world steps that were taken in `envs` to the run's count."""
+        self._steps += steps
+
+    def _play(self, teams: Teams) -> NDArray[np.float64]:
+        objectives = [*self.plan.objective_specs, *self.credit.objective_specs]
+        result = self.measure(teams, self.next_episodes(self.config.selection.episodes), objectives)
+        self.credit.add_utilities(teams, result.means[:, self.n_objectives :])
+        return result.episodes[..., : self.n_objectives] * self.plan.signs
+
+
+def _scalarise(scalariser: Scalariser, preferences: Preferences, rollout: Rollout) -> Tensor:
+    rewards = scalariser.scalarise(rollout, preferences)
+    if not isinstance(rewards, Tensor) or rewards.shape != rollout.acting.shape:
+        raise RunError(
+            f"{type(scalariser).__name__}.scalarise must return a tensor of shape "
+            f"{tuple(rollout.acting.shape)}: steps, agents and worlds."
+        )
+    return rewards.float()

@@ -1,4 +1,7 @@
-"""Weight vectors for a sweep. `values` are (N, objectives), and more is better."""
+"""Chooses the weight vectors of a weighted-sum sweep: evenly, or by optimistic linear support.
+
+Throughout, `scores` has the shape (N, objectives), and is signed so that more is better.
+"""
 
 import itertools
 import math
@@ -7,14 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 Matrix = NDArray[np.float64]
-_TOLERANCE = 1e-5  # Corners are rounded, so a smaller gain may be none.
+_TOLERANCE = 1e-5  # Corners are rounded, so a smaller improvement may be a rounding error.
 
 
 def uniform_weights(objectives: int, count: int) -> Matrix:
-    """`count` rows that sum to 1: each objective alone, then an even spread between them.
+    """Return `count` evenly spread weight vectors, but at least one for each objective.
 
-    It is the simplex lattice of Das and Dennis (1998) if one has `count` points. Otherwise the
-    centre and the points of the next finer lattice are taken in turn, the loneliest first.
+    Each row sums to 1, and the first rows each weight one objective alone. The result is the
+    simplex lattice of Das and Dennis (1998) if one has exactly `count` points. Otherwise the centre
+    comes next, and then points of the next finer lattice, each the farthest from those chosen.
     """
     chosen = np.eye(objectives)
     if count <= objectives:
@@ -26,53 +30,62 @@ def uniform_weights(objectives: int, count: int) -> Matrix:
         return np.concatenate([chosen, points[points.max(1) < 1]])
     chosen = np.concatenate([chosen, np.full((1, objectives), 1 / objectives)])
     while len(chosen) < count:
-        room = distances(points, chosen).min(1).round(9)
-        chosen = np.concatenate([chosen, points[[room.argmax()]]])
+        nearest = distances(points, chosen).min(1).round(9)
+        chosen = np.concatenate([chosen, points[[nearest.argmax()]]])
     return chosen
 
 
 def distances(first: Matrix, second: Matrix) -> Matrix:
+    """Return the Euclidean distance from each row of `first` to each row of `second`."""
     return np.linalg.norm(first[:, None] - second, axis=2)
 
 
-def corner_weights(values: Matrix) -> Matrix:
-    """The weights at the vertices of max over `values` of w·v, in order, with the extremes."""
+def corner_weights(scores: Matrix) -> Matrix:
+    """Return the corner weights of `scores`, sorted, including those of one objective alone.
+
+    They are the vertices of the piecewise linear surface max(w·v) over the rows v of `scores`,
+    which is where the best row changes.
+    """
     from scipy.spatial import HalfspaceIntersection
 
-    free = values.shape[1] - 1
-    # A point is all weights but the last, then a height. Each row says: row·(point, 1) ≤ 0.
-    last, lid = values[:, -1:], values.max() + 2
+    free = scores.shape[1] - 1
+    # A point holds all the weights but the last, and then a height. Each row of `halfspaces` is
+    # the constraint row·(point, 1) ≤ 0.
+    last, ceiling = scores[:, -1:], scores.max() + 2
     halfspaces = np.block(
         [
-            [values[:, :-1] - last, -np.ones_like(last), last],
+            [scores[:, :-1] - last, -np.ones_like(last), last],
             [-np.eye(free), np.zeros((free, 2))],
             [np.ones((1, free)), np.array([[0, -1]])],
-            [np.zeros((1, free)), np.array([[1, -lid]])],
+            [np.zeros((1, free)), np.array([[1, -ceiling]])],
         ]
     )
-    inside = np.append(np.full(free, 1 / (free + 1)), lid - 1)
+    inside = np.append(np.full(free, 1 / (free + 1)), ceiling - 1)
     vertices = HalfspaceIntersection(halfspaces, inside, qhull_options="QJ Pp").intersections
     weights = vertices[:, :-1].clip(0, 1)
     weights = np.column_stack([weights, (1 - weights.sum(1)).clip(0)])
     return np.unique(weights.round(6), axis=0)
 
 
-def optimistic_gain(weight: Matrix, values: Matrix, tried: Matrix) -> float:
-    """The most by which a new solution could beat `values` at `weight`.
+def optimistic_improvement(weight: Matrix, scores: Matrix, tried: Matrix) -> float:
+    """Return the most by which a new solution could beat `scores` at `weight`.
 
-    That supposes that none beats them at the weights that have been `tried`, which must include
-    the extremes.
+    The bound assumes that no solution beats them at the weights already `tried`, which must
+    include those of each objective alone.
     """
     from scipy.optimize import linprog
 
-    best = linprog(-weight, tried, (tried @ values.T).max(1), bounds=(None, None))
-    return float(-best.fun - (values @ weight).max())
+    best = linprog(-weight, tried, (tried @ scores.T).max(1), bounds=(None, None))
+    return float(-best.fun - (scores @ weight).max())
 
 
-def promising_corners(values: Matrix, tried: Matrix) -> Matrix:
-    """Optimistic linear support (Roijers et al. 2015): the corners with most to gain, first."""
-    corners = corner_weights(values)
+def promising_corners(scores: Matrix, tried: Matrix) -> Matrix:
+    """Return the untried corner weights at which `scores` could be beaten, most promising first.
+
+    This is the priority queue of optimistic linear support (Roijers et al. 2015).
+    """
+    corners = corner_weights(scores)
     corners = corners[distances(corners, tried).min(1) > 1e-4]
-    gains = np.array([optimistic_gain(corner, values, tried) for corner in corners])
-    order = np.argsort(-gains.round(9), kind="stable")
-    return corners[order[gains[order] > _TOLERANCE]]
+    improvements = np.array([optimistic_improvement(corner, scores, tried) for corner in corners])
+    order = np.argsort(-improvements.round(9), kind="stable")
+    return corners[order[improvements[order] > _TOLERANCE]]

@@ -1,4 +1,4 @@
-"""`report.md`: a study's main tables, for people."""
+"""Formats a study's main tables as the Markdown of `report.md`."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,39 +11,44 @@ from algatross.core.snapshot import Table
 from algatross.pareto.dominance import non_dominated_rows
 from algatross.studies.design import Method
 from algatross.studies.results import INDICATORS, SHARE, TaskResults
-from algatross.studies.tables import scopes
+from algatross.studies.tables import group_tasks
 
 _HEADINGS = ("Hypervolume", "Share", "Expected utility", "IGD+", "Cardinality", "Sparsity")
-PICTURES = ("fronts", "env_steps", "seconds")
+PLOT_NAMES = ("fronts", "env_steps", "seconds")
 
 
-def markdown(
+def format_report(
     study: StudyConfig,
     tasks: Sequence[TaskResults],
     summary: Table,
     improvement: Table,
     failures: Table,
 ) -> str:
-    lines = [f"# {study.name}", "", *_preamble(study), ""]
+    """Return the text of `report.md`: the failed runs, then each task, then all tasks pooled."""
+    lines = [f"# {study.name}", "", *_describe_study(study), ""]
     if failures.rows:
         lines += ["## Failed runs", "", "They are left out of everything below.", ""]
-        lines += _table(["Run", "Cause"], [row[-2:] for row in failures.rows])
-    for name, scope, methods in scopes(tasks):
-        single = len(scope) == 1
+        lines += _format_table(["Run", "Cause"], [row[-2:] for row in failures.rows])
+    for name, group, methods in group_tasks(tasks):
+        single = len(group) == 1
         lines += [f"## {name if single else 'All tasks'}", ""]
-        lines += [*_conditions(scope[0]), ""] if single else []
-        lines += _indicators([row for row in summary.rows if row[0] == name], methods, single)
+        lines += [*_describe_task(group[0]), ""] if single else []
+        lines += _format_indicators(
+            [row for row in summary.rows if row[0] == name], methods, single
+        )
         if pairs := [row for row in improvement.rows if row[0] == name]:
-            rows = [[Method(*x[1:3]), Method(*x[3:5]), _cell(x[5:], ".2f")] for x in pairs]
-            lines += _table(["Method", "Over", "Probability of improvement"], rows)
+            rows = [
+                [Method(*x[1:3]), Method(*x[3:5]), _format_estimate(x[5:], ".2f")] for x in pairs
+            ]
+            lines += _format_table(["Method", "Over", "Probability of improvement"], rows)
         if single and methods:
-            lines += [" ".join(f"![{x}](tasks/{quote(name)}/{x}.png)" for x in PICTURES), ""]
+            lines += [" ".join(f"![{x}](tasks/{quote(name)}/{x}.png)" for x in PLOT_NAMES), ""]
     return "\n".join(lines)
 
 
-def _preamble(study: StudyConfig) -> list[str]:
+def _describe_study(study: StudyConfig) -> list[str]:
     lines = [
-        f"Interquartile means over seeds {_listed(study.seeds)}, with 95% bootstrap intervals.",
+        f"Interquartile means over seeds {_join(study.seeds)}, with 95% bootstrap intervals.",
         f"A run counts at its last epoch within the budget, on {study.episodes} unseen episodes.",
     ]
     if tuning := study.tuning:
@@ -51,52 +56,56 @@ def _preamble(study: StudyConfig) -> list[str]:
         return [
             *lines,
             f"Each algorithm had {tuning.trials} trials of tuning on each task, on seeds "
-            f"{_listed(tuning.seeds)}{budget}.",
+            f"{_join(tuning.seeds)}{budget}.",
         ]
     return [*lines, "The study did no tuning."]
 
 
-def _conditions(results: TaskResults) -> list[str]:
+def _describe_task(results: TaskResults) -> list[str]:
     task = results.task
     corner = zip(task.objectives.items(), task.reference, strict=True)
-    point = _listed(f"{name} ({objective.goal}) {x:.4g}" for (name, objective), x in corner)
+    point = _join(f"{name} ({objective.goal}) {x:.4g}" for (name, objective), x in corner)
     whole = "the true hypervolume" if task.true_hypervolume else "all runs' hypervolume together"
     lines = [
         f"{task.budget:,} steps a run. The reference point is {point}.",
         f"The share is of {whole}, {results.full_hypervolume:.5g}.",
     ]
-    beyond = 0
-    for result in (each for own in results.methods.values() for each in own):
-        gains = (np.array(result.last.scores) - task.reference) * task.signs
-        beyond += int((gains[non_dominated_rows(gains)] <= 0).any(1).sum())
-    if beyond:
-        lines.append(f"Teams that add no hypervolume, being no better than that point: {beyond}.")
+    outside_reference = 0
+    for result in (run for runs in results.methods.values() for run in runs):
+        margins = (np.array(result.last.scores) - task.reference) * task.signs
+        outside_reference += int((margins[non_dominated_rows(margins)] <= 0).any(1).sum())
+    if outside_reference:
+        lines.append(
+            f"Teams that add no hypervolume, being no better than that point: {outside_reference}."
+        )
     return lines
 
 
-def _indicators(
+def _format_indicators(
     rows: Sequence[Sequence[Any]], methods: Sequence[Method], single: bool
 ) -> list[str]:
+    """Format rows of the summary table with one line per method and one column per indicator."""
+    # Pooled tasks have no column for the raw hypervolume, whose units differ between tasks.
     shown = dict(list(zip(INDICATORS, _HEADINGS, strict=True))[not single :])
     forms = {"hypervolume": ".5g", SHARE: ".1%"}
-    cells = {(Method(*x[1:3]), x[3]): _cell(x[5:], forms.get(x[3], ".3g")) for x in rows}
+    cells = {(Method(*x[1:3]), x[3]): _format_estimate(x[5:], forms.get(x[3], ".3g")) for x in rows}
     counts = {Method(*x[1:3]): x[4] for x in rows}
     body = [[m, counts[m], *(cells[m, name] for name in shown)] for m in methods]
-    return _table(["Method", "Runs", *shown.values()], body)
+    return _format_table(["Method", "Runs", *shown.values()], body)
 
 
-def _cell(estimate: Sequence[Any], form: str) -> str:
+def _format_estimate(estimate: Sequence[Any], form: str) -> str:
     value, low, high = estimate
     return f"{value:{form}}" + ("" if low is None else f" [{low:{form}}, {high:{form}}]")
 
 
-def _table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:
-    def line(cells: Sequence[Any]) -> str:
+def _format_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:
+    def format_row(cells: Sequence[Any]) -> str:
         texts = (" ".join(str(x).split()).replace("|", "\\|").replace("<", "&lt;") for x in cells)
         return f"| {' | '.join(texts)} |"
 
-    return [line(columns), "|" + "---|" * len(columns), *map(line, rows), ""]
+    return [format_row(columns), "|" + "---|" * len(columns), *map(format_row, rows), ""]
 
 
-def _listed(items: Iterable[object]) -> str:
+def _join(items: Iterable[object]) -> str:
     return ", ".join(map(str, items))

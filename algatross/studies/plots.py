@@ -1,6 +1,7 @@
-"""Pictures that compare methods, as PNG and PDF.
+"""Draws the plots that compare a study's methods.
 
-`methods` lists every method of the study, so that each looks the same in all pictures.
+Each plot is saved as a PNG and a PDF at `stem`, a path without a suffix. `methods` lists every
+method of the study, so that a method has the same colour and marker in all plots.
 """
 
 import io
@@ -29,7 +30,9 @@ _COLUMNS = 3
 
 
 @dataclass(frozen=True)
-class Landmarks:
+class ReferenceMarkers:
+    """The points that are drawn beside the methods' fronts, for comparison."""
+
     random_play: Scores
     true_front: Scores | None
 
@@ -41,19 +44,22 @@ def plot_curves(
     curves: Mapping[str, Sequence[tuple[float, Estimate]]],
     methods: Sequence[str],
 ) -> None:
-    """A share against steps or seconds, with its interval."""
+    """Plot each method's share of hypervolume against steps or seconds, with its interval.
+
+    `labels` holds the labels of the x and y axes.
+    """
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.add_subplot()
     for name, curve in curves.items():
-        marks, style = [mark for mark, _ in curve], _style(name, methods)
-        axes.plot(marks, [x.value for _, x in curve], markersize=3, label=name, **style)
+        positions, style = [position for position, _ in curve], _choose_style(name, methods)
+        axes.plot(positions, [x.value for _, x in curve], markersize=3, label=name, **style)
         low, high = np.array([(x.low, x.high) for _, x in curve], float).T
-        axes.fill_between(marks, low, high, color=style["color"], alpha=0.15, linewidth=0)
+        axes.fill_between(positions, low, high, color=style["color"], alpha=0.15, linewidth=0)
     axes.set_xlim(left=0)
     if axes.get_xlim()[1] >= 1e4:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    _label(axes, *labels)
+    _label_axes(axes, *labels)
     _save(figure, stem, title)
 
 
@@ -62,37 +68,38 @@ def plot_fronts(
     title: str,
     labels: Sequence[str],
     fronts: Mapping[str, Sequence[Scores]],
-    landmarks: Landmarks,
+    markers: ReferenceMarkers,
     methods: Sequence[str],
 ) -> None:
-    """A panel per pair of objectives. Each method's fronts come worst first.
+    """Plot each method's fronts, with one panel for each pair of objectives.
 
-    The median one is drawn in full, and the others faintly.
+    `labels` names the objectives. `fronts` holds a front for each seed of each method, sorted from
+    worst to best. The median seed's front is drawn in full, and the others faintly.
     """
     pairs = list(itertools.combinations(range(len(labels)), 2)) or [(0, 0)]
     columns = min(len(pairs), _COLUMNS)
     rows = math.ceil(len(pairs) / columns)
     figure = Figure(figsize=(2.5 + 4.5 * columns, 4 * rows), layout="constrained")
-    for place, pair in enumerate(pairs, 1):
-        axes = figure.add_subplot(rows, columns, place)
-        for name, own in fronts.items():
-            style, median = _style(name, methods), own[(len(own) - 1) // 2]
+    for panel, pair in enumerate(pairs, 1):
+        axes = figure.add_subplot(rows, columns, panel)
+        for name, seed_fronts in fronts.items():
+            style, median = _choose_style(name, methods), seed_fronts[(len(seed_fronts) - 1) // 2]
             faint: dict[str, Any] = style | {"linestyle": "", "alpha": 0.25, "markeredgewidth": 0}
-            axes.plot(*np.concatenate(own)[:, pair].T, markersize=4, **faint)
+            axes.plot(*np.concatenate(seed_fronts)[:, pair].T, markersize=4, **faint)
             # Neighbours in a projection need not be neighbours on the front.
             style["linestyle"] = style["linestyle"] if len(labels) == 2 else ""
             points = median[np.argsort(median[:, pair[0]])][:, pair]
             axes.plot(*points.T, markersize=4.5, linewidth=1, label=name, zorder=3, **style)
-        if landmarks.true_front is not None:
-            points = landmarks.true_front[:, pair]
+        if markers.true_front is not None:
+            points = markers.true_front[:, pair]
             axes.plot(*points.T, "k+", markersize=4, label="true front", zorder=4)
-        axes.plot(*landmarks.random_play[:, pair].T, "kx", label="random play", zorder=4)
+        axes.plot(*markers.random_play[:, pair].T, "kx", label="random play", zorder=4)
         axes.locator_params(nbins=6)
-        _label(axes, labels[pair[0]], labels[pair[1]])
+        _label_axes(axes, labels[pair[0]], labels[pair[1]])
     _save(figure, stem, f"{title}: the median seed, and the others faintly")
 
 
-def _style(name: str, methods: Sequence[str]) -> dict[str, Any]:
+def _choose_style(name: str, methods: Sequence[str]) -> dict[str, Any]:
     number = methods.index(name)
     return {
         "color": f"C{number % _COLOURS}",
@@ -101,14 +108,14 @@ def _style(name: str, methods: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def _label(axes: Axes, across: str, up: str) -> None:
-    axes.set_xlabel(across)
-    axes.set_ylabel(up)
+def _label_axes(axes: Axes, x_label: str, y_label: str) -> None:
+    axes.set_xlabel(x_label)
+    axes.set_ylabel(y_label)
     axes.grid(alpha=0.3)
 
 
 def _save(figure: Figure, stem: Path, title: str) -> None:
-    # Found by matplotlib itself, a name that starts with an underscore would be left out.
+    # Collect the legend's entries here, since matplotlib omits names that start with an underscore.
     lines = [x for x in figure.axes[0].lines if not str(x.get_label()).startswith("_child")]
     names = [f" {line.get_label()}" for line in lines]
     figure.legend(lines, names, loc="outside right center", frameon=False, fontsize=9)
@@ -118,5 +125,5 @@ def _save(figure: Figure, stem: Path, title: str) -> None:
         for suffix, metadata in (("png", None), ("pdf", {"CreationDate": None})):
             picture = io.BytesIO()
             figure.savefig(picture, format=suffix, dpi=130, metadata=metadata)
-            figure.set_layout_engine("none")  # Laid out once, for both.
+            figure.set_layout_engine("none")  # Reuse the PNG's layout for the PDF.
             replace_file(stem.with_suffix(f".{suffix}"), picture.getvalue())

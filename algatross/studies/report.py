@@ -10,8 +10,8 @@ from algatross.core.snapshot import Table
 from algatross.pareto.dominance import non_dominated_rows
 from algatross.runs.files import json_bytes, replace_file
 from algatross.studies import tables
-from algatross.studies.markdown import PICTURES, markdown
-from algatross.studies.marl_eval import marl_eval_data
+from algatross.studies.markdown import PLOT_NAMES, format_report
+from algatross.studies.marl_eval import build_marl_eval_data
 from algatross.studies.results import TaskResults
 from algatross.studies.tuning import TrialResult
 
@@ -25,37 +25,40 @@ def write_report(
     trials: Sequence[TrialResult],
     failures: Table,
 ) -> str:
-    """Returns the text of `report.md`."""
-    curves = {each.task.name: tables.curves_of(each, study.curve_points) for each in tasks}
-    summary, improvement = tables.summary_table(tasks), tables.improvement_table(tasks)
+    """Write all of the study's report files to `folder`, and return the text of `report.md`."""
+    curves = {each.task.name: tables.compute_curves(each, study.curve_points) for each in tasks}
+    summary, improvement = tables.tabulate_summary(tasks), tables.tabulate_improvement(tasks)
     sheets = {
-        "runs": tables.runs_table(tasks),
+        "runs": tables.tabulate_runs(tasks),
         "summary": summary,
         "improvement": improvement,
-        "curves": tables.curves_table(curves),
-        "scales": tables.scales_table(tasks),
-        "tuning": tables.tuning_table(trials),
+        "curves": tables.tabulate_curves(curves),
+        "scales": tables.tabulate_scales(tasks),
+        "tuning": tables.tabulate_tuning(trials),
         "failures": failures,
-        **{f"tasks/{each.task.name}/fronts": tables.fronts_table(each) for each in tasks},
+        **{f"tasks/{each.task.name}/fronts": tables.tabulate_fronts(each) for each in tasks},
     }
-    text = markdown(study, tasks, summary, improvement, failures)
+    text = format_report(study, tasks, summary, improvement, failures)
     files = {f"{name}.csv": table.to_csv().encode() for name, table in sheets.items()}
-    files["marl_eval.json"] = json_bytes(marl_eval_data(study.name, tasks, study.curve_points))
+    files["marl_eval.json"] = json_bytes(
+        build_marl_eval_data(study.name, tasks, study.curve_points)
+    )
     for name, content in (files | {"report.md": text.encode()}).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         replace_file(folder / name, content)
     methods = list(dict.fromkeys(str(method) for each in tasks for method in each.methods))
-    for each in tasks:
-        _plot(folder / "tasks" / each.task.name, each, curves[each.task.name], methods)
+    for results in tasks:
+        _plot(folder / "tasks" / results.task.name, results, curves[results.task.name], methods)
     return text
 
 
 def _plot(folder: Path, results: TaskResults, curves: tables.Curves, methods: list[str]) -> None:
-    from algatross.studies.plots import Landmarks, plot_curves, plot_fronts
+    """Draw one task's two curves and its fronts, or remove them if it has no results."""
+    from algatross.studies.plots import ReferenceMarkers, plot_curves, plot_fronts
 
     task = results.task
-    if not results.methods:  # Pictures of an earlier pass would mislead.
-        for name in PICTURES:
+    if not results.methods:  # Plots left by an earlier report would be misleading.
+        for name in PLOT_NAMES:
             for suffix in ("png", "pdf"):
                 (folder / f"{name}.{suffix}").unlink(missing_ok=True)
         return
@@ -64,9 +67,10 @@ def _plot(folder: Path, results: TaskResults, curves: tables.Curves, methods: li
         named = {str(method): curve for method, curve in by_method.items()}
         plot_curves(folder / axis, task.name, (_AXES[axis], share), named, methods)
     fronts = {}
-    for method, own in results.methods.items():
-        lasts = [np.array(each.last.scores) for each in sorted(own, key=lambda r: r.hypervolume)]
-        fronts[str(method)] = [x[non_dominated_rows(x * task.signs)] for x in lasts]
-    labels = [f"{name} ({each.goal})" for name, each in task.objectives.items()]
-    landmarks = Landmarks(task.random_play, task.true_front)
-    plot_fronts(folder / "fronts", task.name, labels, fronts, landmarks, methods)
+    for method, runs in results.methods.items():
+        worst_first = sorted(runs, key=lambda result: result.hypervolume)
+        last_fronts = [np.array(result.last.scores) for result in worst_first]
+        fronts[str(method)] = [x[non_dominated_rows(x * task.signs)] for x in last_fronts]
+    labels = [f"{name} ({objective.goal})" for name, objective in task.objectives.items()]
+    markers = ReferenceMarkers(task.random_play, task.true_front)
+    plot_fronts(folder / "fronts", task.name, labels, fronts, markers, methods)

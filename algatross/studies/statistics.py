@@ -1,6 +1,6 @@
-"""Estimates from a few runs per task, after Agarwal et al. (2021).
+"""Statistics that compare methods on a few runs per task, following Agarwal et al. (2021).
 
-`strata` hold one array per task, with a row per run. Tasks may have unequal numbers of runs.
+`strata` holds one array per task, with one value per run. Tasks may have unequal numbers of runs.
 """
 
 from collections.abc import Sequence
@@ -9,53 +9,65 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.float64]
+Doubles = NDArray[np.float64]
 RESAMPLES = 2000
 _PERCENTILES = (2.5, 97.5)
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value and its 95% interval. If every task has one run, the interval's ends are None."""
+    """A statistic with its 95% bootstrap interval, whose ends are None if each task has one run."""
 
     value: float
     low: float | None
     high: float | None
 
 
-def interquartile_mean(values: ArrayLike) -> Floats:
-    """Over the last axis, less its lowest and highest quarter, each rounded down."""
+def interquartile_mean(values: ArrayLike) -> Doubles:
+    """Return the mean over the last axis, without the lowest and the highest quarter.
+
+    The size of a quarter is rounded down, so fewer than four values give their plain mean.
+    """
     ordered = np.sort(np.asarray(values, float))
     cut = ordered.shape[-1] // 4
     return ordered[..., cut : ordered.shape[-1] - cut].mean(-1)
 
 
 def iqm_estimate(strata: Sequence[ArrayLike], generator: np.random.Generator) -> Estimate:
-    """The interquartile mean of all runs. The bootstrap draws runs within each task."""
-    tasks = [np.asarray(each, float) for each in strata]
-    drawn = np.concatenate([_resampled(each, generator) for each in tasks], 1)
-    return _estimate(interquartile_mean(np.concatenate(tasks)), interquartile_mean(drawn), tasks)
+    """Estimate the interquartile mean of all runs. The bootstrap resamples within each task."""
+    tasks = [np.asarray(runs, float) for runs in strata]
+    resampled = np.concatenate([_resample(runs, generator) for runs in tasks], 1)
+    return _build_estimate(
+        interquartile_mean(np.concatenate(tasks)), interquartile_mean(resampled), tasks
+    )
 
 
 def probability_of_improvement(
     first: Sequence[ArrayLike], second: Sequence[ArrayLike], generator: np.random.Generator
 ) -> Estimate:
-    """The chance that a run of `first` beats one of `second` on a random task. A tie is half."""
-    ours, theirs = ([np.asarray(each, float) for each in side] for side in (first, second))
+    """Estimate the chance that a run of `first` beats a run of `second` on a random task.
+
+    Both hold strata of the same tasks, in the same order. A tie counts as half a win.
+    """
+    ours, theirs = ([np.asarray(runs, float) for runs in side] for side in (first, second))
     pairs = list(zip(ours, theirs, strict=True))
-    drawn = [_wins(_resampled(x, generator), _resampled(y, generator)) for x, y in pairs]
-    return _estimate(np.mean([_wins(x, y) for x, y in pairs]), np.mean(drawn, 0), ours + theirs)
+    resampled = [_win_rate(_resample(x, generator), _resample(y, generator)) for x, y in pairs]
+    return _build_estimate(
+        np.mean([_win_rate(x, y) for x, y in pairs]), np.mean(resampled, 0), ours + theirs
+    )
 
 
-def _wins(x: Floats, y: Floats) -> Floats:
-    return (np.sign(x[..., :, None] - y[..., None, :]).mean((-1, -2)) + 1) / 2
+def _win_rate(first: Doubles, second: Doubles) -> Doubles:
+    return (np.sign(first[..., :, None] - second[..., None, :]).mean((-1, -2)) + 1) / 2
 
 
-def _resampled(runs: Floats, generator: np.random.Generator) -> Floats:
+def _resample(runs: Doubles, generator: np.random.Generator) -> Doubles:
     return generator.choice(runs, (RESAMPLES, len(runs)))
 
 
-def _estimate(value: Floats | np.floating, drawn: Floats, strata: Sequence[Floats]) -> Estimate:
-    if all(len(each) == 1 for each in strata):
+def _build_estimate(
+    value: Doubles | np.floating, resampled: Doubles, strata: Sequence[Doubles]
+) -> Estimate:
+    if all(len(runs) == 1 for runs in strata):
         return Estimate(float(value), None, None)
-    return Estimate(float(value), *np.percentile(drawn, _PERCENTILES).tolist())
+    return Estimate(float(value), *np.percentile(resampled, _PERCENTILES).tolist())

@@ -1,4 +1,4 @@
-"""A study's results as tables. They go to CSV files, and some of them to `report.md`."""
+"""Builds the tables of a study's results. Each becomes a CSV file, and some go in `report.md`."""
 
 import itertools
 import json
@@ -19,101 +19,117 @@ from algatross.studies.tuning import TrialResult
 ALL_TASKS = "(all)"  # No task can have this name.
 Curve = Sequence[tuple[float, Estimate]]
 Curves = Mapping[Axis, Mapping[Method, Curve]]
-_WHO = ("task", "algorithm", "setting")
+_METHOD_COLUMNS = ("task", "algorithm", "setting")
 
 
-def scopes(tasks: Sequence[TaskResults]) -> Iterator[tuple[str, list[TaskResults], list[Method]]]:
-    """Each task, then all together, with the methods that have results throughout."""
-    for each in tasks:
-        yield each.task.name, [each], list(each.methods)
+def group_tasks(
+    tasks: Sequence[TaskResults],
+) -> Iterator[tuple[str, list[TaskResults], list[Method]]]:
+    """Yield the groups of tasks that are reported: each task alone, and then all of them pooled.
+
+    Each item holds the group's name, its tasks, and the methods with results on all those tasks.
+    A study of one task has no pooled group.
+    """
+    for results in tasks:
+        yield results.task.name, [results], list(results.methods)
     if len(tasks) > 1:
-        common = [m for m in tasks[0].methods if all(m in each.methods for each in tasks)]
+        common = [m for m in tasks[0].methods if all(m in results.methods for results in tasks)]
         yield ALL_TASKS, list(tasks), common
 
 
-def _iqm(strata: Sequence[Sequence[float]]) -> Estimate:
-    # Seeded afresh, so that an interval depends on its own runs alone.
+def _estimate_iqm(strata: Sequence[Sequence[float]]) -> Estimate:
+    # The generator is seeded afresh, so that an interval depends only on its own runs.
     return iqm_estimate(strata, generator("bootstrap"))
 
 
-def runs_table(tasks: Sequence[TaskResults]) -> Table:
+def tabulate_runs(tasks: Sequence[TaskResults]) -> Table:
+    """Tabulate each run's final indicators, with the epoch at which they were measured."""
     rows = [
         [
-            *(each.task.name, *astuple(method), result.run.config.seed),
+            *(results.task.name, *astuple(method), result.run.config.seed),
             *(result.last.epoch, result.last.env_steps, result.last.seconds),
             *(measured[name] for name in INDICATORS),
             result.run.path,
         ]
-        for each in tasks
-        for method, own in each.methods.items()
-        for result, measured in zip(own, each.finals[method], strict=True)
+        for results in tasks
+        for method, runs in results.methods.items()
+        for result, measured in zip(runs, results.final_indicators[method], strict=True)
     ]
-    return Table([*_WHO, "seed", "epoch", "env_steps", "seconds", *INDICATORS, "run"], rows)
+    columns = [*_METHOD_COLUMNS, "seed", "epoch", "env_steps", "seconds", *INDICATORS, "run"]
+    return Table(columns, rows)
 
 
-def summary_table(tasks: Sequence[TaskResults]) -> Table:
+def tabulate_summary(tasks: Sequence[TaskResults]) -> Table:
+    """Tabulate the interquartile mean and interval of every indicator, for each method and task."""
     rows = []
-    for name, scope, methods in scopes(tasks):
+    for name, group, methods in group_tasks(tasks):
         for method, indicator in itertools.product(methods, INDICATORS):
-            if name != ALL_TASKS or indicator != "hypervolume":  # Its units differ by task.
-                strata = [each.values(method, indicator) for each in scope]
-                count = sum(map(len, strata))
-                rows.append([name, *astuple(method), indicator, count, *astuple(_iqm(strata))])
-    return Table([*_WHO, "indicator", "runs", "iqm", "low", "high"], rows)
+            # Raw hypervolumes cannot be pooled, since their units differ between tasks.
+            if name != ALL_TASKS or indicator != "hypervolume":
+                strata = [results.values(method, indicator) for results in group]
+                count, estimate = sum(map(len, strata)), _estimate_iqm(strata)
+                rows.append([name, *astuple(method), indicator, count, *astuple(estimate)])
+    return Table([*_METHOD_COLUMNS, "indicator", "runs", "iqm", "low", "high"], rows)
 
 
-def improvement_table(tasks: Sequence[TaskResults]) -> Table:
+def tabulate_improvement(tasks: Sequence[TaskResults]) -> Table:
+    """Tabulate, for each pair of methods, the chance that the first has more hypervolume."""
     rows = []
-    for name, scope, methods in scopes(tasks):
+    for name, group, methods in group_tasks(tasks):
         for pair in itertools.combinations(methods, 2):
-            first, second = ([each.values(m, "hypervolume") for each in scope] for m in pair)
+            first, second = ([results.values(m, "hypervolume") for results in group] for m in pair)
             chance = probability_of_improvement(first, second, generator("bootstrap"))
             rows.append([name, *astuple(pair[0]), *astuple(pair[1]), *astuple(chance)])
-    return Table([*_WHO, "over_algorithm", "over_setting", "probability", "low", "high"], rows)
+    columns = [*_METHOD_COLUMNS, "over_algorithm", "over_setting", "probability", "low", "high"]
+    return Table(columns, rows)
 
 
-def curves_of(results: TaskResults, points: int) -> Curves:
+def compute_curves(results: TaskResults, points: int) -> Curves:
+    """Return each method's share of hypervolume at `points` positions in steps and in seconds."""
+
     def curve(method: Method, axis: Axis) -> Curve:
-        own = results.methods[method]
+        runs = results.methods[method]
         return [
-            (mark, _iqm([[results.share(each.front_at(axis, mark)) for each in own]]))
-            for mark in results.marks(method, axis, points)
+            (at, _estimate_iqm([[results.share(run.front_at(axis, at)) for run in runs]]))
+            for at in results.curve_positions(method, axis, points)
         ]
 
     return {axis: {m: curve(m, axis) for m in results.methods} for axis in get_args(Axis)}
 
 
-def curves_table(curves: Mapping[str, Curves]) -> Table:
+def tabulate_curves(curves: Mapping[str, Curves]) -> Table:
+    """Tabulate every point of the curves, which are keyed by task name."""
     rows = [
-        [task, *astuple(method), axis, mark, *astuple(estimate)]
+        [task, *astuple(method), axis, position, *astuple(estimate)]
         for task, by_axis in curves.items()
         for axis, by_method in by_axis.items()
         for method, curve in by_method.items()
-        for mark, estimate in curve
+        for position, estimate in curve
     ]
-    return Table([*_WHO, "axis", "at", SHARE, "low", "high"], rows)
+    return Table([*_METHOD_COLUMNS, "axis", "at", SHARE, "low", "high"], rows)
 
 
-def fronts_table(results: TaskResults) -> Table:
-    """Every seed's teams, less those that its others dominate on the study's episodes."""
+def tabulate_fronts(results: TaskResults) -> Table:
+    """Tabulate each seed's last front, without the teams dominated on the study's episodes."""
     rows = [
-        [*astuple(method), each.run.config.seed, each.last.teams[row], *each.last.scores[row]]
-        for method, own in results.methods.items()
-        for each in own
-        for row in non_dominated_rows(np.array(each.last.scores) * results.task.signs)
+        [*astuple(method), result.run.config.seed, result.last.teams[row], *result.last.scores[row]]
+        for method, runs in results.methods.items()
+        for result in runs
+        for row in non_dominated_rows(np.array(result.last.scores) * results.task.signs)
     ]
     return Table(["algorithm", "setting", "seed", "team", *results.task.objectives], rows)
 
 
-def scales_table(tasks: Sequence[TaskResults]) -> Table:
+def tabulate_scales(tasks: Sequence[TaskResults]) -> Table:
+    """Tabulate each objective's reference value, ideal value and score under random play."""
     rows = [
-        [each.task.name, name, objective.goal, *numbers, each.full_hypervolume]
-        for each in tasks
+        [results.task.name, name, objective.goal, *numbers, results.full_hypervolume]
+        for results in tasks
         for (name, objective), *numbers in zip(
-            each.task.objectives.items(),
-            each.task.reference.tolist(),
-            each.ideal.tolist(),
-            each.task.random_play[0].tolist(),
+            results.task.objectives.items(),
+            results.task.reference.tolist(),
+            results.ideal.tolist(),
+            results.task.random_play[0].tolist(),
             strict=True,
         )
     ]
@@ -121,9 +137,11 @@ def scales_table(tasks: Sequence[TaskResults]) -> Table:
     return Table(columns, rows)
 
 
-def tuning_table(trials: Sequence[TrialResult]) -> Table:
-    def values(each: TrialResult) -> dict[str, Any]:
-        return {key: node.plain() for key, node in each.trial.items()}
+def tabulate_tuning(trials: Sequence[TrialResult]) -> Table:
+    """Tabulate each tuning trial's values and hypervolume, and whether it was chosen."""
+
+    def values(result: TrialResult) -> dict[str, Any]:
+        return {key: node.plain() for key, node in result.trial.items()}
 
     rows = [
         [x.task, x.algorithm, x.number, x.hypervolume, x.chosen, json.dumps(values(x))]

@@ -12,27 +12,33 @@ from algatross.studies.trials import Trial
 
 @dataclass(frozen=True)
 class TrialResult:
+    """How one trial of an algorithm scored on a task, and whether it was chosen as the best."""
+
     task: str
     algorithm: str
     number: int
     trial: Trial
     hypervolume: float | None
-    """The interquartile mean over the tuning seeds, unless one of them failed."""
+    """The interquartile mean over the tuning seeds, or None if any of those runs failed."""
     chosen: bool
 
 
 def tune(
     design: Design, complete: Callable[[Sequence[Run]], Mapping[Path, Result]]
 ) -> list[TrialResult]:
-    """`complete` trains runs, and returns those that did not fail. A tie goes to the first."""
+    """Train every trial, and mark the best one of each algorithm on each task as chosen.
+
+    `complete` trains the runs that it is given, and returns the results of those that did not
+    fail, by folder. A tie goes to the earlier trial.
+    """
     runs = {
         (task, algorithm): [
-            design.tuning_runs(task, algorithm, x) for x in design.trials[algorithm]
+            design.tuning_runs(task, algorithm, trial) for trial in design.trials[algorithm]
         ]
         for task, algorithm in design.pairs()
     }
     results = complete([run for trials in runs.values() for seeds in trials for run in seeds])
-    found = []
+    outcomes = []
     for (task, algorithm), trials in runs.items():
         scores = {
             number: float(interquartile_mean([results[run.path].hypervolume for run in seeds]))
@@ -40,8 +46,8 @@ def tune(
             if all(run.path in results for run in seeds)
         }
         best = max(scores, key=scores.__getitem__, default=None)
-        found += [
+        outcomes += [
             TrialResult(task, algorithm, number, trial, scores.get(number), number == best)
             for number, trial in enumerate(design.trials[algorithm])
         ]
-    return found
+    return outcomes

@@ -5,34 +5,39 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from algatross.core.errors import InputError
-from algatross.pareto.dominance import best_first, crowding, front_ranks, non_dominated_rows
+from algatross.pareto.dominance import (
+    best_first,
+    crowding_distance,
+    front_ranks,
+    non_dominated_rows,
+)
 from algatross.pareto.indicators import hypervolume
 
-GAINS = arrays(float, st.tuples(st.integers(1, 12), st.integers(1, 4)), elements=st.integers(0, 3))
+SCORES = arrays(float, st.tuples(st.integers(1, 12), st.integers(1, 4)), elements=st.integers(0, 3))
 
 
 def test_crowding_is_the_box_between_neighbours():
-    room = crowding(np.array([[0.0, 10], [1, 6], [3, 5], [4, 0]]))
-    assert room.tolist() == pytest.approx([np.inf, 3 / 4 + 5 / 10, 3 / 4 + 6 / 10, np.inf])
+    distance = crowding_distance(np.array([[0.0, 10], [1, 6], [3, 5], [4, 0]]))
+    assert distance.tolist() == pytest.approx([np.inf, 3 / 4 + 5 / 10, 3 / 4 + 6 / 10, np.inf])
 
 
-def test_rows_are_ordered_by_front_then_room_and_copies_come_last():
-    gains = np.array([[0.0, 0], [1, 6], [0, 10], [0, 10], [3, 5], [4, 0], [1, 1]])
-    assert best_first(gains).tolist() == [2, 5, 4, 1, 3, 6, 0]
+def test_rows_are_ordered_by_front_then_crowding_and_copies_come_last():
+    scores = np.array([[0.0, 0], [1, 6], [0, 10], [0, 10], [3, 5], [4, 0], [1, 1]])
+    assert best_first(scores).tolist() == [2, 5, 4, 1, 3, 6, 0]
 
 
 def test_a_front_over_its_limit_loses_its_most_crowded_rows():
-    gains = np.array([[0.0, 10], [4.9, 5.1], [5, 5], [5.1, 4.9], [10, 0], [1, 1]])
-    assert non_dominated_rows(gains).tolist() == [0, 1, 2, 3, 4]
-    assert non_dominated_rows(gains, 4).tolist() == [0, 1, 3, 4]
-    assert non_dominated_rows(gains, 2).tolist() == [0, 4]
+    scores = np.array([[0.0, 10], [4.9, 5.1], [5, 5], [5.1, 4.9], [10, 0], [1, 1]])
+    assert non_dominated_rows(scores).tolist() == [0, 1, 2, 3, 4]
+    assert non_dominated_rows(scores, 4).tolist() == [0, 1, 3, 4]
+    assert non_dominated_rows(scores, 2).tolist() == [0, 4]
 
 
-@given(GAINS)
-def test_rank_zero_is_what_nothing_dominates(gains):
-    dominated = [any((o >= row).all() and (o > row).any() for o in gains) for row in gains]
-    assert (front_ranks(gains) > 0).tolist() == dominated
-    assert sorted(best_first(gains)) == list(range(len(gains)))
+@given(SCORES)
+def test_rank_zero_is_what_nothing_dominates(scores):
+    dominated = [any((o >= row).all() and (o > row).any() for o in scores) for row in scores]
+    assert (front_ranks(scores) > 0).tolist() == dominated
+    assert sorted(best_first(scores)) == list(range(len(scores)))
 
 
 @pytest.mark.parametrize(

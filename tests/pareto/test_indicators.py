@@ -4,7 +4,8 @@ import pytest
 from algatross.pareto import indicators
 from tests.support.archipelago import orchard, reports
 
-# A gain against a cost. (1, 5) is dominated, and (2, 2) is there twice.
+# The first objective is maximised and the second minimised.
+# (1, 5) is dominated, and (2, 2) is there twice.
 MIXED, SIGNS = [[1, 1], [2, 2], [2, 2], [4, 5], [1, 5]], [1, -1]
 
 
@@ -13,8 +14,8 @@ MIXED, SIGNS = [[1, 1], [2, 2], [2, 2], [4, 5], [1, 5]], [1, -1]
     [
         ([[1, 0], [0, 1]], [1, 1], 3 / 4),
         ([[1, 0], [0, 1], [0.4, 0.4]], [1, 1], 3 / 4),  # No weights prefer a concave middle.
-        ([[1, 1], [0, 0]], [1, -1], 1 / 4),  # The mean of max(2w − 1, 0).
-        (np.eye(3), [1, 1, 1], 11 / 18),  # The longest of three pieces of a stick.
+        ([[1, 1], [0, 0]], [1, -1], 1 / 4),  # This is the mean of max(2w − 1, 0).
+        (np.eye(3), [1, 1, 1], 11 / 18),  # The longest of a stick's three pieces has this mean.
         ([[3], [2]], [-1], -2),
     ],
 )
@@ -37,13 +38,13 @@ def test_cardinality_and_sparsity_ignore_copies_and_dominated_points():
     assert indicators.sparsity([[1, 2]], SIGNS) == 0
 
 
-def test_scaling_makes_more_better():
+def test_normalising_makes_more_better():
     reference, ideal = np.array([0.0, 10]), np.array([4.0, 0])
-    assert indicators.scaled([[1, 2]], reference, ideal).tolist() == [[0.25, 0.8]]
+    assert indicators.normalise([[1, 2]], reference, ideal).tolist() == [[0.25, 0.8]]
 
 
 def test_the_reference_leaves_room_below_random_play_even_if_that_is_constant():
-    # A gain, a cost, one that cancels out, a constant cost, and a cost that never arises.
+    # The columns are a gain, a cost, a gain that cancels out, a constant cost and a zero cost.
     episodes = [[9, 19, -3, 5, 0], [11, 21, 3, 5, 0]]
     reference = indicators.derive_reference_point(episodes, [1, -1, 1, -1, -1])
     assert reference == pytest.approx([-1, 42, -3.3, 10.5, 1])
@@ -63,6 +64,6 @@ def test_the_default_reference_is_the_same_for_every_algorithm_seed_and_epoch():
 @pytest.mark.parametrize(("rough", "error"), [(False, 0.02), (True, 0.3)])
 def test_the_hypervolume_of_many_objectives_is_estimated_in_any_unit(rough, error):
     corners, units = 1 - 0.5 * np.eye(9), 10.0 ** np.arange(9)
-    # All of the unit cube, but for where every coordinate is over a half.
+    # The front dominates all of the unit cube, except where every coordinate is over a half.
     found = indicators.hypervolume(corners * units, np.zeros(9), np.ones(9), rough) / units.prod()
     assert found == pytest.approx(1 - 0.5**9, rel=error)

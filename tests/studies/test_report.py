@@ -1,4 +1,4 @@
-"""Reports of fronts that are made up, so that every figure can be worked by hand."""
+"""Study reports, tested on made-up fronts so that every figure can be worked out by hand."""
 
 import json
 from dataclasses import replace
@@ -13,7 +13,7 @@ from algatross.studies.results import Result, TaskResults
 from tests.support.commands import written
 from tests.support.studies import orchard_task, rows_of, small_study
 
-# Apples are a gain and pears a cost. From (0, 4) these have the hypervolumes 6, 4 and 3.
+# Apples are maximised and pears minimised. From (0, 4) these fronts have hypervolumes 6, 4 and 3.
 FULL, MIDDLE, END = [[1, 1], [2, 2], [3, 3]], [[2, 2], [1, 3]], [[1, 1]]
 FRONTS = {"nsga2": [FULL, MIDDLE], "a, b": [END, MIDDLE], "nsga2: only": [END]}
 
@@ -25,7 +25,10 @@ def task(objectives=None, **keys):
 
 
 def report(folder, tasks, fronts=FRONTS, **changes):
-    """Each run has `END` after 100 steps and 1 second, and its own front after 300 and 6."""
+    """Write the report of a made-up study, and return its text.
+
+    Each run has `END` after 100 steps and 1 second, and its own front after 300 and 6 seconds.
+    """
     algorithms = {"nsga2": None, "a, b": {"algorithm": "nsga2"}}
     study = small_study(folder, tasks=tasks, algorithms=algorithms, seeds=[1, 2], env_steps=300)
     design, found = Design(written(folder / "study.yml", study | changes)), {x: {} for x in tasks}
@@ -41,27 +44,27 @@ def report(folder, tasks, fronts=FRONTS, **changes):
     return write_report(folder, design.study, results, [], Table([], []))
 
 
-def numbers(path, *columns, **wanted):
+def read_numbers(path, *columns, **wanted):
     return [float(row[column]) for row in rows_of(path, **wanted) for column in columns]
 
 
 def test_all_runs_of_a_task_share_one_reference_and_one_scale(tmp_path, no_pictures):
     text = report(tmp_path, {"t": task()})
-    assert numbers(tmp_path / "runs.csv", "hypervolume") == [6, 4, 3, 4]
-    assert numbers(tmp_path / "scales.csv", "reference", "ideal") == [0, 3, 4, 1]
+    assert read_numbers(tmp_path / "runs.csv", "hypervolume") == [6, 4, 3, 4]
+    assert read_numbers(tmp_path / "scales.csv", "reference", "ideal") == [0, 3, 4, 1]
     # Scaled, END is (1/3, 1), and the pooled front goes on to (2/3, 2/3) and (1, 1/3).
     names = ("hypervolume_share", "expected_utility", "igd_plus", "cardinality", "sparsity")
-    end = numbers(tmp_path / "runs.csv", *names, algorithm="a, b", seed="1")
+    end = read_numbers(tmp_path / "runs.csv", *names, algorithm="a, b", seed="1")
     assert end == pytest.approx([1 / 2, 2 / 3, 1 / 3, 1, 0])
-    assert numbers(tmp_path / "runs.csv", "sparsity")[0] == pytest.approx(2 / 9)
-    assert numbers(tmp_path / "improvement.csv", "probability") == [3.5 / 4]
+    assert read_numbers(tmp_path / "runs.csv", "sparsity")[0] == pytest.approx(2 / 9)
+    assert read_numbers(tmp_path / "improvement.csv", "probability") == [3.5 / 4]
     assert "| nsga2 | 2 | 5 [4, 6] | 83.3% [66.7%, 100.0%] |" in text
     fronts = tmp_path / "tasks/t/fronts.csv"
-    assert numbers(fronts, "team", "apples", "pears", algorithm="nsga2", seed="2") == [7, 2, 2]
+    assert read_numbers(fronts, "team", "apples", "pears", algorithm="nsga2", seed="2") == [7, 2, 2]
     for axis, marks in (("env_steps", [100, 200, 300]), ("seconds", [2, 4, 6])):
         curve = {"algorithm": "nsga2", "axis": axis}
-        assert numbers(tmp_path / "curves.csv", "at", **curve) == marks
-        shares = numbers(tmp_path / "curves.csv", "hypervolume_share", **curve)
+        assert read_numbers(tmp_path / "curves.csv", "at", **curve) == marks
+        shares = read_numbers(tmp_path / "curves.csv", "hypervolume_share", **curve)
         assert shares == pytest.approx([1 / 2, 1 / 2, 5 / 6])
 
 
@@ -73,15 +76,15 @@ def test_shares_are_of_what_is_true_and_tasks_are_pooled(tmp_path, no_pictures):
     report(tmp_path, tasks, settings={"only": {"tasks": "front", "algorithms": "nsga2"}})
     wanted = {"algorithm": "nsga2", "setting": "default", "indicator": "hypervolume_share"}
     pooled = (4 / 12 + 6 / 24) / 2
-    shares = numbers(tmp_path / "summary.csv", "iqm", **wanted)
+    shares = read_numbers(tmp_path / "summary.csv", "iqm", **wanted)
     assert shares == pytest.approx([5 / 12, 5 / 24, pooled])
     assert not rows_of(tmp_path / "summary.csv", task="(all)", setting="only")
 
     data = json.loads((tmp_path / "marl_eval.json").read_text())
     shapes = {
-        (name, each): {method: list(runs) for method, runs in methods.items()}
-        for name, own in data.items()
-        for each, methods in own.items()
+        (name, task_name): {method: list(runs) for method, runs in methods.items()}
+        for name, by_task in data.items()
+        for task_name, methods in by_task.items()
     }
     common = {"nsga2": ["seed_1", "seed_2"], "a; b": ["seed_1", "seed_2"]}
     assert shapes == {

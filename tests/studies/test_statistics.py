@@ -41,6 +41,6 @@ def test_one_run_gives_no_interval():
 
 
 def test_the_probability_of_improvement_halves_ties_and_averages_tasks():
-    # 2 wins and 1 tie of 4 pairs on the first task; no win on the second.
+    # The first task has 2 wins and 1 tie among its 4 pairs. The second has no win.
     found = probability_of_improvement([[1, 3], [0]], [[1, 2], [5, 6, 7]], rng(0))
     assert found == Estimate((2.5 / 4 + 0) / 2, 0, 0.5)

@@ -1,4 +1,4 @@
-"""Objectives, and references to the policies that a team plays with and against."""
+"""The schema of objectives, and of references to other policies and to other runs' teams."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -11,27 +11,30 @@ Weights = Annotated[dict[str, Number], Field(min_length=1)]
 
 
 class Objective(Settings):
-    """One number per team. `name: max` is short for `name: {goal: max}`."""
+    """How a team's play is reduced to one score, and whether that is maximised or minimised.
+
+    `name: max` is short for `name: {goal: max}`.
+    """
 
     goal: Annotated[Literal["max", "min"], AnyCase]
-    """Which direction is better."""
+    """Whether the objective is maximised or minimised."""
     utility: str | None = None
-    """The utility to measure. By default, the one with the objective's name."""
+    """The utility to measure. By default it is the one with the objective's name."""
     time: Annotated[Literal["sum", "mean", "last", "min", "max"], AnyCase] = "sum"
-    """How an agent's steps become one number."""
+    """How an agent's values over the steps of an episode are reduced to one number."""
     agents: Annotated[Literal["mean", "sum", "min", "max"], AnyCase] = "mean"
-    """How the agents' numbers become one. Episodes are then averaged."""
+    """How the agents' numbers are reduced to one for the episode. Episodes are then averaged."""
     of: Annotated[tuple[str, ...], OneOrMany] = ()
-    """The types or agents to measure. By default, the team."""
+    """The agent types or agents to measure. By default the whole team is measured."""
 
     @model_validator(mode="before")
     @classmethod
-    def _bare_goal(cls, value: Any) -> Any:
+    def _expand_bare_goal(cls, value: Any) -> Any:
         return {"goal": value} if isinstance(value, str) else value
 
     @property
     def sign(self) -> int:
-        """Multiplied by this, more is better."""
+        """The factor, 1 or −1, that turns a score into one of which more is better."""
         return 1 if self.goal == "max" else -1
 
 
@@ -39,62 +42,67 @@ class Bounds(Settings):
     """Limits on one objective, in its own units."""
 
     min: Number | None = None
-    """The least that is accepted."""
+    """A team is accepted only if its score is at least this."""
     max: Number | None = None
-    """The most that is accepted."""
+    """A team is accepted only if its score is at most this."""
 
 
 class Selector(Settings):
     """Picks one team of a run, as `load_team` does."""
 
     mainland: str | None = None
-    """The mainland. It may be left out when the run has one."""
+    """The mainland to take teams from. It may be left out when the run has only one."""
     epoch: Natural | None = None
-    """The epoch; by default the latest."""
+    """The epoch to take teams from. By default it is the latest."""
     team: str | None = None
-    """A value of `front.csv`'s `team` column."""
+    """Pick the team with this value in the `team` column of `front.csv`."""
     where: dict[str, Bounds] | None = None
-    """Keep only the teams within these bounds."""
+    """Keep only the teams whose scores are within these bounds, given by objective."""
     preference: dict[str, NonNegative] | None = None
-    """A weight per objective."""
+    """Pick the team that best suits these weights, given by objective."""
 
 
 class WarmStart(Selector):
-    """Another run's networks, as this one's first. The selectors narrow down its teams."""
+    """Starts this run from another run's networks. The selectors narrow down that run's teams."""
 
     run: Annotated[str, Field(min_length=1)]
-    """Its folder, or its name in `log_dir`."""
+    """The run to start from, given as its folder or as its name in `log_dir`."""
     use: Annotated[Literal["both", "archives", "teams"], AnyCase] = "both"
-    """What MO-AIM takes. Other algorithms take teams."""
+    """Whether MO-AIM takes that run's island archives, its teams, or both. Other algorithms take
+    only teams."""
 
     @model_validator(mode="before")
     @classmethod
-    def _bare_run(cls, value: Any) -> Any:
+    def _expand_bare_run(cls, value: Any) -> Any:
         return {"run": value} if isinstance(value, str) else value
 
 
 class Reference(Selector):
-    """`random`, `scripted`, `{mainland: name}`, `{island: name}`, `{run: path}` with selectors."""
+    """Names the policies that play as a team's partners or opponents.
+
+    It is written as `random`, `scripted`, `{mainland: name}`, `{island: name}`,
+    `{earlier: agent}`, or `{run: path}` with selectors.
+    """
 
     policy: Literal["random", "scripted"] | None = None
-    """What the bare word stands for."""
+    """A built-in policy. It is usually written as the bare word `random` or `scripted`."""
     island: str | None = None
-    """Members of this island's archive."""
+    """Use the members of this island's archive."""
     earlier: str | None = None
-    """For self-play: earlier snapshots of the policy that this agent or type is learning."""
+    """For self-play, use earlier snapshots of the policy that this agent or type is learning."""
     run: str | None = None
-    """Another run's folder. Its team's weights are copied into this run."""
+    """Use a team from the run in this folder. Its weights are copied into this run."""
 
     @model_validator(mode="before")
     @classmethod
-    def _bare_word(cls, value: Any) -> Any:
+    def _expand_bare_word(cls, value: Any) -> Any:
         if isinstance(value, str) and value.lower() not in ("random", "scripted"):
             forms = ["random", "scripted", "{mainland: name}", "{island: name}", "{run: path}"]
             raise ValueError(unknown("policy", value, forms))
         return {"policy": value.lower()} if isinstance(value, str) else value
 
     @model_validator(mode="after")
-    def _one_source(self) -> Self:
+    def _check_one_source(self) -> Self:
         given = {name for name, value in self if value is not None}
         if "run" in given:
             valid = not given & {"policy", "island", "earlier"}
@@ -108,17 +116,17 @@ class Reference(Selector):
         return self
 
     @model_serializer(mode="wrap")
-    def _as_written(self, dump: SerializerFunctionWrapHandler) -> Any:
+    def _dump_as_written(self, dump: SerializerFunctionWrapHandler) -> Any:
         return self.policy or {name: x for name, x in dump(self).items() if x is not None}
 
     @property
     def evolves(self) -> bool:
-        """Whether it is a unit of the run in hand."""
+        """Whether the policies come from the current run, and so change as it trains."""
         return self.policy is None and self.run is None
 
     @property
     def label(self) -> str:
-        """Text that equal references share."""
+        """A string that is the same for equal references, for use as a key."""
         return self.model_dump_json()
 
 

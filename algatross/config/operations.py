@@ -1,4 +1,7 @@
-"""Settings that never change what is learnt: placement, faults, logging and what is kept."""
+"""Settings for how a run is operated: where it runs, faults, logging and what is kept.
+
+None of them changes what an epoch learns.
+"""
 
 from typing import Annotated, Literal, Self
 
@@ -19,12 +22,12 @@ from algatross.config.base import (
 
 
 class Reservation(Settings):
-    """What one unit reserves on Ray."""
+    """The resources that one island or mainland reserves on Ray."""
 
     cpus: NonNegative | None = None
-    """By default `ray.cpus_per_unit`."""
+    """The CPUs that this unit reserves. By default it is `ray.cpus_per_unit`."""
     gpus: NonNegative | None = None
-    """By default `ray.gpus_per_unit`."""
+    """The GPUs that this unit reserves. By default it is `ray.gpus_per_unit`."""
 
 
 class RayConfig(Settings):
@@ -34,39 +37,44 @@ class RayConfig(Settings):
     """`local` starts a private Ray on loopback. `inline` uses no Ray. Anything else is the address
     of a running cluster."""
     island_servers: Count | None = None
-    """Actors that share the islands and mainlands. By default as many as the cores allow."""
+    """The number of Ray actors that share the work of the islands and mainlands. By default it
+    is as many as the cores allow."""
     cpus_per_unit: NonNegative | None = None
-    """Give each island and mainland, or the one learner, an actor that reserves this many CPUs.
-    By default `threads`, or a share of the cores if they are too few."""
+    """Give each island and mainland, or the one learner, an actor of its own that reserves this
+    many CPUs. By default an actor reserves `threads` CPUs, or a share of the cores if they are
+    too few."""
     gpus_per_unit: NonNegative | None = None
-    """Likewise for GPUs, whole or a share of one. A unit with 0 runs on the CPU."""
+    """Give each island and mainland, or the one learner, an actor of its own that reserves this
+    many GPUs: a whole number, or a share of one. A unit with 0 runs on the CPU."""
     units: dict[Name, Reservation] = Field(default_factory=dict)
-    """Islands and mainlands that reserve other amounts, by name."""
+    """The reservations of individual islands and mainlands, by name. They override
+    `cpus_per_unit` and `gpus_per_unit`."""
     files: Annotated[tuple[str, ...], OneOrMany] = ()
-    """Data files or folders under the working directory to send to a cluster's workers. Your
-    modules are sent without being listed."""
+    """These data files or folders, under the working directory, are sent to a cluster's workers.
+    Your Python modules are sent without being listed."""
 
     @property
     def reserves(self) -> bool:
-        """Whether each unit has an actor of its own."""
+        """Whether any reservation is set, which gives each unit an actor of its own."""
         return bool(self.units) or (self.cpus_per_unit, self.gpus_per_unit) != (None, None)
 
     def reservation(self, unit: str) -> Reservation:
-        own = self.units.get(unit, Reservation())
+        """Return what `unit` reserves: its entry in `units`, filled in from the defaults."""
+        reserved = self.units.get(unit, Reservation())
         return Reservation(
-            cpus=self.cpus_per_unit if own.cpus is None else own.cpus,
-            gpus=self.gpus_per_unit if own.gpus is None else own.gpus,
+            cpus=self.cpus_per_unit if reserved.cpus is None else reserved.cpus,
+            gpus=self.gpus_per_unit if reserved.gpus is None else reserved.gpus,
         )
 
     @model_validator(mode="after")
-    def _possible(self) -> Self:
+    def _check_reservations(self) -> Self:
         if self.reserves and self.island_servers:
             raise ValueError(
                 "cpus_per_unit, gpus_per_unit and units give each unit an actor of its own, so "
                 "island_servers cannot be set too. Remove one."
             )
-        for own in map(self.reservation, ["", *self.units]):
-            for amount in (own.cpus, own.gpus):
+        for reserved in map(self.reservation, ["", *self.units]):
+            for amount in (reserved.cpus, reserved.gpus):
                 if amount and (amount < 1e-4 or (amount > 1 and amount % 1)):
                     raise ValueError(
                         f"Ray cannot reserve {amount:g} CPUs or GPUs. Give a whole number, or a "
@@ -79,56 +87,66 @@ class FaultConfig(Settings):
     """What happens when a worker or a node is lost, or an environment hangs."""
 
     retries: Natural = 3
-    """How often one epoch is played again before the run fails."""
+    """The number of times that one epoch may be retried after a fault before the run fails."""
     env_timeout: Positive = 300.0
-    """Seconds that making, resetting or stepping the environment may take."""
+    """The environment counts as hung if creating, resetting or stepping it takes more than this
+    many seconds."""
     start_timeout: Positive = 600.0
-    """Seconds that Ray may take to find room for the actors and start them."""
+    """The run fails if Ray takes more than this many seconds to find room for the actors and
+    start them."""
 
 
 class RetentionConfig(Settings):
-    """Which checkpoints stay. By default all do."""
+    """Which checkpoints are kept. By default all are."""
 
     last: Count | None = None
-    """Keep this many of the latest. It is 2 if only `every_epochs` is set."""
+    """Keep this many of the latest checkpoints. It is 2 if only `every_epochs` is set."""
     every_epochs: Count | None = None
-    """Also keep those whose epoch is a multiple of this."""
+    """Also keep the checkpoints whose epoch is a multiple of this."""
 
     def dropped(self, epochs: list[int]) -> list[int]:
-        """Of the saved epochs, in order."""
+        """Return the epochs whose checkpoints to delete, given all the saved epochs in order."""
         if self.last is None and self.every_epochs is None:
             return []
         older = epochs[: -(self.last or 2)]
-        return [each for each in older if not self.every_epochs or each % self.every_epochs]
+        return [epoch for epoch in older if not self.every_epochs or epoch % self.every_epochs]
 
 
 class EarlyStoppingConfig(Settings):
     """Ends a run that has stopped improving, or is good enough."""
 
     metric: str | None = None
-    """A key of `metrics.jsonl`, such as `prey/hypervolume`."""
+    """The key of `metrics.jsonl` to watch, such as `prey/hypervolume`."""
     goal: Annotated[Literal["max", "min"], AnyCase] | None = None
-    """Which direction is better. Hypervolumes, fitnesses, returns and objectives know their own."""
+    """Whether the metric should be maximised or minimised. It may be left out for hypervolumes,
+    fitnesses, returns and objectives."""
     patience: Count | None = None
-    """Stop after this many epochs with no new best. By default 5, unless `target` is set."""
+    """Stop after this many epochs with no new best value. By default it is 5, unless `target` is
+    set."""
     min_delta: NonNegative = 0.0
-    """A new best must beat the last by more than this."""
+    """A value counts as a new best only if it beats the previous best by more than this."""
     target: Number | None = None
-    """Stop as soon as the metric reaches this."""
+    """Stop as soon as the metric reaches this value."""
 
 
 class WatchingSettings(Settings):
+    """The top-level settings for logging, callbacks, plots, videos and keeping checkpoints."""
+
     loggers: Annotated[tuple[Component, ...], OneOrMany] = (Component(name="tensorboard"),)
-    """`tensorboard`, `wandb`, or subclasses of `algatross.Logger`."""
+    """Metrics are sent to these loggers. Each is `tensorboard`, `wandb`, or a subclass of
+    `algatross.Logger`."""
     callbacks: Annotated[tuple[Component, ...], OneOrMany] = ()
-    """Subclasses of `algatross.Callback`."""
+    """These subclasses of `algatross.Callback` are called as the run proceeds."""
     early_stopping: EarlyStoppingConfig = EarlyStoppingConfig()
-    """Off until it has a `metric`."""
+    """This block ends a run that has stopped improving or has reached a target. It is off until
+    it has a `metric`."""
     plot_interval_epochs: Natural = 1
-    """The least epochs between checkpoints that get plots. The last always does. 0 draws none."""
+    """Plots are drawn for checkpoints that are at least this many epochs apart, and always for
+    the last. 0 draws none."""
     video_interval_epochs: Natural = 0
-    """Likewise for a video of each island and mainland."""
+    """A video of each island and mainland is made for checkpoints that are at least this many
+    epochs apart, and always for the last. 0 makes none."""
     video_format: Annotated[Literal["gif", "mp4"], AnyCase] = "gif"
-    """Of those videos."""
+    """The file format of the videos that are made during training."""
     retention: RetentionConfig = RetentionConfig()
-    """Which checkpoints stay."""
+    """This block says which checkpoints are kept. By default all are."""

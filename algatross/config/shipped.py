@@ -1,4 +1,4 @@
-"""The YAML files that come with Algatross."""
+"""Locates the presets, example configs and JSON Schema that come with Algatross."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ QUICK_EXAMPLE = "simple_tag/test_algatross"
 
 
 def shipped_files(kind: str) -> dict[str, Path]:
-    """Each `preset` or each `example`, by name. There are none of any other kind."""
+    """Return the YAML files of a kind, `preset` or `example`, by name. Other kinds have none."""
     if kind not in _FOLDERS:
         return {}
     files = sorted(_FOLDERS[kind].rglob("*.yml"))

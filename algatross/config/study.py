@@ -1,4 +1,4 @@
-"""A study file: its schema, and how it is read."""
+"""The schema of a study file, and the code that reads and checks one."""
 
 import unicodedata
 from collections.abc import Collection, Iterable
@@ -25,16 +25,16 @@ from algatross.config.yaml_io import Node
 from algatross.core.errors import ConfigError, InputError, Key, unknown
 
 DEFAULT_SETTING = "default"
-_NAMED = ("tasks", "algorithms", "settings")
+_NAMED_BLOCKS = ("tasks", "algorithms", "settings")
 
 
-def _distinct(seeds: tuple[int, ...]) -> tuple[int, ...]:
+def _check_distinct(seeds: tuple[int, ...]) -> tuple[int, ...]:
     if twice := [seed for seed in seeds if seeds.count(seed) > 1]:
         raise ValueError(f"{twice[0]} is given twice. Remove one.")
     return seeds
 
 
-def _rising(ends: tuple[Any, ...]) -> tuple[Any, ...]:
+def _check_rising(ends: tuple[Any, ...]) -> tuple[Any, ...]:
     if len(ends) != 2 or ends[0] >= ends[1]:
         raise ValueError("expected [low, high], with low below high.")
     return ends
@@ -43,149 +43,178 @@ def _rising(ends: tuple[Any, ...]) -> tuple[Any, ...]:
 MayBeBlank = BeforeValidator(lambda value: {} if value is None else value)
 Block = Annotated[dict[str, Any], MayBeBlank]
 Names = Annotated[tuple[str, ...], OneOrMany]
-Seeds = Annotated[tuple[Natural, ...], OneOrMany, Field(min_length=1), AfterValidator(_distinct)]
-Range = AfterValidator(_rising)
+Seeds = Annotated[
+    tuple[Natural, ...], OneOrMany, Field(min_length=1), AfterValidator(_check_distinct)
+]
+Range = AfterValidator(_check_rising)
 
 
 class Domain(Settings):
-    """Where one setting's values are drawn from. The names are Ray Tune's."""
+    """The range that tuning draws one setting from. The kinds have Ray Tune's names."""
 
     choice: Annotated[tuple[Any, ...], Field(min_length=1)] | None = None
-    """One of these values."""
+    """Draw one of these values."""
     uniform: Annotated[tuple[Number, ...], Range] | None = None
-    """A number between two ends."""
+    """Draw a number uniformly from `[low, high]`."""
     loguniform: Annotated[tuple[Positive, ...], Range] | None = None
-    """The same, on a logarithmic scale."""
+    """Draw a number from `[low, high]`, uniformly on a logarithmic scale."""
     randint: Annotated[tuple[Integer, ...], Range] | None = None
-    """A whole number from the first end, and below the second."""
+    """Draw a whole number from `[low, high]`, including low but not high."""
 
     @model_validator(mode="after")
-    def _one_kind(self) -> Self:
+    def _check_one_kind(self) -> Self:
         if sum(value is not None for _, value in self) != 1:
             raise ValueError(f"give one of {', '.join(type(self).model_fields)}.")
         return self
 
 
 class StudyTask(Settings):
+    """One task of a study: an environment, its objectives, and how fronts on it are measured."""
+
     config: Block
-    """A config with `env` and `mainlands`."""
+    """The config of the task's runs. It must have `env` and `mainlands`."""
     mainland: str | None = None
-    """The mainland that is scored. It may be left out when there is one."""
+    """The mainland whose front is scored. It may be left out when there is only one."""
     env_steps: Count | None = None
-    """This task's own budget."""
+    """The budget of world steps for each run of this task. By default it is the study's."""
     reference_point: dict[str, Number] | None = None
-    """By objective. By default the mainland's, else one from random play."""
+    """The point from which hypervolume is measured, as a value for each objective. By default it
+    is the mainland's, or else it is derived from random play."""
     true_front: dict[str, Annotated[tuple[Number, ...], OneOrMany, Field(min_length=1)]] | None = (
         None
     )
-    """The best front there is: a list of values per objective."""
+    """The best possible front, if it is known, as a list of values for each objective."""
     true_hypervolume: Positive | None = None
-    """The most there is, from the reference point."""
+    """The greatest possible hypervolume from the reference point, if it is known."""
     algorithms: dict[str, Block] = Field(default_factory=dict)
-    """Config for one algorithm on this task."""
+    """Config that applies to one algorithm on this task only, by the algorithm's name."""
 
 
 class StudyAlgorithm(Settings):
+    """One of the algorithms that a study compares."""
+
     algorithm: Algorithm | None = None
-    """By default the entry's name."""
+    """The algorithm to run. By default it is the name of this entry."""
     config: Block = Field(default_factory=dict)
-    """Config for it on every task."""
+    """Config that applies to this algorithm on every task."""
     search: dict[str, Domain] = Field(default_factory=dict)
-    """What tuning varies, by dotted key."""
+    """The settings that tuning varies, by dotted key, each with the range it is drawn from."""
 
 
 class StudySetting(Settings):
+    """A variant of the config, such as an ablation, that runs beside the default."""
+
     config: Block = Field(default_factory=dict)
-    """What it changes."""
+    """The config values that this variant changes."""
     algorithms: Names = ()
-    """Those that it is for; by default all."""
+    """The algorithms that run with this variant. By default all do."""
     tasks: Names = ()
-    """Those that it is for; by default all."""
+    """The tasks on which this variant runs. By default it runs on all."""
 
 
 class Tuning(Settings):
+    """A random search over hyper-parameters, which runs before the reported runs."""
+
     seeds: Seeds
-    """None of them may be a reported one."""
+    """The seeds on which each trial is trained. None of them may be a reported seed."""
     trials: Annotated[Count, Field(ge=2)]
-    """For each algorithm on each task. The first is the config as it is written."""
+    """The number of trials for each algorithm on each task. The first trial is the config as it
+    is written."""
     env_steps: Count | None = None
-    """A trial's budget; by default the task's."""
+    """The budget of world steps for each run of a trial. By default it is the task's."""
     search_seed: Natural = 0
-    """Another value draws other trials."""
+    """The seed of the random search. Another value draws other trials."""
 
 
 class StudyRay(Settings):
+    """Where a study's runs are trained."""
+
     address: Annotated[str, Field(min_length=1)] = "local"
-    """`local`, `inline`, or a cluster's address."""
+    """`local` starts a private Ray, and `inline` uses no Ray. Anything else is the address of a
+    running cluster."""
     parallel_runs: Count | None = None
-    """The most runs at once; by default as many as the cores allow."""
+    """The most runs that train at once. By default it is as many as the cores allow."""
 
 
 class StudyConfig(Settings):
     """Everything that a study file can set."""
 
     name: Name
-    """The study's folder in `log_dir`. By default the file's own name."""
+    """The name of the study's folder in `log_dir`. By default it is the study file's name."""
     log_dir: Annotated[str, Field(min_length=1)] = "experiments"
-    """The folder that holds it."""
+    """The folder that holds the study's folder."""
     env_steps: Count | None = None
-    """The budget of each run, unless its task has its own."""
+    """The budget of world steps for each run, unless its task sets its own."""
     seeds: Seeds
-    """The reported seeds."""
+    """The seeds of the runs that are reported."""
     episodes: Count = 128
-    """Episodes that score each team."""
+    """The number of episodes on which each team is scored."""
     curve_points: Count = 20
-    """Evenly spaced points on each curve."""
+    """The number of evenly spaced points on each learning curve."""
     ray: StudyRay = StudyRay()
-    """Placement."""
+    """Where the runs are trained, and how many at once."""
     config: Block = Field(default_factory=dict)
-    """Config for every run."""
+    """Config that applies to every run."""
     tasks: Annotated[dict[Name, StudyTask], Field(min_length=1)]
-    """By name."""
+    """The tasks to train on, by name."""
     algorithms: Annotated[dict[Name, Annotated[StudyAlgorithm, MayBeBlank]], Field(min_length=1)]
-    """By name."""
+    """The algorithms to compare, by name."""
     settings: dict[Name, Annotated[StudySetting, MayBeBlank]] = Field(default_factory=dict)
-    """Variants that run beside `default`, such as ablations."""
+    """Variants that run beside `default`, such as ablations, by name."""
     tuning: Tuning | None = None
-    """A search over hyper-parameters, before the reported runs."""
+    """A search over hyper-parameters to run before the reported runs. By default there is none."""
 
     def settings_of(self, task: str, algorithm: str) -> list[str]:
+        """Return the names of the settings, `default` too, that apply to this task and
+        algorithm."""
         return [
             name
-            for name, each in ({DEFAULT_SETTING: StudySetting()} | self.settings).items()
-            if task in (each.tasks or [task]) and algorithm in (each.algorithms or [algorithm])
+            for name, setting in ({DEFAULT_SETTING: StudySetting()} | self.settings).items()
+            if task in (setting.tasks or [task])
+            and algorithm in (setting.algorithms or [algorithm])
         ]
 
 
 def read_study(file: str | PathLike[str], overrides: Iterable[str]) -> tuple[StudyConfig, Node]:
-    """The checked study, and where each of its values was written."""
-    tree = written = _with_blocks(read_tree(file), {})
+    """Read and check a study file, after applying the `key=value` overrides.
+
+    Return the study, and the YAML tree that records where each of its values was written.
+    """
+    tree = written = _lists_to_blocks(read_tree(file), {})
     for override in overrides:
-        tree = _with_blocks(with_overrides(tree, [override]), tree.value)
+        tree = _lists_to_blocks(with_overrides(tree, [override]), tree.value)
     if "env" in tree.value and "tasks" not in tree.value:
         raise InputError(f"{file}: this is one run's config, not a study. Use `algatross train`.")
     tree = replace(tree, value={"name": Node(Path(file).stem, str(file)), **tree.value})
     with locate_errors(tree):
         study = validate(StudyConfig, tree)
-        # What --set has left out may still be mentioned.
-        known = {key: {**_entries(written.value, key), **getattr(study, key)} for key in _NAMED}
+        # The file may still mention a task or an algorithm that --set has left out.
+        known = {
+            key: {**_get_entries(written.value, key), **getattr(study, key)}
+            for key in _NAMED_BLOCKS
+        }
         _check_names(study, known["tasks"], known["algorithms"])
         _check_coverage(study)
         _check_tuning(study)
     return study, tree
 
 
-def _entries(top: dict[str, Node], key: str) -> dict[str, Node]:
+def _get_entries(top: dict[str, Node], key: str) -> dict[str, Node]:
+    """Return the entries of the top-level block `key`, or none if it is not a block."""
     return top[key].value if key in top and isinstance(top[key].value, dict) else {}
 
 
-def _with_blocks(tree: Node, before: dict[str, Node]) -> Node:
-    """`algorithms: [a, b]` as a block. A list that replaces a block picks from it."""
+def _lists_to_blocks(tree: Node, before: dict[str, Node]) -> Node:
+    """Turn lists of names, such as `algorithms: [a, b]`, into blocks.
+
+    `before` holds the top-level values from before the latest override. A list that replaces one
+    of those blocks picks entries from it.
+    """
     top = dict(tree.value)
-    for key in _NAMED:
+    for key in _NAMED_BLOCKS:
         if key not in top or not isinstance(top[key].value, list | str):
             continue
-        node, entries, picked = top[key], _entries(before, key), {}
+        node, entries, picked = top[key], _get_entries(before, key), {}
         for item in node.value if isinstance(node.value, list) else [node]:
             if item.text is None:
                 raise InputError(f"{item.origin}: {key}: expected `name: {{…}}` lines, with no -.")
@@ -197,7 +226,8 @@ def _with_blocks(tree: Node, before: dict[str, Node]) -> Node:
 
 
 def _check_names(study: StudyConfig, tasks: Collection[str], algorithms: Collection[str]) -> None:
-    for key in _NAMED:
+    """Refuse names that would share a folder, and mentions of unknown tasks or algorithms."""
+    for key in _NAMED_BLOCKS:
         seen = {DEFAULT_SETTING: DEFAULT_SETTING} if key == "settings" else {}
         for name in getattr(study, key):
             first = seen.setdefault(unicodedata.normalize("NFC", name).casefold(), name)
@@ -205,13 +235,15 @@ def _check_names(study: StudyConfig, tasks: Collection[str], algorithms: Collect
                 message = f"this name is too like '{first}': they would share a folder. Rename one."
                 raise ConfigError(message, (key, name))
     for name, task in study.tasks.items():
-        for each in task.algorithms:
-            _check_known("algorithm", each, algorithms, ("tasks", name, "algorithms", each))
+        for algorithm in task.algorithms:
+            _check_known(
+                "algorithm", algorithm, algorithms, ("tasks", name, "algorithms", algorithm)
+            )
     for name, setting in study.settings.items():
-        for each in setting.algorithms:
-            _check_known("algorithm", each, algorithms, ("settings", name, "algorithms"))
-        for each in setting.tasks:
-            _check_known("task", each, tasks, ("settings", name, "tasks"))
+        for algorithm in setting.algorithms:
+            _check_known("algorithm", algorithm, algorithms, ("settings", name, "algorithms"))
+        for task_name in setting.tasks:
+            _check_known("task", task_name, tasks, ("settings", name, "tasks"))
 
 
 def _check_known(what: str, name: str, known: Collection[str], key: Key) -> None:
@@ -220,6 +252,7 @@ def _check_known(what: str, name: str, known: Collection[str], key: Key) -> None
 
 
 def _check_coverage(study: StudyConfig) -> None:
+    """Refuse a task that has no budget, or on which nothing would run."""
     for name, task in study.tasks.items():
         if not (task.env_steps or study.env_steps):
             raise ConfigError(
@@ -230,6 +263,7 @@ def _check_coverage(study: StudyConfig) -> None:
 
 
 def _check_tuning(study: StudyConfig) -> None:
+    """Refuse tuning that leaves out an algorithm, or that uses a reported seed."""
     for name, algorithm in study.algorithms.items():
         if study.tuning and not algorithm.search:
             raise ConfigError(

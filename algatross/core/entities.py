@@ -1,4 +1,4 @@
-"""Agent names, and their integer indices."""
+"""Agents' names, and their positions on the agent axis of a tensor."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,11 +8,21 @@ _NUMBERED = re.compile(r"(?:(.+)_)?([0-9]+)", re.DOTALL)
 
 
 class EntityId(str):
-    """An agent's name, read as a type and a number.
+    """An agent's name: a string that also knows its type and its number.
 
-    It is its string, so either indexes a dict and `agent_007` keeps its zeros. `adversary_1` has
-    type `adversary` and number 1, `alice` has type `alice` and no number, and the integer 3 has
-    type `agent` and number 3. Ids sort by type, then by number.
+    An id is equal to its text, so either can index a dict, and `agent_007` keeps its zeros. Ids
+    sort by type, and then by number.
+
+    Args:
+        name: The agent's name. Anything that is not text is converted with `str`.
+
+    Attributes:
+        type: The name without its number. It is `agent` if the name is only a number.
+        number: The number at the end of the name, or None if there is none.
+
+    Example:
+        >>> [(each.type, each.number) for each in map(EntityId, ["adversary_1", "alice", 3])]
+        [('adversary', 1), ('alice', None), ('agent', 3)]
     """
 
     type: str
@@ -27,23 +37,31 @@ class EntityId(str):
 
     @classmethod
     def of(cls, type: str, number: int | None = None) -> Self:
-        """The id of a type's agent with this number."""
+        """Build an id from its parts.
+
+        Args:
+            type: The agent's type.
+            number: The agent's number, if it has one.
+
+        Returns:
+            The id `<type>_<number>`, or `<type>` if there is no number.
+        """
         return cls(type if number is None else f"{type}_{number}")
 
-    def _order(self) -> tuple[str, int, str]:
+    def _sort_key(self) -> tuple[str, int, str]:
         return self.type, -1 if self.number is None else self.number, str(self)
 
     def __lt__(self, other: str) -> bool:
-        return self._order() < EntityId(other)._order()
+        return self._sort_key() < EntityId(other)._sort_key()
 
     def __le__(self, other: str) -> bool:
-        return self._order() <= EntityId(other)._order()
+        return self._sort_key() <= EntityId(other)._sort_key()
 
     def __gt__(self, other: str) -> bool:
-        return self._order() > EntityId(other)._order()
+        return self._sort_key() > EntityId(other)._sort_key()
 
     def __ge__(self, other: str) -> bool:
-        return self._order() >= EntityId(other)._order()
+        return self._sort_key() >= EntityId(other)._sort_key()
 
 
 class EntityIndex:
@@ -56,9 +74,11 @@ class EntityIndex:
             raise ValueError(f"Agent ids must differ as text, but they are {list(self._agents)}.")
 
     def position(self, agent: object) -> int:
+        """Return the position of `agent`. Raises KeyError if there is no such agent."""
         return self._positions[str(agent)]
 
     def positions(self, agents: Iterable[object]) -> Sequence[int]:
+        """Return the position of each of `agents`."""
         return [self.position(agent) for agent in agents]
 
     def __getitem__(self, position: int) -> EntityId:

@@ -8,15 +8,25 @@ FIXED_ON_RESUME = "That cannot change on a resume: keep it, or start a new run."
 
 
 class AlgatrossError(Exception):
-    """Base of every error that Algatross raises on purpose."""
+    """The base class of every error that Algatross raises on purpose.
+
+    Its message is written for the user, and commands print it without a traceback.
+    """
 
 
 class InputError(AlgatrossError, ValueError):
-    """A file, argument or run folder cannot be used. Commands exit with status 2."""
+    """A file, argument or run folder cannot be used.
+
+    It is also a `ValueError`. A command that meets it exits with status 2.
+    """
 
 
 class ConfigError(InputError):
-    """A setting is wrong. The loader turns `key` into a file and a line."""
+    """A setting is wrong.
+
+    `key` is the path to the setting, such as `("env", "name")`. The config loader turns it into a
+    file and a line for the message.
+    """
 
     def __init__(self, message: str, key: Key = ()) -> None:
         super().__init__(message)
@@ -24,19 +34,22 @@ class ConfigError(InputError):
 
 
 class RunError(AlgatrossError, RuntimeError):
-    """Training or evaluation could not go on. Commands exit with status 1."""
+    """Training or evaluation could not go on.
+
+    It is also a `RuntimeError`. A command that meets it exits with status 1.
+    """
 
 
 class EnvError(RunError):
-    """An environment raised, or returned something unusable."""
+    """An environment raised an exception, or returned something unusable."""
 
 
 class Fault(RunError):
-    """A process or a node was lost, or hung. Playing the epoch again may well succeed."""
+    """A process or a node was lost or hung, so running the epoch again may well succeed."""
 
 
 class EnvLost(Fault, EnvError):
-    """A process that stepped the environment has ended."""
+    """A process that was stepping the environment has ended."""
 
 
 class EnvTimeout(Fault, EnvError):
@@ -44,11 +57,14 @@ class EnvTimeout(Fault, EnvError):
 
 
 def unknown(what: str, name: object, known: Iterable[object]) -> str:
-    """Say that `name` is not one of `known`, and offer the nearest."""
-    names = [str(each) for each in known]
+    """Return a message that `name` is not among `known`, which suggests the closest match.
+
+    `what` is the kind of thing that was looked for, such as "agent".
+    """
+    names = [str(option) for option in known]
     if not names:
         return f"unknown {what} '{name}': there are none."
-    folded = {each.casefold(): each for each in names}
+    folded = {text.casefold(): text for text in names}
     nearest = get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.55)
     guess = f" Did you mean '{folded[nearest[0]]}'?" if nearest else ""
     listing = f" Valid: {', '.join(names)}." if len(names) <= 12 or not nearest else ""
@@ -56,7 +72,10 @@ def unknown(what: str, name: object, known: Iterable[object]) -> str:
 
 
 def extra_command(extra: str) -> str:
-    """What installs an extra. It names the packages, so it works for any kind of install."""
+    """Return the pip command that installs one of Algatross's extras.
+
+    The command names the extra's packages, so it works however Algatross was installed.
+    """
     from importlib import metadata
 
     pairs = [line.partition(";") for line in metadata.requires("algatross") or ()]

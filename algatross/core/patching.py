@@ -1,4 +1,4 @@
-"""Changes to other libraries, each for a while."""
+"""Context managers that change other libraries temporarily."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -10,27 +10,31 @@ from algatross.core.errors import RunError
 
 @contextmanager
 def patch_private_names(
-    guards: Iterable[tuple[Any, str, Any]], complaint: Callable[[str], str]
+    patches: Iterable[tuple[Any, str, Any]], describe_missing: Callable[[str], str]
 ) -> Iterator[None]:
-    """Replace private names of a library for a while. Each guard is an owner, a name and a value.
+    """Replace private attributes of a library inside a `with` block.
 
-    A name that is gone would guard nothing, so it raises RunError with its `complaint`.
+    Each of `patches` is an object, the name of its attribute, and the value to put there. If the
+    library no longer has that attribute, the patch would have no effect, so RunError is raised with
+    the message `describe_missing(name)`.
     """
     from unittest import mock
 
     with ExitStack() as stack:
-        for owner, name, value in guards:
+        for owner, name, value in patches:
             if not hasattr(owner, name):
-                raise RunError(complaint(name))
+                raise RunError(describe_missing(name))
             stack.enter_context(mock.patch.object(owner, name, value))
         yield
 
 
 @contextmanager
 def hide_package(package: str) -> Iterator[None]:
-    """Unless it is loaded already, `package` seems not to be installed to whoever imports it."""
+    """Make importing `package` fail inside a `with` block, unless it is already imported."""
 
     class Absent:
+        """An import finder that reports the package as not installed."""
+
         def find_spec(self, name: str, *_: Any) -> None:
             if name == package:
                 raise ModuleNotFoundError(f"No module named '{name}'", name=name)

@@ -1,4 +1,7 @@
-"""Seeds by hashing. Sums of seed, rank and counter collide; hashes of them do not."""
+"""Derives seeds by hashing.
+
+Sums of a seed, a rank and a counter collide with each other, whereas hashes of them do not.
+"""
 
 import hashlib
 import json
@@ -7,20 +10,24 @@ import numpy as np
 
 
 def derive(*address: object) -> int:
-    """A 63-bit seed that depends on every part of `address`, on any machine."""
-    text = json.dumps(address, sort_keys=True, default=_plain)
+    """Return a 63-bit seed that depends on every part of `address`, and is the same everywhere.
+
+    The parts may be text, numbers, lists and dicts, as in `derive(seed, "noise", epoch)`.
+    """
+    text = json.dumps(address, sort_keys=True, default=_to_python)
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "big") >> 1
 
 
 def generator(*address: object) -> np.random.Generator:
-    """The NumPy generator for one purpose."""
+    """Return a NumPy generator that is seeded with `derive(*address)`."""
     return np.random.default_rng(derive(*address))
 
 
 class SeedStream:
-    """An endless sequence of seeds for one unit of a run. Its only state is `position`.
+    """An endless sequence of seeds for one unit of a run, such as an island.
 
-    Going back to a position replays its episodes, so nothing of a live world is ever saved.
+    Its only state is `position`. Going back to a position gives the same seeds, and so the same
+    episodes, which is why a checkpoint never has to hold the state of a world.
     """
 
     def __init__(self, seed: int, unit: str, position: int = 0) -> None:
@@ -32,8 +39,8 @@ class SeedStream:
         return derive(self.seed, self.unit, self.position - 1)
 
 
-def _plain(part: object) -> object:
-    """A NumPy number is the same address as the Python one that a saved run gives back."""
+def _to_python(part: object) -> object:
+    """Convert a NumPy value to Python's, so that it hashes the same after a run is reloaded."""
     if isinstance(part, np.generic | np.ndarray):
         return part.tolist()
     raise TypeError(f"A seed's address holds text, numbers, lists and dicts, not {part!r}.")

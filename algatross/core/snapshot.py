@@ -14,38 +14,42 @@ _NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?")
 
 @dataclass(frozen=True)
 class Table:
+    """Named columns and rows of values, which are saved as a CSV file."""
+
     columns: Sequence[str]
     rows: Sequence[Sequence[Any]]
 
     def to_csv(self) -> str:
-        """Text that a spreadsheet would take for a formula gets an apostrophe."""
+        """Return the table as CSV, with an apostrophe before text that looks like a formula."""
         text = io.StringIO()
-        rows = (map(_inert, row) for row in [self.columns, *self.rows])
+        rows = (map(_escape_cell, row) for row in [self.columns, *self.rows])
         csv.writer(text, lineterminator="\n").writerows(rows)
         return text.getvalue()
 
 
-def _inert(value: Any) -> Any:
+def _escape_cell(value: Any) -> Any:
+    """Change a value, if need be, so that a spreadsheet reads it as data and not as a formula."""
     if value is None or isinstance(value, int | float):
         return value
-    text = str(value).replace("\r", " ")  # The writer would not quote it, and it ends a row.
+    # A carriage return would end the row, because the CSV writer does not quote it.
+    text = str(value).replace("\r", " ")
     formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
     return f"'{text}" if formula else text
 
 
 @dataclass(frozen=True)
 class Record:
-    """One unit: the three files of its folder."""
+    """The saved state of one unit, such as an island. Each field is a file in its folder."""
 
     state: Mapping[str, Any]
-    """JSON values."""
+    """The values that can be written as JSON."""
     arrays: Mapping[str, NDArray[Any]]
     table: Table
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The next epoch is a function of this and the config."""
+    """The state of a run between two epochs. The next epoch depends only on it and the config."""
 
     epoch: int
     env_steps: int
@@ -53,11 +57,13 @@ class Snapshot:
     mainlands: Mapping[str, Record]
     topology: Table
     replay: Mapping[str, NDArray[Any]] = field(default_factory=dict)
-    """Off-policy learners' stored experience."""
+    """The contents of the off-policy learners' replay buffers."""
 
 
 @dataclass(frozen=True)
 class EpochReport:
+    """What an epoch produces: the state of the run after it, and its metrics."""
+
     snapshot: Snapshot
     metrics: Mapping[str, float]
-    """By `<unit>/<metric>`."""
+    """The epoch's metrics, under names of the form `<unit>/<metric>`."""

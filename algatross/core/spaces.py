@@ -1,4 +1,7 @@
-"""Gymnasium spaces as flat vectors, and as JSON so that a saved team needs no environment."""
+"""Converts the values of Gymnasium spaces to flat vectors, and the spaces themselves to JSON.
+
+The JSON form lets a saved team be loaded without its environment.
+"""
 
 import reprlib
 from collections.abc import Iterator, Mapping
@@ -15,7 +18,11 @@ _LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
 
 
 def leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """The plain spaces inside `space`. Dict keys are sorted, so their order never matters."""
+    """Yield the path to each space inside `space` that is not a Dict or a Tuple, and that space.
+
+    Dict keys are visited in sorted order, so the order in which they were declared never matters.
+    Raises ValueError for a kind of space that is not supported.
+    """
     if isinstance(space, spaces.Dict):
         for key in sorted(space.spaces, key=str):
             yield from leaves(space[key], (*path, key))
@@ -31,27 +38,29 @@ def leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         )
 
 
-def _pick(value: Any, path: Path, leaf: spaces.Space) -> NDArray[Any]:
-    """The flat array at `path`, checked against the size of its space."""
+def _read_leaf(value: Any, path: Path, leaf: spaces.Space) -> NDArray[Any]:
+    """Return the part of `value` at `path` as a flat array, after checking it against `leaf`."""
     try:
         for key in path:
             value = value[key]
     except (KeyError, IndexError, TypeError):
-        raise ValueError(f"{_place(path)} is missing") from None
+        raise ValueError(f"{_format_path(path)} is missing") from None
     array = np.asarray(value)
     if array.dtype.kind not in "biuf":
-        raise ValueError(f"{_place(path)} is {reprlib.repr(value)}, which is not numeric")
+        raise ValueError(f"{_format_path(path)} is {reprlib.repr(value)}, which is not numeric")
     shape = leaf.shape or ()
     if array.shape != shape and array.squeeze().shape != tuple(n for n in shape if n != 1):
-        raise ValueError(f"{_place(path)} has shape {array.shape}, but its space has {shape}")
+        raise ValueError(f"{_format_path(path)} has shape {array.shape}, but its space has {shape}")
     return array.reshape(-1)
 
 
-def _place(path: Path) -> str:
+def _format_path(path: Path) -> str:
+    """Write a path as indexing, such as `['goal'][0]`, for a message."""
     return "".join(f"[{key!r}]" for key in path) or "it"
 
 
 def _assemble(space: spaces.Space, values: Mapping[Path, Any], path: Path = ()) -> Any:
+    """Build a nested value of `space` from the value of each of its leaves."""
     if isinstance(space, spaces.Dict):
         return {key: _assemble(part, values, (*path, key)) for key, part in space.spaces.items()}
     if isinstance(space, spaces.Tuple):
@@ -60,7 +69,7 @@ def _assemble(space: spaces.Space, values: Mapping[Path, Any], path: Path = ()) 
 
 
 def _categories(leaf: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The number of choices, and the first choice, of each entry of a discrete space."""
+    """Return the number of choices, and the first choice, of each entry of a discrete space."""
     if isinstance(leaf, spaces.MultiBinary):
         count = int(np.prod(leaf.shape))
         return np.full(count, 2), np.zeros(count, np.int64)
@@ -68,8 +77,8 @@ def _categories(leaf: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     return np.ravel(counts).astype(np.int64), np.ravel(leaf.start).astype(np.int64)
 
 
-def _element(leaf: Any, flat: NDArray[Any]) -> Any:
-    """A member of `leaf` from its flat values."""
+def _to_element(leaf: Any, flat: NDArray[Any]) -> Any:
+    """Convert flat values to an element of the space `leaf`."""
     if isinstance(leaf, spaces.Discrete):
         return int(flat[0])
     if leaf.dtype.kind != "f" and flat.dtype.kind == "f":
@@ -79,14 +88,15 @@ def _element(leaf: Any, flat: NDArray[Any]) -> Any:
 
 @dataclass(frozen=True)
 class Image:
-    """Where a picture lies in a flat observation, which keeps the order of its `shape`."""
+    """The place of an image in a flat observation. Its pixels are in the order of `shape`."""
 
     offset: int
     shape: tuple[int, int, int]
     channels_last: bool
 
 
-def _image(leaf: Any, offset: int) -> Image | None:
+def _find_image(leaf: Any, offset: int) -> Image | None:
+    """Describe `leaf` as an image that starts at `offset`, or return None if it is not one."""
     if not isinstance(leaf, spaces.Box):
         return None
     shape = (*leaf.shape, 1) if len(leaf.shape) == 2 and _is_bytes(leaf) else leaf.shape
@@ -94,7 +104,7 @@ def _image(leaf: Any, offset: int) -> Image | None:
         return None
     channels_last = shape[0] >= shape[2] or shape[0] == shape[1]
     if min(shape[:2] if channels_last else shape[1:]) < 8:
-        return None  # A board this small is served better by dense layers.
+        return None  # Dense layers do better than a CNN on a grid this small.
     return Image(offset, (shape[0], shape[1], shape[2]), channels_last)
 
 
@@ -109,7 +119,10 @@ def _is_vector(space: spaces.Space) -> bool:
 
 
 def _hides_a_mask(observation: Any, space: spaces.Space) -> bool:
-    """PettingZoo's tutorial adds a mask to an observation, but declares the space without it."""
+    """Return whether an observation comes with a mask that its space does not declare.
+
+    PettingZoo's tutorial writes environments in this way.
+    """
     return (
         isinstance(observation, dict)
         and observation.keys() == {"observation", MASK_KEY}
@@ -118,10 +131,10 @@ def _hides_a_mask(observation: Any, space: spaces.Space) -> bool:
 
 
 class ObservationCodec:
-    """Turns one agent's observation into `size` floats.
+    """Converts one agent's observation to a vector of `size` floats, and back.
 
-    Discrete values become one-hot and bytes are scaled to [0, 1]. An entry named `action_mask`
-    is left out: `ActionCodec.mask` reads it.
+    Discrete values become one-hot, and bytes are scaled to [0, 1]. An entry named `action_mask` is
+    left out, because `ActionCodec.mask` reads it. `images` says where any images lie in the vector.
     """
 
     def __init__(self, space: spaces.Space) -> None:
@@ -138,14 +151,17 @@ class ObservationCodec:
                 counts, starts = _categories(leaf)
                 self.one_hot[path] = counts, starts, self.size + counts.cumsum() - counts
                 width = int(counts.sum())
-            images.append(_image(leaf, self.size))
+            images.append(_find_image(leaf, self.size))
             self.parts.append((path, leaf, slice(self.size, self.size + width), _is_bytes(leaf)))
             self.size += width
         self.images = tuple(image for image in images if image)
         self._is_vector = _is_vector(space)
 
     def encode(self, observation: Any, out: NDArray[np.float32] | None = None) -> NDArray[Any]:
-        """Raises ValueError, naming the entry, if the observation does not fit the space."""
+        """Flatten `observation`, into `out` if that is given, and return the vector.
+
+        Raises ValueError, naming the entry, if the observation does not fit the space.
+        """
         out = np.empty(self.size, np.float32) if out is None else out
         if type(observation) is np.ndarray:
             fits = observation.shape == (self.size,) and observation.dtype.kind == "f"
@@ -155,12 +171,12 @@ class ObservationCodec:
         elif _hides_a_mask(observation, self.space):
             observation = observation["observation"]
         for path, leaf, span, is_bytes in self.parts:
-            flat = _pick(observation, path, leaf)
+            flat = _read_leaf(observation, path, leaf)
             if path in self.one_hot:
                 counts, starts, offsets = self.one_hot[path]
                 chosen = flat - starts
                 if not ((chosen >= 0) & (chosen < counts) & (chosen == np.floor(chosen))).all():
-                    raise ValueError(f"{_place(path)} is {flat.tolist()}, outside {leaf}")
+                    raise ValueError(f"{_format_path(path)} is {flat.tolist()}, outside {leaf}")
                 out[span] = 0
                 out[offsets + chosen.astype(np.int64)] = 1
             else:
@@ -168,36 +184,40 @@ class ObservationCodec:
         return out
 
     def decode(self, vector: NDArray[Any], mask: NDArray[np.bool_] | None = None) -> Any:
-        """The observation that `encode` would turn into `vector`, with `mask` put back."""
+        """Rebuild the observation that `encode` turned into `vector`, with `mask` put back."""
         values = {}
         for path, leaf, span, is_bytes in self.parts:
             flat = vector[span]
             if path in self.one_hot:
                 counts, starts, _ = self.one_hot[path]
                 flat = starts + [part.argmax() for part in np.split(flat, counts.cumsum()[:-1])]
-            values[path] = _element(leaf, flat * 255 if is_bytes else flat)
+            values[path] = _to_element(leaf, flat * 255 if is_bytes else flat)
         start = 0
         for path, leaf in leaves(self.space):
             if MASK_KEY in path:
                 width = int(np.prod(leaf.shape))
                 allowed = np.ones(width) if mask is None else mask[start : start + width]
-                values[path] = _element(leaf, allowed.astype(np.float32))
+                values[path] = _to_element(leaf, allowed.astype(np.float32))
                 start += width
         return _assemble(self.space, values)
 
 
-def _bounds(values: list[Any]) -> NDArray[np.float32]:
-    """The largest number of a type stands for no bound; scaling to it would overflow."""
+def _convert_bounds(values: list[Any]) -> NDArray[np.float32]:
+    """Convert bounds to float32, and make the huge ones infinite.
+
+    The largest number of a type is often used to mean no bound, and scaling to it would overflow.
+    """
     bounds = np.array(values, np.float64)
     return np.where(abs(bounds) < 1e18, bounds, np.copysign(np.inf, bounds)).astype(np.float32)
 
 
 class ActionCodec:
-    """Lays one agent's action out as `size` floats.
+    """Converts one agent's action to a vector of `size` floats, and back.
 
-    First come the `continuous` values, in the environment's units and between `low` and `high`.
-    Then comes an index, from 0, for each entry of `choices`. A mask has one flag for each choice
-    of each entry, `mask_size` in all.
+    The vector starts with `continuous` values, which are in the environment's units and between
+    `low` and `high`. Then comes an index, from 0, for each discrete entry. `choices` holds the
+    number of choices of each such entry. A mask has one flag for each choice of each entry, which
+    makes `mask_size` flags in all.
     """
 
     def __init__(self, space: spaces.Space) -> None:
@@ -209,46 +229,54 @@ class ActionCodec:
             for path, leaf in parts
             if not isinstance(leaf, spaces.Box)
         ]
-        self.low = _bounds([x for _, box in self.boxes for x in box.low.flat])
-        self.high = _bounds([x for _, box in self.boxes for x in box.high.flat])
+        self.low = _convert_bounds([x for _, box in self.boxes for x in box.low.flat])
+        self.high = _convert_bounds([x for _, box in self.boxes for x in box.high.flat])
         self.continuous = len(self.low)
         self.choices = tuple(int(n) for _, _, counts, _ in self.discrete for n in counts)
         self.size = self.continuous + len(self.choices)
         self.mask_size = sum(self.choices)
         self._offsets = np.cumsum((0, *self.choices))[:-1]
-        self._first = int(space.start) if isinstance(space, spaces.Discrete) else None
-        self._vector = parts[0][1] if _is_vector(space) else None
+        self._discrete_start = int(space.start) if isinstance(space, spaces.Discrete) else None
+        self._vector_space = parts[0][1] if _is_vector(space) else None
         self._members = [ActionCodec(s) for s in space] if isinstance(space, spaces.Tuple) else []
 
     def decode(self, vector: NDArray[Any]) -> Any:
-        """The action as the environment takes it."""
-        if self._first is not None:
-            return int(vector[0]) + self._first
-        if self._vector is not None and vector.dtype == np.float32:
-            return np.minimum(np.maximum(vector[: self.size], self._vector.low), self._vector.high)
+        """Convert a flat action to the form that the environment takes, within its bounds."""
+        if self._discrete_start is not None:
+            return int(vector[0]) + self._discrete_start
+        if self._vector_space is not None and vector.dtype == np.float32:
+            return np.minimum(
+                np.maximum(vector[: self.size], self._vector_space.low), self._vector_space.high
+            )
         values, start = {}, 0
         for path, box in self.boxes:
             value = vector[start : start + box.low.size].reshape(box.shape)
             if box.dtype.kind != "f":
                 value = np.rint(value)
-            # Clipped before the cast, which would wrap round, and in the wider of the two types,
+            # Clip before the cast, which would wrap round. Clip in the wider of the two types,
             # because a float64 bound may lie between two float32 values.
             values[path] = np.asarray(np.minimum(np.maximum(value, box.low), box.high), box.dtype)
             start += box.low.size
         for path, leaf, counts, starts in self.discrete:
-            values[path] = _element(leaf, vector[start : start + len(counts)] + starts)
+            values[path] = _to_element(leaf, vector[start : start + len(counts)] + starts)
             start += len(counts)
         return _assemble(self.space, values)
 
     def encode(self, action: Any) -> NDArray[np.float32]:
-        parts = [_pick(action, path, box) for path, box in self.boxes]
-        parts += [_pick(action, path, leaf) - starts for path, leaf, _, starts in self.discrete]
+        """Flatten an action that is in the environment's form."""
+        parts = [_read_leaf(action, path, box) for path, box in self.boxes]
+        parts += [
+            _read_leaf(action, path, leaf) - starts for path, leaf, _, starts in self.discrete
+        ]
         return np.concatenate(parts).astype(np.float32)
 
     def sample(
         self, generator: np.random.Generator, mask: NDArray[np.bool_] | None = None
     ) -> NDArray[np.float32]:
-        """A random flat action that `mask` allows. An open side is given a width of 2."""
+        """Draw a uniformly random flat action among those that `mask` allows.
+
+        A continuous entry without a lower or an upper bound is drawn from a range of width 2.
+        """
         action = np.empty(self.size, np.float32)
         if self.continuous:
             low = np.where(np.isfinite(self.low), self.low, np.minimum(self.high, 1) - 2)
@@ -260,15 +288,16 @@ class ActionCodec:
         return action
 
     def mask(self, observation: Any, info: Any = None) -> NDArray[np.bool_] | None:
-        """The `action_mask` of an observation or, failing that, of an info.
+        """Return the flat `action_mask` of an observation, or else of an info, or else None.
 
-        For a tuple of actions, such as a group's, each member may have its own instead.
+        For a tuple of actions, such as a group's, each member may have a mask of its own instead.
+        Raises ValueError if the mask has the wrong length.
         """
         found = _find_mask(observation)
         if found is None and isinstance(info, Mapping):
             found = info.get(MASK_KEY)
         if found is None:
-            return self._members_mask(observation, info) if self._members else None
+            return self._join_member_masks(observation, info) if self._members else None
         mask = _flatten_mask(found)
         if len(mask) != self.mask_size:
             raise ValueError(
@@ -277,10 +306,11 @@ class ActionCodec:
         return mask
 
     def leaves_a_choice(self, mask: NDArray[np.bool_]) -> bool:
-        """Whether `mask` allows something for every entry."""
+        """Return whether `mask` allows at least one choice for every discrete entry."""
         return bool(np.logical_or.reduceat(mask, self._offsets).all())
 
-    def _members_mask(self, observation: Any, info: Any) -> NDArray[np.bool_] | None:
+    def _join_member_masks(self, observation: Any, info: Any) -> NDArray[np.bool_] | None:
+        """Join the masks of a tuple's members. A member without one may choose anything."""
         count = len(self._members)
         if not isinstance(observation, tuple | list) or len(observation) != count:
             return None
@@ -297,7 +327,7 @@ class ActionCodec:
 
 
 def _find_mask(observation: Any) -> Any:
-    """The entry `action_mask`, in a dict or in the dicts inside it."""
+    """Return the entry `action_mask` of a dict, or of a dict nested in it, or else None."""
     if isinstance(observation, np.ndarray) or not isinstance(observation, Mapping):
         return None
     if MASK_KEY in observation:
@@ -314,7 +344,10 @@ def _flatten_mask(mask: Any) -> NDArray[np.bool_]:
 
 
 def space_to_json(space: spaces.Space) -> dict[str, Any]:
-    """A description that equal spaces share. Infinite bounds are text, as JSON has no infinity."""
+    """Describe a space in JSON values, so that equal spaces have equal descriptions.
+
+    Infinite bounds are written as text, because JSON has no infinity.
+    """
     if isinstance(space, spaces.Dict):
         keys = sorted(space.spaces, key=str)
         return {"kind": "dict", "keys": keys, "parts": [space_to_json(space[key]) for key in keys]}
@@ -328,7 +361,7 @@ def space_to_json(space: spaces.Space) -> dict[str, Any]:
     if isinstance(leaf, spaces.MultiBinary):
         return {"kind": "multi_binary", "shape": list(leaf.shape)}
 
-    def bound(array: NDArray[Any]) -> list[Any]:
+    def encode_bound(array: NDArray[Any]) -> list[Any]:
         flat = array.ravel()
         values = flat[: 1 if (flat == flat[:1]).all() else None].tolist()
         return [value if np.isfinite(value) else str(value) for value in values]
@@ -337,12 +370,13 @@ def space_to_json(space: spaces.Space) -> dict[str, Any]:
         "kind": "box",
         "shape": list(leaf.shape),
         "dtype": leaf.dtype.name,
-        "low": bound(leaf.low),
-        "high": bound(leaf.high),
+        "low": encode_bound(leaf.low),
+        "high": encode_bound(leaf.high),
     }
 
 
 def space_from_json(data: Mapping[str, Any]) -> spaces.Space:
+    """Rebuild the space that `space_to_json` described."""
     match data["kind"]:
         case "dict":
             parts = map(space_from_json, data["parts"])

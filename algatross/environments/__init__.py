@@ -1,1 +1,1 @@
-"""The batched protocol, the tasks that speak it, and the runner that plays them."""
+"""The built-in tasks, the adapters for other libraries, wrappers, and the rollout loop."""

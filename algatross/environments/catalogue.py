@@ -1,4 +1,4 @@
-"""From the `env` block to an environment."""
+"""Opens the environment that the config's `env` block describes."""
 
 import importlib
 import inspect
@@ -18,54 +18,56 @@ from algatross.environments.native.particles import MPE2_ONLY, ParticleEnv
 from algatross.environments.time_limit import with_time_limit
 from algatross.environments.utilities import with_registered_utilities
 
-# Those whose adapter is a module of that name, with its own `open_source`.
-_OWN_ADAPTER = ("vmas", "smacv2", "smax")
-LIBRARIES = ("pettingzoo", "momaland", "rllib", *_OWN_ADAPTER)
+# Each of these libraries has an adapter module of the same name, with an `open_source` function.
+_DEDICATED_ADAPTERS = ("vmas", "smacv2", "smax")
+LIBRARIES = ("pettingzoo", "momaland", "rllib", *_DEDICATED_ADAPTERS)
 
 
 def open_environment(config: EnvConfig, plugins: Sequence[str] = ()) -> EnvSource:
-    """Find and check the environment. Raises ConfigError if it cannot be used.
+    """Find and check an environment, and add its time limit, utilities, groups and types.
 
-    `plugins` are modules that have been imported here, for worker processes to import too.
+    `plugins` names the modules that this process has imported, for worker processes to import too.
+    Raises ConfigError if the environment cannot be used.
     """
-    source = with_time_limit(_find(config, plugins), config.max_steps)
+    source = with_time_limit(_find_source(config, plugins), config.max_steps)
     source = with_groups(with_registered_utilities(source), config.agent_groups)
-    return replace(source, spec=_with_types(source.spec, config))
+    return replace(source, spec=_apply_types(source.spec, config))
 
 
 def needs_trust(name: str) -> bool:
-    """Whether opening the environment `name` may import a module of the user's choosing."""
+    """Return whether opening the environment `name` may import a module of the user's choosing."""
     library, slash, _ = name.partition("/")
     if slash:
         return library not in LIBRARIES or ":" in name
     return not registry.is_built_in("env", name)
 
 
-def _find(config: EnvConfig, plugins: Sequence[str]) -> EnvSource:
+def _find_source(config: EnvConfig, plugins: Sequence[str]) -> EnvSource:
+    """Open the environment as a native one, or through the adapter for its library."""
     library, slash, _ = config.name.partition("/")
     if slash and library not in LIBRARIES:
         hint = " Write a module as in an import: my.module:Class." if ":" in config.name else ""
         raise ConfigError(unknown("library", library, LIBRARIES) + hint, ("env", "name"))
-    if slash and library in _OWN_ADAPTER:
+    if slash and library in _DEDICATED_ADAPTERS:
         _refuse_adapter_settings(config)
         adapter = importlib.import_module(f"algatross.environments.adapters.{library}")
         return adapter.open_source(config)
 
     found = None if slash else registry.find("env", config.name, ("env", "name"))
     if inspect.isclass(found) and issubclass(found, BatchedEnv):
-        has_original = registry.is_built_in("env", config.name) and issubclass(found, ParticleEnv)
-        if has_original:
+        is_mpe2_task = registry.is_built_in("env", config.name) and issubclass(found, ParticleEnv)
+        if is_mpe2_task:
             known = [*list(inspect.signature(found).parameters)[2:], *sorted(MPE2_ONLY)]
             for name in (name for name in config.params if name not in known):
                 raise ConfigError(unknown("parameter", name, known), ("env", "params", name))
-        if has_original and MPE2_ONLY & config.params.keys():
+        if is_mpe2_task and MPE2_ONLY & config.params.keys():
             from algatross.environments.adapters import mpe2_fallback
 
-            params = {name: x for name, x in config.params.items() if name not in MPE2_ONLY}
-            native = _native(found, config.model_copy(update={"params": params}))
+            params = {name: value for name, value in config.params.items() if name not in MPE2_ONLY}
+            native = _open_native(found, config.model_copy(update={"params": params}))
             return mpe2_fallback.open_source(config, native, plugins)
         _refuse_adapter_settings(config)
-        return _native(found, config)
+        return _open_native(found, config)
 
     from algatross.environments.adapters import factories, probe
 
@@ -79,6 +81,7 @@ def _find(config: EnvConfig, plugins: Sequence[str]) -> EnvSource:
 
 
 def _refuse_adapter_settings(config: EnvConfig) -> None:
+    """Raise ConfigError for a setting that only PettingZoo-style environments can honour."""
     given = {"workers": config.workers not in ("auto", 1), "info_keys": bool(config.info_keys)}
     for key in filter(given.get, given):
         raise ConfigError(
@@ -89,7 +92,8 @@ def _refuse_adapter_settings(config: EnvConfig) -> None:
 
 
 @time_limited
-def _native(cls: type[BatchedEnv], config: EnvConfig) -> EnvSource:
+def _open_native(cls: type[BatchedEnv], config: EnvConfig) -> EnvSource:
+    """Check the parameters of a `BatchedEnv` subclass, and make one world to read its spec."""
     params = registry.check_params(
         cls, config.params, ("env", "params"), supplied=("num_worlds", "device")
     )
@@ -109,19 +113,22 @@ def _native(cls: type[BatchedEnv], config: EnvConfig) -> EnvSource:
     return EnvSource(spec, make)
 
 
-def _with_types(spec: EnvSpec, config: EnvConfig) -> EnvSpec:
-    owners: dict[str, str] = {}
+def _apply_types(spec: EnvSpec, config: EnvConfig) -> EnvSpec:
+    """Return `spec` with the types from `env.types`, which override the environment's own."""
+    agent_types: dict[str, str] = {}
     for name, agents in config.types.items():
         for position, agent in enumerate(agents):
             key = ("env", "types", name, position)
             if agent not in spec.index:
                 raise ConfigError(unknown("agent", agent, spec.agents), key)
-            if owners.setdefault(agent, name) != name:
-                raise ConfigError(f"'{agent}' is also a '{owners[agent]}'. Give it one type.", key)
+            if agent_types.setdefault(agent, name) != name:
+                raise ConfigError(
+                    f"'{agent}' is also a '{agent_types[agent]}'. Give it one type.", key
+                )
     declared = {
-        name: [agent for agent in agents if agent not in owners]
+        name: [agent for agent in agents if agent not in agent_types]
         for name, agents in spec.declared_types.items()
     }
-    for agent, name in owners.items():
+    for agent, name in agent_types.items():
         declared.setdefault(name, []).append(agent)
     return replace(spec, declared_types=declared)

@@ -1,4 +1,7 @@
-"""`env.agent_groups`: several agents act as one, by RLlib's conventions."""
+"""The wrapper behind `env.agent_groups`, which makes several agents act as one.
+
+It follows the conventions of RLlib's `with_agent_groups`.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +25,7 @@ from algatross.core.protocol import (
 from algatross.core.spec import EnvSpec
 
 _KEY = ("env", "agent_groups")
-Cell = tuple[int, int]
+Entry = tuple[int, int]
 """A row of a flat observation, action or mask, and the position of the agent that has it."""
 
 
@@ -33,27 +36,47 @@ class GroupTransition(Transition):
     members: Transition
     """The same step before grouping. Read its utilities before the next step or reset."""
     member_positions: Mapping[str, Sequence[int]]
-    """Where each group's members lie on the agent axis of `members`."""
+    """The positions of each group's members on the agent axis of `members`."""
 
     def group_info(self, group: str, world: int = 0) -> dict[str, list[Any]]:
-        """RLlib's `_group_rewards` and `_group_info`: a reward and a dict for each member."""
+        """Return RLlib's `_group_rewards` and `_group_info`: each member's reward and info."""
         positions = list(self.member_positions[group])
-        own = {name: x[positions, world].tolist() for name, x in self.members.utilities.items()}
-        parts = [own[name] for i in range(len(own)) if (name := f"reward_{i}") in own]
-        infos = {n.removeprefix("info."): x for n, x in own.items() if n.startswith("info.")}
+        utilities = {
+            name: values[positions, world].tolist()
+            for name, values in self.members.utilities.items()
+        }
+        parts = [
+            utilities[name] for i in range(len(utilities)) if (name := f"reward_{i}") in utilities
+        ]
+        infos = {
+            n.removeprefix("info."): values
+            for n, values in utilities.items()
+            if n.startswith("info.")
+        }
         return {
-            "_group_rewards": own.get("reward") or list(np.array(parts, np.float32).T),
-            "_group_info": [{key: x[i] for key, x in infos.items()} for i in range(len(positions))],
+            "_group_rewards": utilities.get("reward") or list(np.array(parts, np.float32).T),
+            "_group_info": [
+                {key: values[i] for key, values in infos.items()} for i in range(len(positions))
+            ],
         }
 
 
 class _Gather:
-    """Fills each output agent's rows from the listed cells of an (R, `agents`, B) tensor."""
+    """Rearranges an (R, `agents`, B) tensor into the rows of other agents.
 
-    def __init__(self, cells: Sequence[Sequence[Cell]], agents: int, device: torch.device) -> None:
-        rows = max(map(len, cells))
+    `entries` lists, for each output agent, the input entries that make its rows. An agent with
+    fewer rows than the others is padded with zeros.
+    """
+
+    def __init__(
+        self, entries: Sequence[Sequence[Entry]], agents: int, device: torch.device
+    ) -> None:
+        rows = max(map(len, entries))
         # Position 0 is a row of padding that `__call__` puts in front.
-        index = [[1 + r * agents + a for r, a in own] + [0] * (rows - len(own)) for own in cells]
+        index = [
+            [1 + r * agents + a for r, a in wanted] + [0] * (rows - len(wanted))
+            for wanted in entries
+        ]
         self._index = torch.tensor(index, dtype=torch.int64, device=device).T
 
     def __call__(self, values: Tensor) -> Tensor:
@@ -61,95 +84,113 @@ class _Gather:
         return torch.cat([padding, values.flatten(0, 1)])[self._index]
 
 
-class Grouped(Wrapper):
+class GroupedEnv(Wrapper):
     """Joins the members of each group into one agent, and passes other agents through.
 
-    A group lives while any member does. Meanwhile an absent member's features are zero, its mask
-    allows only the first choice, and its part of the action is not used.
+    A group is alive while any member is. An absent member's features are zero, its mask allows only
+    the first choice, and its part of the action is not used.
     """
 
     def __init__(self, inner: BatchedEnv, groups: Mapping[str, Sequence[str]]) -> None:
         super().__init__(inner)
-        before = inner.spec
-        self.spec, self.capturable = _grouped_spec(before, groups), inner.capturable
-        members = _members(before, groups)
+        inner_spec = inner.spec
+        self.spec, self.capturable = _group_spec(inner_spec, groups), inner.capturable
+        members = _find_members(inner_spec, groups)
         self._positions = {name: members[name] for name in groups}
-        count = len(before.agents)
+        count = len(inner_spec.agents)
 
-        def joined(sizes: Sequence[int]) -> _Gather:
-            cells = [[(r, m) for m in own for r in range(sizes[m])] for own in members.values()]
-            return _Gather(cells, count, self.device)
+        def make_gather(sizes: Sequence[int]) -> _Gather:
+            """Return a gather that joins the first `sizes[m]` rows of each member m."""
+            entries = [
+                [(r, m) for m in group for r in range(sizes[m])] for group in members.values()
+            ]
+            return _Gather(entries, count, self.device)
 
-        self._by_member = joined([1] * count)
-        self._features = joined([codec.size for codec in before.observation_codecs])
-        self._masks = joined([codec.mask_size for codec in before.action_codecs])
+        self._by_member = make_gather([1] * count)
+        self._join_features = make_gather([codec.size for codec in inner_spec.observation_codecs])
+        self._join_masks = make_gather([codec.mask_size for codec in inner_spec.action_codecs])
 
-        action_cells = [_action_cells(before, own) for own in members.values()]
-        held = {cell: (r, a) for a, own in enumerate(action_cells) for r, cell in enumerate(own)}
-        own_cells = [
-            [held[r, m] for r in range(codec.size)] for m, codec in enumerate(before.action_codecs)
+        joint_entries = [_list_action_entries(inner_spec, group) for group in members.values()]
+        # For each entry of a member's action, where it lies in the actions after grouping.
+        locations = {
+            entry: (r, a)
+            for a, entries in enumerate(joint_entries)
+            for r, entry in enumerate(entries)
+        }
+        member_entries = [
+            [locations[r, m] for r in range(codec.size)]
+            for m, codec in enumerate(inner_spec.action_codecs)
         ]
-        self._join_actions = _Gather(action_cells, count, self.device)
-        self._split_actions = _Gather(own_cells, len(members), self.device)
+        self._join_actions = _Gather(joint_entries, count, self.device)
+        self._split_actions = _Gather(member_entries, len(members), self.device)
 
-        grouped = torch.zeros(count, 1, dtype=torch.bool)
-        first_choice = torch.zeros(before.mask_size, count, 1, dtype=torch.bool)
-        for m in (m for own in self._positions.values() for m in own):
-            grouped[m] = True
-            choices = before.action_codecs[m].choices
+        is_member = torch.zeros(count, 1, dtype=torch.bool)
+        first_choice = torch.zeros(inner_spec.mask_size, count, 1, dtype=torch.bool)
+        for m in (m for group in self._positions.values() for m in group):
+            is_member[m] = True
+            choices = inner_spec.action_codecs[m].choices
             first_choice[[sum(choices[:i]) for i in range(len(choices))], m] = True
-        self._grouped, self._first_choice = grouped.to(self.device), first_choice.to(self.device)
+        self._is_member, self._first_choice = (
+            is_member.to(self.device),
+            first_choice.to(self.device),
+        )
 
     def reset(self, seeds: Tensor, where: Tensor | None = None) -> Observation:
         observation = self.inner.reset(seeds, where)
-        return self._observe(observation, observation.alive)
+        return self._group_observation(observation, observation.alive)
 
     def step(self, actions: Tensor) -> GroupTransition:
-        own = self.inner.step(self._split_actions(actions))
-        alive = own.observation.alive
-        ended = own.terminated | own.truncated
-        over = self._any(ended) & ~self._any(~ended if alive is None else alive & ~ended)
-        # One member cut short leaves the group something to earn, so its value is bootstrapped.
-        truncated = over & self._any(own.truncated)
-        # That value is of a final observation, which must show the members that were cut short.
-        present = None if alive is None else alive | (own.truncated & own.done)
-        sums = {name: partial(self._sum, own.utilities, name) for name in own.utilities}
+        result = self.inner.step(self._split_actions(actions))
+        alive = result.observation.alive
+        ended = result.terminated | result.truncated
+        over = self._any_member(ended) & ~self._any_member(
+            ~ended if alive is None else alive & ~ended
+        )
+        # If one member was cut short, the group had more to earn, so its value is bootstrapped.
+        truncated = over & self._any_member(result.truncated)
+        # The value is read from the final observation, so that must show the truncated members.
+        present = None if alive is None else alive | (result.truncated & result.done)
+        sums = {
+            name: partial(self._sum_members, result.utilities, name) for name in result.utilities
+        }
         return GroupTransition(
-            observation=self._observe(own.observation, present),
+            observation=self._group_observation(result.observation, present),
             utilities=LazyUtilities(sums),
             terminated=over & ~truncated,
             truncated=truncated,
-            done=own.done,
-            members=own,
+            done=result.done,
+            members=result,
             member_positions=self._positions,
         )
 
     def scripted_actions(self) -> Tensor:
         return self._join_actions(self.inner.scripted_actions())
 
-    def _any(self, flags: Tensor) -> Tensor:
+    def _any_member(self, flags: Tensor) -> Tensor:
+        """Reduce (A, B) flags to one for each group, which is set if any member's is."""
         return self._by_member(flags[None]).any(0)
 
-    def _sum(self, utilities: Mapping[str, Tensor], name: str) -> Tensor:
+    def _sum_members(self, utilities: Mapping[str, Tensor], name: str) -> Tensor:
         return self._by_member(utilities[name][None]).sum(0)
 
-    def _observe(self, own: Observation, present: Tensor | None) -> Observation:
-        features, mask = own.features, own.mask
+    def _group_observation(self, observation: Observation, present: Tensor | None) -> Observation:
+        """Join the members' observations, and blank those of members that are not `present`."""
+        features, mask = observation.features, observation.mask
         if present is not None:
-            absent = self._grouped & ~present
+            absent = self._is_member & ~present
             features = features.masked_fill(absent, 0)
             mask = None if mask is None else self._first_choice.where(absent, mask)
         return replace(
-            own,
-            features=self._features(features),
-            alive=None if own.alive is None else self._any(own.alive),
-            acting=None if own.acting is None else self._any(own.acting),
-            mask=None if mask is None else self._masks(mask),
+            observation,
+            features=self._join_features(features),
+            alive=None if observation.alive is None else self._any_member(observation.alive),
+            acting=None if observation.acting is None else self._any_member(observation.acting),
+            mask=None if mask is None else self._join_masks(mask),
         )
 
 
 def with_groups(source: EnvSource, groups: Mapping[str, Sequence[str]]) -> EnvSource:
-    """`source` with each group as one agent. Raises ConfigError if the groups do not fit it."""
+    """Return `source` with each group as one agent. Raises ConfigError if a group is invalid."""
     if not groups:
         return source
     _check_names(source.spec, groups)
@@ -157,12 +198,13 @@ def with_groups(source: EnvSource, groups: Mapping[str, Sequence[str]]) -> EnvSo
     _refuse_turns(source, named)
     return replace(
         source,
-        spec=_grouped_spec(source.spec, named),
-        make=lambda worlds, device, render: Grouped(source.make(worlds, device, render), named),
+        spec=_group_spec(source.spec, named),
+        make=lambda worlds, device, render: GroupedEnv(source.make(worlds, device, render), named),
     )
 
 
 def _check_names(spec: EnvSpec, groups: Mapping[str, Sequence[str]]) -> None:
+    """Raise ConfigError unless each group has a new name and agents that are listed only once."""
     owners: dict[str, str] = {}
     for name, members in groups.items():
         if name in spec.index:
@@ -194,7 +236,10 @@ def _check_names(spec: EnvSpec, groups: Mapping[str, Sequence[str]]) -> None:
 
 
 def _refuse_turns(source: EnvSource, groups: Mapping[str, Sequence[str]]) -> None:
-    """Look at the start of an episode, where agents that take turns cannot all be acting."""
+    """Raise ConfigError if the members of a group take turns.
+
+    The start of an episode shows this, because agents that take turns cannot all be acting there.
+    """
     env = source.make(1, torch.device("cpu"), False)
     try:
         first = env.reset(torch.zeros(1, dtype=torch.int64))
@@ -212,15 +257,18 @@ def _refuse_turns(source: EnvSource, groups: Mapping[str, Sequence[str]]) -> Non
             )
 
 
-def _members(spec: EnvSpec, groups: Mapping[str, Sequence[str]]) -> dict[str, Sequence[int]]:
-    """Who each agent stands for after grouping. A group takes its earliest member's place."""
+def _find_members(spec: EnvSpec, groups: Mapping[str, Sequence[str]]) -> dict[str, Sequence[int]]:
+    """Return, for each agent after grouping, the positions of the agents that it stands for.
+
+    A group takes the place of its earliest member.
+    """
     owners = {member: name for name, members in groups.items() for member in members}
     names = [owners.get(agent, agent) for agent in spec.index]
     return {name: spec.index.positions(groups.get(name, [name])) for name in names}
 
 
-def _action_cells(spec: EnvSpec, members: Sequence[int]) -> list[Cell]:
-    """A group's flat action: every member's continuous values, then every member's choices."""
+def _list_action_entries(spec: EnvSpec, members: Sequence[int]) -> list[Entry]:
+    """List the entries of a group's flat action: all continuous values, and then all choices."""
     codecs = spec.action_codecs
     continuous = [(r, m) for m in members for r in range(codecs[m].continuous)]
     return continuous + [
@@ -228,13 +276,16 @@ def _action_cells(spec: EnvSpec, members: Sequence[int]) -> list[Cell]:
     ]
 
 
-def _grouped_spec(spec: EnvSpec, groups: Mapping[str, Sequence[str]]) -> EnvSpec:
-    members = _members(spec, groups)
+def _group_spec(spec: EnvSpec, groups: Mapping[str, Sequence[str]]) -> EnvSpec:
+    """Return the spec after grouping, in which a group's spaces are tuples of its members'."""
+    members = _find_members(spec, groups)
 
-    def joined(each: Sequence[spaces.Space]) -> list[spaces.Space]:
+    def join_spaces(agent_spaces: Sequence[spaces.Space]) -> list[spaces.Space]:
         return [
-            spaces.Tuple([each[m] for m in own]) if name in groups else each[own[0]]
-            for name, own in members.items()
+            spaces.Tuple([agent_spaces[m] for m in positions])
+            if name in groups
+            else agent_spaces[positions[0]]
+            for name, positions in members.items()
         ]
 
     declared = {
@@ -243,9 +294,12 @@ def _grouped_spec(spec: EnvSpec, groups: Mapping[str, Sequence[str]]) -> EnvSpec
     }
     return replace(
         spec,
-        agents=[name if name in groups else spec.agents[own[0]] for name, own in members.items()],
-        observation_spaces=joined(spec.observation_spaces),
-        action_spaces=joined(spec.action_spaces),
+        agents=[
+            name if name in groups else spec.agents[positions[0]]
+            for name, positions in members.items()
+        ],
+        observation_spaces=join_spaces(spec.observation_spaces),
+        action_spaces=join_spaces(spec.action_spaces),
         declared_types={name: agents for name, agents in declared.items() if agents},
         groups=dict(groups),
     )

@@ -9,11 +9,15 @@ _MULTIPLIERS = (0xBF58476D1CE4E5B9 - 2**64, 0x94D049BB133111EB - 2**64)
 
 
 def _xor_shift(x: Tensor, bits: int) -> Tensor:
-    return x ^ ((x >> bits) & (2 ** (64 - bits) - 1))  # torch's own shift keeps the sign
+    # The mask makes the shift unsigned, because torch's own shift keeps the sign.
+    return x ^ ((x >> bits) & (2 ** (64 - bits) - 1))
 
 
 def hashed(seeds: Tensor | int, counters: Tensor) -> Tensor:
-    """The non-negative int64 at position `counters` of each seed's stream. Shapes broadcast."""
+    """Return the non-negative int64 at position `counters` of each seed's random stream.
+
+    The shapes of `seeds` and `counters` broadcast.
+    """
     x = (counters + 1) * _GAMMA + seeds
     x = _xor_shift(x, 30) * _MULTIPLIERS[0]
     x = _xor_shift(x, 27) * _MULTIPLIERS[1]
@@ -21,6 +25,6 @@ def hashed(seeds: Tensor | int, counters: Tensor) -> Tensor:
 
 
 def uniform(seeds: Tensor, count: int, dtype: torch.dtype = torch.float32) -> Tensor:
-    """(count, B) numbers in [0, 1) from (B,) seeds. The same on every device."""
+    """Draw (count, B) numbers in [0, 1) from (B,) seeds. They are the same on every device."""
     counters = torch.arange(count, device=seeds.device)[:, None]
     return (hashed(seeds, counters) >> 39).to(dtype) / 2**24

@@ -1,7 +1,8 @@
-"""The tape machine: the one rollout loop.
+"""The rollout loop, which all training and evaluation share.
 
-A run's *tape* is an endless sequence of episode seeds and action noise, addressed by (seed, unit,
-position). Replaying a position replays its episodes, so nothing of a live world is ever saved.
+A collector derives every episode's seed and all action noise from one seed, which usually comes
+from a `SeedStream`. The same seed replays the same episodes, so a checkpoint never has to hold the
+state of a world.
 """
 
 from collections import OrderedDict
@@ -22,17 +23,24 @@ from algatross.core.seeding import derive
 from algatross.distributed.watchdog import time_limited
 from algatross.environments.randomness import hashed
 
-# Steps between looks at whether every episode is over. Each look waits for the device.
-_STRETCH = 8
-_KEPT_BATCHES = 6
-# A batch that is made again loses its CUDA graphs.
-_KEPT_FOR_GRAPHS = 48
+# `run_episodes` checks whether every episode is over only once in this many steps, because each
+# check waits for the device.
+_CHUNK_STEPS = 8
+_CACHE_SIZE = 6
+# More batches are kept when they have CUDA graphs, which a batch loses if it is made again.
+_CACHE_SIZE_WITH_GRAPHS = 48
 
 
 class VecEnvCache:
-    """An environment in the batch sizes that were last asked for.
+    """Keeps batches of one environment for reuse, in the sizes that were asked for most recently.
 
-    A batch is lent again and again, so finish with one `RolloutCollector` before starting the next.
+    The same batch is handed out again and again, so finish with one `RolloutCollector` before
+    starting the next.
+
+    Args:
+        source: The environment's factory.
+        device: The device on which batches are made.
+        render: Whether the batches will be asked to render.
     """
 
     def __init__(self, source: EnvSource, device: torch.device, render: bool = False) -> None:
@@ -42,55 +50,83 @@ class VecEnvCache:
 
     @time_limited
     def batch(self, size: int) -> BatchedEnv:
+        """Return a batch of `size` worlds. Making a new one may close the least recently used."""
         if size not in self._batches:
-            graphed = self.device.type == "cuda" and any(
-                each.capturable for each in self._batches.values()
+            has_graphs = self.device.type == "cuda" and any(
+                env.capturable for env in self._batches.values()
             )
-            if len(self._batches) == (_KEPT_FOR_GRAPHS if graphed else _KEPT_BATCHES):
+            if len(self._batches) == (_CACHE_SIZE_WITH_GRAPHS if has_graphs else _CACHE_SIZE):
                 self._batches.popitem(last=False)[1].close()
             self._batches[size] = self.source.make(size, self.device, self._render)
         self._batches.move_to_end(size)
         return self._batches[size]
 
     def close(self) -> None:
+        """Close every batch, and drop the captured CUDA graphs."""
         GRAPHS.clear()
         while self._batches:
             self._batches.popitem()[1].close()
 
 
 class RolloutCollector:
-    """Live worlds, started from one key of a tape. They carry on from one `collect` to the next.
+    """Steps a batch of worlds with some controllers, and records what happens as rollouts.
 
-    With `period` E, world b gets the episodes and the noise of world b mod E, so that whatever
-    plays each run of E worlds meets the same luck.
+    The worlds are reset when the collector is made, and carry on from one `collect` to the next.
+
+    Args:
+        env: The batch of B worlds.
+        controllers: Between them, they choose the action of every agent in every world.
+        seed: The seed from which the episodes' seeds and the action noise are derived.
+        utilities: The names of the utilities to record, in the order of a rollout's U axis.
+        period: With a period E, which must divide B, world b gets the same episodes and noise as
+            world b mod E. Policies that each play a block of E worlds are then compared on common
+            random numbers. By default, all worlds differ.
     """
 
+    # A CUDA graph of `_play` does not depend on these attributes.
     uncaptured = ("_clock", "_step", "_noise")
 
     def __init__(
         self,
         env: BatchedEnv,
         controllers: Sequence[Controller],
-        key: int,
+        seed: int,
         utilities: Sequence[str],
         period: int | None = None,
     ) -> None:
         self.env, self.controllers, self.utilities = env, controllers, utilities
         self._period = period or env.num_worlds
-        self._streams = hashed(key, torch.arange(env.num_worlds, device=env.device) % self._period)
-        self._episode = torch.zeros_like(self._streams)
-        self._noise = torch.Generator(env.device).manual_seed(derive(key, "noise"))
+        self._world_seeds = hashed(
+            seed, torch.arange(env.num_worlds, device=env.device) % self._period
+        )
+        self._episode = torch.zeros_like(self._world_seeds)
+        self._noise = torch.Generator(env.device).manual_seed(derive(seed, "noise"))
         self._shape = (len(env.spec.agents), env.num_worlds)
         self._everyone = torch.ones(self._shape, dtype=torch.bool, device=env.device)
         self._clock = self._step = 0
-        """The steps of finished rollouts; and all steps, for messages."""
-        with torch.inference_mode():  # Here too, for `reset` may change what `step` made.
-            self._seen = self._guarded(env.reset, hashed(self._streams, self._episode), None)
+        """`_clock` counts the steps of finished rollouts. `_step`, for messages, counts all."""
+        # `step` runs in inference mode. So must `reset`, which may change tensors that `step` made.
+        with torch.inference_mode():
+            self._observation = self._call_env(
+                env.reset, hashed(self._world_seeds, self._episode), None
+            )
 
     def collect(self, steps: int, restart: bool = True) -> Rollout:
-        """Take `steps` steps. A world whose episode ends starts its next one, if `restart`."""
+        """Step every world, and return the record.
+
+        Args:
+            steps: The number of steps, T.
+            restart: Whether a world whose episode ends starts its next one. If not, the rollout has
+                no global states, and is not checked for values that are not finite.
+
+        Returns:
+            The rollout of those steps.
+
+        Raises:
+            RunError: If the environment fails, or a value or a policy's weights are not finite.
+        """
         spec, clocks = self.env.spec, range(self._clock + 1, self._clock + steps + 1)
-        may_end = tuple(not spec.fixed_length or each % spec.max_steps == 0 for each in clocks)
+        may_end = tuple(not spec.fixed_length or clock % spec.max_steps == 0 for clock in clocks)
         arguments = may_end, self._draw_noise(steps), restart
         with exact_convolutions(self.env.device):
             if self.env.capturable:
@@ -107,59 +143,67 @@ class RolloutCollector:
         keep: Tensor | None = None,
         watch: Callable[[BatchedEnv], None] | None = None,
     ) -> tuple[Rollout, Tensor]:
-        """Play one episode in each world. Also returns (T, B): which steps belong to it.
+        """Play one episode to its end in each world.
 
-        Only the observation entries numbered in `keep` are kept. `watch` sees every state.
+        Args:
+            keep: The indices of the observation entries to record. By default none are recorded.
+            watch: A function that is called with the environment at the start and after each step.
+
+        Returns:
+            The rollout, and (T, B) flags for the steps that belong to each world's episode.
         """
         spec = self.env.spec
-        stretch = 1 if watch else 4 * _STRETCH if spec.fixed_length else _STRETCH
+        chunk_steps = 1 if watch else 4 * _CHUNK_STEPS if spec.fixed_length else _CHUNK_STEPS
         over = ~self._everyone[0]
-        parts, lives = [], []
+        parts, live_parts = [], []
         if watch:
             watch(self.env)
         while self._clock < spec.max_steps and not bool(over.all()):
-            part = self.collect(min(stretch, spec.max_steps - self._clock), restart=False)
+            part = self.collect(min(chunk_steps, spec.max_steps - self._clock), restart=False)
             ends = torch.cat([over[None], part.done]).cumsum(0) > 0
             over, live = ends[-1], ~ends[:-1]
             self._check(part, live)
             assert part.features is not None
             features = None if keep is None else part.features[:, keep]
             parts.append(replace(part, features=features, mask=None, finals={}))
-            lives.append(live)
+            live_parts.append(live)
             if watch:
                 watch(self.env)
-        joined: dict[str, Any] = {
+        concatenated: dict[str, Any] = {
             name: torch.cat([getattr(part, name) for part in parts])
             for name, value in vars(parts[-1]).items()
             if isinstance(value, Tensor) and name != "acting_next"
         }
-        return replace(parts[-1], **joined), torch.cat(lives)
+        return replace(parts[-1], **concatenated), torch.cat(live_parts)
 
     def _play(self, ends: Sequence[bool], noise: Tensor | None, restart: bool) -> Rollout:
-        """A step for each of `ends`, which say where an episode may end. It never waits."""
+        """Take a step for each entry of `ends`, which says whether an episode may end there.
+
+        This never waits for the device, so that it can be captured as a CUDA graph.
+        """
         rows: list[dict[str, Tensor]] = []
         masks: list[Tensor] = []
         finals: dict[int, Tensor] = {}
         final_states: dict[int, Tensor] = {}
-        chosen = torch.zeros(
+        all_actions = torch.zeros(
             len(ends), self.env.spec.action_size, *self._shape, device=self.env.device
         )
-        remembering = [each for each in self.controllers if each.remembers()]
-        steps = zip(ends, chosen.unbind(), self._repeated(noise, len(ends)), strict=True)
+        remembering = [controller for controller in self.controllers if controller.remembers()]
+        steps = zip(ends, all_actions.unbind(), self._repeat_noise(noise, len(ends)), strict=True)
         with torch.inference_mode():
-            for t, (may_end, actions, drawn) in enumerate(steps):
-                seen, self._step = self._seen, self._clock + t
-                acting = _acting(seen)
-                self._act(Turn(self.env, seen, acting, drawn), actions)
-                result = self._guarded(self.env.step, actions)
-                utilities = self._guarded(self._read, result.utilities)
-                after = self._seen = result.observation
+            for t, (may_end, actions, step_noise) in enumerate(steps):
+                before, self._step = self._observation, self._clock + t
+                acting = _acting_flags(before)
+                self._act(Turn(self.env, before, acting, step_noise), actions)
+                result = self._call_env(self.env.step, actions)
+                utilities = self._call_env(self._read, result.utilities)
+                after = self._observation = result.observation
                 present = self._everyone
-                if seen.alive is not None and after.alive is not None:
-                    present = seen.alive | after.alive
+                if before.alive is not None and after.alive is not None:
+                    present = before.alive | after.alive
                 rows.append(
                     {
-                        "features": seen.features,
+                        "features": before.features,
                         "acting": self._everyone if acting is None else acting,
                         "present": present,
                         "utilities": utilities,
@@ -168,8 +212,8 @@ class RolloutCollector:
                         "done": result.done,
                     }
                 )
-                masks += [] if seen.mask is None else [seen.mask]
-                rows[-1] |= {} if seen.state is None or not restart else {"states": seen.state}
+                masks += [] if before.mask is None else [before.mask]
+                rows[-1] |= {} if before.state is None or not restart else {"states": before.state}
                 self._step += 1
                 if may_end or t == len(ends) - 1:
                     finals[t] = after.features
@@ -178,13 +222,13 @@ class RolloutCollector:
                     controller.forget(result.terminated | result.truncated | result.done)
                 if may_end and restart:
                     self._episode = self._episode + result.done
-                    seeds = hashed(self._streams, self._episode)
+                    seeds = hashed(self._world_seeds, self._episode)
                     where = None if self.env.spec.fixed_length else result.done
-                    self._seen = self._guarded(self.env.reset, seeds, where)
-        acting = _acting(self._seen)
+                    self._observation = self._call_env(self.env.reset, seeds, where)
+        acting = _acting_flags(self._observation)
         return Rollout(
             **{name: torch.stack([row[name] for row in rows]) for name in rows[0]},
-            actions=chosen,
+            actions=all_actions,
             mask=torch.stack(masks) if masks else None,
             finals=finals,
             final_states=final_states,
@@ -192,7 +236,11 @@ class RolloutCollector:
         )
 
     def _draw_noise(self, steps: int) -> Tensor | None:
-        """(T, D, A, E), step by step, so that it does not matter where rollouts are cut."""
+        """Draw (T, D, A, E) standard normal noise, or return None if no controller needs any.
+
+        It is drawn step by step, so that it does not depend on where one rollout ends and the next
+        begins.
+        """
         if not any(controller.stochastic for controller in self.controllers):
             return None
         shape = (steps, self.env.spec.action_size, self._shape[0], self._period)
@@ -201,8 +249,8 @@ class RolloutCollector:
             row.normal_(generator=self._noise)
         return noise
 
-    def _repeated(self, noise: Tensor | None, steps: int) -> Sequence[Tensor | None]:
-        """For each step, (D, A, B)."""
+    def _repeat_noise(self, noise: Tensor | None, steps: int) -> Sequence[Tensor | None]:
+        """Repeat the noise of E worlds over all B, and return a (D, A, B) tensor for each step."""
         if noise is None:
             return [None] * steps
         repeats = self.env.num_worlds // self._period
@@ -210,20 +258,21 @@ class RolloutCollector:
 
     def _act(self, turn: Turn, actions: Tensor) -> None:
         for controller in self.controllers:
-            if controller.idle(turn):
+            if controller.is_idle(turn):
                 controller.skip()
             else:
                 controller.write(turn, actions)
 
     def _read(self, utilities: Any) -> Tensor:
+        """Check the shapes of the utilities to record, and stack them as (U, A, B)."""
         values = [utilities[name] for name in self.utilities]
         for name, value in zip(self.utilities, values, strict=True):
             self._check_field(f"utility '{name}'", value, self._shape, None)
         return torch.stack(values).float() if values else self._everyone[None][:0].float()
 
     @time_limited
-    def _guarded(self, call: Callable[..., Any], *arguments: Any) -> Any:
-        """Call into the environment, and turn whatever goes wrong there into an EnvError."""
+    def _call_env(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        """Call into the environment and check the result. Any failure raises an EnvError."""
         try:
             result = call(*arguments)
         except AlgatrossError:
@@ -233,28 +282,31 @@ class RolloutCollector:
                 f"The environment raised {error!r} in {call.__name__.strip('_')}(), at step "
                 f"{self._step + 1} of a rollout of agents {', '.join(self.env.spec.agents)}."
             ) from error
-        spec, seen = self.env.spec, result
+        spec, observation = self.env.spec, result
         if isinstance(result, Transition):
-            seen = result.observation
+            observation = result.observation
             self._check_field("terminated", result.terminated, self._shape)
             self._check_field("truncated", result.truncated, self._shape)
             self._check_field("done", result.done, self._shape[1:])
-        if isinstance(seen, Observation):
+        if isinstance(observation, Observation):
             shape = (spec.observation_size, *self._shape)
-            self._check_field("observation", seen.features, shape, torch.float32)
-            if seen.state is not None:
+            self._check_field("observation", observation.features, shape, torch.float32)
+            if observation.state is not None:
                 self._check_field(
-                    "state", seen.state, (spec.state_size, self._shape[1]), torch.float32
+                    "state", observation.state, (spec.state_size, self._shape[1]), torch.float32
                 )
             for name, leading in (("alive", ()), ("acting", ()), ("mask", (spec.mask_size,))):
-                if (flags := getattr(seen, name)) is not None:
+                if (flags := getattr(observation, name)) is not None:
                     self._check_field(name, flags, (*leading, *self._shape))
         return result
 
     def _check_field(
         self, what: str, value: Any, shape: tuple[int, ...], dtype: torch.dtype | None = torch.bool
     ) -> None:
-        """A wrong shape could broadcast, and spoil the data without any error."""
+        """Raise EnvError unless `value` is a tensor with this shape and type.
+
+        A wrong shape could otherwise broadcast, and spoil the data without any error.
+        """
         if not isinstance(value, Tensor):
             fault = f"has type {type(value).__name__}", "be a tensor"
         elif value.shape != shape:
@@ -269,17 +321,22 @@ class RolloutCollector:
         )
 
     def _check(self, rollout: Rollout, live: Tensor) -> None:
-        """Name the first value that is not finite. It is sought only once the loop is over."""
+        """Raise an error that names the first value that is not finite, in the (T, B) `live` steps.
+
+        This runs once the loop is over, so that the loop need not wait for the device.
+        """
         assert rollout.features is not None
         steps = len(live)
         parts = [rollout.features, rollout.actions, rollout.utilities, *rollout.finals.values()]
-        # A categorical turns NaN into a valid choice, so the weights are looked at too.
-        sums = [(c, own) for c in self.controllers if (own := c.checksums()) is not None]
-        parts += [own for _, own in sums]
+        # A categorical distribution turns NaN into a valid choice, so check the weights too.
+        checksums = [
+            (c, checksum) for c in self.controllers if (checksum := c.checksums()) is not None
+        ]
+        parts += [checksum for _, checksum in checksums]
         if bool(torch.stack([part.sum() for part in parts]).isfinite().all()):
             return
-        for controller, own in sums:
-            for cell in controller.cells[~own.isfinite()][:1, 0].tolist():
+        for controller, checksum in checksums:
+            for cell in controller.cells[~checksum.isfinite()][:1, 0].tolist():
                 raise RunError(
                     f"The weights of agent '{self.env.spec.agents[cell // self._shape[1]]}' are "
                     "not finite. Lower learner.lr, or scale down huge rewards or observations."
@@ -314,5 +371,6 @@ TapeMachineRunner = RolloutCollector
 """The name that ACT3's implementation of MO-AIM gives to the collector."""
 
 
-def _acting(seen: Observation) -> Tensor | None:
-    return seen.alive if seen.acting is None else seen.acting
+def _acting_flags(observation: Observation) -> Tensor | None:
+    """Return (A, B) flags for the agents that act next, or None if all do."""
+    return observation.alive if observation.acting is None else observation.acting

@@ -1,4 +1,4 @@
-"""`env.max_steps` for any batched environment."""
+"""The wrapper that applies `env.max_steps` to any batched environment."""
 
 from dataclasses import replace
 
@@ -25,13 +25,17 @@ class TimeLimit(Wrapper):
     def step(self, actions: Tensor) -> Transition:
         result = self.inner.step(actions)
         self._steps += 1
-        late = self._steps >= self.spec.max_steps
+        timed_out = self._steps >= self.spec.max_steps
         alive = result.observation.alive
-        cut = (late if alive is None else late & alive) & ~result.terminated
-        return replace(result, truncated=result.truncated | cut, done=result.done | late)
+        truncated = (timed_out if alive is None else timed_out & alive) & ~result.terminated
+        return replace(result, truncated=result.truncated | truncated, done=result.done | timed_out)
 
 
 def with_time_limit(source: EnvSource, max_steps: int | None) -> EnvSource:
+    """Return `source` with its episodes truncated after `max_steps`, if that is given.
+
+    Raises ConfigError if the environment always ends its episodes sooner.
+    """
     if max_steps is None or max_steps == source.spec.max_steps:
         return source
     if max_steps > source.spec.max_steps:

@@ -1,4 +1,4 @@
-"""Utilities that a plugin computes from what any environment returns."""
+"""Lets a plugin define a utility, which is computed from the steps of any environment."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -21,16 +21,19 @@ from algatross.core.spec import EnvSpec
 
 @dataclass(frozen=True)
 class UtilityInput:
-    """One step of B worlds with A agents. A utility function reads it and changes nothing."""
+    """What a utility function is given: one step of B worlds with A agents.
+
+    The function must not change these tensors. See `register_utility` for an example.
+    """
 
     spec: EnvSpec
     """The agents, in the order of the agent axis, and their spaces."""
     before: Tensor
-    """(O, A, B): the flat observations on which the agents acted."""
+    """The (O, A, B) flat observations on which the agents acted."""
     actions: Tensor
-    """(D, A, B): their flat actions. Zero for an agent that did not act."""
+    """The (D, A, B) flat actions. They are zero for an agent that did not act."""
     after: Tensor
-    """(O, A, B): the flat observations that followed; at the end of an episode, its last."""
+    """The (O, A, B) flat observations after the step. If an episode ended, they are its last."""
     utilities: Mapping[str, Tensor]
     """The environment's own (A, B) utilities for this step."""
 
@@ -40,9 +43,23 @@ _registered: dict[str, UtilityFunction] = {}
 
 
 def register_utility(name: str, function: UtilityFunction) -> None:
-    """Offer `function`'s (A, B) result as the utility `name`, in every environment.
+    """Add a utility to every environment, for use in rewards and objectives.
 
-    Call it in a module that `plugins` lists. The function runs only if the config uses `name`.
+    Call this in a module that `plugins` lists. The function runs only if the config uses its name.
+
+    Args:
+        name: The utility's name, which must be a Python identifier.
+        function: Takes a `UtilityInput`, and returns an (A, B) tensor with a value for each agent
+            in each world. It should keep no state, because it serves several batches in turn.
+
+    Raises:
+        InputError: If the name is not valid or belongs to another function, or if `function` cannot
+            be called.
+
+    Example:
+        A particle's observation begins with its velocity, so this is its speed::
+
+            algatross.register_utility("speed", lambda step: step.after[:2].norm(dim=0))
     """
     if not (isinstance(name, str) and name.isidentifier()):
         raise ConfigError(f"{name!r} cannot name a utility. Use letters, digits and underscores.")
@@ -54,21 +71,23 @@ def register_utility(name: str, function: UtilityFunction) -> None:
 
 
 def registered(names: Iterable[str]) -> dict[str, UtilityFunction]:
+    """Return the registered functions that are among `names`, to send to another process."""
     return {name: _registered[name] for name in names if name in _registered}
 
 
 def adopt_registered(functions: Mapping[str, UtilityFunction]) -> None:
+    """Add the functions that another process registered. Those registered here take priority."""
     _registered.update({**functions, **_registered})
 
 
 def _is_redefinition(old: UtilityFunction, new: UtilityFunction) -> bool:
-    """Whether a module was reloaded or a notebook cell run again, which is no clash."""
+    """Return whether `new` is `old` defined again, as by a reload or a notebook cell."""
     origins = [(f.__module__, getattr(f, "__qualname__", "<unnamed>")) for f in (old, new)]
     return old is new or (origins[0] == origins[1] and not origins[0][1].endswith(">"))
 
 
 class WithUtilities(Wrapper):
-    """Adds the functions' results to each step's utilities."""
+    """A wrapper that adds the results of utility functions to each step's utilities."""
 
     def __init__(self, inner: BatchedEnv, functions: Mapping[str, UtilityFunction]) -> None:
         super().__init__(inner)
@@ -76,20 +95,21 @@ class WithUtilities(Wrapper):
         self._functions = functions
 
     def reset(self, seeds: Tensor, where: Tensor | None = None) -> Observation:
-        self._seen = self.inner.reset(seeds, where)
-        return self._seen
+        self._observation = self.inner.reset(seeds, where)
+        return self._observation
 
     def step(self, actions: Tensor) -> Transition:
-        before, result = self._seen, self.inner.step(actions)
-        self._seen = result.observation
-        recipes = {name: partial(result.utilities.__getitem__, name) for name in result.utilities}
+        before, result = self._observation, self.inner.step(actions)
+        self._observation = result.observation
+        getters = {name: partial(result.utilities.__getitem__, name) for name in result.utilities}
         for name in self._functions:
-            recipes[name] = partial(self._compute, name, before, actions, result)
-        return replace(result, utilities=LazyUtilities(recipes))
+            getters[name] = partial(self._compute, name, before, actions, result)
+        return replace(result, utilities=LazyUtilities(getters))
 
     def _compute(
         self, name: str, before: Observation, actions: Tensor, result: Transition
     ) -> Tensor:
+        """Call the function of the utility `name` on one step, and check its result."""
         acting = before.alive if before.acting is None else before.acting
         step = UtilityInput(
             spec=self.inner.spec,
@@ -110,14 +130,17 @@ class WithUtilities(Wrapper):
                 f"(agents, worlds), here {shape}."
             )
         value = value.to(self.device, torch.float32)
-        # An absent agent's features are stale, so whatever was computed from them is void.
+        # An absent agent's features are stale, so discard what was computed from them.
         if before.alive is not None and result.observation.alive is not None:
             value = value.where(before.alive | result.observation.alive, 0)
         return value
 
 
 def with_registered_utilities(source: EnvSource) -> EnvSource:
-    """`source` with the utilities registered so far. Raises ConfigError if it has one of them."""
+    """Return `source` with the utilities that have been registered so far.
+
+    Raises ConfigError if the environment already has a utility with one of their names.
+    """
     functions = dict(_registered)
     if not functions:
         return source

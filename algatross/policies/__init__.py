@@ -1,1 +1,1 @@
-"""Networks, stacked over a population, and what puts them in control of agents."""
+"""Policy networks, run for many genomes at once, and the controllers that act with them."""

@@ -1,4 +1,4 @@
-"""Controllers choose the actions of some of the agents in some of the worlds."""
+"""The controllers that choose actions at random, by a script, or with a policy network."""
 
 import torch
 from torch import Tensor
@@ -11,6 +11,8 @@ from algatross.policies.stacked import StackedPolicy
 
 
 class RandomController(Controller):
+    """Chooses uniformly among the allowed actions."""
+
     stochastic = True
 
     def __init__(self, head: ActionHead, cells: Tensor) -> None:
@@ -18,19 +20,24 @@ class RandomController(Controller):
         self._head = head
 
     def act(self, turn: Turn) -> Tensor:
-        noise = self.own(turn.noise, self._head.size)
+        noise = self.select_cells(turn.noise, self._head.size)
         assert noise is not None
-        mask = self.own(turn.seen.mask, self._head.mask_size)
+        mask = self.select_cells(turn.observation.mask, self._head.mask_size)
         return self._head.to_env(self._head.uniform(mask, noise))
 
 
 class ScriptedController(Controller):
+    """Follows the environment's hand-written policy, `BatchedEnv.scripted_actions`."""
+
     def act(self, turn: Turn) -> Tensor:
         return gather(turn.env.scripted_actions(), self.cells).transpose(0, 1)
 
 
 class Actor:
-    """K genomes as a function from observations to raw actions."""
+    """The actor networks of K genomes, as a function from observations to raw actions.
+
+    A raw action is not yet scaled to the environment's units (see `ActionHead`).
+    """
 
     def __init__(self, policy: StackedPolicy, genomes: Tensor) -> None:
         self.policy = policy
@@ -38,14 +45,18 @@ class Actor:
         self.weights = policy.weights(genomes[:, : policy.trained_size])
         self.scaling = policy.input_scaling(self.genomes)
 
-    def blank_state(self, count: int, columns: int) -> Tensor | None:
+    def initial_state(self, count: int, columns: int) -> Tensor | None:
+        """Return a (count, state_size, columns) state of zeros, or None if it is not recurrent."""
         size = self.policy.actor.state_size
         return torch.zeros(count, size, columns, device=self.policy.device) if size else None
 
     def __call__(
         self, features: Tensor, state: Tensor | None, mask: Tensor | None, noise: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The raw action, the network's outputs and its next state, all (K, ·, N)."""
+        """Return the raw actions, the network's outputs and its next state.
+
+        All arguments and results are (K, ·, N). Without `noise`, the actions are greedy.
+        """
         inputs = self.scaling(features)
         outputs = fused_outputs(self.policy, "actor", self.genomes, inputs)
         if outputs is None:
@@ -54,9 +65,14 @@ class Actor:
 
 
 class NetworkController(Controller):
-    """Row k of `cells` is played by genome k: greedily, unless it is `exploring`.
+    """Acts with K genomes, of which genome k plays the cells in row k of `cells`.
 
-    An exploring controller keeps its `decisions`, for a learner to take.
+    Args:
+        policy: The architecture that the genomes share.
+        genomes: The (K, G) genomes.
+        cells: The (K, N) cells to act in, where agent a in world b is cell a·B + b.
+        exploring: Whether to sample actions, and record them in `decisions` for a learner.
+            Otherwise the actions are greedy.
     """
 
     def __init__(
@@ -66,15 +82,16 @@ class NetworkController(Controller):
         self.stochastic = exploring
         self.policy = policy
         self.load(genomes)
-        self.state = self.actor.blank_state(*cells.shape)
+        self.state = self.actor.initial_state(*cells.shape)
         self.decisions: list[tuple[Tensor, Tensor, Tensor | None]] = []
-        """For each step: the raw action, the outputs, and the state before it."""
+        """For each step, the raw actions, the network's outputs, and its state before the step."""
 
     def load(self, genomes: Tensor) -> None:
-        """Play on with new weights, keeping the recurrent state."""
+        """Switch to the weights in (K, G) `genomes`, and keep the recurrent state."""
         self.actor, self._compiled = Actor(self.policy, genomes), None
-        plain = type(self).act is NetworkController.act
-        if plain and usable(genomes) and dense_layout(self.policy, "actor") is not None:
+        # The kernel bypasses `act`, so it cannot serve a subclass that overrides it.
+        default_act = type(self).act is NetworkController.act
+        if default_act and usable(genomes) and dense_layout(self.policy, "actor") is not None:
             self._compiled = CompiledActor(self.policy, genomes, self.actor.scaling, self.cells)
 
     def write(self, turn: Turn, actions: Tensor) -> None:
@@ -82,14 +99,16 @@ class NetworkController(Controller):
             super().write(turn, actions)
             return
         noise = turn.noise if self.stochastic else None
-        if decided := self._compiled(turn.seen.features, turn.seen.mask, noise, actions):
-            self.decisions.append((*decided, None))
+        if decision := self._compiled(
+            turn.observation.features, turn.observation.mask, noise, actions
+        ):
+            self.decisions.append((*decision, None))
 
     def act(self, turn: Turn) -> Tensor:
         head = self.policy.head
-        features = gather(turn.seen.features[: self.policy.observations.size], self.cells)
-        noise = self.own(turn.noise, head.size) if self.stochastic else None
-        mask = self.own(turn.seen.mask, head.mask_size)
+        features = gather(turn.observation.features[: self.policy.observations.size], self.cells)
+        noise = self.select_cells(turn.noise, head.size) if self.stochastic else None
+        mask = self.select_cells(turn.observation.mask, head.mask_size)
         raw, outputs, state = self.actor(features.transpose(0, 1), self.state, mask, noise)
         if self.stochastic:
             self.decisions.append((raw, outputs, self.state))

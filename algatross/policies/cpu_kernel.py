@@ -1,4 +1,4 @@
-"""Which of a policy's networks the CPU kernels can run, and how they are described to them."""
+"""Runs a policy's dense networks with the compiled CPU kernels, where those can be used."""
 
 from functools import lru_cache, partial
 
@@ -14,39 +14,50 @@ from algatross.policies.networks import MLP
 from algatross.policies.normalisers import CLIP
 from algatross.policies.stacked import InputScaling, StackedPolicy
 
-# Weights in one network. Beyond this they leave the cache, and a BLAS does as well.
-_LARGEST = 300_000
-_NOTHING = np.zeros((0, 0, 0), np.float32)
+# A network with more weights than this does not fit the cache, and BLAS then does as well.
+_MAX_WEIGHTS = 300_000
+_EMPTY = np.zeros((0, 0, 0), np.float32)
 
 
 def usable(genomes: Tensor) -> bool:
-    """Whether kernels can work on these."""
+    """Return whether the CPU kernels are enabled and can work on `genomes`."""
     return cpu.accept(genomes) and torch.get_default_dtype() == torch.float32
 
 
 @lru_cache(maxsize=128)
 def dense_layout(policy: StackedPolicy, role: str) -> Dense | None:
-    """Of the `actor` or the `critic`, if it is a built-in network of dense layers alone."""
+    """Describe the policy's `actor` or `critic` for the kernels.
+
+    Returns None if they cannot run it. They run only small built-in networks that consist of dense
+    layers, and only actors with the default action head.
+    """
     network = getattr(policy, role)
     if type(network) not in (MLP, NearestFirst) or network.encoders:
         return None
     if role == "actor" and type(policy.head) is not ActionHead:
         return None
-    widths = [policy.observations.size, *(x.out_features for x in [*network.layers, network.head])]
+    widths = [
+        policy.observations.size,
+        *(layer.out_features for layer in [*network.layers, network.head]),
+    ]
     start = 0 if role == "actor" else policy.actor_size
-    exchanges = network.exchanges() if isinstance(network, NearestFirst) else []
+    exchanges = network.sorting_network() if isinstance(network, NearestFirst) else []
     layout = Dense.of(widths, start, network.activation, exchanges)
-    return layout if layout.end - start <= _LARGEST else None
+    return layout if layout.end - start <= _MAX_WEIGHTS else None
 
 
 @lru_cache(maxsize=64)
 def head_layout(policy: StackedPolicy) -> Head:
+    """Describe the policy's action head for the kernels."""
     scaling = torch.cat(policy.head.scaling, 1).float()
     return Head(scaling.numpy(), np.array(policy.actions.choices, np.int64))
 
 
 def values_of(policy: StackedPolicy, genomes: Tensor, inputs: Tensor) -> Tensor:
-    """The critics' (K, 1, N) outputs for (K, O, N) inputs, with no gradient."""
+    """Return the critics' (K, 1, N) values for (K, O, N) inputs, without a gradient.
+
+    The kernel is used if it can be, and torch otherwise.
+    """
     layout = dense_layout(policy, "critic")
     if layout is None or not usable(genomes):
         weights = policy.weights(genomes[:, : policy.trained_size])
@@ -63,7 +74,7 @@ def values_of(policy: StackedPolicy, genomes: Tensor, inputs: Tensor) -> Tensor:
 
 
 class CompiledActor:
-    """K dense actors that play (K, N) `cells`, as one kernel call a step."""
+    """Runs the dense actors of K genomes in their (K, N) `cells`, with one kernel call a step."""
 
     def __init__(
         self, policy: StackedPolicy, genomes: Tensor, scaling: InputScaling, cells: Tensor
@@ -75,31 +86,37 @@ class CompiledActor:
         assert layout is not None
         assert len(genomes) == len(cells)
         assert genomes.shape[1] >= policy.actor_size
-        table = np.zeros((len(genomes), 0, 2), np.float32)
+        statistics = np.zeros((len(genomes), 0, 2), np.float32)
         if scaling.mean_and_scale is not None:
-            table = torch.cat(scaling.mean_and_scale, 2).numpy()
+            statistics = torch.cat(scaling.mean_and_scale, 2).numpy()
         columns = np.arange(cells.shape[1] + -cells.shape[1] % LANES)
         padded = cells.numpy().take(columns, 1, mode="clip")
-        self._act = partial(act, layout, head_layout(policy), genomes.numpy(), table, CLIP, padded)
-        self._memory = workspace(layout.panel_rows + head.size + head.mask_size)
-        self._policy, self._shape, self._last = policy, cells.shape, int(padded.max())
+        self._act = partial(
+            act, layout, head_layout(policy), genomes.numpy(), statistics, CLIP, padded
+        )
+        self._workspace = workspace(layout.panel_rows + head.size + head.mask_size)
+        self._policy, self._shape, self._last_cell = policy, cells.shape, int(padded.max())
 
     def __call__(
         self, features: Tensor, mask: Tensor | None, noise: Tensor | None, actions: Tensor
     ) -> tuple[Tensor, Tensor] | None:
-        """Write into `actions`. All are (·, A, B). With noise, returns raw actions and outputs."""
+        """Choose actions, and write them into `actions`. All arguments are (·, A, B).
+
+        With `noise`, return the raw actions and the network's outputs, each (K, ·, N). Without it,
+        act greedily and return None.
+        """
         head, (count, columns) = self._policy.head, self._shape
-        seen, target = np.ascontiguousarray(features.numpy()), actions.numpy()
-        allowed = drawn = raw = outputs = _NOTHING
+        inputs, target = np.ascontiguousarray(features.numpy()), actions.numpy()
+        mask_array = noise_array = raw = outputs = _EMPTY
         if mask is not None and head.mask_size:
-            allowed = mask.numpy().astype(np.float32, order="C")
+            mask_array = mask.numpy().astype(np.float32, order="C")
         if noise is not None:
-            drawn = np.ascontiguousarray(noise.numpy())
+            noise_array = np.ascontiguousarray(noise.numpy())
             raw, outputs = (
                 np.empty((count, n, columns), np.float32) for n in (head.size, head.outputs)
             )
-        assert len(seen) >= self._policy.observations.size
+        assert len(inputs) >= self._policy.observations.size
         assert len(target) >= head.size
-        assert self._last < seen[0].size == target[0].size
-        self._act(seen, allowed, drawn, target, raw, outputs, self._memory)
+        assert self._last_cell < inputs[0].size == target[0].size
+        self._act(inputs, mask_array, noise_array, target, raw, outputs, self._workspace)
         return None if noise is None else (torch.from_numpy(raw), torch.from_numpy(outputs))

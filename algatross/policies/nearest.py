@@ -1,4 +1,4 @@
-"""A network that reads the entities of each kind nearest first."""
+"""A network that sorts the entities in an observation by their distance from the agent."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,14 +9,14 @@ from algatross.config.base import Count
 from algatross.config.learning import Activation
 from algatross.core.spaces import Image
 from algatross.policies.networks import MLP
-from algatross.policies.tokens import Entities, kinds_of, pixels_of
+from algatross.policies.tokens import Entities, find_pixel_entries, find_token_entries
 
 
 class NearestFirst(MLP):
-    """The MLP, after the entities of each kind in `tokens` are sorted by their distance.
+    """An MLP that first sorts the entities of each kind in `tokens`, nearest first.
 
-    That is the length of an entity's first block, such as its position relative to the agent. The
-    order of entities then does not matter, at far less cost than attention's.
+    An entity's distance is the length of its first block, such as its position relative to the
+    agent. The order of entities then does not matter, at far less cost than with attention.
     """
 
     def __init__(
@@ -30,28 +30,28 @@ class NearestFirst(MLP):
         gain: float = 1.0,
     ) -> None:
         super().__init__(inputs, outputs, hidden, activation, images, gain)
-        kinds_of(tokens, inputs, pixels_of(images))
+        find_token_entries(tokens, inputs, find_pixel_entries(images))  # Checks that they fit.
         self.kinds = list(tokens.values())
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(self._sorted(x.mT).mT)
+        return super().forward(self._sort_entities(x.mT).mT)
 
     def stacked(
         self, weights: Mapping[str, Tensor], x: Tensor, state: Tensor | None
     ) -> tuple[Tensor, Tensor | None]:
-        # With pictures, the MLP goes through `forward`.
-        return super().stacked(weights, x if self.encoders else self._sorted(x), state)
+        # With images, `MLP.stacked` calls `forward`, which does the sorting.
+        return super().stacked(weights, x if self.encoders else self._sort_entities(x), state)
 
-    def exchanges(self) -> list[list[int]]:
-        """The same sort, as `kernels.layouts.Dense` takes it."""
+    def sorting_network(self) -> list[list[int]]:
+        """Describe the sort as compare-and-swap steps, in the form of `Dense.exchanges`."""
         return [
             [kind.size[0], sum(kind.size), *kind.entries()[i], *kind.entries()[i + 1]]
             for kind in self.kinds
-            for i in _neighbours(kind.count)
+            for i in _comparison_order(kind.count)
         ]
 
-    def _sorted(self, x: Tensor) -> Tensor:
-        """(..., inputs, N)"""
+    def _sort_entities(self, x: Tensor) -> Tensor:
+        """Return a copy of (..., inputs, N) `x` with the entities of each kind nearest first."""
         result = x.clone()
         for kind in self.kinds:
             spans = [
@@ -60,7 +60,7 @@ class NearestFirst(MLP):
             blocks = [x[..., span, :].unflatten(-2, (kind.count, -1)) for span in spans]
             distances = (blocks[0] * blocks[0]).sum(-2, keepdim=True).detach()
             entities = list(torch.cat([distances, *blocks], -2).unbind(-3))
-            for i in _neighbours(kind.count):
+            for i in _comparison_order(kind.count):
                 first, second = entities[i : i + 2]
                 swap = (first[..., :1, :] > second[..., :1, :]).to(x.dtype)
                 entities[i : i + 2] = first.lerp(second, swap), second.lerp(first, swap)
@@ -70,6 +70,9 @@ class NearestFirst(MLP):
         return result
 
 
-def _neighbours(count: int) -> list[int]:
-    """The first of each pair that odd-even transposition compares. For a few, it beats `sort`."""
+def _comparison_order(count: int) -> list[int]:
+    """Return each i for which odd-even transposition sort compares items i and i + 1, in order.
+
+    For a few items, that sort is faster than `torch.sort`.
+    """
     return [i for sweep in range(count) for i in range(sweep % 2, count - 1, 2)]

@@ -1,4 +1,4 @@
-"""Networks. A subclass describes one network; `stacked` runs K of them at once."""
+"""The base class of networks, and the built-in MLP and GRU."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -16,36 +16,73 @@ _MINUS_ONE = torch.tensor(-1.0, dtype=torch.float32, device="cpu")
 
 
 class Network(nn.Module):
-    """Base of actors and critics.
+    """The base class of actors and critics.
 
-    The constructor takes `inputs` and `outputs`, then its `params` from YAML. If it names them,
-    it is also given `hidden`, `activation`, `images` and `gain` (the scale for its last layer).
+    A subclass is an ordinary torch module that describes one network. Algatross runs it with many
+    sets of weights at once under `torch.vmap`, so it cannot call `.item()` or branch on a value. It
+    runs in evaluation mode, and only its parameters are trained and saved.
+
+    The subclass's constructor takes `inputs` and `outputs`, and then its `params` from the YAML
+    file. If it names them, it is also given `hidden`, `activation`, `images`, and `gain`, which is
+    the scale for the initial weights of its last layer.
 
     `forward(x)` maps (N, inputs) to (N, outputs). A recurrent network sets `state_size`, and its
-    `forward(x, state)` returns the outputs and the next (N, state_size) state. It is run under
-    `torch.vmap`, in evaluation mode, and only its parameters are trained and saved.
+    `forward(x, state)` returns the outputs and the next (N, state_size) state.
+
+    Example:
+        This network is used with `policy: {actor: {name: tiny, params: {width: 8}}}`::
+
+            import torch
+
+            import algatross
+
+            class Tiny(algatross.Network):
+                last_layer = "last"
+
+                def __init__(self, inputs: int, outputs: int, width: int = 16):
+                    super().__init__()
+                    self.first = torch.nn.Linear(inputs, width)
+                    self.last = torch.nn.Linear(width, outputs)
+
+                def forward(self, x):
+                    return self.last(self.first(x).relu())
+
+            algatross.register("network", "tiny", Tiny)
     """
 
     state_size: int = 0
+    """The length of the recurrent state, or 0 if the network is not recurrent."""
     last_layer: str | None = None
-    """The name of the `nn.Linear` that gives the outputs. MO-AIM can then restore exploration."""
+    """The name of the `nn.Linear` that gives the outputs. If it is set, MO-AIM can make a policy
+    that has stopped exploring explore again."""
 
     def stacked(
         self, weights: Mapping[str, Tensor], x: Tensor, state: Tensor | None
     ) -> tuple[Tensor, Tensor | None]:
-        """(K, inputs, N) to (K, outputs, N), where each weight has a leading K axis."""
+        """Run K copies of the network, each with its own weights and its own N samples.
 
-        def one(own: dict[str, Tensor], *inputs: Tensor) -> Any:
-            return torch.func.functional_call(self, own, inputs)
+        A subclass needs to override this only if it can be faster than `torch.vmap`.
+
+        Args:
+            weights: The parameters by name, each with a leading K axis.
+            x: The (K, inputs, N) inputs.
+            state: The (K, state_size, N) state, or None if the network is not recurrent.
+
+        Returns:
+            The (K, outputs, N) outputs, and the next state or None.
+        """
+
+        def run_one(parameters: dict[str, Tensor], *inputs: Tensor) -> Any:
+            return torch.func.functional_call(self, parameters, inputs)
 
         if state is None:
-            return torch.vmap(one)(dict(weights), x.mT).mT, None
-        outputs, state = torch.vmap(one)(dict(weights), x.mT, state.mT)
+            return torch.vmap(run_one)(dict(weights), x.mT).mT, None
+        outputs, state = torch.vmap(run_one)(dict(weights), x.mT, state.mT)
         return outputs.mT, state.mT
 
 
 class _Tanh(torch.autograd.Function):
-    """tanh in place, as 2·sigmoid(2x) − 1, which is three times as fast on a CPU."""
+    """Computes tanh in place as 2·sigmoid(2x) − 1, which is three times as fast on a CPU."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
@@ -59,15 +96,18 @@ class _Tanh(torch.autograd.Function):
 
     @staticmethod
     def in_place(x: Tensor) -> Tensor:
+        """Overwrite `x` with its tanh, without recording a gradient."""
         return torch.add(_MINUS_ONE, x.add_(x).sigmoid_(), alpha=2, out=x)
 
 
 def _tanh_(x: Tensor) -> Tensor:
-    if not x.is_cpu or x.dtype == torch.bfloat16:  # In 8 bits, 2·sigmoid − 1 loses small values.
+    # With the 8 significant bits of bfloat16, 2·sigmoid − 1 would lose small values.
+    if not x.is_cpu or x.dtype == torch.bfloat16:
         return x.tanh_()
     return _Tanh.apply(x) if x.requires_grad else _Tanh.in_place(x)
 
 
+# Each activation function, and its in-place form.
 _ACTIVATIONS: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]] = {
     "tanh": (torch.tanh, _tanh_),
     "relu": (torch.relu, torch.relu_),
@@ -75,14 +115,14 @@ _ACTIVATIONS: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Ten
 }
 
 
-def _orthogonal(layer: Any, gain: float) -> Any:
+def _init_orthogonal(layer: Any, gain: float) -> Any:
     nn.init.orthogonal_(layer.weight, gain)
     nn.init.zeros_(layer.bias)
     return layer
 
 
 class _ImageEncoder(nn.Module):
-    """A small CNN over one picture of a flat observation."""
+    """A small CNN that turns one image of a flat observation into `size` features."""
 
     def __init__(self, image: Image) -> None:
         super().__init__()
@@ -94,20 +134,18 @@ class _ImageEncoder(nn.Module):
         sides = [side // factor for side, factor in zip(sides, shrink, strict=True)]
         layers: list[nn.Module] = [nn.AvgPool2d((shrink[0], shrink[1]))]
         while max(sides) > 4:
-            layers += [_orthogonal(nn.Conv2d(channels, 16, 3, 2, 1), 2**0.5), nn.ReLU()]
+            layers += [_init_orthogonal(nn.Conv2d(channels, 16, 3, 2, 1), 2**0.5), nn.ReLU()]
             channels, sides = 16, [math.ceil(side / 2) for side in sides]
         self.layers = nn.Sequential(*layers)
         self.size = channels * math.prod(sides)
 
     def forward(self, x: Tensor) -> Tensor:
-        pictures = x[:, self.span].unflatten(1, self.image.shape)
-        return self.layers(
-            pictures.movedim(3, 1) if self.image.channels_last else pictures
-        ).flatten(1)
+        images = x[:, self.span].unflatten(1, self.image.shape)
+        return self.layers(images.movedim(3, 1) if self.image.channels_last else images).flatten(1)
 
 
 class _Trunk(Network):
-    """Pictures through a CNN each, then everything through dense layers."""
+    """The layers that MLP and GRU share: a CNN for each image, and then dense layers."""
 
     last_layer: str | None = "head"
 
@@ -118,23 +156,30 @@ class _Trunk(Network):
         encoders = [_ImageEncoder(image) for image in images]
         edges = [
             0,
-            *(end for each in encoders for end in (each.span.start, each.span.stop)),
+            *(end for cnn in encoders for end in (cnn.span.start, cnn.span.stop)),
             inputs,
         ]
-        self._plain = [slice(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True)]
-        first = sum(s.stop - s.start for s in self._plain) + sum(each.size for each in encoders)
+        self._non_image_spans = [slice(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True)]
+        first = sum(s.stop - s.start for s in self._non_image_spans) + sum(
+            cnn.size for cnn in encoders
+        )
         self.encoders = nn.ModuleList(encoders)
         self.layers = nn.ModuleList(
-            _orthogonal(nn.Linear(a, b), 2**0.5) for a, b in pairwise([first, *hidden])
+            _init_orthogonal(nn.Linear(a, b), 2**0.5) for a, b in pairwise([first, *hidden])
         )
         self.width = hidden[-1] if hidden else first
         self.activation = activation
         self._activate, self._activate_in_place = _ACTIVATIONS[activation]
 
     def features(self, x: Tensor) -> Tensor:
+        """Map (N, inputs) to the (N, width) activations of the last hidden layer."""
         if self.encoders:
             x = torch.cat(
-                [*(x[:, s] for s in self._plain), *(each(x) for each in self.encoders)], 1
+                [
+                    *(x[:, span] for span in self._non_image_spans),
+                    *(encoder(x) for encoder in self.encoders),
+                ],
+                1,
             )
         for layer in self.layers:
             x = self._activate(layer(x))
@@ -142,7 +187,7 @@ class _Trunk(Network):
 
 
 class MLP(_Trunk):
-    """Dense layers, after a small CNN for each picture in the observation."""
+    """A multilayer perceptron. Each image in the observation first passes through a small CNN."""
 
     def __init__(
         self,
@@ -154,7 +199,7 @@ class MLP(_Trunk):
         gain: float = 1.0,
     ) -> None:
         super().__init__(inputs, hidden, activation, images)
-        self.head = _orthogonal(nn.Linear(self.width, outputs), gain)
+        self.head = _init_orthogonal(nn.Linear(self.width, outputs), gain)
         self._dense = [(f"layers.{i}.weight", f"layers.{i}.bias") for i in range(len(hidden))]
 
     def forward(self, x: Tensor) -> Tensor:
@@ -171,7 +216,10 @@ class MLP(_Trunk):
 
 
 class GRU(_Trunk):
-    """The MLP's layers, then a gated recurrent unit (Cho et al. 2014) as wide as the last."""
+    """The layers of `mlp`, followed by a gated recurrent unit (Cho et al. 2014).
+
+    The recurrent unit is as wide as the last hidden layer.
+    """
 
     def __init__(
         self,
@@ -184,9 +232,9 @@ class GRU(_Trunk):
     ) -> None:
         super().__init__(inputs, hidden, activation, images)
         self.state_size = self.width
-        self.from_input = _orthogonal(nn.Linear(self.width, 3 * self.width), 1.0)
-        self.from_state = _orthogonal(nn.Linear(self.width, 3 * self.width), 1.0)
-        self.head = _orthogonal(nn.Linear(self.width, outputs), gain)
+        self.from_input = _init_orthogonal(nn.Linear(self.width, 3 * self.width), 1.0)
+        self.from_state = _init_orthogonal(nn.Linear(self.width, 3 * self.width), 1.0)
+        self.head = _init_orthogonal(nn.Linear(self.width, outputs), gain)
 
     def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         new = self.from_input(self.features(x)).chunk(3, 1)

@@ -1,4 +1,4 @@
-"""Running means and variances, one set per genome."""
+"""Running means and variances for normalisation. Each genome holds its own."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,23 +9,29 @@ from torch import Tensor
 from algatross.backends import cpu
 
 CLIP = 10.0
-_MANY = 512  # samples
+"""Standardised features are clipped to this many standard deviations."""
+_MIN_KERNEL_SAMPLES = 512
 
 
 @dataclass(frozen=True)
 class Normaliser:
-    """Views into K genomes: mean and variance are (K, F, 1), and count is (K, 1, 1)."""
+    """The running statistics of F features, as views into K genomes.
+
+    `mean` and `variance` are (K, F, 1), and `count` is (K, 1, 1).
+    """
 
     mean: Tensor
     variance: Tensor
     count: Tensor
 
     def deviation(self) -> Tensor:
-        # Relative, so that any unit works, and rounding in a constant feature is not magnified.
+        """Return the (K, F, 1) standard deviation, which is never zero."""
+        # The epsilon is relative to the mean, so that features work in any unit, and so that
+        # rounding errors in a constant feature are not magnified.
         return (self.variance + 1e-8 * self.mean.square() + 1e-16).sqrt()
 
     def pooled(self, spans: Sequence[slice]) -> "Normaliser":
-        """A copy in which the features of each span share one mean and one variance."""
+        """Return a copy in which the features of each span share one mean and one variance."""
         mean, variance = self.mean.clone(), self.variance.clone()
         for span in spans:
             between, mean[:, span] = torch.var_mean(mean[:, span], 1, correction=0, keepdim=True)
@@ -33,9 +39,10 @@ class Normaliser:
         return Normaliser(mean, variance, self.count)
 
     def update(self, samples: Tensor, weights: Tensor, memory: float) -> None:
-        """Take in (K, F, N) samples where (K, 1, N) `weights` are 1.
+        """Update the statistics in place with the (K, F, N) samples whose (K, 1, N) weight is 1.
 
-        What went before counts as at most `memory` samples, so that the statistics can follow.
+        The past counts as at most `memory` samples, so that the statistics can follow a
+        distribution that changes.
         """
         added = weights.sum(2, keepdim=True)
         mean, variance = _moments(samples, weights, added.clamp_min(1))
@@ -47,10 +54,17 @@ class Normaliser:
 
 
 def standardised(features: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
-    """(K, F, N) features, by (K, F, 1) statistics. K may be left out."""
-    # Acting on a few observations is not worth loading a kernel.
+    """Return `(features - mean) * scale`, clipped to ±`CLIP`.
+
+    `features` is (K, F, N), and the statistics are (K, F, 1). The K axis may be left out.
+    """
+    # A kernel is not worth loading for a few observations.
     stacked = features.ndim == 3 and mean.shape == (*features.shape[:2], 1)
-    if not stacked or features.shape[2] < _MANY or not cpu.accept(features, mean, scale):
+    if (
+        not stacked
+        or features.shape[2] < _MIN_KERNEL_SAMPLES
+        or not cpu.accept(features, mean, scale)
+    ):
         return (features - mean).mul_(scale).clamp_(-CLIP, CLIP)
     from algatross.backends.cpu import samples
 
@@ -61,6 +75,7 @@ def standardised(features: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
 
 
 def _moments(samples: Tensor, weights: Tensor, count: Tensor) -> Sequence[Tensor]:
+    """Return the weighted mean and variance of (K, F, N) `samples`, each (K, F, 1)."""
     if not cpu.accept(samples, weights):
         mean = (samples * weights).sum(2, keepdim=True) / count
         return mean, ((samples - mean).square() * weights).sum(2, keepdim=True) / count

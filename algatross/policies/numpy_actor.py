@@ -1,4 +1,7 @@
-"""Built-in actors in NumPy. On a few observations, torch's cost per call would be most of it."""
+"""Runs the built-in actors in NumPy, for inference.
+
+With only a few observations, torch's overhead for each call would take most of the time.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -22,33 +25,34 @@ _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
 
 
 class NumpyActor:
-    """The twin of an `Actor`. Arrays are (K, ·, N)."""
+    """Computes the same greedy actions as an `Actor`, in NumPy. Arrays are (K, ·, N)."""
 
     def __init__(self, actor: Actor) -> None:
         network: Any = actor.policy.actor
         head, self._choices = actor.policy.head, actor.policy.actions.choices
         self._weights = {
-            name: np.ascontiguousarray(x.numpy() if x.ndim == 3 else x.numpy()[..., None])
-            for name, x in actor.weights.actor.items()
+            name: np.ascontiguousarray(view.numpy() if view.ndim == 3 else view.numpy()[..., None])
+            for name, view in actor.weights.actor.items()
         }
         self._layers = [f"layers.{i}" for i in range(len(network.layers))]
         self._activate = _ACTIVATIONS[network.activation]
-        self._scaling = [each.numpy() for each in actor.scaling.mean_and_scale or ()]
+        self._scaling = [part.numpy() for part in actor.scaling.mean_and_scale or ()]
         kinds = network.kinds if isinstance(network, NearestFirst) else []
         self._kinds = [(np.array(kind.entries()), kind.size[0]) for kind in kinds]
         self._means = slice(
             head.outputs - head.mask_size - head.continuous, head.outputs - head.mask_size
         )
         self._squashes = isinstance(head, DeterministicHead | SquashedHead)
-        self._to_env = [each.numpy() for each in head.scaling]
+        self._to_env = [part.numpy() for part in head.scaling]
 
     @staticmethod
     def suits(actor: Actor) -> bool:
+        """Return whether `actor` can run in NumPy: it is an MLP or a GRU, and has no images."""
         network = actor.policy.actor
         return type(network) in (MLP, NearestFirst, GRU) and not network.encoders
 
     def outputs(self, x: Floats, state: Floats | None) -> tuple[Floats, Floats | None]:
-        """And the next state."""
+        """Return the network's outputs for the flat observations `x`, and its next state."""
         if self._scaling:
             x = np.minimum(np.maximum((x - self._scaling[0]) * self._scaling[1], -CLIP), CLIP)
         for entries, size in self._kinds:
@@ -66,11 +70,11 @@ class NumpyActor:
         return self._linear("head", x), state
 
     def greedy(self, outputs: Floats, mask: NDArray[np.bool_] | None) -> Floats:
-        """In the environment's units."""
+        """Return the greedy flat actions for `outputs`, in the environment's units."""
         parts, start = [], 0
         if (means := outputs[:, self._means]).size:
-            middle, half, low, high = self._to_env
-            scaled = middle + half * (np.tanh(means) if self._squashes else means)
+            middle, half_range, low, high = self._to_env
+            scaled = middle + half_range * (np.tanh(means) if self._squashes else means)
             parts.append(np.minimum(np.maximum(scaled, low), high))
         logits = outputs[:, self._means.stop :]
         logits = logits if mask is None else np.where(mask, logits, FORBIDDEN)

@@ -14,7 +14,7 @@ _LOG_DENSITY_AT_ZERO = -0.5 * math.log(2 * math.pi)
 
 
 class DeterministicHead(ActionHead):
-    """tanh of the outputs. It explores by adding Gaussian noise, within the bounds."""
+    """Takes the tanh of the outputs as the action. It explores with clipped Gaussian noise."""
 
     def choose(
         self, outputs: Tensor, log_std: Tensor, mask: Tensor | None, noise: Tensor | None
@@ -24,9 +24,10 @@ class DeterministicHead(ActionHead):
 
 
 class SquashedHead(ActionHead):
-    """tanh of a Gaussian whose deviation depends on the observation, then a categorical per choice.
+    """A tanh-squashed Gaussian, as in SAC, and a categorical for each discrete entry.
 
-    Outputs hold C shifts of the genome's log σ, then what a plain head's hold.
+    The Gaussian's deviation depends on the observation: the outputs start with C shifts of the
+    genome's log σ, and go on as those of an `ActionHead` do.
     """
 
     def __init__(self, codec: ActionCodec, device: torch.device) -> None:
@@ -44,7 +45,10 @@ class SquashedHead(ActionHead):
         return torch.cat([raw[:, :c].tanh(), raw[:, c:]], 1)
 
     def squashed(self, outputs: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """The continuous entries for standard normal `noise`, and their (K, N) log density."""
+        """Sample the continuous entries with standard normal `noise`.
+
+        Returns the (K, C, N) squashed sample, and its (K, N) log density.
+        """
         c, log_std = self.continuous, self._log_std(outputs, log_std)
         sample = outputs[:, c : 2 * c].addcmul(noise, log_std.exp())
         # log(1 − tanh²x) = 2·(log 2 − x − softplus(−2x)), which stays finite where tanh saturates.
@@ -56,7 +60,10 @@ class SquashedHead(ActionHead):
 
 
 class EpsilonGreedyHead(ActionHead):
-    """The allowed action with the highest output. It explores at random, with chance `epsilon`."""
+    """Takes the allowed action with the highest output, or explores with chance `epsilon`.
+
+    An exploring action is uniform among those that are allowed.
+    """
 
     epsilon = 0.05
 

@@ -1,4 +1,4 @@
-"""Which entries of a flat observation describe which entity."""
+"""The `tokens` setting, which says which entries of a flat observation describe which entity."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,39 +11,47 @@ from algatross.core.spaces import Image
 
 
 class Entities(Settings):
-    """Where the entities of one kind lie in a flat observation, one after another."""
+    """Where the entities of one kind lie in a flat observation. They follow one another."""
 
     count: Count
-    """How many there are."""
+    """The number of entities of this kind."""
     start: Annotated[tuple[Natural, ...], OneOrMany, Field(min_length=1)]
-    """The first one's first entry. Give several if, say, positions and velocities lie apart."""
+    """The first entry of the first entity. Give a list if each entity is spread over several
+    blocks, as when all the positions come before all the velocities."""
     size: Annotated[tuple[Count, ...], OneOrMany]
-    """The entries of each entity, for each `start`."""
+    """The number of entries that one entity has in each block."""
 
     @model_validator(mode="after")
-    def _paired(self) -> Self:
+    def _check_lengths(self) -> Self:
         if len(self.start) != len(self.size):
             raise ValueError("start and size differ in length. Give one size for each start.")
         return self
 
     @property
     def end(self) -> int:
+        """The index after the last entry that these entities use."""
         return max(a + self.count * n for a, n in zip(self.start, self.size, strict=True))
 
     def entries(self) -> list[list[int]]:
-        """Those of each entity."""
+        """Return, for each entity, the indices of its entries in the observation."""
         blocks = list(zip(self.start, self.size, strict=True))
         return [[a + e * n + i for a, n in blocks for i in range(n)] for e in range(self.count)]
 
 
-def pixels_of(images: Sequence[Image]) -> set[int]:
-    return {i for p in images for i in range(p.offset, p.offset + math.prod(p.shape))}
+def find_pixel_entries(images: Sequence[Image]) -> set[int]:
+    """Return the indices of the entries of a flat observation that belong to `images`."""
+    return {
+        i for image in images for i in range(image.offset, image.offset + math.prod(image.shape))
+    }
 
 
-def kinds_of(
+def find_token_entries(
     tokens: Mapping[str, Entities], inputs: int, pixels: set[int]
 ) -> list[list[list[int]]]:
-    """The entries of each entity of each kind. Raises ValueError if they do not fit."""
+    """Return the indices of the entries of each entity, for each kind in the order of names.
+
+    Raises ValueError if tokens overlap each other or `pixels`, or reach beyond `inputs` entries.
+    """
     owners = dict.fromkeys(pixels, "a picture")
     kinds = []
     for name, entities in sorted(tokens.items()):

@@ -90,8 +90,8 @@ class Drift(BatchedEnv):
         return Transition(self.observe(), {"reward": self.x[0]}, cut & False, cut, done)
 
 
-def spoilt(observe=None, step=None, **members):
-    """A `Drift` whose results have the fields that `observe` and `step` return."""
+def make_faulty(observe=None, step=None, **members):
+    """Return a `Drift` whose results take the fields that `observe` and `step` return."""
 
     def changed(method, change):
         def call(self, *arguments):
@@ -174,43 +174,63 @@ def test_a_task_that_seeds_do_not_change_gets_a_note(check):
 @pytest.mark.parametrize(
     ("cls", "kind", "words"),
     [
-        (spoilt(lambda e, o: {"features": -e.x}), "bounds", ["'a' at step 0", "[0, 9]"]),
-        (spoilt(lambda e, o: {"features": e.x.mT}), "shape", ["(2, 3, 2)", "here (2, 2, 3)"]),
-        (spoilt(lambda e, o: {"features": e.x.numpy()}), "shape", ["`features` is a ndarray"]),
-        (spoilt(lambda e, o: {"features": e.x.double()}), "shape", ["torch.float64"]),
+        (make_faulty(lambda e, o: {"features": -e.x}), "bounds", ["'a' at step 0", "[0, 9]"]),
+        (make_faulty(lambda e, o: {"features": e.x.mT}), "shape", ["(2, 3, 2)", "here (2, 2, 3)"]),
+        (make_faulty(lambda e, o: {"features": e.x.numpy()}), "shape", ["`features` is a ndarray"]),
+        (make_faulty(lambda e, o: {"features": e.x.double()}), "shape", ["torch.float64"]),
         (
-            spoilt(lambda e, o: {"features": e.x.where(e.t != 3, torch.nan)}),
+            make_faulty(lambda e, o: {"features": e.x.where(e.t != 3, torch.nan)}),
             "nan",
             ["observation of 'a' at step 3 is nan"],
         ),
-        (spoilt(lambda e, o: {"mask": o.mask & (e.t != 2)}), "mask", ["'a' at step 2 is empty"]),
-        (spoilt(lambda e, o: {"mask": None} if e.t.any() else {}), "protocol", ["or never"]),
-        (spoilt(lambda e, o: {"state": e.x[0]}), "protocol", ["state_size is 0"]),
         (
-            spoilt(lambda e, o: {"alive": ~o.mask[0], "acting": o.mask[0]}),
+            make_faulty(lambda e, o: {"mask": o.mask & (e.t != 2)}),
+            "mask",
+            ["'a' at step 2 is empty"],
+        ),
+        (make_faulty(lambda e, o: {"mask": None} if e.t.any() else {}), "protocol", ["or never"]),
+        (make_faulty(lambda e, o: {"state": e.x[0]}), "protocol", ["state_size is 0"]),
+        (
+            make_faulty(lambda e, o: {"alive": ~o.mask[0], "acting": o.mask[0]}),
             "protocol",
             ["acts, but is not alive"],
         ),
-        (spoilt(step=lambda e, t: {"utilities": {}}), "protocol", ["no utility 'reward'"]),
-        (spoilt(step=lambda e, t: {"utilities": {"reward": e.x}}), "shape", ["here (2, 3)"]),
+        (make_faulty(step=lambda e, t: {"utilities": {}}), "protocol", ["no utility 'reward'"]),
+        (make_faulty(step=lambda e, t: {"utilities": {"reward": e.x}}), "shape", ["here (2, 3)"]),
         (
-            spoilt(step=lambda e, t: {"utilities": {"reward": e.x[0] / (e.t - 4)}}),
+            make_faulty(step=lambda e, t: {"utilities": {"reward": e.x[0] / (e.t - 4)}}),
             "nan",
             ["utility 'reward' of 'a' at step 4 is inf"],
         ),
-        (spoilt(step=lambda e, t: {"done": t.done.float()}), "shape", ["`done`", "torch.bool"]),
-        (spoilt(step=lambda e, t: {"done": t.done & False}), "protocol", ["max_steps, 5"]),
-        (spoilt(step=lambda e, t: {"truncated": t.terminated}), "protocol", ["neither terminated"]),
         (
-            spoilt(spec=replace(Drift.spec, max_steps=6, fixed_length=True)),
+            make_faulty(step=lambda e, t: {"done": t.done.float()}),
+            "shape",
+            ["`done`", "torch.bool"],
+        ),
+        (make_faulty(step=lambda e, t: {"done": t.done & False}), "protocol", ["max_steps, 5"]),
+        (
+            make_faulty(step=lambda e, t: {"truncated": t.terminated}),
+            "protocol",
+            ["neither terminated"],
+        ),
+        (
+            make_faulty(spec=replace(Drift.spec, max_steps=6, fixed_length=True)),
             "protocol",
             ["done at step 5, but the spec promises 6"],
         ),
-        (spoilt(spec=replace(Drift.spec, scripted=True)), "error", ["scripted_actions() raised"]),
-        (spoilt(reset=lambda e, seeds, where=None: e.x), "protocol", ["reset() gave a Tensor"]),
-        (spoilt(draw=lambda e, seeds: torch.rand(e.x.shape)), "seed", ["another episode"]),
         (
-            spoilt(draw=lambda e, seeds: uniform(seeds[0] + torch.arange(3), 4).view(2, 2, 3)),
+            make_faulty(spec=replace(Drift.spec, scripted=True)),
+            "error",
+            ["scripted_actions() raised"],
+        ),
+        (
+            make_faulty(reset=lambda e, seeds, where=None: e.x),
+            "protocol",
+            ["reset() gave a Tensor"],
+        ),
+        (make_faulty(draw=lambda e, seeds: torch.rand(e.x.shape)), "seed", ["another episode"]),
+        (
+            make_faulty(draw=lambda e, seeds: uniform(seeds[0] + torch.arange(3), 4).view(2, 2, 3)),
             "seed",
             ["in another world of the batch"],
         ),
@@ -224,16 +244,16 @@ def test_breach_of_the_batched_protocol_is_reported(check, cls, kind, words):
 
 
 def test_a_reset_that_ignores_where_is_reported(check):
-    report = check(spoilt(reset=lambda e, seeds, where=None: Drift.reset(e, seeds)))
+    report = check(make_faulty(reset=lambda e, seeds, where=None: Drift.reset(e, seeds)))
     assert "`where` did not mark" in report.problems[0].message
 
 
-def test_what_a_finished_world_returns_is_not_judged(check):
-    assert check(spoilt(lambda e, o: {"features": e.x.where(e.t <= 5, torch.nan)})).ok
+def test_what_a_finished_world_returns_is_not_checked(check):
+    assert check(make_faulty(lambda e, o: {"features": e.x.where(e.t <= 5, torch.nan)})).ok
 
 
 def test_several_mistakes_are_reported_at_once(check):
-    report = check(spoilt(lambda e, o: {"features": -e.x, "mask": ~o.mask}))
+    report = check(make_faulty(lambda e, o: {"features": -e.x, "mask": ~o.mask}))
     assert [problem.kind for problem in report.problems] == ["bounds", "mask"]
     assert "2 problems found" in str(report)
 

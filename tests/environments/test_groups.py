@@ -8,7 +8,7 @@ from gymnasium import spaces
 from algatross.core.errors import ConfigError
 from algatross.core.protocol import BatchedEnv, EnvSource, Observation, Transition
 from algatross.core.spec import EnvSpec
-from algatross.environments.groups import Grouped, with_groups
+from algatross.environments.groups import GroupedEnv, with_groups
 from algatross.environments.native.tag import SimpleTag
 
 CPU = torch.device("cpu")
@@ -35,7 +35,7 @@ SPEC = EnvSpec(
 PAIR = {"pair": ["cy", "ann"]}
 
 
-def padded(vectors, rows):
+def pad(vectors, rows):
     columns = [np.pad(vector, (0, rows - len(vector))) for vector in vectors]
     return torch.tensor(np.array(columns).T)[..., None].expand(-1, -1, 2)
 
@@ -56,8 +56,8 @@ class Mixed(BatchedEnv):
     def observe(self):
         features = [c.encode(raw) for c, raw in zip(SPEC.observation_codecs, self.raw, strict=True)]
         alive = (self.steps < self.last_steps) & (self.steps < 3)
-        mask = padded(self.masks, 6).bool()
-        return Observation(padded(features, 5), alive, None, mask, torch.full((1, 2), 7.0))
+        mask = pad(self.masks, 6).bool()
+        return Observation(pad(features, 5), alive, None, mask, torch.full((1, 2), 7.0))
 
     def reset(self, seeds, where=None):
         self.steps = 0
@@ -80,7 +80,7 @@ def source(cls=Mixed, **params):
     return EnvSource(cls(1, CPU, **params).spec, lambda n, device, _: cls(n, device, **params))
 
 
-def started(groups=PAIR, **params):
+def start(groups=PAIR, **params):
     env = with_groups(source(**params), groups).make(2, CPU, False)
     return env, env.reset(SEEDS)
 
@@ -107,7 +107,7 @@ def test_spaces_are_tuples_in_member_order():
 
 
 def test_features_and_masks_are_laid_out_as_the_codecs_do():
-    env, seen = started()
+    env, seen = start()
     raw, masks = env.inner.raw, env.inner.masks
     for a, expected in enumerate([(raw[2], raw[0]), raw[1], raw[3]]):
         codec = env.spec.observation_codecs[a]
@@ -119,18 +119,18 @@ def test_features_and_masks_are_laid_out_as_the_codecs_do():
 
 
 def test_each_member_gets_its_part_of_a_hybrid_action():
-    env, _ = started()
+    env, _ = start()
     ann = {"aim": np.array([-0.5, 0.25]), "fire": 2}
     cy = (np.array([1, 3]), np.array([5.5]))
     di = np.array([0.75, 0.125])
     joint = zip(env.spec.action_codecs, [(cy, ann), 1, di], strict=True)
-    env.step(padded([codec.encode(action) for codec, action in joint], env.spec.action_size))
+    env.step(pad([codec.encode(action) for codec, action in joint], env.spec.action_size))
     own = zip(SPEC.action_codecs, [ann, 1, cy, di], strict=True)
-    assert torch.equal(env.inner.actions, padded([c.encode(action) for c, action in own], 3))
+    assert torch.equal(env.inner.actions, pad([c.encode(action) for c, action in own], 3))
 
 
 def test_utilities_are_summed_and_the_members_own_are_kept():
-    env, _ = started()
+    env, _ = start()
     step = env.step(idle(env))
     assert step.utilities["reward"][:, 0].tolist() == [101, 10, 1000]
     assert step.utilities["info.load"][:, 0].tolist() == [-101, -10, -1000]
@@ -141,7 +141,7 @@ def test_utilities_are_summed_and_the_members_own_are_kept():
 
 
 def test_members_vector_rewards_are_kept_as_vectors():
-    env, _ = started()
+    env, _ = start()
     step = env.step(idle(env))
     reward = step.members.utilities["reward"]
     members = replace(step.members, utilities={"reward_0": reward, "reward_1": 2 * reward})
@@ -150,7 +150,7 @@ def test_members_vector_rewards_are_kept_as_vectors():
 
 
 def test_a_group_outlives_a_member_and_ends_with_the_last():
-    env, first = started(last_steps=(1, 1, 2, 9))
+    env, first = start(last_steps=(1, 1, 2, 9))
     one, two, three = (env.step(idle(env)) for _ in range(3))
     assert one.observation.alive[:, 0].tolist() == [True, False, True]
     assert one.terminated[:, 0].tolist() == [False, True, False]
@@ -166,7 +166,7 @@ def test_a_group_outlives_a_member_and_ends_with_the_last():
 
 @pytest.mark.parametrize("last_step", [1, 3])
 def test_a_group_is_truncated_if_a_member_was_cut_short(last_step):
-    env, first = started(last_steps=(last_step, 9, 9, 9))
+    env, first = start(last_steps=(last_step, 9, 9, 9))
     last = [env.step(idle(env)) for _ in range(3)][-1]
     assert last.truncated[0].all()
     assert not last.terminated[0].any()
@@ -200,7 +200,7 @@ def test_grouping_never_reads_a_value_on_the_host():
             step = super().step(actions)
             return replace(meta(step), utilities={"reward": step.utilities["reward"].to("meta")})
 
-    env = Grouped(OnMeta(2, "meta"), PAIR)
+    env = GroupedEnv(OnMeta(2, "meta"), PAIR)
     env.reset(SEEDS)
     assert env.step(idle(env).to("meta")).utilities["reward"].is_meta
 

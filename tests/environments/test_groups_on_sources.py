@@ -16,7 +16,7 @@ PACK = ["adversary_2", "adversary_0"]
 
 
 class Relay(MultiAgentEnv):
-    """Agents 0, 1 and 2 are paid their action, and agent n leaves after step n + 1."""
+    """Agents 0, 1 and 2 get their action as a reward, and agent n leaves after step n + 1."""
 
     def __init__(self, config=None):
         super().__init__()

@@ -22,9 +22,9 @@ def all_cells(env):
     return torch.arange(len(env.spec.agents) * env.num_worlds)[None]
 
 
-def at_random(env, key=0, period=None):
+def random_collector(env, seed=0, period=None):
     controller = RandomController(ActionHead(env.spec.action_codecs[0], CPU), all_cells(env))
-    return RolloutCollector(env, [controller], key, ["reward"], period)
+    return RolloutCollector(env, [controller], seed, ["reward"], period)
 
 
 def constant(env, outputs, exploring=False, **settings):
@@ -48,30 +48,30 @@ class Faulty(Wrapper):
         return self.spoil(result) if self.steps == 3 else result
 
 
-def seeing(result, **fields):
+def replace_observation(result, **fields):
     return replace(result, observation=replace(result.observation, **fields))
 
 
-def spoilt(values, bad):
-    """With agent 2 of world 1 changed."""
+def corrupt(values, bad):
+    """Return `values` with the entry for agent 2 in world 1 set to `bad`."""
     values = values.clone()
     values[..., 2, 1] = bad
     return values
 
 
 def nan_observation(result):
-    return seeing(result, features=spoilt(result.observation.features, torch.nan))
+    return replace_observation(result, features=corrupt(result.observation.features, torch.nan))
 
 
 def infinite_reward(result):
-    return replace(result, utilities={"reward": spoilt(result.utilities["reward"], torch.inf)})
+    return replace(result, utilities={"reward": corrupt(result.utilities["reward"], torch.inf)})
 
 
 def test_two_units_of_two_worlds_have_four_starts_that_a_rerun_repeats():
     def starts():
         worlds = VecEnvCache(source_of(Echo), CPU)
-        keys = [SeedStream(0, unit).next_seed() for unit in ("evader", "hunter")]
-        rollouts = [at_random(worlds.batch(2), key).collect(1) for key in keys]
+        seeds = [SeedStream(0, unit).next_seed() for unit in ("evader", "hunter")]
+        rollouts = [random_collector(worlds.batch(2), seed).collect(1) for seed in seeds]
         return [luck for each in rollouts for luck in each.features[0, 1, 0].tolist()]
 
     assert len(set(starts())) == 4
@@ -82,13 +82,13 @@ def test_two_units_of_two_worlds_have_four_starts_that_a_rerun_repeats():
 def test_replaying_a_position_replays_its_episodes_on_used_worlds(source):
     worlds = VecEnvCache(source, CPU)
 
-    def play(runner):
-        rollout = at_random(worlds.batch(3), runner.next_seed()).collect(10)
+    def play(stream):
+        rollout = random_collector(worlds.batch(3), stream.next_seed()).collect(10)
         return torch.cat([rollout.features.flatten(), rollout.actions.flatten()])
 
-    runner = SeedStream(5, "prey")
-    first, second = play(runner), play(runner)
-    assert runner.position == 2
+    stream = SeedStream(5, "prey")
+    first, second = play(stream), play(stream)
+    assert stream.position == 2
     assert not torch.equal(first, second)
     assert torch.equal(play(SeedStream(5, "prey", position=1)), second)
     assert not torch.equal(play(SeedStream(6, "prey", position=1)), second)
@@ -96,8 +96,8 @@ def test_replaying_a_position_replays_its_episodes_on_used_worlds(source):
 
 @pytest.mark.parametrize("source", [source_of(Echo), source_of(SimpleTag, max_cycles=4)])
 def test_short_rollouts_carry_on_as_one_long_one(source):
-    whole = at_random(source.make(4, CPU, False)).collect(15)
-    collector = at_random(source.make(4, CPU, False))
+    whole = random_collector(source.make(4, CPU, False)).collect(15)
+    collector = random_collector(source.make(4, CPU, False))
     parts = [collector.collect(3) for _ in range(5)]
     assert whole.done.sum(0).min() >= 2
     for field in ("features", "actions", "utilities", "done"):
@@ -106,11 +106,11 @@ def test_short_rollouts_carry_on_as_one_long_one(source):
 
 @pytest.mark.parametrize("env", [Echo(2, lengths=[2, 2]), SimpleTag(2, max_cycles=2)])
 def test_every_episode_of_every_world_starts_differently(env):
-    assert at_random(env).collect(8).features[::2, :, 0].sum(1).unique().numel() == 8
+    assert random_collector(env).collect(8).features[::2, :, 0].sum(1).unique().numel() == 8
 
 
 def test_worlds_a_period_apart_get_the_same_episodes_and_noise():
-    rollout = at_random(Echo(6), period=3).collect(12)
+    rollout = random_collector(Echo(6), period=3).collect(12)
     for values in (rollout.features, rollout.actions):
         assert torch.equal(values[..., :3], values[..., 3:])
         assert not torch.equal(values[..., 0], values[..., 1])
@@ -136,8 +136,8 @@ def test_memory_stands_still_while_an_agent_waits_and_is_cleared_when_it_dies():
     assert not states[3].any()
 
 
-def test_finishing_plays_one_episode_in_each_world_and_then_stops():
-    rollout, live = at_random(Echo(3, lengths=[1, 11, 4], longest=1000)).run_episodes(
+def test_run_episodes_plays_one_episode_in_each_world_and_then_stops():
+    rollout, live = random_collector(Echo(3, lengths=[1, 11, 4], longest=1000)).run_episodes(
         torch.tensor([0])
     )
     assert live.sum(0).tolist() == [1, 11, 4]
@@ -147,7 +147,7 @@ def test_finishing_plays_one_episode_in_each_world_and_then_stops():
 
 def test_a_watcher_sees_every_state_from_the_first_to_the_last():
     seen = []
-    at_random(Echo(1, lengths=[3])).run_episodes(watch=lambda env: seen.append(int(env.t)))
+    random_collector(Echo(1, lengths=[3])).run_episodes(watch=lambda env: seen.append(int(env.t)))
     assert seen == [0, 1, 2, 3]
 
 
@@ -171,7 +171,7 @@ def test_the_environment_gets_actions_in_its_own_units_and_bounds(exploring):
 
 def test_masks_hold_for_random_exploring_and_greedy_play():
     env = Echo(500, actions=spaces.Discrete(3), allowed=[1, 0, 1])
-    for collector in (at_random(env), constant(env, [0.0, 0.0, 0.0], exploring=True)):
+    for collector in (random_collector(env), constant(env, [0.0, 0.0, 0.0], exploring=True)):
         counts = torch.bincount(collector.collect(4).actions.flatten().long())
         assert counts[1] == 0
         assert (counts / 2000).tolist() == pytest.approx([0.5, 0, 0.5], abs=0.03)
@@ -180,7 +180,9 @@ def test_masks_hold_for_random_exploring_and_greedy_play():
 
 @pytest.mark.parametrize("rewards", [[[3, 0]], [[True, False]]])
 def test_integer_and_boolean_rewards_are_floats(rewards):
-    utilities = at_random(Timetable(1, plan={"a": "aa"}, rewards=rewards)).collect(2).utilities
+    utilities = (
+        random_collector(Timetable(1, plan={"a": "aa"}, rewards=rewards)).collect(2).utilities
+    )
     assert utilities.dtype == torch.float32
     assert utilities.flatten().tolist() == rewards[0]
 
@@ -209,11 +211,11 @@ def test_a_number_that_is_not_finite_is_named_by_agent_step_and_field(play, spoi
 
 def test_nan_in_a_final_observation_is_found_though_a_reset_follows():
     with pytest.raises(EnvError, match="observation of agent 'agent_2' is nan at step 3"):
-        at_random(Faulty(nan_observation, lengths=(9, 3))).collect(5)
+        random_collector(Faulty(nan_observation, lengths=(9, 3))).collect(5)
 
 
 def test_what_a_finished_world_returns_is_not_read():
-    _, live = at_random(Faulty(nan_observation, lengths=(9, 2))).run_episodes()
+    _, live = random_collector(Faulty(nan_observation, lengths=(9, 2))).run_episodes()
     assert live.sum(0).tolist() == [9, 2]
 
 
@@ -235,24 +237,32 @@ def test_diverged_weights_are_reported_and_the_environment_is_not_blamed(actions
         (lambda r: replace(r, utilities={"reward": 1.0}), "'reward'.* must be a tensor"),
         (lambda r: replace(r, terminated=r.done), r"terminated.*\(2,\) at step 3.*\(3, 2\)"),
         (lambda r: replace(r, done=r.done.float()), "done.*torch.float32.*torch.bool"),
-        (lambda r: seeing(r, features=r.observation.features.mT), r"observation.*\(2, 2, 3\)"),
-        (lambda r: seeing(r, features=r.observation.features.double()), "observation.*float32"),
-        (lambda r: seeing(r, alive=r.done), r"alive.*must have \(3, 2\)"),
+        (
+            lambda r: replace_observation(r, features=r.observation.features.mT),
+            r"observation.*\(2, 2, 3\)",
+        ),
+        (
+            lambda r: replace_observation(r, features=r.observation.features.double()),
+            "observation.*float32",
+        ),
+        (lambda r: replace_observation(r, alive=r.done), r"alive.*must have \(3, 2\)"),
     ],
 )
 def test_a_faulty_environment_gets_an_error_that_names_the_fault(spoil, message):
     with pytest.raises(EnvError, match=message):
-        at_random(Faulty(spoil)).collect(4)
+        random_collector(Faulty(spoil)).collect(4)
 
 
-def test_an_environment_may_update_its_own_state_in_place_across_playbacks():
+def test_an_environment_may_update_its_own_state_in_place_across_collectors():
     class InPlace(Echo):
         def reset(self, seeds, where=None):
             self.t.mul_(1 if where is not None else 0)
             return super().reset(seeds, where)
 
     env = InPlace(2)
-    assert torch.equal(at_random(env).collect(5).features, at_random(env).collect(5).features)
+    assert torch.equal(
+        random_collector(env).collect(5).features, random_collector(env).collect(5).features
+    )
 
 
 def test_batches_are_reused_and_each_is_closed_once():

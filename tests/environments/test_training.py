@@ -21,7 +21,7 @@ def accuracy(team, env):
     return np.mean(right)
 
 
-def trained(tmp_path, env, **more):
+def train_run(tmp_path, env, **more):
     env = {"name": "tests.support.quiz:Quiz", "workers": 1, **env}
     return algatross.train(
         {"env": env, "ray": {"address": "inline"}, "log_dir": str(tmp_path), **more}
@@ -45,14 +45,14 @@ def trained(tmp_path, env, **more):
 )
 @pytest.mark.system
 def test_ippo_learns_it_at_its_defaults(tmp_path, env, more):
-    run = trained(tmp_path, env, algorithm="ippo", max_env_steps=10_000, **more)
+    run = train_run(tmp_path, env, algorithm="ippo", max_env_steps=10_000, **more)
     scores = [accuracy(algatross.load_team(run, epoch=e), Quiz(**env["params"])) for e in (0, 1)]
     assert scores[0] < 0.7 < 0.9 < scores[1]
 
 
 def test_moaim_learns_from_an_info_with_agents_of_different_spaces(tmp_path):
     params = {"kinds": ["masked", "plain"]}
-    run = trained(
+    run = train_run(
         tmp_path,
         {"params": params, "types": {"first": [0], "second": [1]}},
         epochs=0,
@@ -85,7 +85,7 @@ def test_a_rare_info_is_found_and_one_that_never_appears_is_refused():
 
 
 def test_integer_keys_in_a_parameter_stay_integers_in_the_saved_config(tmp_path):
-    run = trained(tmp_path, {"params": {"bonus": {0: 5, "1": 6}}}, algorithm="ippo", epochs=0)
+    run = train_run(tmp_path, {"params": {"bonus": {0: 5, "1": 6}}}, algorithm="ippo", epochs=0)
     assert prepare({"checkpoint_folder": run, "trust_code": True}).config.env.params == {
         "bonus": {0: 5, "1": 6}
     }
@@ -98,7 +98,7 @@ def test_an_agents_name_means_that_agent_alone_when_its_family_is_split():
 
 
 def test_a_team_warns_when_it_is_not_given_the_infos_that_hold_its_masks(tmp_path):
-    run = trained(tmp_path, {"name": "examples.environments.nim:Nim"}, algorithm="ippo", epochs=0)
+    run = train_run(tmp_path, {"name": "examples.environments.nim:Nim"}, algorithm="ippo", epochs=0)
     with pytest.warns(UserWarning, match=r"act\(observations, infos\)"):
         algatross.load_team(run).act({})
 
@@ -106,7 +106,7 @@ def test_a_team_warns_when_it_is_not_given_the_infos_that_hold_its_masks(tmp_pat
 @pytest.mark.system
 def test_a_trained_first_player_wins_at_tictactoe_and_never_plays_an_illegal_move(tmp_path):
     env = {"name": "pettingzoo/classic.tictactoe_v3"}
-    run = trained(
+    run = train_run(
         tmp_path, env, algorithm="ippo", max_env_steps=30_000, opponents={"player_2": "random"}
     )
     team, game, rng, wins = (

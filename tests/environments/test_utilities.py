@@ -19,7 +19,7 @@ def nothing_registered(monkeypatch):
     monkeypatch.setattr(utilities, "_registered", {})
 
 
-def started(source=SPREAD):
+def start(source=SPREAD):
     env = with_registered_utilities(source).make(2, torch.device("cpu"), False)
     env.reset(SEEDS)
     return env
@@ -33,7 +33,7 @@ def test_function_sees_the_step_and_the_environments_own_utilities():
     register_utility("speed_up", lambda step: step.after[0] - step.before[0])
     register_utility("twice", lambda step: 2 * step.utilities["reward"])
     register_utility("pushes", lambda step: step.actions[0] > 0)
-    env = started()
+    env = start()
     assert env.spec.utilities == (*SPREAD.spec.utilities, "speed_up", "twice", "pushes")
     assert with_registered_utilities(SPREAD).spec.utilities == env.spec.utilities
     env.step(PUSH_RIGHT)
@@ -46,7 +46,7 @@ def test_function_sees_the_step_and_the_environments_own_utilities():
 
 def test_before_is_the_new_start_in_a_world_that_was_reset():
     register_utility("speed_before", lambda step: step.before[0])
-    env = started()
+    env = start()
     env.step(PUSH_RIGHT)
     env.reset(SEEDS, torch.tensor([True, False]))
     speed = env.step(PUSH_RIGHT).utilities["speed_before"]
@@ -67,7 +67,7 @@ def test_absent_agents_earn_nothing_and_show_no_action():
             return replace(observation, alive=torch.tensor([[False], [True], [True]]).expand(3, 2))
 
     register_utility("all_actions", lambda step: step.actions[0].sum(0).expand(3, 2))
-    env = started(EnvSource(SPREAD.spec, lambda *args: FirstIsAbsent(SPREAD.make(*args))))
+    env = start(EnvSource(SPREAD.spec, lambda *args: FirstIsAbsent(SPREAD.make(*args))))
     assert env.step(PUSH_RIGHT).utilities["all_actions"][:, 0].tolist() == [0, 4, 4]
 
 
@@ -81,7 +81,7 @@ def test_absent_agents_earn_nothing_and_show_no_action():
 )
 def test_a_faulty_function_is_named_but_only_when_it_is_used(function, message):
     register_utility("odd", function)
-    got = started().step(PUSH_RIGHT).utilities
+    got = start().step(PUSH_RIGHT).utilities
     assert got["reward"].shape == (3, 2)
     with pytest.raises(EnvError, match=message):
         got["odd"]
@@ -106,7 +106,7 @@ def test_a_function_that_is_defined_again_replaces_itself():
             return torch.full((3, 2), value)
 
         register_utility("constant", constant)
-    assert started().step(PUSH_RIGHT).utilities["constant"].eq(2).all()
+    assert start().step(PUSH_RIGHT).utilities["constant"].eq(2).all()
 
 
 @pytest.mark.parametrize(("name", "function"), [("info.load", abs), ("", abs), ("load", 3)])

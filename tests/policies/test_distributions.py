@@ -15,7 +15,7 @@ NO_STD = torch.zeros(1, 0, 1)
 DRAWS = 20_000
 
 
-def head_of(space):
+def make_head(space):
     return ActionHead(ActionCodec(space), torch.device("cpu"))
 
 
@@ -32,7 +32,7 @@ def shares(choices, options):
 
 
 def test_log_probability_and_entropy_are_torchs_summed_over_entries():
-    head = head_of(HYBRID)
+    head = make_head(HYBRID)
     outputs, log_std = normal(2, 9, 5), normal(2, 3, 1, seed=1)
     raw = head.choose(outputs, log_std, None, normal(2, 5, 5, seed=2))
     gaussian = Normal(outputs[:, :3], log_std.exp())
@@ -48,7 +48,9 @@ def test_log_probability_and_entropy_are_torchs_summed_over_entries():
 def test_samples_follow_the_distribution():
     outputs = column(0.5, -1.0, 0.0, *torch.tensor([0.2, 0.8, 0.1, 0.2, 0.3, 0.4]).log().tolist())
     log_std = column(1.0, 0.5, 2.0).log()
-    raw = head_of(HYBRID).choose(outputs.expand(-1, -1, DRAWS), log_std, None, normal(1, 5, DRAWS))
+    raw = make_head(HYBRID).choose(
+        outputs.expand(-1, -1, DRAWS), log_std, None, normal(1, 5, DRAWS)
+    )
     assert raw[0, :3].mean(1).tolist() == pytest.approx([0.5, -1, 0], abs=0.04)
     assert raw[0, :3].std(1).tolist() == pytest.approx([1, 0.5, 2], abs=0.04)
     assert shares(raw[0, 3], 2).tolist() == pytest.approx([0.2, 0.8], abs=0.01)
@@ -56,7 +58,7 @@ def test_samples_follow_the_distribution():
 
 
 def test_a_mask_shares_the_probability_among_what_it_allows():
-    head, mask = head_of(spaces.Discrete(3)), column(True, False, True)
+    head, mask = make_head(spaces.Discrete(3)), column(True, False, True)
     every_choice = torch.arange(3.0).view(1, 1, 3)
     log_prob, entropy = head.log_prob_and_entropy(torch.zeros(1, 3, 3), NO_STD, mask, every_choice)
     assert log_prob.exp().flatten().tolist() == pytest.approx([0.5, 0, 0.5])
@@ -65,7 +67,7 @@ def test_a_mask_shares_the_probability_among_what_it_allows():
 
 @pytest.mark.parametrize("noise", [None, -40.0, -6.0, 0.0, 6.0, 40.0])
 def test_forbidden_choices_are_never_taken_whatever_the_noise(noise):
-    head = head_of(spaces.MultiDiscrete([3, 5]))
+    head = make_head(spaces.MultiDiscrete([3, 5]))
     mask = column(False, True, False, False, False, False, True, False)
     outputs = (~mask).float() * 50
     raw = head.choose(outputs, NO_STD, mask, None if noise is None else column(noise, noise))
@@ -73,7 +75,7 @@ def test_forbidden_choices_are_never_taken_whatever_the_noise(noise):
 
 
 def test_a_mask_that_allows_nothing_still_gives_choices_that_exist():
-    head, mask = head_of(spaces.MultiDiscrete([2, 5])), torch.zeros(1, 7, 1, dtype=torch.bool)
+    head, mask = make_head(spaces.MultiDiscrete([2, 5])), torch.zeros(1, 7, 1, dtype=torch.bool)
     outputs = torch.zeros(1, 7, 200)
     raw = head.choose(outputs, NO_STD, mask, normal(1, 2, 200))
     assert raw.amax((0, 2)).tolist() == [1, 4]
@@ -95,14 +97,14 @@ def test_a_mask_that_allows_nothing_still_gives_choices_that_exist():
 def test_outputs_are_scaled_to_the_bounds(low, high, outputs, expected):
     raw = torch.tensor([[outputs]], dtype=torch.float32)
     before = raw.clone()
-    assert head_of(spaces.Box(low, high, (1,))).to_env(raw)[0, 0].tolist() == pytest.approx(
+    assert make_head(spaces.Box(low, high, (1,))).to_env(raw)[0, 0].tolist() == pytest.approx(
         expected
     )
     assert torch.equal(raw, before)
 
 
 def test_random_actions_are_uniform_within_bounds_and_masks():
-    head = head_of(spaces.Tuple([spaces.Box(10, 20, (1,)), spaces.Discrete(3)]))
+    head = make_head(spaces.Tuple([spaces.Box(10, 20, (1,)), spaces.Discrete(3)]))
     actions = head.to_env(head.uniform(column(True, False, True), normal(1, 2, DRAWS)))[0]
     assert shares((actions[0] - 10) // 2.001, 5).tolist() == pytest.approx([0.2] * 5, abs=0.01)
     assert shares(actions[1], 3).tolist() == pytest.approx([0.5, 0, 0.5], abs=0.01)

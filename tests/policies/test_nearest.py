@@ -14,7 +14,7 @@ def network():
 
 def test_entities_are_sorted_by_distance_and_keep_their_other_entries():
     seen = torch.tensor([7.0, 0, -5, 3, 0, 1, 1, -2, 0, 10, 20, 30, 40])[:, None]
-    assert network()._sorted(seen).flatten().tolist() == [
+    assert network()._sort_entities(seen).flatten().tolist() == [
         7,
         1,
         1,

@@ -13,8 +13,8 @@ def fresh(genomes=1, features=1):
     return Normaliser(torch.zeros(shape), torch.ones(shape), torch.zeros(genomes, 1, 1))
 
 
-def scaled(samples, value, space=UNBOUNDED):
-    """The network's input for `value`, from a copy of a genome that has seen (O, N) `samples`."""
+def scale_input(samples, value, space=UNBOUNDED):
+    """Return the input for `value`, from a copy of a genome that has seen (O, N) `samples`."""
     policy, samples = policy_for(space, UNBOUNDED), torch.as_tensor(samples)[None]
     genomes = policy.new_genome(0)[None]
     policy.normalisers(genomes)[0].update(samples, torch.ones_like(samples[:, :1]), 1e6)
@@ -44,19 +44,19 @@ def test_the_past_counts_for_no_more_than_the_memory():
 
 @pytest.mark.parametrize("unit", [1.0, 1e-6, 1e6])
 def test_one_deviation_above_the_mean_is_input_one_after_loading(unit):
-    assert scaled([[90 * unit, 110 * unit]], 110 * unit).item() == pytest.approx(1, abs=1e-3)
+    assert scale_input([[90 * unit, 110 * unit]], 110 * unit).item() == pytest.approx(1, abs=1e-3)
 
 
 def test_a_constant_feature_is_zero_and_an_outlier_is_clipped():
-    assert scaled([[0.1] * 77], 0.1).item() == pytest.approx(0, abs=0.01)
-    assert scaled([[90.0, 110.0]], -1e6).item() == -10
+    assert scale_input([[0.1] * 77], 0.1).item() == pytest.approx(0, abs=0.01)
+    assert scale_input([[90.0, 110.0]], -1e6).item() == -10
 
 
 def test_a_picture_is_scaled_as_a_whole_whatever_its_range():
     space = spaces.Dict({"a": spaces.Box(0, 255, (8, 8, 1)), "b": vector(1)})
     picture = torch.tensor([100.0, 200.0]).repeat(32)
     samples = torch.cat([picture[:, None].expand(-1, 2), torch.tensor([[0.0, 4.0]])])
-    inputs = scaled(samples, samples[:, 1], space)
+    inputs = scale_input(samples, samples[:, 1], space)
     assert inputs.tolist() == pytest.approx([-1, 1] * 32 + [1], abs=1e-4)
 
 

@@ -1,1 +1,1 @@
-"""Tasks written in plain torch, for any device."""
+"""The built-in tasks. They are written in torch, and run on any device."""

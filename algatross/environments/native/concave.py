@@ -1,7 +1,8 @@
-"""concave: a team walks to a wall, and where it arrives divides its pay between west and east.
+"""The `concave` task, whose Pareto front is known and cannot be found by weighted sums.
 
-With u the team's mean x and q its mean y, it earns q·(1 − u)² and q·u². The front is q = 1, where
-√west + √east = 1. It bows inward, so every weighted sum is best at one of its two ends.
+If u is the team's mean x at the end and q is its mean y, it earns `west` = q·(1 − u)² and `east` =
+q·u². The front is q = 1, where √west + √east = 1. It bows inward, so every weighted sum is best at
+one of its two ends.
 """
 
 import numpy as np
@@ -19,11 +20,15 @@ STRIDE = 0.2
 
 
 class Concave(BatchedEnv):
-    """Every episode starts alike. Otherwise a team could choose an end by what it saw, and its mean
-    pay would lie on the line between the ends, beyond the front."""
+    """A team walks to a wall, and where it arrives trades `west` against `east` on a concave front.
+
+    Every episode starts in the same state. Otherwise a team could choose an end of the wall by what
+    it saw, and its mean return would lie on the line between the ends, beyond the front.
+    """
 
     capturable = True
-    position: Tensor  # (2, A, B), in the unit square
+    position: Tensor
+    """The (2, A, B) positions of the walkers, in the unit square."""
 
     def __init__(self, num_worlds: int, device: torch.device | str = "cpu", N: Bodies = 2) -> None:
         super().__init__(num_worlds, device)
@@ -31,7 +36,7 @@ class Concave(BatchedEnv):
         self._start = torch.tensor([0.5, 0.0], device=self.device)[:, None, None]
         self.position = self._start.expand(2, *self._shape)
         self._steps = torch.zeros(num_worlds, dtype=torch.int64, device=self.device)
-        self._nobody = torch.zeros(self._shape, dtype=torch.bool, device=self.device)
+        self._never_truncated = torch.zeros(self._shape, dtype=torch.bool, device=self.device)
         self.spec = EnvSpec(
             agents=tuple(f"walker_{i}" for i in range(N)),
             observation_spaces=[spaces.Box(0, 1, (3,))] * N,
@@ -52,14 +57,17 @@ class Concave(BatchedEnv):
         done = self._steps >= STEPS
         u, q = self.position.mean(1)
         west, east = q * (1 - u).square() * done, q * u.square() * done
-        pay = {"reward": west + east, "west": west, "east": east}
-        utilities = {name: x.expand(self._shape) for name, x in pay.items()}
-        return Transition(self._observe(), utilities, done.expand(self._shape), self._nobody, done)
+        rewards = {"reward": west + east, "west": west, "east": east}
+        utilities = {name: value.expand(self._shape) for name, value in rewards.items()}
+        return Transition(
+            self._observe(), utilities, done.expand(self._shape), self._never_truncated, done
+        )
 
     def render(self, world: int = 0) -> NDArray[np.uint8]:
         from PIL import Image, ImageDraw
 
-        picture = Image.new("RGB", (720, 720), "white")  # Twice the size, for smooth edges.
+        # Draw at twice the final size, for smooth edges.
+        picture = Image.new("RGB", (720, 720), "white")
         pen = ImageDraw.Draw(picture)
         pen.rectangle([60, 60, 660, 660], outline="lightgray", width=2)
         pen.line([60, 60, 660, 60], "black", 8)

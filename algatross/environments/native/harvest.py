@@ -1,8 +1,4 @@
-"""harvest: scouts reveal sites, miners collect the ore and loggers the timber.
-
-No class earns anything alone. Ore lies in the west and timber in the east, and a scout is slow, so
-a team with one must choose. K is the number of sites of each resource.
-"""
+"""The `harvest` task, for a team of three types of agent that depend on each other."""
 
 import numpy as np
 import torch
@@ -17,18 +13,30 @@ from algatross.environments.randomness import uniform
 
 SCOUT_STEP, COLLECTOR_STEP = 0.08, 0.16
 REACH = 0.15
+"""An agent reveals or collects a site that is nearer than this."""
 CAMP = 0.1
-"""Agents start within this of the centre along each axis, and no site is as near in x."""
+"""Agents start within this distance of the centre on each axis. Every site is further out in x."""
 _FAR = 100.0
 _COLOURS = {"scout": "#1f77b4", "miner": "#8c564b", "logger": "#2ca02c"}
 
 
 class Harvest(BatchedEnv):
+    """Scouts reveal sites, from which miners collect ore and loggers collect timber.
+
+    No type of agent earns anything alone. Ore lies in the west and timber in the east, and a scout
+    is slow, so a team with one scout must choose between them. In the shapes below, K is
+    `num_sites`, the number of sites of each resource.
+    """
+
     capturable = True
-    position: Tensor  # (2, A, B)
-    sites: Tensor  # (2, resources, K, B)
-    hidden: Tensor  # (resources, K, B): 1 until a scout has been there
-    waiting: Tensor  # (resources, K, B): 1 from then until it is collected
+    position: Tensor
+    """The (2, A, B) positions of the agents: scouts, then miners, then loggers."""
+    sites: Tensor
+    """The (2, resources, K, B) positions of the sites: ore, then timber."""
+    hidden: Tensor
+    """(resources, K, B) values that are 1 until a scout has revealed the site, and then 0."""
+    waiting: Tensor
+    """(resources, K, B) values that are 1 while the site is revealed but not yet collected."""
 
     def __init__(
         self,
@@ -56,7 +64,7 @@ class Harvest(BatchedEnv):
         self.sites = self._moves.new_zeros(2, 2, num_sites, num_worlds)
         self.hidden = self.waiting = self.sites[0]
         self._steps = torch.zeros(num_worlds, dtype=torch.int64, device=self.device)
-        self._nobody = torch.zeros(self._shape, dtype=torch.bool, device=self.device)
+        self._never_terminated = torch.zeros(self._shape, dtype=torch.bool, device=self.device)
         self.spec = EnvSpec(
             agents=tuple(f"{kind}_{i}" for kind, count in counts.items() for i in range(count)),
             observation_spaces=[
@@ -79,14 +87,16 @@ class Harvest(BatchedEnv):
         self.position = (CAMP * (2 * camp - 1)).view_as(self.position).where(where, self.position)
         self.hidden, self.waiting = self.hidden.where(~where, 1), self.waiting.where(~where, 0)
         self._steps = self._steps * ~where
-        return self._observe(*self._survey())
+        return self._observe(*self._offsets_to_sites())
 
     def step(self, actions: Tensor) -> Transition:
         move = self._moves[:, actions[0].long()]
         self.position = self.position.addcmul(move, self._stride).clamp_(-1, 1)
-        to_scouts, to_collectors = self._survey()
-        found = _square(to_scouts).amin(2).lt_(REACH**2).mul_(self.hidden)
-        visited = _square(to_collectors).lt_(REACH**2)[:, None] * self._collects[..., None, None]
+        to_scouts, to_collectors = self._offsets_to_sites()
+        found = _squared_length(to_scouts).amin(2).lt_(REACH**2).mul_(self.hidden)
+        visited = (
+            _squared_length(to_collectors).lt_(REACH**2)[:, None] * self._collects[..., None, None]
+        )
         waiting = self.waiting + found
         collected = visited.amax(0).mul_(waiting)
         self.hidden, self.waiting = self.hidden - found, waiting - collected
@@ -100,13 +110,17 @@ class Harvest(BatchedEnv):
             "timber_revealed": lambda: found[1].sum(0).expand(self._shape),
             "effort": lambda: move.abs().sum(0),
         }
-        seen = self._observe(to_scouts, to_collectors)
+        observation = self._observe(to_scouts, to_collectors)
         return Transition(
-            seen, LazyUtilities(utilities), self._nobody, done.expand(self._shape), done
+            observation,
+            LazyUtilities(utilities),
+            self._never_terminated,
+            done.expand(self._shape),
+            done,
         )
 
     def scripted_actions(self) -> Tensor:
-        """Scouts take the resources in turn, and everyone heads for the nearest site of its own."""
+        """Send each agent to the nearest site it seeks. Scouts alternate between the resources."""
         aim = self._features[5:7].clone()
         aim[:, 1 : self._scouts : 2] = self._features[8:10, 1 : self._scouts : 2]
         x, y = aim
@@ -115,28 +129,32 @@ class Harvest(BatchedEnv):
     def render(self, world: int = 0) -> NDArray[np.uint8]:
         from PIL import Image, ImageDraw
 
-        picture = Image.new("RGB", (720, 720), "white")  # Twice the size, for smooth edges.
+        # Draw at twice the final size, for smooth edges.
+        picture = Image.new("RGB", (720, 720), "white")
         pen = ImageDraw.Draw(picture)
 
-        def pixel(place: Tensor) -> tuple[float, float]:
-            return 360 + 330 * float(place[0]), 360 - 330 * float(place[1])
+        def pixel(point: Tensor) -> tuple[float, float]:
+            return 360 + 330 * float(point[0]), 360 - 330 * float(point[1])
 
         for resource, colour in enumerate((_COLOURS["miner"], _COLOURS["logger"])):
-            for site, place in enumerate(self.sites[:, resource, :, world].T.cpu()):
+            for site, point in enumerate(self.sites[:, resource, :, world].T.cpu()):
                 if self.hidden[resource, site, world]:
-                    pen.regular_polygon((pixel(place), 14), 4, outline=colour, width=2)
+                    pen.regular_polygon((pixel(point), 14), 4, outline=colour, width=2)
                 elif self.waiting[resource, site, world]:
-                    pen.regular_polygon((pixel(place), 14), 4, fill=colour)
-        for kind, place in zip(self._kinds, self.position[..., world].T.cpu(), strict=True):
-            pen.circle(pixel(place), 330 * REACH, outline=_COLOURS[kind], width=2)
-            pen.circle(pixel(place), 16, _COLOURS[kind])
+                    pen.regular_polygon((pixel(point), 14), 4, fill=colour)
+        for kind, point in zip(self._kinds, self.position[..., world].T.cpu(), strict=True):
+            pen.circle(pixel(point), 330 * REACH, outline=_COLOURS[kind], width=2)
+            pen.circle(pixel(point), 16, _COLOURS[kind])
         return np.asarray(picture.reduce(2))
 
     def _constant(self, values: object) -> Tensor:
         return torch.tensor(values, dtype=torch.float32, device=self.device)
 
-    def _survey(self) -> tuple[Tensor, Tensor]:
-        """Offsets to sites, (2, resources, K, scouts, B); to their own, (2, collectors, K, B)."""
+    def _offsets_to_sites(self) -> tuple[Tensor, Tensor]:
+        """Return the vectors from scouts to all sites, and from collectors to their resource's.
+
+        They are (2, resources, K, scouts, B) and (2, collectors, K, B).
+        """
         scouts, collectors = self.position.tensor_split([self._scouts], 1)
         return (
             self.sites[:, :, :, None] - scouts[:, None, None],
@@ -152,14 +170,18 @@ class Harvest(BatchedEnv):
         return Observation(self._features)
 
 
-def _square(offsets: Tensor) -> Tensor:
+def _squared_length(offsets: Tensor) -> Tensor:
     x, y = offsets
     return (x * x).addcmul_(y, y)
 
 
 def _nearest(offsets: Tensor, counted: Tensor, axis: int) -> Tensor:
-    """The shortest of (2, ...) offsets along an axis of `counted`, then 1. Zeros if none counts."""
-    squares = _square(offsets).add_(1 - counted, alpha=_FAR)
+    """Return the x and y of the shortest of (2, ...) `offsets`, and a flag that there is one.
+
+    The search runs along `axis` of `counted`, over the offsets for which that is 1. If there are
+    none, all three values are 0.
+    """
+    squares = _squared_length(offsets).add_(1 - counted, alpha=_FAR)
     chosen = squares.eq_(squares.amin(axis, keepdim=True)).mul_(counted)
     count = chosen.sum(axis)
     mean = (offsets * chosen).sum(axis + 1) / count.clamp_min(1)

@@ -1,6 +1,6 @@
-"""inspection: deputies fly round a chief spacecraft to see its sunlit surface on little fuel.
+"""The `inspection` task, in which spacecraft trade the surface that they see against fuel.
 
-N is the number of points on the chief, a sphere of radius 1 m at the origin of Hill's frame.
+The chief is a sphere of radius 1 m at the origin of Hill's frame, with N points on its surface.
 """
 
 import math
@@ -34,20 +34,23 @@ FOCUS = 4.0
 
 
 def surface_points(count: int) -> Tensor:
-    """(N, 3) unit vectors on rings of latitude, each with about the same area to itself."""
+    """Return (count, 3) unit vectors on rings of latitude, spread about evenly over a sphere."""
     rings = max(1, round(math.sqrt(math.pi * count) / 2))
     polar = (torch.arange(rings, dtype=torch.float64) + 0.5) * math.pi / rings
     shares = count * polar.sin() / polar.sin().sum()
     sizes = shares.floor()
-    # Rounded, so that mirrored rings tie exactly on every machine.
-    neediest = (sizes - shares).round(decimals=9).argsort(stable=True)
-    sizes[neediest[: count - int(sizes.sum())]] += 1
+    # Round the remainders, so that mirrored rings tie exactly on every machine.
+    by_remainder = (sizes - shares).round(decimals=9).argsort(stable=True)
+    sizes[by_remainder[: count - int(sizes.sum())]] += 1
     azimuth = torch.cat([torch.arange(size, dtype=size.dtype) / size for size in sizes])
     return _direction(polar.repeat_interleave(sizes.long()), 2 * math.pi * azimuth).T
 
 
 def propagator(seconds: float) -> Tensor:
-    """(6, 9): the exact Clohessy–Wiltshire step of (position, velocity, constant thrust)."""
+    """Return the (6, 9) matrix of an exact Clohessy–Wiltshire step of this many seconds.
+
+    It maps position, velocity and a constant thrust to the next position and velocity.
+    """
     n = MEAN_MOTION
     rates = torch.zeros(9, 9, dtype=torch.float64)
     rates[:3, 3:6] = torch.eye(3)
@@ -57,6 +60,7 @@ def propagator(seconds: float) -> Tensor:
 
 
 def _direction(polar: Tensor, azimuth: Tensor) -> Tensor:
+    """Return the (3, ...) unit vectors that have these spherical angles."""
     return torch.stack([polar.sin() * azimuth.cos(), polar.sin() * azimuth.sin(), polar.cos()])
 
 
@@ -64,19 +68,23 @@ def _length(vectors: Tensor) -> Tensor:
     return vectors.square().sum(0).sqrt_()
 
 
-def _unit(vectors: Tensor) -> Tensor:
+def _normalise(vectors: Tensor) -> Tensor:
     return vectors / _length(vectors).clamp_min_(1e-12)
 
 
 class Inspection(BatchedEnv):
-    """After the multi-agent inspection task of AFRL's `safe-autonomy-sims`.
+    """Deputy spacecraft fly round a chief to see its sunlit surface, using little fuel.
 
-    State has torch's default dtype: float32, unless a test asks for float64.
+    It follows the multi-agent inspection task of AFRL's `safe-autonomy-sims`. `time_limit` and
+    `time_step` are in seconds, and `max_thrust` is in newtons on each axis. The state has torch's
+    default dtype, which is float32 unless a test asks for float64.
     """
 
     capturable = True
-    motion: Tensor  # (6, A, B): position in m, then velocity in m/s
-    unseen: Tensor  # (N, B): 1 until the point has been inspected, then 0
+    motion: Tensor
+    """The (6, A, B) state of the deputies: position in m, then velocity in m/s."""
+    unseen: Tensor
+    """(N, B) values that are 1 until the point has been inspected, and then 0."""
 
     def __init__(
         self,
@@ -105,7 +113,7 @@ class Inspection(BatchedEnv):
         self._first_angle = self.points.new_zeros(num_worlds)
         self.motion = self.points.new_zeros(6, *self._shape)
         self.unseen = self.points.new_ones(num_points, num_worlds)
-        self._look()
+        self._inspect()
 
         low = np.array([-np.inf] * 6 + [0, 0, -1, -1, -1], np.float32)
         high = np.array([np.inf] * 6 + [2 * np.pi, num_points, 1, 1, 1], np.float32)
@@ -124,7 +132,7 @@ class Inspection(BatchedEnv):
     def reset(self, seeds: Tensor, where: Tensor | None = None) -> Observation:
         if where is None:
             where = torch.ones_like(seeds, dtype=torch.bool)
-        elif where.is_cpu and not where.any():  # On a GPU, asking would stall the queue.
+        elif where.is_cpu and not where.any():  # On a GPU, `any` would wait for the device.
             return self._observation
         draws = uniform(seeds, 6 * self._shape[0] + 1, self.points.dtype)
         size, polar, azimuth = draws[1:].view(3, 2, *self._shape)
@@ -141,7 +149,7 @@ class Inspection(BatchedEnv):
         self._first_angle = sun_angle.where(where, self._first_angle)
         self._steps = self._steps * ~where
         self.unseen = self.unseen.maximum(where.to(self.unseen.dtype))
-        self._look()
+        self._inspect()
         return self._observation
 
     def step(self, actions: Tensor) -> Transition:
@@ -151,9 +159,9 @@ class Inspection(BatchedEnv):
             self.motion
         )
         self._steps = self._steps + 1
-        self._look()
+        self._inspect()
 
-        # The nearest point of the whole move, so that a long step cannot jump the keep-out zone.
+        # Test the nearest point of the whole move, so that no step can jump the keep-out zone.
         move = self.motion[:3] - start
         along = -(start * move).sum(0) / move.square().sum(0).clamp_min_(1e-12)
         crash = _length(start.addcmul(move, along.clamp_(0, 1))) < CRASH_RANGE
@@ -173,7 +181,7 @@ class Inspection(BatchedEnv):
         utilities = {
             "reward": reward,
             "observed_points": lambda: found.expand(self._shape),
-            "own_points": lambda: self._shares(unseen - self.unseen),
+            "own_points": lambda: self._share_points(unseen - self.unseen),
             "coverage": lambda: (self._count / len(self.points)).expand(self._shape),
             "delta_v": delta_v,
             "success": lambda: success.float().expand(self._shape),
@@ -192,55 +200,61 @@ class Inspection(BatchedEnv):
     def scripted_actions(self) -> Tensor:
         """Circle at 40 m towards the unseen points, or else towards where the sun will rise."""
         position, velocity = self.motion[:3], self.motion[3:]
-        outward = _unit(position)
-        dawn = self._sun(self._angle + math.pi / 2)[:, None]
-        target = self._wanted + 0.3 * dawn
+        outward = _normalise(position)
+        dawn = self._sun_direction(self._angle + math.pi / 2)[:, None]
+        target = self._unseen_direction + 0.3 * dawn
         sideways = target - outward * (target * outward).sum(0)
-        # Slow enough to brake within a few metres, and to take several looks on the way.
+        # Fly slowly enough to brake within a few metres, and to inspect several times on the way.
         speed = min(0.3, 10 / self._time_step, math.sqrt(10 * self._max_thrust / MASS))
-        wish = speed * (_unit(sideways) + outward * ((40 - self._range) / 20).clamp(-1, 1))
-        thrust = MASS * (wish - velocity) / max(self._time_step, 20)
+        wanted_velocity = speed * (
+            _normalise(sideways) + outward * ((40 - self._range) / 20).clamp(-1, 1)
+        )
+        thrust = MASS * (wanted_velocity - velocity) / max(self._time_step, 20)
         return thrust.clamp(-self._max_thrust, self._max_thrust).float()
 
     def render(self, world: int = 0) -> NDArray[np.uint8]:
         from algatross.environments.native.inspection_picture import draw
 
-        sun = self._sun(self._angle)[:, world]
+        sun = self._sun_direction(self._angle)[:, world]
         parts = (self.motion[:3, :, world].T, sun, self.points, self.unseen[:, world] == 0)
         deputies, light, points, seen = (part.cpu().numpy() for part in parts)
         seconds = float(self._steps[world]) * self._time_step
         return draw(deputies, light, points, seen, points @ light > LIT_ABOVE, CRASH_RANGE, seconds)
 
     @staticmethod
-    def _sun(angle: Tensor) -> Tensor:
+    def _sun_direction(angle: Tensor) -> Tensor:
         return torch.stack([angle.cos(), -angle.sin(), torch.zeros_like(angle)])
 
-    def _heights(self, vectors: Tensor) -> Tensor:
-        """(N, A, B): each point's dot product with (3, A, B) vectors."""
+    def _project_points(self, vectors: Tensor) -> Tensor:
+        """Return the (N, A, B) dot products of the surface points with (3, A, B) `vectors`."""
         return (self.points @ vectors.flatten(1)).view(-1, *self._shape)
 
-    def _shares(self, found: Tensor) -> Tensor:
-        """Each of the (N, B) newly found points, split among the deputies that see it."""
-        sees = self._heights(self.motion[:3]).ge_(1)
+    def _share_points(self, found: Tensor) -> Tensor:
+        """Split each of the (N, B) newly `found` points among the deputies that see it.
+
+        Returns the (A, B) total of each deputy.
+        """
+        sees = self._project_points(self.motion[:3]).ge_(1)
         return (sees * (found / sees.sum(1).clamp_min_(1))[:, None]).sum(0)
 
-    def _look(self) -> None:
-        """Inspect what is in view, and observe. Looking twice changes nothing.
+    def _inspect(self) -> None:
+        """Mark the lit points in view as seen, and update the observation.
 
-        Flags over points are floats, compared in place: on a CPU that is several times faster.
+        Calling this twice changes nothing. The flags for points are floats that are compared in
+        place, because that is several times faster on a CPU.
         """
         position = self.motion[:3]
         elapsed = self._steps.to(position.dtype) * self._time_step
         self._angle = (self._first_angle + MEAN_MOTION * elapsed) % (2 * math.pi)
         self._range = _length(position)
-        lit = (self.points @ self._sun(self._angle)).gt_(LIT_ABOVE).mul_(self.unseen)
-        heights = self._heights(position)
+        lit = (self.points @ self._sun_direction(self._angle)).gt_(LIT_ABOVE).mul_(self.unseen)
+        heights = self._project_points(position)
         found = heights.amax(1).ge_(1).mul_(lit)
         self.unseen = self.unseen - found
         self._count = len(self.points) - self.unseen.sum(0)
 
         weights = heights.mul_(FOCUS / self._range.clamp_min(1)).exp_().mul_((lit - found)[:, None])
-        self._wanted = _unit(self.points.T @ weights.flatten(1)).view_as(position)
+        self._unseen_direction = _normalise(self.points.T @ weights.flatten(1)).view_as(position)
         shared = torch.stack([self._angle, self._count])[:, None].expand(2, *self._shape)
-        features = torch.cat([self.motion, shared, self._wanted.clamp(-1, 1)])
+        features = torch.cat([self.motion, shared, self._unseen_direction.clamp(-1, 1)])
         self._observation = Observation(features.float())

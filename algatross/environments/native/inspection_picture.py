@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-SIDE = 720  # Drawn at twice the final size, for smooth edges.
+SIDE = 720  # Draw at twice the final size, for smooth edges.
 DEPUTIES = ("#1f77b4", "#d62728", "#9467bd", "#17becf", "#e377c2", "#8c564b")
 SEEN, LIT, DARK, SUN = "#2ca02c", "#f2b705", "#555555", "#ff7f0e"
 
@@ -20,6 +20,11 @@ def draw(
     keep_out: float,
     seconds: float,
 ) -> NDArray[np.uint8]:
+    """Return an RGB image with the orbit plane on the left and the chief's surface on the right.
+
+    `deputies` are positions in metres, `sun` is a direction, and `keep_out` is the radius in metres
+    within which a deputy crashes. `seen` and `lit` are flags for the surface `points`.
+    """
     picture = Image.new("RGB", (2 * SIDE, SIDE), "white")
     pen = ImageDraw.Draw(picture)
     reach = max(120.0, 1.15 * float(np.abs(deputies[:, :2]).max()))

@@ -1,4 +1,4 @@
-"""The particle physics that tag and spread share, with the rules of mpe2 1.2."""
+"""The particle physics that `simple_tag` and `simple_spread` share. It follows mpe2 1.2."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +20,7 @@ from algatross.environments.randomness import uniform
 if TYPE_CHECKING:
     from algatross.backends.cpu.particles import Physics
 
-# Parameters of mpe2's tasks that the native ones do not have.
+# These parameters of mpe2's tasks are not implemented here. Giving one runs the task on mpe2.
 MPE2_ONLY = frozenset(
     {
         "benchmark_data",
@@ -42,7 +42,7 @@ CONTACT_MARGIN = 0.001
 
 @dataclass(frozen=True)
 class Body:
-    """A disc. Landmarks need only the first three fields."""
+    """The size, colour and physics of a disc. A landmark uses only the first three fields."""
 
     radius: float
     colour: tuple[int, int, int]
@@ -52,25 +52,42 @@ class Body:
 
 
 def length(vectors: Tensor) -> Tensor:
-    """Norms over a leading axis of size 2."""
+    """Return the Euclidean lengths of (2, ...) vectors."""
     x, y = vectors
     return (x * x).addcmul_(y, y).sqrt_()
 
 
 class ParticleEnv(BatchedEnv):
-    """A agents among L fixed landmarks. E = A + L counts both, agents first.
+    """The base class of tasks in which A agents move in a plane among L fixed landmarks.
 
-    State has torch's default dtype: float32, unless a test asks for float64.
+    An entity is an agent or a landmark. There are E = A + L of them, with the agents first. A
+    subclass implements `utilities`, `observed_velocities` and `scripted_push`. The state has
+    torch's default dtype, which is float32 unless a test asks for float64.
+
+    Args:
+        num_worlds: The number of worlds, B.
+        device: The device on which the state lives.
+        agents: The body of each agent, by name.
+        landmarks: The body of each landmark.
+        landmark_range: Landmarks start within this distance of the centre on each axis.
+        max_cycles: The number of steps in an episode.
+        continuous_actions: Whether an action is five amounts in [0, 1], or one of five choices:
+            stay, left, right, down and up.
     """
 
     capturable = True
-    position: Tensor  # (2, E, B)
-    velocity: Tensor  # (2, A, B)
-    push: Tensor  # (2, A, B): the last movement action, before acceleration
-    offset: Tensor  # (2, E, A, B): from each agent to each entity
-    distance: Tensor  # (E, A, B)
+    position: Tensor
+    """The (2, E, B) positions of all entities."""
+    velocity: Tensor
+    """The (2, A, B) velocities of the agents."""
+    push: Tensor
+    """The (2, A, B) last movement actions, before the agents' accelerations are applied."""
+    offset: Tensor
+    """The (2, E, A, B) vectors from each agent to each entity."""
+    distance: Tensor
+    """The (E, A, B) lengths of those vectors."""
     _state: NDArray[np.float32] | None
-    """All of those in one array, while the kernel moves them."""
+    """All of the above in one array while the CPU kernel steps them, and otherwise None."""
 
     def __init__(
         self,
@@ -100,21 +117,24 @@ class ParticleEnv(BatchedEnv):
         self.position = self.constant(0).expand(2, len(bodies), num_worlds)
         self.velocity = self.push = self.position[:, :n]
         self._steps = torch.zeros(num_worlds, dtype=torch.int64, device=self.device)
-        self._nobody = torch.zeros(n, num_worlds, dtype=torch.bool, device=self.device)
+        self._never_terminated = torch.zeros(n, num_worlds, dtype=torch.bool, device=self.device)
         self._utilities = LazyUtilities({**self.utilities(), "effort": self._effort})
 
         rows = [self._observed_rows(agent) for agent in range(n)]
         blank = 2 * (n + len(bodies) + len(bodies) * n)
         width = max(map(len, rows))
         padded = [
-            [blank if r is None else r for r in own] + [blank] * (width - len(own)) for own in rows
+            [blank if r is None else r for r in agent_rows] + [blank] * (width - len(agent_rows))
+            for agent_rows in rows
         ]
         self._rows = torch.tensor(padded, device=self.device).T.flatten()
         self._blank = self.constant(0).expand(1, num_worlds)
         action_space = spaces.Box(0, 1, (5,)) if continuous_actions else spaces.Discrete(5)
         self.spec = EnvSpec(
             agents=tuple(agents),
-            observation_spaces=[spaces.Box(-np.inf, np.inf, (len(own),)) for own in rows],
+            observation_spaces=[
+                spaces.Box(-np.inf, np.inf, (len(agent_rows),)) for agent_rows in rows
+            ],
             action_spaces=[action_space] * n,
             max_steps=max_cycles,
             utilities=tuple(self._utilities),
@@ -124,24 +144,29 @@ class ParticleEnv(BatchedEnv):
 
     @abstractmethod
     def utilities(self) -> dict[str, Callable[[], Tensor]]:
-        """How to compute each (A, B) utility from the present state."""
+        """Return, by name, a function that computes each (A, B) utility from the present state."""
 
     def compiled_utilities(self, *arrays: Any) -> None:
-        """Call the task's kernel with the physics, a state, and (U·A, B) utilities to fill in.
+        """Compute the utilities with the task's CPU kernel.
 
-        Only a class that defines this itself is stepped by kernels, since a subclass may differ.
+        `arrays` are the physics, a state, and a (U·A, B) array to fill in. Only a class that
+        defines this method itself is stepped by kernels, because a subclass may have other rules.
         """
         raise NotImplementedError
 
     @abstractmethod
     def observed_velocities(self, agent: int) -> Sequence[int | None]:
-        """Whose velocities end an agent's observation. None stands for two zeros."""
+        """Return the agents whose velocities end the observation of `agent`.
+
+        An entry of None puts two zeros in the observation.
+        """
 
     @abstractmethod
     def scripted_push(self) -> Tensor:
-        """(2, A, B): where the hand-written policy would push."""
+        """Return the (2, A, B) direction in which the hand-written policy pushes each agent."""
 
     def constant(self, values: object) -> Tensor:
+        """Convert `values` to a tensor with the environment's dtype and device."""
         return torch.tensor(values, dtype=torch.get_default_dtype(), device=self.device)
 
     def reset(self, seeds: Tensor, where: Tensor | None = None) -> Observation:
@@ -152,7 +177,7 @@ class ParticleEnv(BatchedEnv):
         return self.place(fresh.where(where, self.position), self.velocity.where(~where, 0))
 
     def place(self, position: Tensor, velocity: Tensor) -> Observation:
-        """Set the state, and observe it."""
+        """Set the (2, E, B) positions and (2, A, B) velocities, and return the observation."""
         self.position, self.velocity, self._state = position, velocity, None
         self.offset = position[:, :, None] - position[:, None, : self.n_agents]
         self.distance = length(self.offset)
@@ -164,22 +189,29 @@ class ParticleEnv(BatchedEnv):
 
     def step(self, actions: Tensor) -> Transition:
         utilities: Mapping[str, Tensor] = self._utilities
-        plain = self.position.is_cpu and self.position.dtype == torch.float32
-        if plain and cpu.ENABLED and "compiled_utilities" in vars(type(self)):
+        cpu_float32 = self.position.is_cpu and self.position.dtype == torch.float32
+        if cpu_float32 and cpu.ENABLED and "compiled_utilities" in vars(type(self)):
             observation, utilities = self._move_compiled(actions)
         else:
             observation = self._move(actions)
         self._steps = self._steps + 1
         done = self._steps >= self.spec.max_steps
-        return Transition(observation, utilities, self._nobody, done.expand_as(self._nobody), done)
+        return Transition(
+            observation,
+            utilities,
+            self._never_terminated,
+            done.expand_as(self._never_terminated),
+            done,
+        )
 
     def _move(self, actions: Tensor) -> Observation:
+        """Advance the physics by one step in torch."""
         if self._continuous:
             actions = actions.clamp(0, 1).to(self.position.dtype)
             self.push = actions[2::2] - actions[1::2]
         else:
             self.push = self._moves[:, actions[0].long()]
-        # The floor keeps softplus out of denormal numbers, which are slow; it is 1e-14 newtons.
+        # The floor, a force of 1e-14 newtons, keeps softplus out of slow denormal numbers.
         overlap = ((self.reach - self.distance) / CONTACT_MARGIN).clamp_min_(-30)
         strength = torch.nn.functional.softplus(overlap, threshold=40) * self._stiffness
         contact = (self.offset * (strength / self.distance.clamp_min(1e-12))).sum(1)
@@ -190,6 +222,7 @@ class ParticleEnv(BatchedEnv):
         return self.place(position, velocity)
 
     def _move_compiled(self, actions: Tensor) -> tuple[Observation, Mapping[str, Tensor]]:
+        """Advance the physics by one step, and compute the utilities, with the CPU kernels."""
         from algatross.backends.cpu.particles import step
 
         n, worlds, names = self.n_agents, self.num_worlds, self.spec.utilities
@@ -206,19 +239,20 @@ class ParticleEnv(BatchedEnv):
         step(self._physics, before, moves, state, features)
         self.compiled_utilities(self._physics, state, utilities)
         self._state = state
-        for name, (rows, shape) in self._parts.items():
+        for name, (rows, shape) in self._state_layout.items():
             setattr(self, name, torch.from_numpy(state[rows].reshape(shape)))
         by_name = utilities.reshape(-1, n, worlds)
-        recipes = {
-            name: partial(torch.from_numpy, x) for name, x in zip(names, by_name, strict=True)
+        getters = {
+            name: partial(torch.from_numpy, values)
+            for name, values in zip(names, by_name, strict=True)
         }
         return Observation(torch.from_numpy(features.reshape(-1, n, worlds))), LazyUtilities(
-            recipes
+            getters
         )
 
     @cached_property
-    def _parts(self) -> dict[str, tuple[slice, torch.Size]]:
-        """The rows of each attribute in the kernel's state, and its shape."""
+    def _state_layout(self) -> dict[str, tuple[slice, torch.Size]]:
+        """The rows that each attribute takes in the kernel's state array, and its shape."""
         parts, start = {}, 0
         for name in ("velocity", "position", "offset", "_blank", "distance", "push"):
             shape = getattr(self, name).shape
@@ -227,6 +261,7 @@ class ParticleEnv(BatchedEnv):
 
     @cached_property
     def _physics(self) -> "Physics":
+        """The task's constants, in the form that the CPU kernels take."""
         from algatross.backends.cpu.particles import Physics
 
         tables = self._acceleration, self._top_speed, self.reach, self._stiffness
@@ -241,13 +276,13 @@ class ParticleEnv(BatchedEnv):
         amounts = torch.stack([torch.zeros_like(x), -x, x, -y, y]).clamp_min(0)
         if self._continuous:
             return amounts.float()
-        amounts[0] = 0.25  # Stand still unless the wish to move is stronger than this.
+        amounts[0] = 0.25  # Stand still unless the push is stronger than this.
         return amounts.argmax(0, keepdim=True).float()
 
     def render(self, world: int = 0) -> NDArray[np.uint8]:
         from PIL import Image, ImageDraw
 
-        side = 720  # Drawn at twice the size, for smooth edges.
+        side = 720  # Draw at twice the final size, for smooth edges.
         centres = self.position[:, :, world].T.cpu().numpy()
         scale = side / 2 / max(1.3, float(np.abs(centres).max()) + 0.1)
         picture = Image.new("RGB", (side, side), "white")
@@ -263,7 +298,7 @@ class ParticleEnv(BatchedEnv):
         return self.push.square().sum(0)
 
     def _observed_rows(self, agent: int) -> list[int | None]:
-        """An agent's observation, as rows of the table that `place` builds."""
+        """List the rows of the table in `place` that make up an agent's observation."""
         n, e = self.n_agents, len(self._bodies)
 
         def velocity(other: int | None) -> list[int | None]:

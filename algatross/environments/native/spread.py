@@ -1,4 +1,4 @@
-"""simple_spread: N agents cover N landmarks without bumping into each other."""
+"""The `simple_spread` task."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,10 +12,15 @@ from algatross.environments.native.particles import Body, ParticleEnv
 AGENT = Body(0.15, (89, 89, 217))
 LANDMARK = Body(0.05, (64, 64, 64), solid=False)
 ON_LANDMARK = 0.1
+"""An agent is on a landmark when their centres are closer than this."""
 
 
 class SimpleSpread(ParticleEnv):
-    """The batched twin of mpe2's `simple_spread_v4`."""
+    """N agents cover N landmarks without colliding, as in mpe2's `simple_spread_v4`.
+
+    `local_ratio` is the weight of an agent's own collisions in its reward. The team's coverage has
+    the rest of the weight.
+    """
 
     def __init__(
         self,
@@ -32,7 +37,8 @@ class SimpleSpread(ParticleEnv):
         super().__init__(num_worlds, device, agents, landmarks, 1.0, max_cycles, continuous_actions)
 
     def observed_velocities(self, agent: int) -> list[None]:
-        return [None] * (self.n_agents - 1)  # mpe2's messages, which silent agents leave at zero
+        # These zeros stand for mpe2's messages, which the agents of this task never send.
+        return [None] * (self.n_agents - 1)
 
     def utilities(self) -> dict[str, Callable[[], Tensor]]:
         return {
@@ -50,7 +56,7 @@ class SimpleSpread(ParticleEnv):
         spread_utilities(*arrays, float(self._local_ratio), ON_LANDMARK)
 
     def scripted_push(self) -> Tensor:
-        """Pair the nearest free agent and landmark until none is left; steer there and brake."""
+        """Pair the nearest free agent and landmark until none is left, then steer and brake."""
         n = self.n_agents
         cost = self.distance[n:]
         paired = torch.zeros_like(cost)
@@ -62,6 +68,7 @@ class SimpleSpread(ParticleEnv):
         return 4 * (self.offset[:, n:] * paired).sum(1) - self.velocity
 
     def _on_landmark(self) -> Tensor:
+        """Return (L, A, B) values that are 1 where an agent is on a landmark, and otherwise 0."""
         return (self.distance[self.n_agents :] < ON_LANDMARK).to(self.distance.dtype)
 
     def _collisions(self) -> Tensor:

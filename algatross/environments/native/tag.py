@@ -1,4 +1,4 @@
-"""simple_tag: predators (`adversary`) chase faster prey (`agent`) among obstacles."""
+"""The `simple_tag` task."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,10 +15,15 @@ PREDATOR = Body(0.075, (217, 89, 89), acceleration=3.0, top_speed=1.0)
 PREY = Body(0.05, (70, 180, 90), acceleration=4.0, top_speed=1.3)
 OBSTACLE = Body(0.2, (64, 64, 64))
 TAG = 10.0
+"""What a predator gains, and a prey loses, for each step in which they touch."""
 
 
 class SimpleTag(ParticleEnv):
-    """The batched twin of mpe2's `simple_tag_v4`."""
+    """Predators chase faster prey among obstacles, as in mpe2's `simple_tag_v4`.
+
+    The `num_adversaries` predators have the type `adversary`, and the `num_good` prey have the type
+    `agent`.
+    """
 
     def __init__(
         self,
@@ -49,10 +54,12 @@ class SimpleTag(ParticleEnv):
         return {
             "reward": self._reward,
             "tag_score": self._tag_score,
-            "minimum_ally_speed": lambda: _least(self._parting_speed(), self._allies),
-            "minimum_adversary_speed": lambda: _least(self._parting_speed(), self._rivals),
-            "closest_ally_distance": lambda: _least(self.distance[:n], self._allies),
-            "closest_adversary_distance": lambda: _least(self.distance[:n], self._rivals),
+            "minimum_ally_speed": lambda: _min_among(self._signed_relative_speed(), self._allies),
+            "minimum_adversary_speed": lambda: _min_among(
+                self._signed_relative_speed(), self._rivals
+            ),
+            "closest_ally_distance": lambda: _min_among(self.distance[:n], self._allies),
+            "closest_adversary_distance": lambda: _min_among(self.distance[:n], self._rivals),
             "closest_landmark_distance": self._closest_landmark,
             "boundary_penalty": self._boundary_penalty,
         }
@@ -68,8 +75,10 @@ class SimpleTag(ParticleEnv):
         distance = self.distance[:n].where(self._rivals, torch.inf).clamp_min(1e-3)
         ahead = self.offset[:, :n] + 0.3 * self.velocity[:, :, None]
         chase = (ahead * (distance == distance.amin(0))).sum(1)
-        own = self.position[:, :n]
-        flee = -(self.offset[:, :n] / distance**3).sum(1) - 20 * (own - own.clamp(-0.8, 0.8))
+        position = self.position[:, :n]
+        flee = -(self.offset[:, :n] / distance**3).sum(1) - 20 * (
+            position - position.clamp(-0.8, 0.8)
+        )
         push = flee.where(self._is_prey, chase)
         return 2 * push / length(push).clamp_min(1e-6)
 
@@ -93,12 +102,15 @@ class SimpleTag(ParticleEnv):
         landmarks = self.distance[self.n_agents :]
         return landmarks.amin(0) if len(landmarks) else torch.zeros_like(self.distance[0])
 
-    def _parting_speed(self) -> Tensor:
-        """(A, A, B) relative speed, negative while two agents close in."""
+    def _signed_relative_speed(self) -> Tensor:
+        """Return the (A, A, B) relative speeds, which are negative while two agents draw closer."""
         relative = self.velocity[:, :, None] - self.velocity[:, None]
         return length(relative) * (relative * self.offset[:, : self.n_agents]).sum(0).sign()
 
 
-def _least(values: Tensor, among: Tensor) -> Tensor:
-    """Each agent's minimum over the others marked in `among`; 0 over nobody."""
+def _min_among(values: Tensor, among: Tensor) -> Tensor:
+    """Return each agent's minimum of (A, A, B) `values` over the others that `among` marks.
+
+    The minimum over nobody is 0.
+    """
     return values.where(among, torch.inf).amin(0).where(among.any(0), 0)

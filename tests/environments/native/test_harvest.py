@@ -6,8 +6,8 @@ from algatross.environments.native.harvest import Harvest
 STAY, LEFT, RIGHT = 0, 1, 2
 
 
-def staged(scout, miner, logger):
-    """One scout, with ore at (−0.5, 0) and (−1, 1), and timber at (0.5, 0) and (1, −1)."""
+def make_scene(scout, miner, logger):
+    """Make a world with ore at (−0.5, 0) and (−1, 1), and timber at (0.5, 0) and (1, −1)."""
     env = Harvest(1, num_scouts=1, num_sites=2)
     env.reset(torch.zeros(1, dtype=torch.int64))
     env.sites = torch.tensor([[[-0.5, -1], [0.5, 1]], [[0, 1], [0, -1]]])[..., None]
@@ -22,7 +22,7 @@ def step(env, *moves):
 
 
 def test_a_site_is_revealed_by_a_scout_then_collected_once_by_its_own_class():
-    env = staged(scout=-0.3, miner=-0.1, logger=-0.5)
+    env = make_scene(scout=-0.3, miner=-0.1, logger=-0.5)
     earned, seen = step(env, STAY, STAY, STAY)
     assert earned == {}
     assert seen[0].tolist() == pytest.approx([-0.3, 0, 0, 0, 0, -0.2, 0, 1, 0.8, 0, 1])
@@ -42,10 +42,10 @@ def test_a_site_is_revealed_by_a_scout_then_collected_once_by_its_own_class():
 
 
 def test_a_collector_gets_nothing_from_a_hidden_site():
-    assert step(staged(scout=0.0, miner=-0.5, logger=0.5), STAY, STAY, STAY)[0] == {}
+    assert step(make_scene(scout=0.0, miner=-0.5, logger=0.5), STAY, STAY, STAY)[0] == {}
 
 
-def harvested(scouts, idle=(), follow=None):
+def play_harvest(scouts, idle=(), follow=None):
     env, sums = Harvest(64, num_scouts=scouts), torch.zeros(2)
     seen = env.reset(torch.arange(64))
     for _ in range(env.spec.max_steps):
@@ -62,12 +62,12 @@ def harvested(scouts, idle=(), follow=None):
 
 
 def test_every_class_is_needed():
-    assert harvested(2).min() > 6
-    assert harvested(2, idle=[0, 1]).max() < 1
-    assert harvested(2, idle=[2])[0] < 1 < harvested(2, idle=[2])[1]
-    assert harvested(2, idle=[3])[1] < 1
+    assert play_harvest(2).min() > 6
+    assert play_harvest(2, idle=[0, 1]).max() < 1
+    assert play_harvest(2, idle=[2])[0] < 1 < play_harvest(2, idle=[2])[1]
+    assert play_harvest(2, idle=[3])[1] < 1
 
 
 def test_one_scout_serves_either_resource_at_the_cost_of_the_other():
-    assert harvested(1, follow=5).tolist() == pytest.approx([10, 0], abs=1)
-    assert harvested(1, follow=8).tolist() == pytest.approx([0, 10], abs=1)
+    assert play_harvest(1, follow=5).tolist() == pytest.approx([10, 0], abs=1)
+    assert play_harvest(1, follow=8).tolist() == pytest.approx([0, 10], abs=1)

@@ -26,7 +26,7 @@ def by_deputy(rows):
     return torch.tensor(rows, dtype=torch.get_default_dtype()).T[..., None]
 
 
-def placed(states, sun=0.0, **params):
+def start_at(states, sun=0.0, **params):
     env = Inspection(1, num_deputies=len(states), **params)
     return env, env.place(by_deputy(states), torch.tensor([sun]), ONE)
 
@@ -53,7 +53,7 @@ def test_makes_as_many_distinct_points_as_asked(count):
 @pytest.mark.parametrize("episode", RECORDED["episodes"], ids=lambda each: f"seed{each['seed']}")
 def test_follows_afrl_in_motion_lighting_and_ending(episode, float64):
     first = episode["frames"][0]
-    env, seen = placed(first["state"], first["sun"], num_points=99, time_limit=2000)
+    env, seen = start_at(first["state"], first["sun"], num_points=99, time_limit=2000)
     time, result = 0, None
     for frame in episode["frames"]:
         while time < frame["time"]:
@@ -72,7 +72,7 @@ def test_follows_afrl_in_motion_lighting_and_ending(episode, float64):
 
 def test_long_steps_in_float32_follow_afrl():
     first, *frames = RECORDED["episodes"][2]["frames"]
-    env, _ = placed(first["state"], first["sun"], time_step=10)
+    env, _ = start_at(first["state"], first["sun"], time_step=10)
     for frame in frames:
         env.step(by_deputy(frame["thrust"]))
         np.testing.assert_allclose(env.motion, by_deputy(frame["state"]), atol=0.01, rtol=0)
@@ -81,7 +81,7 @@ def test_long_steps_in_float32_follow_afrl():
 def test_delta_v_is_the_fuel_burnt_by_three_thrusters():
     # The first deputy turns round at constant speed, in the dark; the second asks for too much.
     states = [[-100, 0, 0, 0, 0.25, 0], [-200, 0, 0, 0, 0, 0]]
-    env, _ = placed(states, time_step=10, max_thrust=0.6)
+    env, _ = start_at(states, time_step=10, max_thrust=0.6)
     result = env.step(by_deputy([[0, -0.6, 0], [5, -0.3, 0.3]]))
     assert read(result, "delta_v") == pytest.approx([0.5, 1.0])
     found = read(result, "observed_points")[0]
@@ -89,7 +89,7 @@ def test_delta_v_is_the_fuel_burnt_by_three_thrusters():
 
 
 def test_time_limit_truncates_and_does_not_terminate():
-    env, _ = placed([[100, 0, 0, 0, 0, 0]], time_limit=30, time_step=10)
+    env, _ = start_at([[100, 0, 0, 0, 0, 0]], time_limit=30, time_step=10)
     results = [coast(env) for _ in range(3)]
     assert [bool(each.truncated) for each in results] == [False, False, True]
     assert [bool(each.done) for each in results] == [False, False, True]
@@ -97,7 +97,7 @@ def test_time_limit_truncates_and_does_not_terminate():
 
 
 def test_a_long_step_cannot_jump_through_the_chief():
-    env, _ = placed([[0, 0, 50, 0, 0, -10], [-100, 0, 0, 0, 0, 0]], time_step=10, time_limit=10)
+    env, _ = start_at([[0, 0, 50, 0, 0, -10], [-100, 0, 0, 0, 0, 0]], time_step=10, time_limit=10)
     result = coast(env)
     assert read(result, "range")[0] == pytest.approx(50, abs=0.1)
     assert read(result, "crash") == [1, 0]
@@ -107,13 +107,13 @@ def test_a_long_step_cannot_jump_through_the_chief():
 
 
 def test_points_towards_lit_unseen_points_or_nowhere():
-    _, from_the_dark = placed([[-100, 0, 1, 0, 0, 0]])
+    _, from_the_dark = start_at([[-100, 0, 1, 0, 0, 0]])
     assert from_the_dark.features[8:, 0, 0].norm() == pytest.approx(1)
     assert from_the_dark.features[8, 0, 0] > 0
-    _, from_the_north = placed([[0, 0, 100, 0, 0, 0]])
+    _, from_the_north = start_at([[0, 0, 100, 0, 0, 0]])
     assert from_the_north.features[8, 0, 0] > 0.5
     assert from_the_north.features[10, 0, 0] < 0
-    _, all_seen = placed([[100, 0, 0, 0, 0, 0]], num_points=2)
+    _, all_seen = start_at([[100, 0, 0, 0, 0, 0]], num_points=2)
     assert all_seen.features[7:, 0, 0].tolist() == [1, 0, 0, 0]
 
 

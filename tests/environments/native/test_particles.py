@@ -6,7 +6,7 @@ from mpe2 import simple_spread_v4, simple_tag_v4
 from algatross.environments.native.spread import SimpleSpread
 from algatross.environments.native.tag import SimpleTag
 
-TWINS = [
+MPE2_PAIRS = [
     (SimpleTag, simple_tag_v4, {}),
     (SimpleTag, simple_tag_v4, {"num_good": 2, "num_adversaries": 3, "num_obstacles": 2}),
     (SimpleTag, simple_tag_v4, {"num_good": 4, "num_adversaries": 1, "num_obstacles": 0}),
@@ -31,7 +31,7 @@ def copy_state(env, oracles):
 
 
 @pytest.mark.parametrize("continuous", [False, True])
-@pytest.mark.parametrize(("native", "module", "params"), TWINS)
+@pytest.mark.parametrize(("native", "module", "params"), MPE2_PAIRS)
 def test_matches_mpe2_step_by_step(native, module, params, continuous, dtype):
     params = {**params, "continuous_actions": continuous}
     oracles = [module.parallel_env(**params) for _ in range(4)]
@@ -74,7 +74,7 @@ def test_matches_mpe2_step_by_step(native, module, params, continuous, dtype):
             copy_state(env, oracles)
 
 
-def placed(env, positions, velocities):
+def place_entities(env, positions, velocities):
     env.reset(torch.zeros(1, dtype=torch.int64))
     env.place(env.constant(positions).T[:, :, None], env.constant(velocities).T[:, :, None])
     return {name: recipe()[:, 0].tolist() for name, recipe in env.utilities().items()}
@@ -82,7 +82,9 @@ def placed(env, positions, velocities):
 
 def test_tag_utilities_by_hand():
     env = SimpleTag(1, num_good=2, num_adversaries=1, num_obstacles=1)
-    found = placed(env, [[0, 0], [0.1, 0], [0, 0.95], [-0.3, -0.4]], [[1, 0], [0.5, 0], [1, 2]])
+    found = place_entities(
+        env, [[0, 0], [0.1, 0], [0, 0.95], [-0.3, -0.4]], [[1, 0], [0.5, 0], [1, 2]]
+    )
     expected = {
         "tag_score": [10, -10, 0],
         "reward": [10, -10, -0.5],
@@ -97,7 +99,9 @@ def test_tag_utilities_by_hand():
 
 
 def test_spread_utilities_by_hand():
-    found = placed(SimpleSpread(1, N=2), [[0, 0], [0.2, 0], [0.05, 0], [0.2, 1]], [[0, 0]] * 2)
+    found = place_entities(
+        SimpleSpread(1, N=2), [[0, 0], [0.2, 0], [0.05, 0], [0.2, 1]], [[0, 0]] * 2
+    )
     expected = {
         "landmarks_occupied": [1, 0],
         "success": [0.5, 0.5],
@@ -118,7 +122,7 @@ def test_effort_is_the_squared_push_before_acceleration():
 
 def test_coincident_centres_stay_finite():
     env = SimpleSpread(1, N=2)
-    placed(env, [[0.0, 0.0]] * 4, [[0, 0]] * 2)
+    place_entities(env, [[0.0, 0.0]] * 4, [[0, 0]] * 2)
     assert env.step(torch.zeros(1, 2, 1)).observation.features.isfinite().all()
 
 

@@ -1,1 +1,1 @@
-"""Tuned kernels for the CPU and for CUDA. Each is tested against the plain torch version."""
+"""Kernels for the CPU and for CUDA. The plain torch version of each defines what it computes."""

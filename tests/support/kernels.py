@@ -14,6 +14,7 @@ NEAREST = {"name": "nearest", "params": {"tokens": TOKENS}}
 
 
 def case(inputs, actions, masked=False, **settings):
+    """Return a function that makes a policy, and says whether its actions are masked."""
     return lambda: (policy_for(spaces.Box(-9, 9, (inputs,)), actions, **settings), masked)
 
 
@@ -28,12 +29,12 @@ CASES = {
 
 
 def random_genomes(policy, count):
-    """Far from where training starts: every bias, log σ and normaliser differs."""
+    """Return genomes far from where training starts: every bias, log σ and normaliser differs."""
     draws = torch.Generator().manual_seed(0)
     genomes = torch.stack([policy.new_genome(n) for n in range(count)])
     return genomes + 0.1 * torch.randn(genomes.shape, generator=draws)
 
 
 def random_mask(*shape):
-    """Some choices have no allowed option."""
+    """Return a random action mask, in which some choices have no allowed option."""
     return torch.rand(shape, generator=torch.Generator().manual_seed(0)) < 0.6

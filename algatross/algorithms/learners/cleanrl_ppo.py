@@ -47,12 +47,17 @@ class Agent(nn.Module):
             }
 
     def value(self, observations: Tensor) -> Tensor:
+        """Return the critic's values, of shape (...), for observations of shape (..., O)."""
         return self.critic(observations.flatten(0, -2)).view(observations.shape[:-1])
 
     def log_prob_and_entropy(
         self, observations: Tensor, masks: Tensor, actions: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """An action is some Gaussian numbers, then an index for each choice. Either may be none."""
+        """Return the (N,) log-probabilities of `actions`, and the (N,) entropies.
+
+        An action is some Gaussian numbers followed by an index for each discrete choice. Either
+        part may be empty.
+        """
         outputs, numbers = self.actor(observations), len(self.log_std)
         normal = Normal(outputs[:, :numbers], self.log_std.exp(), validate_args=False)
         log_prob, entropy = normal.log_prob(actions[:, :numbers]).sum(1), normal.entropy().sum(1)
@@ -82,10 +87,11 @@ class Storage:
 def estimate_advantages(
     storage: Storage, values: Tensor, next_values: Tensor, gamma: float, lam: float
 ) -> tuple[Tensor, Tensor]:
-    """GAE (Schulman et al. 2016), and which steps are samples: both (T, N).
+    """Return GAE advantages (Schulman et al. 2016), and which steps are samples. Both are (T, N).
 
-    A decision earns every reward up to the agent's next one. If the rollout ends before that, it
-    is no sample. For agents that act at every step, this is the usual backward recursion.
+    A decision earns every reward up to the agent's next one. If the rollout ends before that, the
+    decision is not a sample. For agents that act at every step, this is the usual backward
+    recursion.
     """
     advantages, samples = torch.zeros_like(values), torch.zeros_like(storage.acting)
     next_value, known = next_values[-1], storage.acting_next
@@ -108,8 +114,8 @@ def estimate_advantages(
 
 
 def train(agent: Agent, storage: Storage, config: LearnerConfig, rates: Rates, seed: int) -> Tensor:
-    """One PPO update. Returns the `METRICS`, averaged over the last pass."""
-    # Judge the rollout with the networks that played it, and flatten it into samples.
+    """Run one PPO update, and return the `METRICS`, averaged over the last pass."""
+    # Evaluate the rollout with the networks that played it, and flatten it into samples.
     with torch.no_grad():
         values = agent.value(storage.observations)
         next_values = agent.value(storage.next_observations)
@@ -163,7 +169,7 @@ def train(agent: Agent, storage: Storage, config: LearnerConfig, rates: Rates, s
 
 
 class CleanRLPPO(Learner):
-    """Gives each policy an `Agent`, and feeds it from the shared runner."""
+    """The learner that gives each policy an `Agent`, and trains it on the shared rollouts."""
 
     recurrent = False
     local_critic = True
@@ -189,12 +195,15 @@ class CleanRLPPO(Learner):
             name: [Agent(policy, genome) for genome in self.genomes[name]]
             for name, policy in self.policies.items()
         }
-        """One for each of the P copies of a policy. A plain run has one."""
+        """An agent for each of the P copies of each policy. A single-team run has one copy."""
 
     @classmethod
     def check(cls, assignment: Assignment, spec: EnvSpec) -> None:
         super().check(assignment, spec)
-        config, fewest = assignment.learner, min(len(each.agents) for each in assignment.policies)
+        config, fewest = (
+            assignment.learner,
+            min(len(policy.agents) for policy in assignment.policies),
+        )
         check_minibatches(config, fewest * config.num_envs * config.rollout_steps)
 
     def update(
@@ -217,36 +226,38 @@ class CleanRLPPO(Learner):
         return metrics
 
     def store(self, name: str, copy: int, rollout: Rollout, rewards: Tensor) -> Storage:
-        """Take one agent's cells out of a rollout, and update its observation normaliser."""
+        """Take the cells of one copy of a policy out of a rollout, and update its normaliser."""
         assert rollout.features is not None
         policy, controller = self.policies[name], self.controllers[name]
         genome = self.genomes[name][copy : copy + 1]
 
-        def own(values: Tensor) -> Tensor:  # (..., A, B) to (..., N)
+        def select(values: Tensor) -> Tensor:  # (..., A, B) to (..., N)
             return values.flatten(-2)[..., controller.cells[copy]]
 
-        size, acting = policy.observations.size, own(rollout.acting)
-        seen = own(rollout.features[:, :size])
-        after = seen.roll(-1, 0)
+        size, acting = policy.observations.size, select(rollout.acting)
+        features = select(rollout.features[:, :size])
+        next_features = features.roll(-1, 0)
         for t, final in rollout.finals.items():
-            after[t] = own(final[:size])
-        masks = acting.new_ones(len(seen), policy.actions.mask_size, acting.shape[1])
+            next_features[t] = select(final[:size])
+        masks = acting.new_ones(len(features), policy.actions.mask_size, acting.shape[1])
         if rollout.mask is not None:
-            masks = own(rollout.mask[:, : policy.actions.mask_size])
+            masks = select(rollout.mask[:, : policy.actions.mask_size])
 
-        normalised = policy.input_scaling(genome)
+        normalise = policy.input_scaling(genome)
         storage = Storage(
-            observations=normalised(seen).mT,
-            next_observations=normalised(after).mT,
+            observations=normalise(features).mT,
+            next_observations=normalise(next_features).mT,
             masks=masks.mT,
             actions=torch.stack([action[copy].T for action, _, _ in controller.decisions]),
-            rewards=own(rewards),
+            rewards=select(rewards),
             acting=acting,
-            terminated=own(rollout.terminated),
-            truncated=own(rollout.truncated | rollout.done[:, None]),
-            acting_next=own(rollout.acting_next),
+            terminated=select(rollout.terminated),
+            truncated=select(rollout.truncated | rollout.done[:, None]),
+            acting_next=select(rollout.acting_next),
         )
-        policy.observe(genome, seen.transpose(0, 1).flatten(1)[None], acting.view(1, 1, -1).float())
+        policy.observe(
+            genome, features.transpose(0, 1).flatten(1)[None], acting.view(1, 1, -1).float()
+        )
         return storage
 
     def state(self) -> dict[str, Tensor]:

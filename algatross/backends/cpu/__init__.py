@@ -1,7 +1,8 @@
-"""Compiled CPU kernels. Each has a plain torch twin, which it is tested against.
+"""Compiled CPU kernels. Each is tested against the plain torch code that it replaces.
 
-They check no bounds, so only the classes that wrap them may call them. Importing any module of this
-package imports numba, which takes a second: do it when the first kernel is needed.
+The kernels check no bounds, so only the functions that wrap them may call them. Importing any
+module of this package but `layouts` imports numba, which takes a second, so do that only when the
+first kernel is needed.
 """
 
 import os
@@ -11,11 +12,14 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 ENABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") in ("", "0")
-"""Without them, everything takes its plain path."""
+"""Whether kernels may be used. If this is false, everything runs in plain torch."""
 
 
 def accept(*tensors: "Tensor") -> bool:
-    """Whether kernels can work on these as they are: plain float32 arrays on the CPU."""
+    """Return whether all tensors are contiguous float32 CPU arrays that need no gradient.
+
+    Kernels can work on such tensors without a copy. The answer is false if kernels are turned off.
+    """
     return (
         ENABLED
         and all(

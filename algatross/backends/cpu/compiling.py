@@ -1,4 +1,4 @@
-"""How kernels are compiled and cached."""
+"""Decorators that compile the kernels with numba and cache them on disk."""
 
 import hashlib
 import logging
@@ -11,9 +11,10 @@ from llvmlite import binding
 from numba import njit
 from numba.core import event
 
-# With no runtime, an allocation does not compile, and arrays are passed with no reference counts.
+# Without numba's runtime, code that allocates does not compile, and no references are counted.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-# Numba's own key covers one source file, and processors with other vectors may share it.
+# Numba's own cache key covers only one source file, and processors with different vector
+# instructions may share it. This digest covers the whole package and the processor.
 _DIGEST = hashlib.blake2b(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     + (binding.get_host_cpu_name() + binding.get_host_cpu_features().flatten()).encode(),
@@ -21,8 +22,8 @@ _DIGEST = hashlib.blake2b(
 ).hexdigest()
 
 
-class _Notice(event.Listener):
-    """Explains the pause, once."""
+class _CompileNotice(event.Listener):
+    """Logs one message when compilation starts, so that the user knows why the run pauses."""
 
     given = False
 
@@ -36,11 +37,11 @@ class _Notice(event.Listener):
         pass
 
 
-event.register("numba:compile", _Notice())
+event.register("numba:compile", _CompileNotice())
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that Python calls. It is compiled once for each machine, and releases the GIL."""
+    """Compile a function that Python calls. It is cached for each machine, and releases the GIL."""
     function.__qualname__ += f"_{_DIGEST}"  # This names its files in the cache.
     try:
         compiled = njit(cache=True, nogil=True, **_OPTIONS)(function)
@@ -54,11 +55,11 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled
 
 
-def part(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that only compiled code calls."""
+def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only other compiled code calls."""
     return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A `part` that is so short that a call would cost more."""
+    """Compile a `subroutine` that is so short that it should be inlined into its callers."""
     return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)

@@ -1,32 +1,36 @@
-"""The forward and backward passes of dense layers, on one panel of samples at a time."""
+"""The forward and backward passes of dense layers, on one panel of samples at a time.
+
+A *panel* holds LANES samples, as one vector (a *row*) for each feature. Where a function takes
+`bf16`, None selects float32 matrix products and anything else selects bf16 ones.
+"""
 
 import numpy as np
 
-from algatross.backends.cpu.compiling import inlined, kernel, part
+from algatross.backends.cpu.compiling import inlined, kernel, subroutine
 from algatross.backends.cpu.functions import exp, tanh
 from algatross.backends.cpu.layouts import RELU, TANH, Dense
-from algatross.backends.cpu.pairs import dot, paired
+from algatross.backends.cpu.pairs import dot, pack_pairs
 from algatross.backends.cpu.products import add_outer_products, product
-from algatross.backends.cpu.rounding import Rounded, pair_rows
+from algatross.backends.cpu.rounding import Bf16Buffers, pair_rows
 from algatross.backends.cpu.vectors import (
     LANES,
     Floats,
     Integers,
     Pointer,
-    filled,
+    broadcast,
     floats_at,
     prefetch,
     read,
     rows_at,
-    total,
+    sum_lanes,
     where,
     write,
 )
 
 
-@part
+@subroutine
 def _run_length(chosen: Integers) -> int:
-    """The longest of LANES, 8 and 1 for which a panel's columns come in runs of neighbours."""
+    """Return the longest of LANES, 8 and 1 for which the columns come in consecutive runs."""
     breaks = 0
     for lane in range(1, LANES):
         if chosen[lane] != chosen[lane - 1] + 1:
@@ -34,8 +38,8 @@ def _run_length(chosen: Integers) -> int:
     return LANES if breaks == 0 else 8 if breaks % 8 == 0 else 1
 
 
-@part
-def take(source: Pointer, rows: int, length: int, chosen: Integers, panel: Pointer) -> None:
+@subroutine
+def gather_panel(source: Pointer, rows: int, length: int, chosen: Integers, panel: Pointer) -> None:
     """Copy LANES `chosen` columns of a (rows, length) matrix into a panel."""
     run = _run_length(chosen)
     for lane in range(0, LANES, run):
@@ -43,17 +47,19 @@ def take(source: Pointer, rows: int, length: int, chosen: Integers, panel: Point
         _copy(column, length, target, np.int64(LANES), rows, run)
 
 
-@part
-def expect(source: Pointer, rows: int, length: int, chosen: Integers) -> None:
-    """Have the cache fetch what `take` will want, if its columns come in runs."""
+@subroutine
+def prefetch_panel(source: Pointer, rows: int, length: int, chosen: Integers) -> None:
+    """Prefetch what `gather_panel` will read. This helps only if the columns come in runs."""
     for lane in range(0, min(LANES, len(chosen)), 8):
         for row in range(rows):
             prefetch(floats_at(source, row * length + chosen[lane]))
 
 
-@part
-def give(panel: Pointer, rows: int, length: int, chosen: Integers, target: Pointer) -> None:
-    """The reverse of `take`."""
+@subroutine
+def scatter_panel(
+    panel: Pointer, rows: int, length: int, chosen: Integers, target: Pointer
+) -> None:
+    """Copy a panel into LANES `chosen` columns of a (rows, length) matrix."""
     run = _run_length(chosen)
     for lane in range(0, LANES, run):
         column, source = floats_at(target, chosen[lane]), floats_at(panel, lane)
@@ -61,26 +67,35 @@ def give(panel: Pointer, rows: int, length: int, chosen: Integers, target: Point
 
 
 @inlined
-def _copy(source: Pointer, step: int, target: Pointer, stride: int, rows: int, run: int) -> None:
+def _copy(
+    source: Pointer, source_stride: int, target: Pointer, target_stride: int, rows: int, run: int
+) -> None:
     if run == LANES:
         for row in range(rows):
             write(
-                floats_at(target, row * stride), LANES, read(floats_at(source, row * step), LANES)
+                floats_at(target, row * target_stride),
+                LANES,
+                read(floats_at(source, row * source_stride), LANES),
             )
     elif run == 8:
         for row in range(rows):
-            write(floats_at(target, row * stride), 8, read(floats_at(source, row * step), 8))
+            write(
+                floats_at(target, row * target_stride),
+                8,
+                read(floats_at(source, row * source_stride), 8),
+            )
     else:
         for row in range(rows):
-            target[row * stride] = source[row * step]
+            target[row * target_stride] = source[row * source_stride]
 
 
-@part
-def _sort(net: Dense, panel: Pointer) -> None:
+@subroutine
+def _sort_entities(net: Dense, panel: Pointer) -> None:
+    """Sort the entities in a panel's inputs, nearest first, by the network's `exchanges`."""
     for exchange in net.exchanges:
         keys, entries = exchange[0], exchange[1]
         first, second = exchange[2 : 2 + entries], exchange[2 + entries :]
-        near, far = filled(0), filled(0)
+        near, far = broadcast(0), broadcast(0)
         for i in range(keys):
             near += panel[first[i]] * panel[first[i]]
             far += panel[second[i]] * panel[second[i]]
@@ -89,18 +104,18 @@ def _sort(net: Dense, panel: Pointer) -> None:
             panel[first[i]], panel[second[i]] = where(near > far, b, a), where(near > far, a, b)
 
 
-@part
-def forward(net: Dense, genome: Pointer, panel: Pointer, rounded: Rounded | None) -> Pointer:
-    """From the inputs in a panel's first rows, fill in every layer. Returns the outputs."""
-    _sort(net, panel)
+@subroutine
+def forward(net: Dense, genome: Pointer, panel: Pointer, bf16: Bf16Buffers | None) -> Pointer:
+    """Compute every layer from the inputs in a panel's first rows, and return the output rows."""
+    _sort_entities(net, panel)
     x, last = panel, len(net.starts) - 1
     for layer in range(last + 1):
         depth, rows = net.widths[layer], net.widths[layer + 1]
         start, y = net.starts[layer], rows_at(x, depth)
-        if rounded is None:
+        if bf16 is None:
             product(floats_at(genome, start), rows, depth, False, x, y, None)
         else:
-            weights, pairs = floats_at(rounded.forward, start), pair_rows(x, depth, rounded)
+            weights, pairs = floats_at(bf16.forward, start), pair_rows(x, depth, bf16)
             product(weights, rows, (depth + 1) // 2, False, pairs, y, True)
         x = y
         if layer == last:
@@ -117,56 +132,59 @@ def forward(net: Dense, genome: Pointer, panel: Pointer, rounded: Rounded | None
     return x
 
 
-@part
-def backward(net: Dense, genome: Pointer, outputs: Pointer, rounded: Rounded | None) -> None:
-    """From the slopes of a panel's outputs, fill in those of every hidden layer."""
+@subroutine
+def backward(net: Dense, genome: Pointer, outputs: Pointer, bf16: Bf16Buffers | None) -> None:
+    """Backpropagate the gradient of a panel's outputs to every hidden layer."""
     y = outputs
     for layer in range(len(net.starts) - 1, 0, -1):
         rows, depth = net.widths[layer], net.widths[layer + 1]
         start, x = net.starts[layer], rows_at(y, -rows)
-        later, slopes = rows_at(y, net.to_slopes), rows_at(x, net.to_slopes)
-        if rounded is None:
-            product(floats_at(genome, start), depth, rows, True, later, slopes, None)
+        output_grads, grads = rows_at(y, net.grad_offset), rows_at(x, net.grad_offset)
+        if bf16 is None:
+            product(floats_at(genome, start), depth, rows, True, output_grads, grads, None)
         else:
-            weights, pairs = floats_at(rounded.backward, start), pair_rows(later, depth, rounded)
-            product(weights, (depth + 1) // 2, rows, True, pairs, slopes, True)
+            weights, pairs = floats_at(bf16.backward, start), pair_rows(output_grads, depth, bf16)
+            product(weights, (depth + 1) // 2, rows, True, pairs, grads, True)
         if net.activation == TANH:
             for row in range(rows):
-                slopes[row] *= 1 - x[row] * x[row]
+                grads[row] *= 1 - x[row] * x[row]
         elif net.activation == RELU:
             for row in range(rows):
-                slopes[row] *= x[row] > 0
+                grads[row] *= x[row] > 0
         else:
             for row in range(rows):
-                slopes[row] *= where(x[row] > 0, 1.0, x[row] + 1)
+                grads[row] *= where(x[row] > 0, 1.0, x[row] + 1)
         y = x
 
 
-@part
+@subroutine
 def add_gradient(
-    net: Dense, first: Pointer, panels: int, gradient: Pointer, rounded: bool | None
+    net: Dense, first: Pointer, panels: int, gradient: Pointer, bf16: bool | None
 ) -> None:
-    """Add what some panels, or some kept ones, say to a gradient that is laid out as a genome."""
+    """Add the weight gradients of `panels` panels to `gradient`, which is laid out as a genome.
+
+    The panels start at `first`. In bf16 they are the ones that `store_panel` has filled.
+    """
     x = first
     for layer in range(len(net.starts)):
         columns, rows = net.widths[layer], net.widths[layer + 1]
-        sums, slopes = floats_at(gradient, net.starts[layer]), rows_at(x, columns + net.to_slopes)
-        add_outer_products(slopes, rows, x, columns, panels, net.panel_rows, sums, rounded)
+        sums, grads = floats_at(gradient, net.starts[layer]), rows_at(x, columns + net.grad_offset)
+        add_outer_products(grads, rows, x, columns, panels, net.panel_rows, sums, bf16)
         for row in range(rows):
-            bias = filled(0)
+            bias = broadcast(0)
             for panel in range(panels):
-                own = slopes[panel * net.panel_rows + row]
-                if rounded is None:
-                    bias += own
+                grad = grads[panel * net.panel_rows + row]
+                if bf16 is None:
+                    bias += grad
                 else:
-                    bias = dot(own, paired(filled(1), filled(1)), bias)
-            sums[rows * columns + row] += total(bias)
+                    bias = dot(grad, pack_pairs(broadcast(1), broadcast(1)), bias)
+            sums[rows * columns + row] += sum_lanes(bias)
         x = rows_at(x, columns)
 
 
 @kernel
 def run(net: Dense, genomes: Floats, inputs: Floats, outputs: Floats, memory: Floats) -> None:
-    """(K, G) genomes turn (K, inputs, N) into (K, outputs, N)."""
+    """Run the networks of (K, G) genomes on (K, ·, N) `inputs`, and write (K, ·, N) `outputs`."""
     panel, length = rows_at(memory, 0), inputs.shape[2]
     for k in range(len(genomes)):
         for start in range(0, length, LANES):

@@ -1,4 +1,4 @@
-"""What kernels are told about a network and its actions. This module needs no numba."""
+"""Descriptions of a network and its actions, for the kernels. This module needs no numba."""
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
@@ -10,29 +10,37 @@ from numpy.typing import NDArray
 ACTIVATIONS = ("tanh", "relu", "elu")
 TANH, RELU = 0, 1
 FORBIDDEN = -1e9
-"""A finite logit whose probability is exactly 0, so that 0·log 0 is 0."""
+"""The logit of a masked option. Its probability is exactly 0, but it is finite, so 0·log 0 is 0."""
 
 
 class Dense(NamedTuple):
-    """Dense layers. A panel has a row for each input and unit, then one for each unit's slope."""
+    """Says where a dense network lies in a genome, and how its activations lie in a panel.
+
+    A panel has a row for each input and each unit, and then a row for each unit's gradient.
+    """
 
     widths: NDArray[np.int64]
-    """Of the input, then of each layer."""
+    """The width of the input, and then that of each layer."""
     starts: NDArray[np.int64]
-    """Where in a genome each layer's (outputs, inputs) weights lie, with its biases after them."""
+    """The offset in a genome of each layer's (outputs, inputs) weights. Its biases follow them."""
     end: int
+    """The offset just past the last layer's biases."""
     activation: int
+    """An index into `ACTIVATIONS`."""
     exchanges: NDArray[np.int64]
-    """A sorting network over the inputs. A row holds the number of entries in an entity's key and
-    in the entity, then the entries of two entities. The one with the shorter key goes first."""
-    to_slopes: int
-    """The rows from a unit to its slope."""
+    """A sorting network over the inputs, with one compare-and-swap in each row. A row holds the
+    number of entries in an entity's key, the number in the whole entity, and then the input indices
+    of two entities. The entity whose key has the smaller norm goes first.
+    """
+    grad_offset: int
+    """The number of rows from a unit to its gradient."""
     panel_rows: int
 
     @classmethod
     def of(
         cls, widths: Sequence[int], start: int, activation: str, exchanges: Sequence[Sequence[int]]
     ) -> "Dense":
+        """Lay out layers of the given widths, beginning at offset `start` of a genome."""
         *starts, end = accumulate(((a + 1) * b for a, b in pairwise(widths)), initial=start)
         table = np.zeros((len(exchanges), max(map(len, exchanges), default=0)), np.int64)
         for row, exchange in zip(table, exchanges, strict=True):
@@ -44,8 +52,9 @@ class Dense(NamedTuple):
 
 
 class Head(NamedTuple):
-    """As `policies.distributions.ActionHead`. Each log σ follows the actor in the genome."""
+    """Describes a `policies.distributions.ActionHead`. Its log σ follows the actor in a genome."""
 
     scaling: NDArray[np.float32]
-    """For each continuous entry: its middle, half its range, and its bounds."""
+    """A row for each continuous entry, which holds its midpoint, half its range and its bounds."""
     choices: NDArray[np.int64]
+    """The number of options in each discrete choice."""

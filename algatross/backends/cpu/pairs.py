@@ -1,7 +1,7 @@
 """Vectors in which each lane holds a pair of bf16 numbers, and their products.
 
 AVX-512 BF16 multiplies two such pairs and adds both products to a float32 sum in one instruction.
-Other processors get the same to rounding, but more slowly than in float32.
+Other processors emulate that. Their results agree to rounding, but are slower than float32.
 """
 
 from llvmlite import ir
@@ -14,17 +14,17 @@ from algatross.backends.cpu.vectors import (
     LANES,
     REGISTER,
     Vector,
-    call,
-    lanewise,
-    shuffled,
-    spread,
+    emit_broadcast,
+    emit_call,
+    emit_shuffle,
+    register_lanewise,
 )
 
 NATIVE = bool(FEATURES.get("avx512bf16"))
 
 
 class _Bf16(ir.Type):
-    """llvmlite has no name for it."""
+    """LLVM's bfloat type, which llvmlite does not define."""
 
     def _to_string(self) -> str:
         return "bfloat"
@@ -34,50 +34,54 @@ _REGISTER = ir.VectorType(FLOAT, REGISTER)
 _PAIRS = ir.VectorType(_Bf16(), 2 * REGISTER)
 
 
-def paired(first: Vector, second: Vector) -> Vector:
-    """Each lane of `first`, rounded, beside the same lane of `second`."""
+def pack_pairs(first: Vector, second: Vector) -> Vector:
+    """Round both vectors to bf16, and pair each lane of `first` with that lane of `second`."""
     raise TypeError("Only compiled code has vectors.")
 
 
-def narrowed(x: Vector) -> Vector:
-    """The lanes of `x`, rounded, as pairs of neighbours in the first half. The rest is 0."""
+def pack_neighbours(x: Vector) -> Vector:
+    """Round `x` to bf16, and pair neighbouring lanes. They fill the first half; the rest is 0."""
     raise TypeError("Only compiled code has vectors.")
 
 
 def dot(a: Vector, b: Vector, sums: Vector) -> Vector:
-    """`sums` plus both products of each lane's pairs."""
+    """Multiply the pairs of `a` and `b` lane by lane, and return `sums` plus both products."""
     raise TypeError("Only compiled code has vectors.")
 
 
-def _intrinsic(b: ir.IRBuilder, name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
-    signature = ir.FunctionType(result, [each.type for each in operands])
+def _emit_intrinsic(b: ir.IRBuilder, name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
+    signature = ir.FunctionType(result, [operand.type for operand in operands])
     name = f"llvm.x86.avx512bf16.{name}.512"
     return b.call(cgutils.get_or_insert_function(b.module, signature, name), operands)
 
 
-def _registers(b: ir.IRBuilder, x: ir.Value) -> list[ir.Value]:
+def _split_registers(b: ir.IRBuilder, x: ir.Value) -> list[ir.Value]:
     starts = range(0, x.type.count, REGISTER)
-    return [shuffled(b, x, x, list(range(start, start + REGISTER))) for start in starts]
+    return [emit_shuffle(b, x, x, list(range(start, start + REGISTER))) for start in starts]
 
 
-def _rounded(b: ir.IRBuilder, x: ir.Value) -> ir.Value:
+def _emit_round(b: ir.IRBuilder, x: ir.Value) -> ir.Value:
     """Emit LANES 16-bit integers that hold `x` in bf16. Ties go to the even one."""
     halves = ir.VectorType(ir.IntType(16), LANES)
     if NATIVE:
-        return b.bitcast(_intrinsic(b, "cvtne2ps2bf16", _PAIRS, *_registers(b, x)[::-1]), halves)
-    bits, shift = b.bitcast(x, ir.VectorType(INT, LANES)), spread(b, INT(16))
-    odd = b.and_(b.lshr(bits, shift), spread(b, INT(1)))
-    return b.trunc(b.lshr(b.add(b.add(bits, odd), spread(b, INT(0x7FFF))), shift), halves)
+        return b.bitcast(
+            _emit_intrinsic(b, "cvtne2ps2bf16", _PAIRS, *_split_registers(b, x)[::-1]), halves
+        )
+    bits, shift = b.bitcast(x, ir.VectorType(INT, LANES)), emit_broadcast(b, INT(16))
+    odd = b.and_(b.lshr(bits, shift), emit_broadcast(b, INT(1)))
+    return b.trunc(b.lshr(b.add(b.add(bits, odd), emit_broadcast(b, INT(0x7FFF))), shift), halves)
 
 
-def _paired(b: ir.IRBuilder, first: ir.Value, second: ir.Value) -> ir.Value:
+def _emit_pack_pairs(b: ir.IRBuilder, first: ir.Value, second: ir.Value) -> ir.Value:
     lanes = [lane + side for lane in range(LANES) for side in (0, LANES)]
-    return b.bitcast(shuffled(b, _rounded(b, first), _rounded(b, second), lanes), first.type)
+    return b.bitcast(
+        emit_shuffle(b, _emit_round(b, first), _emit_round(b, second), lanes), first.type
+    )
 
 
-def _narrowed(b: ir.IRBuilder, x: ir.Value) -> ir.Value:
-    rounded = _rounded(b, x)
-    return b.bitcast(shuffled(b, rounded, rounded.type(None), list(range(2 * LANES))), x.type)
+def _emit_pack_neighbours(b: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    rounded = _emit_round(b, x)
+    return b.bitcast(emit_shuffle(b, rounded, rounded.type(None), list(range(2 * LANES))), x.type)
 
 
 def emit_dot(b: ir.IRBuilder, x: ir.Value, y: ir.Value, sums: ir.Value) -> ir.Value:
@@ -85,17 +89,24 @@ def emit_dot(b: ir.IRBuilder, x: ir.Value, y: ir.Value, sums: ir.Value) -> ir.Va
     count = sums.type.count
     if NATIVE:
         results = [
-            _intrinsic(b, "dpbf16ps", _REGISTER, own, b.bitcast(p, _PAIRS), b.bitcast(q, _PAIRS))
-            for p, q, own in zip(*(_registers(b, each) for each in (x, y, sums)), strict=True)
+            _emit_intrinsic(
+                b, "dpbf16ps", _REGISTER, partial, b.bitcast(p, _PAIRS), b.bitcast(q, _PAIRS)
+            )
+            for p, q, partial in zip(
+                *(_split_registers(b, vector) for vector in (x, y, sums)), strict=True
+            )
         ]
-        return shuffled(b, results[0], results[-1], list(range(count)))
-    bits = [b.bitcast(each, ir.VectorType(INT, count)) for each in (x, y)]
+        return emit_shuffle(b, results[0], results[-1], list(range(count)))
+    bits = [b.bitcast(vector, ir.VectorType(INT, count)) for vector in (x, y)]
     for widen, operand in ((b.and_, -0x10000), (b.shl, 16)):
-        factors = [b.bitcast(widen(each, spread(b, INT(operand), count)), x.type) for each in bits]
-        sums = call(b, "fmuladd", *factors, sums)
+        factors = [
+            b.bitcast(widen(vector, emit_broadcast(b, INT(operand), count)), x.type)
+            for vector in bits
+        ]
+        sums = emit_call(b, "fmuladd", *factors, sums)
     return sums
 
 
-lanewise(paired, _paired, 2)
-lanewise(narrowed, _narrowed, 1)
-lanewise(dot, emit_dot, 3)
+register_lanewise(pack_pairs, _emit_pack_pairs, 2)
+register_lanewise(pack_neighbours, _emit_pack_neighbours, 1)
+register_lanewise(dot, emit_dot, 3)

@@ -1,6 +1,6 @@
-"""A step of the particle tasks, and their utilities, for LANES worlds at a time.
+"""Kernels for a step of the particle tasks and for their utilities, LANES worlds at a time.
 
-`environments.native` defines what is computed. Arrays have its shapes.
+`environments.native` defines what is computed, and the arrays here have the shapes that it uses.
 """
 
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from algatross.backends.cpu.vectors import (
     Floats,
     Integers,
     Vector,
-    filled,
+    broadcast,
     floats_at,
     read,
     sqrt,
@@ -24,6 +24,8 @@ _FAR = 1e30
 
 
 class Physics(NamedTuple):
+    """The constants of a particle task with A agents among E entities."""
+
     dt: float
     damping: float
     margin: float
@@ -33,7 +35,7 @@ class Physics(NamedTuple):
     reach: Floats  # (E, A)
     stiffness: Floats  # (E, A)
     observed: Integers
-    """For each entry of the (O, A) observations, its row in a state."""
+    """The row of the state from which each entry of the (O, A) observations is copied."""
 
 
 @inlined
@@ -47,10 +49,10 @@ def _put(rows: Floats, row: int, world: int, x: Vector) -> None:
 
 
 @inlined
-def _starts(physics: Physics) -> tuple[int, int, int, int]:
-    """A state's rows hold velocity; then from these on position, offset, distance and push.
+def _state_offsets(physics: Physics) -> tuple[int, int, int, int]:
+    """Return the first rows of a state's positions, offsets, distances and pushes.
 
-    A row of zeros comes before distance.
+    The velocities come first, from row 0. One row of zeros lies just before the distances.
     """
     entities, agents = physics.reach.shape
     offset = 2 * (agents + entities)
@@ -62,15 +64,21 @@ def _starts(physics: Physics) -> tuple[int, int, int, int]:
 def step(
     physics: Physics, before: Floats, actions: Floats, after: Floats, features: Floats
 ) -> None:
-    """From one state to the next, and what is seen there. Each array is (rows, B)."""
+    """Advance state `before` to `after`, and write its observations. Each array is (rows, B)."""
     entities, agents = physics.reach.shape
-    position, offset, distance, push = _starts(physics)
+    position, offset, distance, push = _state_offsets(physics)
     pairs, worlds = entities * agents, range(0, before.shape[1], LANES)
     for a in range(agents):
         for w in worlds:
             if physics.continuous:
-                x, y = _amount(actions, 2 * agents + a, w), _amount(actions, 4 * agents + a, w)
-                x, y = x - _amount(actions, agents + a, w), y - _amount(actions, 3 * agents + a, w)
+                x, y = (
+                    _read_action(actions, 2 * agents + a, w),
+                    _read_action(actions, 4 * agents + a, w),
+                )
+                x, y = (
+                    x - _read_action(actions, agents + a, w),
+                    y - _read_action(actions, 3 * agents + a, w),
+                )
             else:
                 move = _get(actions, a, w)
                 x, y = (move == 2) - (move == 1), (move == 4) - (move == 3)
@@ -80,10 +88,10 @@ def step(
             for e in range(entities):
                 if physics.stiffness[e, a]:
                     pair = e * agents + a
-                    apart = _get(before, distance + pair, w)
-                    overlap = (physics.reach[e, a] - apart) * (1 / physics.margin)
+                    separation = _get(before, distance + pair, w)
+                    overlap = (physics.reach[e, a] - separation) * (1 / physics.margin)
                     softplus = at_least(overlap, 0.0) + log(1 + exp(-abs(overlap)))
-                    force = softplus * physics.stiffness[e, a] / at_least(apart, 1e-12)
+                    force = softplus * physics.stiffness[e, a] / at_least(separation, 1e-12)
                     x -= force * _get(before, offset + pair, w)
                     y -= force * _get(before, offset + pairs + pair, w)
             x = _get(before, a, w) * (1 - physics.damping) + x * physics.dt
@@ -107,20 +115,20 @@ def step(
             _put(after, offset + pairs + pair, w, y)
             _put(after, distance + pair, w, sqrt(x * x + y * y))
     for w in worlds:
-        _put(after, distance - 1, w, filled(0))
+        _put(after, distance - 1, w, broadcast(0))
     for row in range(len(features)):
         for w in worlds:
             _put(features, row, w, _get(after, physics.observed[row], w))
 
 
 @inlined
-def _amount(actions: Floats, row: int, world: int) -> Vector:
+def _read_action(actions: Floats, row: int, world: int) -> Vector:
     return at_most(at_least(_get(actions, row, world), 0.0), 1.0)
 
 
 @inlined
 def _effort(physics: Physics, state: Floats, agent: int, world: int) -> Vector:
-    push = _starts(physics)[3] + agent
+    push = _state_offsets(physics)[3] + agent
     x, y = _get(state, push, world), _get(state, push + len(physics.top_speed), world)
     return x * x + y * y
 
@@ -129,19 +137,19 @@ def _effort(physics: Physics, state: Floats, agent: int, world: int) -> Vector:
 def spread_utilities(
     physics: Physics, state: Floats, out: Floats, local_ratio: float, on_landmark: float
 ) -> None:
-    """Fill in the (U·A, B) utilities, in the spec's order."""
-    agents, distance = len(physics.top_speed), _starts(physics)[2]
+    """Write simple_spread's (U·A, B) utilities to `out`, in the order of its spec."""
+    agents, distance = len(physics.top_speed), _state_offsets(physics)[2]
     landmarks = distance + agents * agents
     for w in range(0, state.shape[1], LANES):
-        coverage, covered = filled(0), filled(0)
+        coverage, covered = broadcast(0), broadcast(0)
         for landmark in range(agents):
-            nearest = filled(_FAR)
+            nearest = broadcast(_FAR)
             for a in range(agents):
                 nearest = at_most(_get(state, landmarks + landmark * agents + a, w), nearest)
             coverage -= nearest
             covered += nearest < on_landmark
         for a in range(agents):
-            collisions, occupied = filled(-1), filled(0)
+            collisions, occupied = broadcast(-1), broadcast(0)
             for e in range(agents):
                 collisions += _get(state, distance + e * agents + a, w) < physics.reach[e, a]
                 occupied += _get(state, landmarks + e * agents + a, w) < on_landmark
@@ -159,31 +167,32 @@ def spread_utilities(
 
 
 @inlined
-def _outside(x: Vector) -> Vector:
+def _boundary_penalty(x: Vector) -> Vector:
     x = abs(x)
     return where(x < 1, at_least((x - 0.9) * 10, 0.0), at_most(exp(2 * x - 2), 10.0))
 
 
 @inlined
-def _found(least: Vector) -> Vector:
+def _zero_if_none(least: Vector) -> Vector:
+    """Return 0 for a minimum that was taken over no entities."""
     return where(least == _FAR, 0.0, least)
 
 
 @kernel
 def tag_utilities(physics: Physics, state: Floats, out: Floats, predators: int, tag: float) -> None:
-    """Fill in the (U·A, B) utilities, in the spec's order."""
+    """Write simple_tag's (U·A, B) utilities to `out`, in the order of its spec."""
     entities, agents = physics.reach.shape
-    position, offset, distance, _ = _starts(physics)
+    position, offset, distance, _ = _state_offsets(physics)
     for w in range(0, state.shape[1], LANES):
-        shared = filled(0)
+        shared = broadcast(0)
         for a in range(agents):
-            score, boundary = filled(0), filled(0)
-            ally = rival = ally_speed = rival_speed = landmark = filled(_FAR)
+            score, boundary = broadcast(0), broadcast(0)
+            ally = rival = ally_speed = rival_speed = landmark = broadcast(_FAR)
             for e in range(entities):
                 pair = e * agents + a
-                apart = _get(state, distance + pair, w)
+                separation = _get(state, distance + pair, w)
                 if e >= agents:
-                    landmark = at_most(apart, landmark)
+                    landmark = at_most(separation, landmark)
                 elif e != a:
                     x = _get(state, e, w) - _get(state, a, w)
                     y = _get(state, agents + e, w) - _get(state, agents + a, w)
@@ -191,24 +200,24 @@ def tag_utilities(physics: Physics, state: Floats, out: Floats, predators: int, 
                     parting += y * _get(state, offset + entities * agents + pair, w)
                     speed = sqrt(x * x + y * y) * ((parting > 0) - (parting < 0))
                     if (e < predators) == (a < predators):
-                        ally, ally_speed = at_most(apart, ally), at_most(speed, ally_speed)
+                        ally, ally_speed = at_most(separation, ally), at_most(speed, ally_speed)
                     else:
-                        rival, rival_speed = at_most(apart, rival), at_most(speed, rival_speed)
-                        score += (apart < physics.reach[e, a]) * tag
+                        rival, rival_speed = at_most(separation, rival), at_most(speed, rival_speed)
+                        score += (separation < physics.reach[e, a]) * tag
             if a < predators:
                 shared += score
             else:
                 score = -score
-                boundary -= _outside(_get(state, position + a, w))
-                boundary -= _outside(_get(state, position + entities + a, w))
+                boundary -= _boundary_penalty(_get(state, position + a, w))
+                boundary -= _boundary_penalty(_get(state, position + entities + a, w))
             utilities = (
                 score + boundary,
                 score,
-                _found(ally_speed),
-                _found(rival_speed),
-                _found(ally),
-                _found(rival),
-                _found(landmark),
+                _zero_if_none(ally_speed),
+                _zero_if_none(rival_speed),
+                _zero_if_none(ally),
+                _zero_if_none(rival),
+                _zero_if_none(landmark),
                 boundary,
                 _effort(physics, state, a, w),
             )

@@ -1,25 +1,25 @@
-"""Single passes over a rollout's samples, where torch would take several."""
+"""Kernels that make one pass over a rollout's samples where torch would make several."""
 
 from algatross.backends.cpu.compiling import kernel
-from algatross.backends.cpu.functions import clamped
+from algatross.backends.cpu.functions import clamp
 from algatross.backends.cpu.vectors import (
     LANES,
     Floats,
     Integers,
-    filled,
+    broadcast,
     floats_at,
     read,
-    total,
+    sum_lanes,
     write,
 )
 
-# Samples that are summed in float32 before their sum joins one in float64.
-_STRETCH = 1024
+# This many samples are summed in float32 before their sum is added to a float64 total.
+_FLOAT32_CHUNK = 1024
 
 
 @kernel
 def moments(samples: Floats, weights: Floats, out: Floats) -> None:
-    """The mean and the variance, (2, K, F), of (K, F, N) samples with (K, 1, N) weights."""
+    """Write the (2, K, F) mean and variance of (K, F, N) samples that have (K, 1, N) weights."""
     length = samples.shape[2]
     for k in range(len(samples)):
         count = 0.0
@@ -29,19 +29,19 @@ def moments(samples: Floats, weights: Floats, out: Floats) -> None:
             mean = 0.0
             for power in range(2):
                 whole = 0.0
-                for start in range(0, length, _STRETCH):
-                    partial = filled(0)
-                    for n in range(start, min(start + _STRETCH, length), LANES):
+                for start in range(0, length, _FLOAT32_CHUNK):
+                    partial = broadcast(0)
+                    for n in range(start, min(start + _FLOAT32_CHUNK, length), LANES):
                         x = read(floats_at(samples[k], row * length + n), length - n) - mean
                         weighted = x * read(floats_at(weights[k], n), length - n)
                         partial += weighted * x if power else weighted
-                    whole += total(partial)
+                    whole += sum_lanes(partial)
                 out[power, k, row] = mean = whole / max(count, 1.0)
 
 
 @kernel
 def scale(features: Floats, means: Floats, scales: Floats, clip: float, out: Floats) -> None:
-    """(K, F, N) features, standardised by (K, F, 1) means and scales, and clipped."""
+    """Standardise (K, F, N) features by (K, F, 1) means and scales, and clip them, into `out`."""
     length = features.shape[2]
     for k in range(len(features)):
         for row in range(features.shape[1]):
@@ -49,17 +49,17 @@ def scale(features: Floats, means: Floats, scales: Floats, clip: float, out: Flo
             source, target = floats_at(features[k, row], 0), floats_at(out[k, row], 0)
             for n in range(0, length, LANES):
                 x = (read(floats_at(source, n), length - n) - mean) * factor
-                write(floats_at(target, n), length - n, clamped(x, -clip, clip))
+                write(floats_at(target, n), length - n, clamp(x, -clip, clip))
 
 
 @kernel
 def regroup(values: Floats, cells: Integers, out: Floats) -> None:
-    """From (T, ·, A·B) values to the (K, F, T, N) of (K, N) cells."""
+    """Gather the (K, N) cells of (T, ·, A·B) values into (K, F, T, N) `out`."""
     count, rows, steps, length = out.shape
     for t in range(steps):
         for row in range(rows):
             source = floats_at(values[t, row], 0)
             for k in range(count):
-                own, target = cells[k], floats_at(out[k, row, t], 0)
+                columns, target = cells[k], floats_at(out[k, row, t], 0)
                 for n in range(length):
-                    target[n] = source[own[n]]
+                    target[n] = source[columns[n]]

@@ -1,1 +1,1 @@
-"""What only a GPU uses: CUDA graphs, and Triton kernels for dense networks."""
+"""The code that only a GPU uses: CUDA graphs, and Triton kernels for dense networks."""

@@ -1,6 +1,6 @@
 """Copies of tensors that keep their strides, their overlaps and their alignment.
 
-Kernels are chosen by strides and alignment, so only such a copy is sure to give the same bits.
+CUDA kernels are chosen by strides and alignment, so only such a copy is sure to give the same bits.
 """
 
 from collections import defaultdict
@@ -13,39 +13,49 @@ from torch import Tensor
 _ALIGNMENT = 256  # bytes
 
 
-class Span(NamedTuple):
-    """A stretch of memory that some tensors cover between them."""
+class MemoryRegion(NamedTuple):
+    """A contiguous range of memory that one tensor, or several overlapping ones, cover."""
 
     dtype: torch.dtype
     length: int
-    skew: int
-    """Elements from the last aligned address."""
+    misalignment: int
+    """The number of elements from the previous aligned address to the region's start."""
 
     @property
-    def room(self) -> int:
-        """The bytes from that address to the next aligned one after its end."""
-        return -(-(self.skew + self.length) * self.dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
+    def aligned_bytes(self) -> int:
+        """The size in bytes when both ends are extended to aligned addresses."""
+        return (
+            -(-(self.misalignment + self.length) * self.dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
+        )
 
-    def new(self, device: torch.device) -> Tensor:
-        whole = torch.empty(self.skew + self.length, dtype=self.dtype, device=device)
-        return whole[self.skew :] if self.skew else whole
+    def allocate(self, device: torch.device) -> Tensor:
+        """Allocate a flat tensor with this region's dtype, length and misalignment."""
+        whole = torch.empty(self.misalignment + self.length, dtype=self.dtype, device=device)
+        return whole[self.misalignment :] if self.misalignment else whole
 
 
-class Place(NamedTuple):
-    """Where a tensor lies."""
+class TensorLocation(NamedTuple):
+    """Says where a tensor lies: the index of its region, and its offset and layout there."""
 
-    span: int
+    region: int
     offset: int
     shape: tuple[int, ...]
     stride: tuple[int, ...]
 
     def view(self, memory: Sequence[Tensor]) -> Tensor:
-        flat = memory[self.span]
+        """Return the tensor as a view into `memory`, which has a flat tensor for each region."""
+        flat = memory[self.region]
         return flat.as_strided(self.shape, self.stride, flat.storage_offset() + self.offset)
 
 
-def spans_of(tensors: Sequence[Tensor]) -> tuple[list[Span], list[Place], list[Tensor]]:
-    """The spans in order of first use, each tensor's place, and each span's memory, flat."""
+def find_regions(
+    tensors: Sequence[Tensor],
+) -> tuple[list[MemoryRegion], list[TensorLocation], list[Tensor]]:
+    """Group tensors into the memory regions that they share.
+
+    Returns the regions in order of first use, each tensor's location, and a flat view of each
+    region's memory.
+    """
     shapes = [(x.shape, x.stride()) for x in tensors]
     starts = [x.data_ptr() if x.numel() else 0 for x in tensors]
     leaders, lengths = [0] * len(tensors), {}
@@ -58,23 +68,26 @@ def spans_of(tensors: Sequence[Tensor]) -> tuple[list[Span], list[Place], list[T
         end = max(end, starts[n] + reach * size)
         leaders[n], lengths[leader] = leader, (end - starts[leader]) // size
     numbers = {leader: number for number, leader in enumerate(dict.fromkeys(leaders))}
-    spans = [
-        Span(tensors[n].dtype, lengths[n], _skew(tensors[n]) if starts[n] else 0) for n in numbers
+    regions = [
+        MemoryRegion(tensors[n].dtype, lengths[n], _misalignment(tensors[n]) if starts[n] else 0)
+        for n in numbers
     ]
-    places = [
-        Place(numbers[first], (starts[n] - starts[first]) // tensors[n].itemsize, *shapes[n])
+    locations = [
+        TensorLocation(
+            numbers[first], (starts[n] - starts[first]) // tensors[n].itemsize, *shapes[n]
+        )
         for n, first in enumerate(leaders)
     ]
-    return spans, places, [tensors[n].as_strided((lengths[n],), (1,)) for n in numbers]
+    return regions, locations, [tensors[n].as_strided((lengths[n],), (1,)) for n in numbers]
 
 
-def _skew(tensor: Tensor) -> int:
-    """A GPU's allocator aligns every storage."""
+def _misalignment(tensor: Tensor) -> int:
+    """Use the offset in the storage, since a GPU's allocator aligns every storage."""
     return int(tensor.storage_offset()) % (_ALIGNMENT // tensor.itemsize)
 
 
-def copy(targets: Sequence[Tensor], sources: Sequence[Tensor]) -> None:
-    """Flat tensors, with one launch for each dtype."""
+def copy_all(targets: Sequence[Tensor], sources: Sequence[Tensor]) -> None:
+    """Copy each flat source tensor to its target, with one kernel launch for each dtype."""
     by_dtype: dict[torch.dtype, tuple[list[Tensor], list[Tensor]]] = defaultdict(lambda: ([], []))
     for target, source in zip(targets, sources, strict=True):
         if target.numel():
@@ -86,22 +99,23 @@ def copy(targets: Sequence[Tensor], sources: Sequence[Tensor]) -> None:
 
 
 class StaticBuffers:
-    """Memory that is lent to one user after another, so that each finds it at the same address."""
+    """Memory that is lent to one graph after another, so that each keeps its fixed addresses."""
 
     def __init__(self) -> None:
         self._memory = torch.empty(0)
 
-    def lend(self, spans: Sequence[Span], device: torch.device) -> list[Tensor]:
-        needed = sum(span.room for span in spans)
+    def lend(self, regions: Sequence[MemoryRegion], device: torch.device) -> list[Tensor]:
+        """Return a flat tensor for each region. They overlap those of earlier calls."""
+        needed = sum(region.aligned_bytes for region in regions)
         with torch.inference_mode(False):
             if needed > len(self._memory) or self._memory.device != device:
                 size = max(needed, 2 * len(self._memory))  # Earlier users keep the old memory.
                 self._memory = torch.empty(size, dtype=torch.uint8, device=device)
             storage, start, lent = self._memory.untyped_storage(), 0, []
-            for span in spans:
-                # Not as views, which autograd would take for one tensor when any of them changes.
-                flat = torch.empty(0, dtype=span.dtype, device=device)
-                offset = start // span.dtype.itemsize + span.skew
-                lent.append(flat.set_(storage, offset, (span.length,), (1,)))
-                start += span.room
+            for region in regions:
+                # These are not views: autograd would take a change to one as a change to all.
+                flat = torch.empty(0, dtype=region.dtype, device=device)
+                offset = start // region.dtype.itemsize + region.misalignment
+                lent.append(flat.set_(storage, offset, (region.length,), (1,)))
+                start += region.aligned_bytes
         return lent

@@ -15,44 +15,51 @@ from torch import Tensor
 from algatross.backends.cpu.layouts import ACTIVATIONS, Dense
 
 ENABLED = os.environ.get("ALGATROSS_TRITON") != "0"
-"""Without them, everything takes its plain path."""
+"""Whether the Triton kernels may be used. If this is false, networks run in plain torch."""
 # The most inputs, hidden units and outputs whose weights and gradients fit on the chip.
 _WIDEST = (63, 64, 64, 16)
 TOTALS = 5
-"""The numbers after each program's gradient: four metrics, then the weight of its samples."""
+"""The count of numbers that follow each program's gradient: four metrics and its samples' weight.
+"""
 
 
 @dataclass(frozen=True)
 class Tuning:
+    """The launch settings of a Triton kernel. `dot` is the precision of its matrix products."""
+
     dot: str
     tile: int
     warps: int
     stages: int
     programs: int
-    """For each multiprocessor."""
+    """The number of programs (thread blocks) for each multiprocessor."""
 
 
 # tf32x3 splits each float32 in two and adds three tensor-core products, which keeps 21 bits or so.
 GRADIENT = {"float32": Tuning("tf32x3", 64, 4, 1, 1), "bf16": Tuning("bf16", 64, 4, 1, 2)}
 FORWARD = Tuning("tf32x3", 64, 4, 1, 2)
-# By kernel, so that what a resumed run uses does not depend on which was tried first.
+# Failures are kept for each kernel, so a resumed run does not depend on which was tried first.
 _failed: set[tuple[str, str, tuple[int, ...]]] = set()
 _verified: set[Hashable] = set()
-# For float32 and bf16. Far above rounding, so that data never decides which path a run takes.
+# The tolerances for float32 and bf16 are far above rounding errors, so that the data never decides
+# which path a run takes.
 _TOLERANCE = (0.05, 0.3)
 
 
 class Unavailable(Exception):
-    """A kernel could not be built, or is wrong. Nothing has changed, and `suits` is now false."""
+    """Raised if a kernel cannot be built or gives wrong results.
+
+    No weights have been changed, and `suits` returns false for that kernel from now on.
+    """
 
 
 @dataclass(frozen=True)
-class Choices:
-    """What an actor's loss needs to know of its samples, besides their advantages."""
+class ActorSamples:
+    """The data that an actor's loss needs besides the advantages."""
 
     continuous: int
     counts: Sequence[int]
-    """The options of each discrete choice."""
+    """The number of options in each discrete choice."""
     raw_actions: Tensor  # (P, D, S)
     log_probs: Tensor  # (P, 1, S)
     mask: Tensor | None  # (P, M, S)
@@ -68,7 +75,7 @@ class Loss:
 
 
 def suits(kernel: str, tuning: Tuning, layout: Dense | None, genomes: Tensor) -> bool:
-    """Whether `forward` or `gradient` can run this network of (P, G) genomes."""
+    """Return whether `kernel`, forward or gradient, can run this network of (P, G) genomes."""
     if not ENABLED or layout is None or not _has_triton(genomes.device):
         return False
     widths = tuple(layout.widths.tolist())
@@ -80,19 +87,19 @@ def suits(kernel: str, tuning: Tuning, layout: Dense | None, genomes: Tensor) ->
 
 
 def forward(layout: Dense, genomes: Tensor, inputs: Tensor) -> Tensor:
-    """(P, O, N) inputs to (P, outputs, N), with no gradient."""
+    """Run a network on (P, O, N) inputs, and return (P, outputs, N) outputs with no gradient."""
     count, size, samples = inputs.shape
     assert (count, size) == (len(genomes), layout.widths[0])
     assert genomes.shape[1] >= layout.end
     outputs = genomes.new_empty(count, int(layout.widths[-1]), samples)
-    own = genomes[:, int(layout.starts[0]) :], genomes.stride(0)
-    grid = count, programs(FORWARD, genomes, samples)
-    _launch("forward", grid, layout, FORWARD, *own, _view(inputs), outputs, samples)
+    weights = genomes[:, int(layout.starts[0]) :], genomes.stride(0)
+    grid = count, count_programs(FORWARD, genomes, samples)
+    _launch("forward", grid, layout, FORWARD, *weights, _with_strides(inputs), outputs, samples)
     return outputs
 
 
-def programs(tuning: Tuning, genomes: Tensor, samples: int) -> int:
-    """How many share one learner's samples."""
+def count_programs(tuning: Tuning, genomes: Tensor, samples: int) -> int:
+    """Return the number of programs among which one learner's samples are divided."""
     room = tuning.programs * _multiprocessors(genomes.device) // len(genomes)
     return max(1, min(room, -(-samples // tuning.tile)))
 
@@ -107,19 +114,20 @@ def gradient(
     run: int,
     inputs: Tensor,
     weights: Tensor,
-    goals: Tensor,
-    choices: Choices | None,
+    targets: Tensor,
+    actor: ActorSamples | None,
 ) -> None:
-    """Write one network's part of contiguous (P, programs, trained + TOTALS) `sums`.
+    """Write one network's gradient and metrics into `sums`, with a row for each program.
 
-    It is summed over the `chosen` runs of `run` samples. `inputs` are (P, O, S), and `weights` and
-    `goals` are (P, 1, S): an actor's advantages, or with no `choices` a critic's targets.
+    `sums` is contiguous and (P, programs, trained + TOTALS). The sums go over the `chosen` runs of
+    `run` consecutive samples. `inputs` are (P, O, S), and `weights` and `targets` are (P, 1, S).
+    The targets are an actor's advantages, or a critic's value targets if `actor` is None.
     """
     assert inputs.shape[:2] == (len(genomes), layout.widths[0])
-    assert weights.shape == goals.shape == inputs[:, :1].shape
+    assert weights.shape == targets.shape == inputs[:, :1].shape
     assert min(genomes.shape[1], sums.shape[2] - TOTALS) >= layout.end
-    start, continuous = int(layout.starts[0]), choices.continuous if choices else 0
-    taken = (choices.raw_actions, choices.log_probs, choices.mask) if choices else (None,) * 3
+    start, continuous = int(layout.starts[0]), actor.continuous if actor else 0
+    taken = (actor.raw_actions, actor.log_probs, actor.mask) if actor else (None,) * 3
     _launch(
         "gradient",
         (len(genomes), sums.shape[1]),
@@ -128,12 +136,12 @@ def gradient(
         *(genomes[:, start:], genomes.stride(0)),
         *(sums[..., start:], sums.stride(1), sums[..., -TOTALS:]),
         *(chosen, len(chosen) * run),
-        *map(_view, (inputs, weights, goals, *taken)),
+        *map(_with_strides, (inputs, weights, targets, *taken)),
         *(loss.entropy_coef, loss.kl_coefs, loss.clip),
         *(
             run,
             continuous,
-            tuple(accumulate(choices.counts if choices else (), initial=continuous)),
+            tuple(accumulate(actor.counts if actor else (), initial=continuous)),
         ),
     )
 
@@ -145,10 +153,11 @@ def verify(
     variant: Hashable,
     results: Callable[[], tuple[Sequence[Tensor], Sequence[Tensor]]],
 ) -> None:
-    """At a kernel's first use, compare its results with plain torch's. Raises Unavailable.
+    """Compare a kernel with plain torch at its first use, and raise Unavailable if they differ.
 
-    Triton compiles on the user's machine, for GPUs and in versions that no test here has met.
-    `variant` stands for whatever else it compiles anew for. There is a result for each layout.
+    Triton compiles on the user's machine, for GPUs and in versions that our tests have not met.
+    `variant` stands for everything else that makes it compile a new kernel. `results` returns the
+    kernel's results and torch's, each with one tensor for each layout.
     """
     keys = {(kernel, tuning.dot, tuple(layout.widths.tolist())) for layout in layouts}
     case = frozenset(keys), layouts[0].activation, variant
@@ -169,7 +178,7 @@ def verify(
     _verified.add(case)
 
 
-def _view(values: Tensor | None) -> tuple[Any, ...] | None:
+def _with_strides(values: Tensor | None) -> tuple[Any, ...] | None:
     return None if values is None else (values, *values.stride())
 
 
@@ -177,7 +186,7 @@ def _launch(
     name: str, grid: tuple[int, int], layout: Dense, tuning: Tuning, *arguments: Any
 ) -> None:
     widths = tuple(layout.widths.tolist())
-    padded = [_padded(n) for n in (widths[0] + 1, max(widths[1:3]), widths[3])]
+    padded = [_pad_width(n) for n in (widths[0] + 1, max(widths[1:3]), widths[3])]
     try:
         from algatross.backends.cuda import triton_dense
 
@@ -198,13 +207,13 @@ def _launch(
         raise Unavailable from error
 
 
-def _padded(width: int) -> int:
+def _pad_width(width: int) -> int:
     return max(16, 1 << (width - 1).bit_length())
 
 
 @cache
 def _has_triton(device: torch.device) -> bool:
-    """Tensor cores take tf32 and bf16 from Ampere on."""
+    """Return whether Triton can be used. Tensor cores take tf32 and bf16 from Ampere on."""
     nvidia = device.type == "cuda" and torch.version.hip is None
     return (
         nvidia and torch.cuda.get_device_capability(device) >= (8, 0) and bool(find_spec("triton"))

@@ -1,4 +1,4 @@
-"""Which arithmetic a device may use."""
+"""Controls the precision of a device's matrix products and convolutions."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -11,7 +11,10 @@ from algatross.core.errors import ConfigError, Key
 
 @contextmanager
 def exact_convolutions(device: torch.device) -> Iterator[None]:
-    """By default cuDNN rounds to tf32, and may add in another order each time."""
+    """Make cuDNN's convolutions deterministic and full float32 within the block.
+
+    By default cuDNN rounds to tf32, and may add in a different order each time.
+    """
     if device.type != "cuda":
         yield
         return
@@ -25,14 +28,14 @@ def exact_convolutions(device: torch.device) -> Iterator[None]:
 
 
 def products_in(precision: str, device: torch.device) -> AbstractContextManager[object]:
-    """Within it, matrix products and convolutions take operands of `learner.precision`."""
+    """Return a context in which products and convolutions take operands of the given precision."""
     if precision == "float32":
         return nullcontext()
     return torch.autocast(device.type, torch.bfloat16, cache_enabled=False)
 
 
 def has_bf16(device: torch.device) -> bool:
-    """Whether it multiplies bf16 in hardware. Emulation is slower than float32."""
+    """Return whether the device multiplies bf16 in hardware. Emulation is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     found = torch.cpu.get_capabilities()
@@ -40,7 +43,10 @@ def has_bf16(device: torch.device) -> bool:
 
 
 def check_precision(precision: str, device: torch.device, block: Key = ()) -> None:
-    """`block` is where the `learner` that asks for it lies in the config."""
+    """Raise ConfigError if bf16 is asked of a device that lacks it.
+
+    `block` is the config key under which the `learner` block that asks for it lies.
+    """
     if precision == "bf16" and not has_bf16(device):
         lack = (
             "this GPU has no bf16 instructions (they came with Ampere). Use float32."

@@ -1,4 +1,8 @@
-"""Describes all that some objects hold, to compare it, and to put it back with new tensors."""
+"""Describes the state that is reachable from some objects, for CUDA graphs.
+
+A description serves to recognise a call that has been captured before, and to put the objects back
+together with other tensors.
+"""
 
 from collections.abc import Sequence
 from functools import cache, partial
@@ -11,82 +15,87 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 Entry = tuple[Any, ...]
-"""One value: its kind, then a number, the value itself, or its items' entries."""
+"""The description of a value: its kind, then its index, the value itself, or its items' entries."""
 Contents = tuple[type, tuple[Any, ...], tuple[Entry, ...]]
-"""A holder's class, its keys and their values."""
+"""The description of a container: its class, its keys, and an entry for each value."""
 
-_VALUE, _SAME, _TENSOR, _HOLDER, _TUPLE = range(5)
+_VALUE, _OPAQUE, _TENSOR, _CONTAINER, _TUPLE = range(5)
 _VALUES = (type(None), bool, int, float, str, range, frozenset, torch.device, torch.dtype)
 _CODE = (type, ModuleType, FunctionType, BuiltinFunctionType, MethodType, partial, nn.Module)
 
 
-class Census:
-    """Numbers the tensors of one device, and the lists, dicts and objects that hold them.
+class StateSignature:
+    """Numbers the tensors of one device, and the containers that hold them.
 
-    Plain values are described by value, and anything else by identity. A class can spare its
-    instances the search with `never_changes = True`, or leave out the attributes in `uncaptured`.
+    A container is a list, a dict or an object with attributes. Plain values are described by value,
+    and anything else is *opaque* and described by identity. A class can make its instances opaque
+    with `never_changes = True`, or list attributes to leave out in `uncaptured`.
     """
 
     def __init__(self, device_type: str) -> None:
         self.tensors: list[Tensor] = []
-        self.holders: list[Any] = []
+        self.containers: list[Any] = []
         self.opaque: dict[int, Any] = {}
-        """By id. Whoever keeps a description must keep these, or the ids may be used again."""
+        """Opaque objects by id. Keep them with a description, or their ids may be reused."""
         self.contents: dict[int, Contents] = {}
         self._device_type = device_type
         self._entries: dict[int, Entry] = {}
 
     def describe(self, value: Any) -> Entry:
-        """Also fills in `contents` for each holder within it that is not there yet."""
-        kind = _kind(value.__class__)
+        """Return the entry of `value`, and add the containers within it to `contents`."""
+        kind = _classify(value.__class__)
         if kind == _VALUE:
             return _VALUE, type(value), value
         if kind == _TUPLE:
             return _TUPLE, type(value), tuple(map(self.describe, value))
-        if kind == _SAME or (kind == _TENSOR and value.device.type != self._device_type):
+        if kind == _OPAQUE or (kind == _TENSOR and value.device.type != self._device_type):
             self.opaque[id(value)] = value
-            return _SAME, id(value)
+            return _OPAQUE, id(value)
         entry = self._entries.get(id(value))
         if entry is None:
-            found = self.tensors if kind == _TENSOR else self.holders
+            found = self.tensors if kind == _TENSOR else self.containers
             entry = self._entries[id(value)] = kind, len(found)
             found.append(value)
-        if kind == _HOLDER and entry[1] not in self.contents:
+        if kind == _CONTAINER and entry[1] not in self.contents:
             self.contents[entry[1]] = type(value), (), ()  # It may hold itself.
-            own = _items(value)
+            items = _items(value)
             self.contents[entry[1]] = (
                 type(value),
-                tuple(own),
-                tuple(map(self.describe, own.values())),
+                tuple(items),
+                tuple(map(self.describe, items.values())),
             )
         return entry
 
-    def refill(self, contents: dict[int, Contents], tensors: Sequence[Tensor]) -> "Filler":
-        """Give holders these contents, in place. Numbers beyond the known ones are new holders."""
-        holders = dict(enumerate(self.holders))
+    def restore(self, contents: dict[int, Contents], tensors: Sequence[Tensor]) -> "Rebuilder":
+        """Fill the containers in place with `contents`, taking tensors from `tensors`.
+
+        A container is created for each index that is not known yet. The returned function turns any
+        other entry into its value.
+        """
+        containers = dict(enumerate(self.containers))
         for number, (cls, _, _) in contents.items():
-            if number not in holders:
-                holders[number] = cls.__new__(cls)  # type: ignore[call-overload]
-        filler = Filler(holders, tensors, self.opaque)
+            if number not in containers:
+                containers[number] = cls.__new__(cls)  # type: ignore[call-overload]
+        rebuilder = Rebuilder(containers, tensors, self.opaque)
         for number, (_, keys, entries) in contents.items():
-            holder, values = holders[number], list(map(filler, entries))
-            if isinstance(holder, list):
-                holder[:] = values
+            container, values = containers[number], list(map(rebuilder, entries))
+            if isinstance(container, list):
+                container[:] = values
                 continue
-            own = holder if isinstance(holder, dict) else vars(holder)
-            for key in list(_items(holder)):
-                del own[key]
-            own.update(zip(keys, values, strict=True))
-        return filler
+            items = container if isinstance(container, dict) else vars(container)
+            for key in list(_items(container)):
+                del items[key]
+            items.update(zip(keys, values, strict=True))
+        return rebuilder
 
 
-class Filler:
-    """From an entry back to its value."""
+class Rebuilder:
+    """Turns an entry back into the value that it describes."""
 
     def __init__(
-        self, holders: dict[int, Any], tensors: Sequence[Tensor], opaque: dict[int, Any]
+        self, containers: dict[int, Any], tensors: Sequence[Tensor], opaque: dict[int, Any]
     ) -> None:
-        self._by_kind: dict[int, Any] = {_HOLDER: holders, _TENSOR: tensors, _SAME: opaque}
+        self._by_kind: dict[int, Any] = {_CONTAINER: containers, _TENSOR: tensors, _OPAQUE: opaque}
 
     def __call__(self, entry: Entry) -> Any:
         if entry[0] == _VALUE:
@@ -97,7 +106,7 @@ class Filler:
 
 
 @cache
-def _kind(cls: type) -> int:
+def _classify(cls: type) -> int:
     if issubclass(cls, _VALUES):
         return _VALUE
     if issubclass(cls, Tensor):
@@ -107,15 +116,15 @@ def _kind(cls: type) -> int:
     if cls is torch.Size:
         return _VALUE
     if issubclass(cls, (*_CODE, BaseModel, spaces.Space)) or hasattr(cls, "never_changes"):
-        return _SAME
-    return _HOLDER if issubclass(cls, list | dict) or cls.__dictoffset__ else _SAME
+        return _OPAQUE
+    return _CONTAINER if issubclass(cls, list | dict) or cls.__dictoffset__ else _OPAQUE
 
 
-def _items(holder: Any) -> dict[Any, Any]:
-    if isinstance(holder, list):
-        return dict(enumerate(holder))
-    if isinstance(holder, dict):
-        return holder
-    if left_out := getattr(type(holder), "uncaptured", None):
-        return {name: x for name, x in vars(holder).items() if name not in left_out}
-    return vars(holder)
+def _items(container: Any) -> dict[Any, Any]:
+    if isinstance(container, list):
+        return dict(enumerate(container))
+    if isinstance(container, dict):
+        return container
+    if left_out := getattr(type(container), "uncaptured", None):
+        return {name: x for name, x in vars(container).items() if name not in left_out}
+    return vars(container)

@@ -1,7 +1,7 @@
 """Triton kernels for a network with two hidden layers. `dense.py` launches them.
 
-A program works on tiles of samples, one to a row, and its activations never leave the chip. Every
-width is padded to a power of two. Nothing is added atomically, so results repeat to the bit.
+A program works on tiles that have one sample in each row, and its activations never leave the chip.
+Every width is padded to a power of two. Nothing is added atomically, so results repeat to the bit.
 """
 
 # ruff: noqa: ANN001, ANN201, ANN202
@@ -33,7 +33,7 @@ def _activate(z, ACTIVATION: tl.constexpr):
 
 @triton.jit
 def _back_through(gradient, h, ACTIVATION: tl.constexpr):
-    """Given the activation's output."""
+    """Backpropagate `gradient` through the activation whose output was `h`."""
     if ACTIVATION == "tanh":
         gradient *= 1 - h * h
     elif ACTIVATION == "relu":
@@ -47,7 +47,7 @@ def _back_through(gradient, h, ACTIVATION: tl.constexpr):
 def _load_layer(
     at, INS: tl.constexpr, OUTS: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr
 ):
-    """A genome's (OUTS, INS) weights as (ROWS, COLUMNS), transposed, and the biases after them."""
+    """Load (OUTS, INS) weights, transposed and padded to (ROWS, COLUMNS), and their biases."""
     i, o = tl.arange(0, ROWS)[:, None], tl.arange(0, COLUMNS)[None, :]
     weights = tl.load(at + o * INS + i, (i < INS) & (o < OUTS), 0)
     return weights, tl.load(at + OUTS * INS + o, o < OUTS, 0)
@@ -72,7 +72,7 @@ def _layer(x, weights, biases, DOT: tl.constexpr):
 
 @triton.jit
 def _load_rows(view, learner, samples, valid, COUNT: tl.constexpr, WIDTH: tl.constexpr):
-    """(samples, WIDTH) of a (P, COUNT, S) tensor, given as a pointer and its strides."""
+    """Load a (samples, WIDTH) tile of a (P, COUNT, S) tensor, given as a pointer and strides."""
     entry = tl.arange(0, WIDTH)[None, :]
     at = view[0] + learner * view[1] + entry.to(tl.int64) * view[2] + samples[:, None] * view[3]
     return tl.load(at, valid[:, None] & (entry < COUNT), 0)
@@ -101,7 +101,7 @@ def forward(
     DOT: tl.constexpr,
     TILE: tl.constexpr,
 ):
-    """(P, IN, count) inputs to contiguous (P, OUT, count) outputs."""
+    """Run the network on (P, IN, count) inputs, and write contiguous (P, OUT, count) outputs."""
     programs, learner = tl.num_programs(1), tl.program_id(0).to(tl.int64)
     at = genomes + learner * stride
     w1, b1 = _load_layer(at, IN, FIRST, IN_PAD, HIDDEN_PAD)
@@ -115,16 +115,16 @@ def forward(
         x = _load_rows(inputs, learner, samples, valid, IN, IN_PAD)
         h1 = _activate(_layer(x, w1, b1, DOT), ACTIVATION)
         h2 = _activate(_layer(h1, w2, b2, DOT), ACTIVATION)
-        place = outputs + (learner * OUT + entry) * count + samples[:, None]
-        tl.store(place, _layer(h2, w3, b3, DOT), valid[:, None] & (entry < OUT))
+        address = outputs + (learner * OUT + entry) * count + samples[:, None]
+        tl.store(address, _layer(h2, w3, b3, DOT), valid[:, None] & (entry < OUT))
 
 
 @triton.jit
-def _choice(logits, own):
-    """The log probabilities of the (1, ·) `own` entries, 0 elsewhere, and their entropy."""
-    logits = tl.where(own, logits, -float("inf"))
+def _choice(logits, in_choice):
+    """Return one choice's log-probabilities, 0 outside the (1, ·) `in_choice`, and its entropy."""
+    logits = tl.where(in_choice, logits, -float("inf"))
     logits -= tl.max(logits, 1)[:, None]
-    logs = tl.where(own, logits - tl.log(tl.sum(tl.exp(logits), 1))[:, None], 0)
+    logs = tl.where(in_choice, logits - tl.log(tl.sum(tl.exp(logits), 1))[:, None], 0)
     return logs, -tl.sum(tl.exp(logs) * logs, 1)
 
 
@@ -140,17 +140,21 @@ def _distribution(
     CONTINUOUS: tl.constexpr,
     EDGES: tl.constexpr,
 ):
-    """`ActionHead.log_prob_and_entropy`, then the slopes of each by the outputs, then z."""
+    """Compute `ActionHead.log_prob_and_entropy`, and what its backward pass needs.
+
+    Returns the log-probability, the entropy, the derivative of each by the outputs, and the
+    standardised continuous actions z.
+    """
     entry = tl.arange(0, out.shape[1])[None, :]
     log_prob, entropy = tl.zeros([out.shape[0]], tl.float32), tl.zeros([out.shape[0]], tl.float32)
-    by_log_prob, by_entropy, z = tl.zeros_like(out), tl.zeros_like(out), tl.zeros_like(out)
+    d_log_prob, d_entropy, z = tl.zeros_like(out), tl.zeros_like(out), tl.zeros_like(out)
     if CONTINUOUS > 0:
         raw = _load_rows(actions, learner, samples, valid, CONTINUOUS, out.shape[1])
         z = tl.where(entry < CONTINUOUS, (raw - out) * tl.exp(-log_std), 0)
         scale = tl.sum(log_std) + CONTINUOUS * 0.9189385332046727
         log_prob += -0.5 * tl.sum(z * z, 1) - scale
         entropy += scale + 0.5 * CONTINUOUS
-        by_log_prob = z * tl.exp(-log_std)
+        d_log_prob = z * tl.exp(-log_std)
     if mask is not None:
         at = mask[0] + learner * mask[1] + samples[:, None] * mask[3]
         option = (entry - CONTINUOUS).to(tl.int64)
@@ -158,22 +162,22 @@ def _distribution(
         allowed = tl.load(at + option * mask[2], there, 1) != 0
         out = tl.where(allowed, out, -1e9)
     for n in tl.static_range(len(EDGES) - 1):
-        own = (entry >= EDGES[n]) & (entry < EDGES[n + 1])
-        logs, spread = _choice(out, own)
+        in_choice = (entry >= EDGES[n]) & (entry < EDGES[n + 1])
+        logs, choice_entropy = _choice(out, in_choice)
         at = actions[0] + learner * actions[1] + samples * actions[3]
         index = tl.load(at + tl.cast(CONTINUOUS + n, tl.int64) * actions[2], valid, 0)
         taken = entry == EDGES[n] + index.to(tl.int32)[:, None]
         log_prob += tl.sum(tl.where(taken, logs, 0), 1)
-        entropy += spread
-        chances = tl.exp(logs)
-        by_log_prob = tl.where(own, taken.to(tl.float32) - chances, by_log_prob)
-        by_entropy = tl.where(own, -chances * (logs + spread[:, None]), by_entropy)
+        entropy += choice_entropy
+        probs = tl.exp(logs)
+        d_log_prob = tl.where(in_choice, taken.to(tl.float32) - probs, d_log_prob)
+        d_entropy = tl.where(in_choice, -probs * (logs + choice_entropy[:, None]), d_entropy)
     if mask is not None:
-        by_log_prob, by_entropy = (
-            tl.where(allowed, by_log_prob, 0),
-            tl.where(allowed, by_entropy, 0),
+        d_log_prob, d_entropy = (
+            tl.where(allowed, d_log_prob, 0),
+            tl.where(allowed, d_entropy, 0),
         )
-    return log_prob, entropy, by_log_prob, by_entropy, z
+    return log_prob, entropy, d_log_prob, d_entropy, z
 
 
 @triton.jit(do_not_specialize=["count", "stride", "sums_stride", "chosen", "entropy_coef"])
@@ -187,7 +191,7 @@ def gradient(
     count,
     inputs,
     weights,
-    goals,
+    targets,
     actions,
     log_probs,
     mask,
@@ -208,11 +212,12 @@ def gradient(
     DOT: tl.constexpr,
     TILE: tl.constexpr,
 ):
-    """The forward pass, `StackedPPO.loss` and the backward pass, for `count` samples.
+    """Run the forward pass, `StackedPPO.loss` and the backward pass on `count` samples.
 
-    Those are the `chosen` runs of RUN samples. `goals` are an actor's advantages, or a critic's
-    targets if there are no `actions`. Each program writes one row: to `sums` its gradient, and to
-    `totals` its part of the four metrics and of the samples' weight. Nothing is divided yet.
+    The samples are the `chosen` runs of RUN neighbours. `targets` are an actor's advantages, or a
+    critic's value targets if there are no `actions`. Each program writes one row: its gradient to
+    `sums`, and its part of the four metrics and of the samples' weight to `totals`. These are sums,
+    which the caller divides by the weight.
     """
     programs, learner = tl.num_programs(1), tl.program_id(0).to(tl.int64)
     AT_SECOND: tl.constexpr = (IN + 1) * FIRST
@@ -241,31 +246,31 @@ def gradient(
         x = _load_rows(inputs, learner, samples, valid, IN, IN_PAD)
         x = tl.where(tl.arange(0, IN_PAD)[None, :] == IN, 1, x)
         weight = _load_column(weights, learner, samples, valid)
-        goal = _load_column(goals, learner, samples, valid)
+        target = _load_column(targets, learner, samples, valid)
         h1 = _activate(_layer(x, w1, b1, DOT), ACTIVATION)
         h2 = _activate(_layer(h1, w2, b2, DOT), ACTIVATION)
         out = _layer(h2, w3, b3, DOT)
 
         if actions is None:
-            error = tl.sum(out, 1) - goal
+            error = tl.sum(out, 1) - target
             losses += 0.5 * error * error * weight
             d_out = tl.where(entry == 0, (error * weight)[:, None], 0)
         else:
-            log_prob, entropy, by_log_prob, by_entropy, z = _distribution(
+            log_prob, entropy, d_log_prob, d_entropy, z = _distribution(
                 out, log_std, actions, mask, learner, samples, valid, CONTINUOUS, EDGES
             )
             change = log_prob - _load_column(log_probs, learner, samples, valid)
             log_ratio = tl.clamp(change, -20, 20, tl.PropagateNan.ALL)
             ratio = tl.exp(log_ratio)
-            plain, clipped = ratio * goal, tl.clamp(ratio, 1 - clip, 1 + clip) * goal
-            losses -= tl.minimum(plain, clipped) * weight
+            surrogate, clipped = ratio * target, tl.clamp(ratio, 1 - clip, 1 + clip) * target
+            losses -= tl.minimum(surrogate, clipped) * weight
             entropies += entropy * weight
             kls += (ratio - 1 - log_ratio) * weight
-            slope = penalty * (ratio - 1) - tl.where(plain <= clipped, plain, 0)
-            slope = tl.where(tl.abs(change) > 20, 0, slope * weight)[:, None]
-            d_out = slope * by_log_prob - bonus * weight[:, None] * by_entropy
+            d_loss = penalty * (ratio - 1) - tl.where(surrogate <= clipped, surrogate, 0)
+            d_loss = tl.where(tl.abs(change) > 20, 0, d_loss * weight)[:, None]
+            d_out = d_loss * d_log_prob - bonus * weight[:, None] * d_entropy
             if CONTINUOUS > 0:
-                d_log_std += slope * (z * z - 1) - bonus * weight[:, None]
+                d_log_std += d_loss * (z * z - 1) - bonus * weight[:, None]
         counted += weight
 
         db3 += d_out

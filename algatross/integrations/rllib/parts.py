@@ -1,4 +1,4 @@
-"""What RLlib is given in order to train our networks in one process, quietly and with no Ray."""
+"""The RLModule, environment and guards with which RLlib trains our networks in one process."""
 
 import logging
 import random
@@ -29,7 +29,10 @@ from algatross.policies.teams import PolicySpec
 
 
 class GenomeModule(TorchRLModule, ValueFunctionAPI):
-    """The networks of `model_config["policy"]`, a `PolicySpec`'s text, on its `flat_spaces`."""
+    """An RLModule that holds our actor and critic, and works on a policy's `flat_spaces`.
+
+    `model_config["policy"]` is the text of the `PolicySpec` that describes the networks.
+    """
 
     def setup(self) -> None:
         policy = stacked_policy(PolicySpec(self.model_config["policy"]))
@@ -47,12 +50,12 @@ class GenomeModule(TorchRLModule, ValueFunctionAPI):
             )
 
     def genes(self) -> list[nn.Parameter]:
-        """Its parameters, in a genome's order."""
+        """Return the parameters in the order in which a genome holds them."""
         log_std = [] if self.log_std is None else [self.log_std]
         return [*self.actor.parameters(), *log_std, *self.critic.parameters()]
 
     def train(self, mode: bool = True) -> Self:
-        """A `Network` always runs in evaluation mode."""
+        """Stay in evaluation mode, in which a `Network` always runs."""
         return super().train(False)
 
     def _forward(self, batch: Mapping[str, Tensor], **_: Any) -> dict[str, Tensor]:
@@ -69,14 +72,20 @@ class GenomeModule(TorchRLModule, ValueFunctionAPI):
 
 
 class ArenaEnv(RLlibEnv):
-    """RLlib copies `env_config`, so the live source comes from a function there."""
+    """The environment that RLlib trains in.
+
+    RLlib copies `env_config`, so `env_config["source"]` is a function that returns the live source.
+    """
 
     def __init__(self, env_config: Mapping[str, Any]) -> None:
         super().__init__(env_config["source"](), render=False)
 
 
 class _RayWithoutStore:
-    """RLlib puts its config and weights in Ray's store even if no other process reads them."""
+    """Stands in for the `ray` module, with a `put` that stores nothing.
+
+    RLlib puts its config and weights in Ray's object store even if no other process reads them.
+    """
 
     @staticmethod
     def put(value: Any) -> Any:
@@ -86,14 +95,14 @@ class _RayWithoutStore:
         return getattr(ray, name)
 
 
-def _start_no_ray() -> None:
+def _refuse_to_start_ray() -> None:
     if not ray.is_initialized():
         raise RunError(
             "RLlib or the environment needs Ray, but ray.address is inline. Set that to local."
         )
 
 
-def _unguarded(name: str) -> str:
+def _explain_missing_name(name: str) -> str:
     return (
         f"Ray {ray.__version__} has no {name}, so RLlib cannot be kept to this process. "
         "Install the locked version of Ray, or use cleanrl_ppo."
@@ -104,11 +113,11 @@ def _unguarded(name: str) -> str:
 def contained(seed: int) -> Iterator[None]:
     """Run RLlib so that it starts no Ray, opens no connection, writes nothing and prints nothing.
 
-    It draws from the global generators, which are seeded here and given back as they were. Our own
-    errors, which it wraps, come out as they were raised.
+    RLlib draws from the global random generators, so they are seeded here and restored afterwards.
+    It also wraps exceptions, so our own errors are unwrapped and raised as they were.
     """
     guards = [
-        (auto_init_hook, "auto_init_ray", _start_no_ray),
+        (auto_init_hook, "auto_init_ray", _refuse_to_start_ray),
         (env_runner_group, "ray", _RayWithoutStore()),
         # Outside Ray, this aims a socket at a public resolver. RLlib only reports the answer.
         (ray.util, "get_node_ip_address", lambda *_: "127.0.0.1"),
@@ -116,7 +125,7 @@ def contained(seed: int) -> Iterator[None]:
         (PPO, "_setup_logdir", lambda _: None),
     ]
     with ExitStack() as stack:
-        stack.enter_context(patch_private_names(guards, _unguarded))
+        stack.enter_context(patch_private_names(guards, _explain_missing_name))
         stack.enter_context(redirect_stdout(sys.stderr))
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module=r"(ray|gymnasium)\.")

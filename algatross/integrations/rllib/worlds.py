@@ -23,26 +23,33 @@ from algatross.policies.stacked import CPU, StackedPolicy, stacked_policy
 
 
 def flat_spaces(policy: StackedPolicy) -> tuple[spaces.Space, spaces.Space]:
-    """Normalised features followed by the mask, and raw actions."""
+    """Return the observation space and the action space that RLlib sees for a policy.
+
+    An observation is the normalised features followed by the action mask. An action is raw, which
+    means that it is neither scaled nor clipped.
+    """
     codec = policy.actions
-    seen = unbounded(policy.observations.size + codec.mask_size)
+    observations = unbounded(policy.observations.size + codec.mask_size)
     if codec.continuous:
-        return seen, unbounded(codec.continuous)
-    many = len(codec.choices) > 1
-    return seen, spaces.MultiDiscrete(list(codec.choices)) if many else spaces.Discrete(
-        codec.choices[0]
+        return observations, unbounded(codec.continuous)
+    if len(codec.choices) > 1:
+        return observations, spaces.MultiDiscrete(list(codec.choices))
+    return observations, spaces.Discrete(codec.choices[0])
+
+
+def waiting(observation: Observation) -> Tensor:
+    """Return (A, B) booleans, true for the agents that are alive but do not act next."""
+    if observation.acting is None:
+        return torch.zeros(observation.features.shape[1:], dtype=torch.bool)
+    return (
+        ~observation.acting
+        if observation.alive is None
+        else observation.alive & ~observation.acting
     )
 
 
-def waiting(seen: Observation) -> Tensor:
-    """(A, B): who is in the world, but does not act next."""
-    if seen.acting is None:
-        return torch.zeros(seen.features.shape[1:], dtype=torch.bool)
-    return ~seen.acting if seen.alive is None else seen.alive & ~seen.acting
-
-
 class Arena:
-    """What the worlds of one run share: normalisers, rewards, and the record of what was played."""
+    """Holds what the training worlds of a run share: normalisers, rewards and the step count."""
 
     def __init__(self, plan: SingleTeamPlan, worlds: VecEnvCache, env_steps: int) -> None:
         (assignment,) = plan.assignments
@@ -62,16 +69,18 @@ class Arena:
             worlds.spec.max_steps,
         )
         self.observed: dict[str, list[Tensor]] = {name: [] for name in self.policies}
-        """Each policy's (O, n) features, since the normalisers were last updated."""
+        """The (O, n) features that each policy has seen since the normalisers were last updated."""
         self.opened: list[TrainingWorld] = []
         self.update_normalisers()
 
     def open_world(self, num_worlds: int, device: torch.device, render: bool) -> BatchedEnv:
-        key = derive(self.plan.config.seed, "rllib", self.env_steps, len(self.opened))
-        self.opened.append(TrainingWorld(self, self.worlds.source.make(1, CPU, False), key))
+        """Open one more world for RLlib. It is always a single world on the CPU."""
+        seed = derive(self.plan.config.seed, "rllib", self.env_steps, len(self.opened))
+        self.opened.append(TrainingWorld(self, self.worlds.source.make(1, CPU, False), seed))
         return self.opened[-1]
 
     def update_normalisers(self) -> None:
+        """Update each policy's observation normaliser with what it has seen since last time."""
         for name, columns in self.observed.items():
             if columns:
                 features = torch.cat(columns, 1)[None]
@@ -82,102 +91,114 @@ class Arena:
 
 
 class TrainingWorld(Wrapper):
-    """One world in which only the learning agents show, with `flat_spaces` and a pooled reward.
+    """One world that shows only the learning agents, with `flat_spaces` and a pooled reward.
 
-    It plays the opponents itself. Its episodes derive from `key`, and not from RLlib's seeds.
+    It plays the opponents itself. Its episodes derive from `seed`, and not from RLlib's seeds.
     """
 
-    def __init__(self, arena: Arena, inner: BatchedEnv, key: int) -> None:
+    def __init__(self, arena: Arena, inner: BatchedEnv, seed: int) -> None:
         super().__init__(inner)
         plan, self.spec, self._arena = arena.plan, arena.spec, arena
-        self._key, self._episodes, self._seats = key, 0, list(plan.seats)
+        self._seed, self._episodes, self._seats = seed, 0, list(plan.seats)
         others = resolve_fixed_opponents(plan.opponents, plan.external_teams)
-        self._opponents = RolloutSpec(plan.seats, others, 1, key).make_opponents(arena.worlds, 1)
-        self._noise = torch.Generator().manual_seed(key)
+        self._opponents = RolloutSpec(plan.seats, others, 1, seed).make_opponents(arena.worlds, 1)
+        self._noise = torch.Generator().manual_seed(seed)
         self._everyone = torch.ones(len(inner.spec.agents), 1, dtype=torch.bool)
         self.returns: list[Tensor] = []
-        """(A,) for each episode that has ended: every agent's own."""
+        """The agents' own (A,) returns, before pooling, for each episode that has ended."""
 
     def reset(self, seeds: Tensor, where: Tensor | None = None) -> Observation:
         self._episodes += 1
-        with _blamed("reset"):
-            self._seen = self.inner.reset(torch.tensor([derive(self._key, self._episodes)]))
-        self._gone, self._earned = ~self._everyone, torch.zeros(len(self._everyone))
+        with _as_env_error("reset"):
+            self._seen = self.inner.reset(torch.tensor([derive(self._seed, self._episodes)]))
+        self._ended, self._return = ~self._everyone, torch.zeros(len(self._everyone))
         for opponent in self._opponents:
             opponent.forget(self._everyone)
-        return self._flat()
+        return self._flatten_observation()
 
     def step(self, actions: Tensor) -> Transition:
-        rewards, seats, joint = self._arena.rewards, self._seats, self._joint(actions)
-        with _blamed("step"):
+        rewards, seats, joint = self._arena.rewards, self._seats, self._build_joint_action(actions)
+        with _as_env_error("step"):
             result = self.inner.step(joint)
             utilities = torch.stack([result.utilities[name] for name in rewards.utilities])
         before = self._seen.alive
-        self._seen, own = result.observation, (utilities * rewards.weights).sum(0)
-        self._check(own, "reward")
+        self._seen, agent_rewards = result.observation, (utilities * rewards.weights).sum(0)
+        self._check_finite(agent_rewards, "reward")
         ended = result.terminated | result.truncated
         if self._seen.alive is not None and not result.done:
-            self._refuse(self._gone & self._seen.alive, "came back after it had ended")
+            self._refuse(self._ended & self._seen.alive, "came back after it had ended")
             if before is not None and ended[seats].any() and not (before & ~ended)[seats].any():
                 # RLlib takes the episode to be over, and gives the newcomer no action.
                 self._refuse(self._seen.alive & ~ended, "joined just as all before it ended")
         if self._seen.acting is not None and not result.done:
-            self._refuse(waiting(self._seen) & ~ended & ~self._gone, "waits for its turn")
-        self._gone, self._earned = self._gone | ended, self._earned + own[:, 0]
+            self._refuse(waiting(self._seen) & ~ended & ~self._ended, "waits for its turn")
+        self._ended, self._return = self._ended | ended, self._return + agent_rewards[:, 0]
         for opponent in self._opponents:
             opponent.forget(ended)
         self._arena.env_steps += 1
         if result.done:
-            self.returns.append(self._earned)
-        pooled = {"reward": rewards.pooled(own)[seats]}
+            self.returns.append(self._return)
+        pooled = {"reward": rewards.pooled(agent_rewards)[seats]}
         return Transition(
-            self._flat(), pooled, result.terminated[seats], result.truncated[seats], result.done
+            self._flatten_observation(),
+            pooled,
+            result.terminated[seats],
+            result.truncated[seats],
+            result.done,
         )
 
-    def _joint(self, raw: Tensor) -> Tensor:
-        """Every agent's action in the environment's units, given the learning agents' raw ones."""
-        arena, seen = self._arena, self._seen
+    def _build_joint_action(self, raw: Tensor) -> Tensor:
+        """Return all agents' actions in the environment's units, given the learners' raw ones."""
+        arena, observation = self._arena, self._seen
         joint = torch.zeros(self.inner.spec.action_size, *self._everyone.shape)
-        for place, a in enumerate(self._seats):
+        for position, a in enumerate(self._seats):
             name = arena.policy_of[a]
             policy = arena.policies[name]
             size = policy.head.size
-            joint[:size, a] = policy.head.to_env(raw[None, :size, place])[0]
-            if seen.alive is None or seen.alive[a]:
-                arena.observed[name].append(seen.features[: policy.observations.size, a])
+            joint[:size, a] = policy.head.to_env(raw[None, :size, position])[0]
+            if observation.alive is None or observation.alive[a]:
+                arena.observed[name].append(observation.features[: policy.observations.size, a])
         if self._opponents:
             turn = Turn(
-                self.inner, seen, seen.alive, torch.randn(joint.shape, generator=self._noise)
+                self.inner,
+                observation,
+                observation.alive,
+                torch.randn(joint.shape, generator=self._noise),
             )
             for opponent in self._opponents:
                 chosen = opponent.act(turn).transpose(0, 1).flatten(1)
                 joint[: len(chosen), opponent.cells.flatten(), 0] = chosen
         return joint
 
-    def _flat(self) -> Observation:
-        arena, seen = self._arena, self._seen
-        self._check(seen.features, "observation")
+    def _flatten_observation(self) -> Observation:
+        arena, observation = self._arena, self._seen
+        self._check_finite(observation.features, "observation")
         features = torch.ones(self.spec.observation_size, len(self._seats), 1)
-        for place, a in enumerate(self._seats):
+        for position, a in enumerate(self._seats):
             name = arena.policy_of[a]
             size, flags = (
                 arena.policies[name].observations.size,
                 arena.policies[name].head.mask_size,
             )
-            features[:size, place] = arena.scalings[name](seen.features[None, :size, a])[0]
-            if seen.mask is not None:
-                features[size : size + flags, place] = seen.mask[:flags, a]
-        return Observation(features, None if seen.alive is None else seen.alive[self._seats])
+            features[:size, position] = arena.scalings[name](observation.features[None, :size, a])[
+                0
+            ]
+            if observation.mask is not None:
+                features[size : size + flags, position] = observation.mask[:flags, a]
+        return Observation(
+            features, None if observation.alive is None else observation.alive[self._seats]
+        )
 
     def _refuse(self, who: Tensor, what: str) -> None:
-        for place, _ in who[self._seats].nonzero()[:1].tolist():
+        """Raise EnvError if the (A, 1) mask `who` includes a learning agent."""
+        for position, _ in who[self._seats].nonzero()[:1].tolist():
             raise EnvError(
-                f"'{self.spec.agents[place]}' {what}, and rllib_ppo cannot train such an agent. "
+                f"'{self.spec.agents[position]}' {what}, and rllib_ppo cannot train such an agent. "
                 "Use cleanrl_ppo or ippo."
             )
 
-    def _check(self, values: Tensor, what: str) -> None:
-        """(..., A, 1) values."""
+    def _check_finite(self, values: Tensor, what: str) -> None:
+        """Raise EnvError, naming the agent, if any of the (..., A, 1) values is not finite."""
         for *_, a, _ in (~values.isfinite()).nonzero()[:1].tolist():
             raise EnvError(
                 f"The {what} of agent '{self.inner.spec.agents[a]}' is not finite. The environment "
@@ -186,7 +207,7 @@ class TrainingWorld(Wrapper):
 
 
 @contextmanager
-def _blamed(call: str) -> Iterator[None]:
+def _as_env_error(call: str) -> Iterator[None]:
     try:
         yield
     except AlgatrossError:

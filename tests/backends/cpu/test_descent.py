@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from algatross.algorithms.learners.on_policy import cpu_kernel
-from algatross.algorithms.learners.on_policy.batches import Batch, Shuffles
+from algatross.algorithms.learners.on_policy.batches import RolloutBatch, Shuffles
 from algatross.algorithms.learners.on_policy.ppo import StackedA2C, StackedPPO
 from algatross.config.learning import LearnerConfig, PolicyConfig
 from algatross.policies.cpu_kernel import values_of
@@ -26,7 +26,7 @@ def batch_for(policy, genomes, samples, masked=False):
     count, head = len(genomes), policy.head
     inputs = torch.randn(count, policy.observations.size, samples)
     advantages, targets, drift = torch.randn(3, count, 1, samples)
-    batch = Batch(inputs, advantages, targets, (torch.rand(count, 1, samples) < 0.8).float())
+    batch = RolloutBatch(inputs, advantages, targets, (torch.rand(count, 1, samples) < 0.8).float())
     weights = policy.weights(genomes[:, : policy.trained_size])
     if not weights.actor:
         return batch
@@ -42,9 +42,9 @@ def both_ways(policy, samples, masked=False, cls=StackedPPO, **settings):
     genomes, config = random_genomes(policy, 3), LearnerConfig(**settings)
     batch = batch_for(policy, genomes, samples, masked)
     fast, plain = (cls(policy, genomes.clone(), config) for _ in range(2))
-    assert cpu_kernel.suits(fast)
+    assert cpu_kernel.supports(fast)
     for seed in range(2):
-        shuffles = Shuffles.of(batch, config, seed)
+        shuffles = Shuffles.draw(batch, config, seed)
         metrics = cpu_kernel.descend(fast, batch, shuffles), plain.descend(batch, shuffles)
         assert_close(*metrics, atol=1e-4, rtol=1e-4)
     assert fast.adam.steps == plain.adam.steps
@@ -102,7 +102,7 @@ def test_the_bf16_gradient_is_autograds_with_rounded_operands(case, samples, mon
         StackedA2C(policy, genomes.clone(), LearnerConfig(precision=name, **settings))
         for name in ("bf16", "float32")
     )
-    shuffles = Shuffles.of(batch, fast.config, 0)
+    shuffles = Shuffles.draw(batch, fast.config, 0)
     cpu_kernel.descend(fast, batch, shuffles)
     with RoundedOperands():
         plain.descend(batch, shuffles)
@@ -118,7 +118,7 @@ def test_bf16_takes_the_kernel_only_with_the_instructions(native, monkeypatch):
     monkeypatch.setattr("algatross.backends.cpu.pairs.NATIVE", native)
     policy = policy_for(BOX, BOX)
     ppo = StackedPPO(policy, random_genomes(policy, 1), LearnerConfig(precision="bf16"))
-    assert cpu_kernel.suits(ppo) == native
+    assert cpu_kernel.supports(ppo) == native
 
 
 def test_threads_change_no_bit():
@@ -157,7 +157,7 @@ def test_values_are_the_critics(case):
 )
 def test_other_networks_take_the_plain_path(settings):
     policy = policy_for(BOX, BOX, **settings)
-    assert not cpu_kernel.suits(StackedPPO(policy, random_genomes(policy, 1), LearnerConfig()))
+    assert not cpu_kernel.supports(StackedPPO(policy, random_genomes(policy, 1), LearnerConfig()))
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -8,7 +8,7 @@ import pytest
 from numba import njit
 from scipy.special import ndtr
 
-from algatross.backends.cpu.functions import exp, log, normal_share, tanh
+from algatross.backends.cpu.functions import exp, log, normal_cdf, tanh
 from algatross.backends.cpu.vectors import LANES, floats_at, read, write
 
 
@@ -16,8 +16,8 @@ from algatross.backends.cpu.vectors import LANES, floats_at, read, write
 def all_four(x, out):
     for start in range(0, len(x), LANES):
         left = len(x) - start
-        own = read(floats_at(x, start), left)
-        results = exp(own), log(abs(own)), tanh(own), normal_share(own)
+        vector = read(floats_at(x, start), left)
+        results = exp(vector), log(abs(vector)), tanh(vector), normal_cdf(vector)
         for row in range(4):
             write(floats_at(out[row], start), left, results[row])
 

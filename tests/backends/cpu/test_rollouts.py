@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from algatross.algorithms.learners.on_policy.experience import by_learner
+from algatross.algorithms.learners.on_policy.experience import group_by_learner
 from algatross.backends import cpu
 from algatross.core.controller import Controller, Turn
 from algatross.core.protocol import Observation
@@ -100,7 +100,9 @@ def test_particles_move_and_earn_as_the_plain_ones_do(
 @pytest.mark.parametrize("cells", CELLS)
 def test_samples_are_regrouped_as_by_indexing(cells):
     values, cells = torch.randn(4, 5, 3, 64), CELLS[cells]
-    assert by_learner(values, 2, cells).equal(by_learner(values.double(), 2, cells).float())
+    assert group_by_learner(values, 2, cells).equal(
+        group_by_learner(values.double(), 2, cells).float()
+    )
 
 
 def test_statistics_and_scaling_are_those_of_float64():

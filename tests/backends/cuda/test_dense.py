@@ -11,7 +11,7 @@ import torch
 from gymnasium import spaces
 
 from algatross.algorithms.learners.on_policy import gpu_kernel
-from algatross.algorithms.learners.on_policy.batches import Batch, Shuffles
+from algatross.algorithms.learners.on_policy.batches import RolloutBatch, Shuffles
 from algatross.algorithms.learners.on_policy.ppo import StackedA2C, StackedPPO
 from algatross.backends.cuda import dense
 from algatross.config.learning import LearnerConfig, PolicyConfig
@@ -55,7 +55,7 @@ def trainee(case, device, dtype=torch.float32, cls=StackedPPO, **settings):
     def normal(rows):
         return torch.randn(3, rows, samples, generator=draws)
 
-    batch = Batch(normal(size), normal(1), normal(1), (normal(1) > -1).float())
+    batch = RolloutBatch(normal(size), normal(1), normal(1), (normal(1) > -1).float())
     if parts != "critic":
         weights = policy.weights(genomes[:, : policy.trained_size])
         outputs = policy.actor.stacked(weights.actor, batch.inputs, None)[0]
@@ -73,9 +73,9 @@ def trainee(case, device, dtype=torch.float32, cls=StackedPPO, **settings):
         if x is not None
     }
     learner = LearnerConfig(kl_coef=0.2, minibatches=2, **settings)
-    shuffles = Shuffles.of(batch, learner, 0)
+    shuffles = Shuffles.draw(batch, learner, 0)
     ppo = cls(StackedPolicy(spec, device), genomes.to(device, dtype), learner)
-    return ppo, Batch(**moved), replace(shuffles, orders=shuffles.orders.to(device))
+    return ppo, RolloutBatch(**moved), replace(shuffles, orders=shuffles.orders.to(device))
 
 
 def errors(case, source=gpu_kernel.gradients, cls=StackedPPO, **settings):
@@ -84,7 +84,7 @@ def errors(case, source=gpu_kernel.gradients, cls=StackedPPO, **settings):
     expected = list(plain.gradients(*given, 0, torch.tensor(BONUS)))
     ppo, *given = trainee(case, DEVICE, cls=cls, **settings)
     found = list(source(ppo, *given, 0, torch.tensor(BONUS, device=DEVICE)))
-    assert gpu_kernel.suits(ppo)
+    assert gpu_kernel.supports(ppo)
     assert len(found) == len(expected) == 2
     worst = []
     for (gradient, metrics), (true, true_metrics) in zip(found, expected, strict=True):

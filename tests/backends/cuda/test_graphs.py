@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from algatross import PolicyManager
 from algatross.backends import cpu
-from algatross.backends.cuda.buffers import StaticBuffers, copy, spans_of
+from algatross.backends.cuda.buffers import StaticBuffers, copy_all, find_regions
 from algatross.backends.cuda.graphs import GRAPHS
 from algatross.environments.native.concave import Concave
 from algatross.environments.native.harvest import Harvest
@@ -166,7 +166,7 @@ class Uploading(Network):
 @on_gpu
 def test_what_cannot_be_captured_runs_eagerly_and_spoils_nothing(device):
     def work():
-        policy = {"actor": "tests.gpu.test_graphs:Uploading"}
+        policy = {"actor": f"{__name__}:Uploading"}
         learners = Learners(SimpleSpread(4, device, max_cycles=2), 2, policy, **SMALL)
         return learners.train(6).genomes
 
@@ -197,17 +197,17 @@ def test_a_graph_that_misses_some_state_is_not_used(device):
     assert (clock.time - before).tolist() == [3, 3]
 
 
-def test_a_staged_copy_keeps_strides_overlaps_and_alignment():
+def test_a_copy_in_static_buffers_keeps_strides_overlaps_and_alignment():
     whole = torch.arange(40.0).view(4, 10)
     tensors = [whole[:, 3:5].T, whole[1:3], whole[0, :2].expand(5, 2), whole[:0], whole > 7]
-    spans, places, memory = spans_of(tensors)
-    assert [span.length for span in spans] == [32, 2, 0, 40]
-    staged = StaticBuffers().lend(spans, CPU)
-    copy(staged, memory)
-    copies = [place.view(staged) for place in places]
-    for original, own in zip(tensors, copies, strict=True):
-        assert own.equal(original)
-        assert own.stride() == original.stride()
+    regions, locations, memory = find_regions(tensors)
+    assert [region.length for region in regions] == [32, 2, 0, 40]
+    buffers = StaticBuffers().lend(regions, CPU)
+    copy_all(buffers, memory)
+    copies = [location.view(buffers) for location in locations]
+    for original, copied in zip(tensors, copies, strict=True):
+        assert copied.equal(original)
+        assert copied.stride() == original.stride()
     assert (copies[0].data_ptr() - tensors[0].data_ptr()) % 64 == 0
     copies[1].zero_()
     assert copies[0][0].tolist() == [3, 0, 0, 33]

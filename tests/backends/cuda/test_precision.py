@@ -54,7 +54,7 @@ def test_bf16_learns_on_a_cpu_that_has_it(kernel, monkeypatch, request):
     hardware(monkeypatch, avx512_bf16=True)
     if kernel:  # A processor with no bf16 emulates it.
         monkeypatch.setattr(
-            "algatross.algorithms.learners.on_policy.cpu_kernel.suits", lambda _: True
+            "algatross.algorithms.learners.on_policy.cpu_kernel.supports", lambda _: True
         )
     else:
         request.getfixturevalue("no_kernels")

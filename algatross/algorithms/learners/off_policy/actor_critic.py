@@ -1,4 +1,4 @@
-"""Actors that climb a critic of the joint action: the DDPG and TD3 learners, and HASAC's base."""
+"""DDPG and TD3 learners, and HASAC's base: actors that maximise a critic of the joint action."""
 
 import math
 from abc import abstractmethod
@@ -10,114 +10,134 @@ import torch
 from torch import Tensor
 
 from algatross.algorithms.learners.assignment import Assignment
-from algatross.algorithms.learners.off_policy.actors import View
-from algatross.algorithms.learners.off_policy.critics import Critics, critic_spec
+from algatross.algorithms.learners.off_policy.actors import AgentView
+from algatross.algorithms.learners.off_policy.critics import Critics, make_critic_spec
 from algatross.algorithms.learners.off_policy.learner import (
     SETTINGS,
-    Measured,
+    AgentMetrics,
     OffPolicyLearner,
     mean_where,
 )
-from algatross.algorithms.learners.off_policy.replay import Batch, Moment, ReplayLayout
+from algatross.algorithms.learners.off_policy.replay import (
+    ReplayBatch,
+    ReplayLayout,
+    ReplayObservation,
+)
 from algatross.core.spec import EnvSpec
 from algatross.policies.controllers import NetworkController
 from algatross.policies.stacked import Weights, stacked_policy
 from algatross.policies.teams import PolicySpec
 
-ArchiveEvaluator = Callable[[Tensor], Tensor]
-"""From one agent's (size, ..., N) actions to its (..., N) values, with the others' held fixed."""
+ActionValueFunction = Callable[[Tensor], Tensor]
+"""Maps one agent's (size, ..., N) actions to (..., N) values, with the others' held fixed."""
 
 
 class ActorCritic(OffPolicyLearner):
-    """Critics take the actions of all the learner's agents, its rivals' too."""
+    """The base of learners whose critics take the actions of all their agents, rivals included."""
 
     twins: ClassVar[int] = 1
-    """Critics for each team. Targets take the lowest."""
-    judges: ClassVar[int] = 1
-    """How many of them an actor takes the lowest of."""
+    """The number of critics for each team. Targets use the lowest of their values."""
+    critics_per_actor: ClassVar[int] = 1
+    """The number of those critics whose lowest value an actor maximises."""
     sequential: ClassVar[bool] = True
-    """Whether an actor answers the others' latest policies, or else their actions in replay."""
+    """Whether an actor responds to the others' latest policies, or to their stored actions."""
 
     def __init__(
         self, assignment: Assignment, spec: EnvSpec, device: torch.device, population: int = 1
     ) -> None:
         super().__init__(assignment, spec, device, population)
-        policy, count = stacked_policy(_critic(assignment, spec), device), len(self.teams)
+        policy, count = stacked_policy(_make_critic_spec(assignment, spec), device), len(self.teams)
         self.critic = Critics("critic", policy, self.twins * count, assignment)  # (twin, team)
         self.critics = [self.critic]
-        self._seats = {
-            place: (policy.weights(self.critic.trained[number::count][: self.judges]), seat)
+        self._critic_by_position = {
+            position: (
+                policy.weights(self.critic.trained[number::count][: self.critics_per_actor]),
+                seat,
+            )
             for number, team in enumerate(self.teams)
-            for seat, place in enumerate(team)
+            for seat, position in enumerate(team)
         }
         width = policy.head.outputs
         rows = {p: n * width + s for n, team in enumerate(self.teams) for s, p in enumerate(team)}
-        self._rows = torch.tensor([rows[place] for place in sorted(rows)], device=device)
+        self._rows = torch.tensor([rows[position] for position in sorted(rows)], device=device)
 
     @classmethod
     def check(cls, assignment: Assignment, spec: EnvSpec) -> None:
         super().check(assignment, spec)
-        _critic(assignment, spec)
+        _make_critic_spec(assignment, spec)
 
     @abstractmethod
-    def act(self, view: View, weights: Weights) -> Tensor:
-        """(K, size, N) encoded actions, 0 where an agent does not act."""
+    def act(self, view: AgentView, weights: Weights) -> Tensor:
+        """Return the agents' (K, size, N) encoded actions, which are 0 where one does not act."""
 
     @abstractmethod
-    def later_values(self, moment: Moment) -> Tensor:
-        """(L, N), in the reward's units."""
+    def next_values(self, observations: ReplayObservation) -> Tensor:
+        """Return the (L, N) values that targets bootstrap from, in the reward's units."""
 
     @abstractmethod
-    def actor_losses(self, view: View, weights: Weights, judge: ArchiveEvaluator) -> Tensor:
-        """(N,), for one agent."""
+    def actor_losses(
+        self, view: AgentView, weights: Weights, q_value: ActionValueFunction
+    ) -> Tensor:
+        """Return one agent's (N,) losses, given the critic's value of its actions."""
 
-    def train(self, batch: Batch, order: Sequence[int]) -> Measured:
-        seen = self.critic.seen(batch.now)
-        values = self.values(self.critic.trainable, seen, batch.actions)
-        loss, measured = self.critic_losses(batch, values, self.later_values(batch.later))
+    def train(self, batch: ReplayBatch, order: Sequence[int]) -> AgentMetrics:
+        state_inputs = self.critic.state_inputs(batch.observations)
+        values = self.values(self.critic.trainable, state_inputs, batch.actions)
+        loss, metrics = self.critic_losses(batch, values, self.next_values(batch.next_observations))
         self.critic.step(loss, self.rates.critic)
         if self.actors_are_due():
-            self.train_actors(batch, seen, order)
-            self.move_targets()
-        return measured
+            self.train_actors(batch, state_inputs, order)
+            self.update_targets()
+        return metrics
 
     def actors_are_due(self) -> bool:
+        """Return whether this gradient step also updates the actors and the target networks."""
         return True
 
-    def train_actors(self, batch: Batch, seen: Tensor, order: Sequence[int]) -> None:
-        views, actions = self.actors.views(batch.now), list(batch.actions)
+    def train_actors(self, batch: ReplayBatch, state_inputs: Tensor, order: Sequence[int]) -> None:
+        """Take one gradient step for each of the agents in `order`, one after another."""
+        views, actions = self.actors.views(batch.observations), list(batch.actions)
         if self.sequential and len(order) > 1:
-            present = self.actors.each(self.act, views)
-            actions = [present[p] if p in order else x for p, x in enumerate(actions)]
-        for place in order:
-            view, weights = self.actors.one(place, views)
-            losses = self.actor_losses(view, weights, partial(self._judge, place, seen, actions))
-            self.actors.step(place, mean_where(losses, view.acting[0, 0]), self.rates.actor)
-            if self.sequential and place != order[-1]:
+            current = self.actors.apply(self.act, views)
+            actions = [current[p] if p in order else x for p, x in enumerate(actions)]
+        for position in order:
+            view, weights = self.actors.select(position, views)
+            losses = self.actor_losses(
+                view, weights, partial(self._evaluate_action, position, state_inputs, actions)
+            )
+            self.actors.step(position, mean_where(losses, view.acting[0, 0]), self.rates.actor)
+            if self.sequential and position != order[-1]:
                 with torch.no_grad():
-                    actions[place] = self.act(view, weights)[0]
+                    actions[position] = self.act(view, weights)[0]
 
-    def values(self, weights: Weights, seen: Tensor, actions: Sequence[Tensor]) -> Tensor:
-        """(twins, L, N), standardised."""
-        outputs = self.critic(weights, torch.cat([seen, *actions]))
-        return outputs.reshape(self.twins, -1, seen.shape[1]).index_select(1, self._rows)
+    def values(self, weights: Weights, state_inputs: Tensor, actions: Sequence[Tensor]) -> Tensor:
+        """Return the (twins, L, N) normalised values of a joint action."""
+        outputs = self.critic(weights, torch.cat([state_inputs, *actions]))
+        return outputs.reshape(self.twins, -1, state_inputs.shape[1]).index_select(1, self._rows)
 
-    def target_values(self, moment: Moment, actions: Sequence[Tensor]) -> Tensor:
-        """(L, N), in the reward's units."""
-        values = self.values(self.critic.target_weights, self.critic.seen(moment), actions)
-        return self.scale.restored(values.amin(0))
+    def target_values(self, observations: ReplayObservation, actions: Sequence[Tensor]) -> Tensor:
+        """Return the target critics' lowest (L, N) values, in the reward's units."""
+        values = self.values(
+            self.critic.target_weights, self.critic.state_inputs(observations), actions
+        )
+        return self.scale.denormalise(values.amin(0))
 
-    def normal(self, like: Tensor) -> Tensor:
+    def sample_noise_like(self, like: Tensor) -> Tensor:
+        """Draw standard normal noise in the shape of `like`."""
         return torch.randn(like.shape, generator=self.noise, device=self.device)
 
-    def _judge(self, place: int, seen: Tensor, actions: Sequence[Tensor], own: Tensor) -> Tensor:
-        parts = [seen, *actions]
-        if own.dim() == 3:
-            parts = [part[:, None].expand(-1, own.shape[1], -1) for part in parts]
-        parts[1 + place] = own
-        weights, seat = self._seats[place]
+    def _evaluate_action(
+        self, position: int, state_inputs: Tensor, actions: Sequence[Tensor], action: Tensor
+    ) -> Tensor:
+        parts = [state_inputs, *actions]
+        if action.dim() == 3:
+            parts = [part[:, None].expand(-1, action.shape[1], -1) for part in parts]
+        parts[1 + position] = action
+        weights, seat = self._critic_by_position[position]
         values = self.critic(weights, torch.cat(parts).flatten(1))[:, seat]
-        return (values[0] if self.judges == 1 else torch.minimum(*values)).view(own.shape[1:])
+        return (values[0] if self.critics_per_actor == 1 else torch.minimum(*values)).view(
+            action.shape[1:]
+        )
 
 
 class HADDPG(ActorCritic):
@@ -135,19 +155,24 @@ class HADDPG(ActorCritic):
             policy.weights(self.genomes[name][:, : policy.trained_size]).log_std.fill_(log_std)
         return super().begin(cells)
 
-    def act(self, view: View, weights: Weights) -> Tensor:
+    def act(self, view: AgentView, weights: Weights) -> Tensor:
         return view.outputs(weights).tanh() * view.acting
 
-    def target_action(self, view: View, weights: Weights) -> Tensor:
+    def target_action(self, view: AgentView, weights: Weights) -> Tensor:
+        """Return the actions that the target critics are asked to value."""
         return self.act(view, weights)
 
-    def later_values(self, moment: Moment) -> Tensor:
-        actions = self.actors.each(self.target_action, self.actors.views(moment), targets=True)
-        return self.target_values(moment, actions)
+    def next_values(self, observations: ReplayObservation) -> Tensor:
+        actions = self.actors.apply(
+            self.target_action, self.actors.views(observations), targets=True
+        )
+        return self.target_values(observations, actions)
 
-    def actor_losses(self, view: View, weights: Weights, judge: ArchiveEvaluator) -> Tensor:
+    def actor_losses(
+        self, view: AgentView, weights: Weights, q_value: ActionValueFunction
+    ) -> Tensor:
         outputs = view.outputs(weights)[0]
-        return self.config.saturation_penalty * outputs.square().mean(0) - judge(outputs.tanh())
+        return self.config.saturation_penalty * outputs.square().mean(0) - q_value(outputs.tanh())
 
 
 class HATD3(HADDPG):
@@ -159,14 +184,14 @@ class HATD3(HADDPG):
     def actors_are_due(self) -> bool:
         return self.steps % self.config.policy_delay == 0
 
-    def target_action(self, view: View, weights: Weights) -> Tensor:
+    def target_action(self, view: AgentView, weights: Weights) -> Tensor:
         action, limit = self.act(view, weights), self.config.target_noise_clip
-        noise = self.normal(action).mul_(self.config.target_noise).clamp_(-limit, limit)
+        noise = self.sample_noise_like(action).mul_(self.config.target_noise).clamp_(-limit, limit)
         return action.addcmul_(noise, view.acting).clamp_(-1, 1)
 
 
 class MADDPG(HADDPG):
-    """Each actor answers the others' actions in replay (Lowe et al. 2017)."""
+    """DDPG in which each actor responds to the others' stored actions (Lowe et al. 2017)."""
 
     sequential = False
 
@@ -177,6 +202,6 @@ class MATD3(HATD3):
     sequential = False
 
 
-def _critic(assignment: Assignment, spec: EnvSpec) -> PolicySpec:
+def _make_critic_spec(assignment: Assignment, spec: EnvSpec) -> PolicySpec:
     actions = sum(ReplayLayout(assignment, spec).actions)
-    return critic_spec(assignment, spec, actions, max(map(len, assignment.own_teams)))
+    return make_critic_spec(assignment, spec, actions, max(map(len, assignment.own_teams)))

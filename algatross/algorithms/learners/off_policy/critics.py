@@ -8,8 +8,8 @@ from torch import Tensor
 
 from algatross.algorithms.learners.adam import StackedAdam
 from algatross.algorithms.learners.assignment import Assignment
-from algatross.algorithms.learners.central import unbounded, world_space
-from algatross.algorithms.learners.off_policy.replay import Moment
+from algatross.algorithms.learners.central import global_state_space, unbounded
+from algatross.algorithms.learners.off_policy.replay import ReplayObservation
 from algatross.core.errors import ConfigError, InputError
 from algatross.core.seeding import derive
 from algatross.core.spec import EnvSpec
@@ -20,23 +20,31 @@ from algatross.policies.teams import PolicySpec
 _VALUE_MEMORY = 200  # batches
 
 
-def critic_spec(assignment: Assignment, spec: EnvSpec, actions: int, outputs: int) -> PolicySpec:
-    """`policy.critic`, from the world, who acts and `actions` more inputs, to `outputs` values."""
+def make_critic_spec(
+    assignment: Assignment, spec: EnvSpec, actions: int, outputs: int
+) -> PolicySpec:
+    """Describe a Q network of the kind `policy.critic`, which has `outputs` outputs.
+
+    Its inputs are the global state, a flag for each agent that says whether it acts, and `actions`
+    more numbers.
+    """
     config = assignment.policy
-    seen = spaces.Tuple([world_space(spec), unbounded(len(assignment.agents) + actions)])
-    stacked_policy(PolicySpec.of(seen, spaces.Discrete(1), config, "critic"))
+    input_space = spaces.Tuple(
+        [global_state_space(spec), unbounded(len(assignment.agents) + actions)]
+    )
+    stacked_policy(PolicySpec.of(input_space, spaces.Discrete(1), config, "critic"))
     # A genome's own critic has one output, so this network takes the place of an actor.
     as_actor = config.model_copy(update={"actor": config.critic})
-    described = PolicySpec.of(seen, spaces.Discrete(outputs), as_actor, "actor")
+    policy_spec = PolicySpec.of(input_space, spaces.Discrete(outputs), as_actor, "actor")
     try:
-        stacked_policy(described)
+        stacked_policy(policy_spec)
     except ConfigError as error:
         raise ConfigError(str(error), ("critic", *error.key[1:])) from error
-    return described
+    return policy_spec
 
 
 class Critics:
-    """K networks of one architecture that see the same inputs, with their targets."""
+    """K Q networks that have the same architecture and inputs, with their target networks."""
 
     def __init__(
         self, name: str, policy: StackedPolicy, count: int, assignment: Assignment
@@ -51,39 +59,44 @@ class Critics:
         self._adam = StackedAdam(self.trained, assignment.learner.max_grad_norm)
         self._scaling = InputScaling(None)
 
-    def observe(self, world: Tensor) -> None:
-        """Update the first genome's normaliser, which serves all, with (F, N) views of the world.
+    def observe(self, states: Tensor) -> None:
+        """Update the input normaliser with (F, N) global states. The first genome's serves all.
 
-        The other inputs lie within ±1 already.
+        The other inputs need no normaliser, since they already lie between −1 and 1.
         """
-        size, count = world.shape
-        padded = torch.cat([world, world.new_zeros(self.policy.observations.size - size, count)])
-        self.policy.observe(self.genomes[:1], padded[None], world.new_ones(1, 1, count))
+        size, count = states.shape
+        padded = torch.cat([states, states.new_zeros(self.policy.observations.size - size, count)])
+        self.policy.observe(self.genomes[:1], padded[None], states.new_ones(1, 1, count))
         if both := self.policy.input_scaling(self.genomes[:1]).mean_and_scale:
             self._scaling = InputScaling((both[0][0, :size], both[1][0, :size]))
 
-    def seen(self, moment: Moment) -> Tensor:
-        """The inputs that come before the actions."""
-        return torch.cat([self._scaling(moment.world), moment.acting])
+    def state_inputs(self, observations: ReplayObservation) -> Tensor:
+        """Return the inputs that precede the actions: the normalised state, and who acts."""
+        return torch.cat([self._scaling(observations.global_state), observations.acting])
 
     def __call__(self, weights: Weights, inputs: Tensor) -> Tensor:
-        """From (inputs, N) to (K, outputs, N)."""
+        """Run all K networks on the same (·, N) inputs, and return (K, outputs, N)."""
         stacked = inputs.expand(len(weights.log_std), -1, -1)
         return self.policy.actor.stacked(weights.actor, stacked, None)[0]
 
-    def step(self, result: Tensor, rate: float, slope: Tensor | None = None) -> None:
-        """Descend a loss: `result` itself, or one that has this `slope` in `result`."""
+    def step(self, result: Tensor, rate: float, output_grad: Tensor | None = None) -> None:
+        """Take an Adam step on a loss: `result`, or one whose gradient by it is `output_grad`."""
         leaves = list(self.trainable.actor.values())
-        self._adam.step(torch.autograd.grad(result, leaves, slope, materialize_grads=True), [rate])
+        self._adam.step(
+            torch.autograd.grad(result, leaves, output_grad, materialize_grads=True), [rate]
+        )
 
-    def move_targets(self, tau: float) -> None:
+    def update_targets(self, tau: float) -> None:
+        """Move the target networks a share `tau` of the way to the trained ones."""
         self.targets.lerp_(self.trained, tau)
 
     def state(self) -> dict[str, Tensor]:
-        own = {f"{self.name}.genomes": self.genomes, f"{self.name}.targets": self.targets}
-        return own | self._adam.state(self.name)
+        """Return the networks, their targets and the optimiser's state."""
+        weights = {f"{self.name}.genomes": self.genomes, f"{self.name}.targets": self.targets}
+        return weights | self._adam.state(self.name)
 
     def load_state(self, state: Mapping[str, Tensor]) -> None:
+        """Restore what `state` returned. Raises InputError if the networks' size has changed."""
         if state[f"{self.name}.genomes"].shape != self.genomes.shape:
             raise InputError(
                 "The run's critics saw a world of another size. That cannot change on a resume: "
@@ -95,22 +108,22 @@ class Critics:
 
 
 class ValueScale:
-    """Critics give each agent's value in running deviations from its mean, so any unit works."""
+    """Normalises each agent's values by running statistics, so rewards may have any scale."""
 
     def __init__(self, agents: int, device: torch.device) -> None:
         self.statistics = torch.zeros(3, agents, 1, 1, device=device)
         self._normaliser = Normaliser(*self.statistics)
 
     def deviations(self) -> Tensor:
-        """(L, 1)"""
+        """Return the (L, 1) standard deviations of the agents' targets."""
         return self._normaliser.deviation()[:, 0]
 
-    def restored(self, values: Tensor) -> Tensor:
-        """(L, N) values in the reward's units."""
+    def denormalise(self, values: Tensor) -> Tensor:
+        """Convert (L, N) values from the critics' units to the reward's."""
         return self._normaliser.mean[:, 0].addcmul(values, self.deviations())
 
-    def standardised(self, targets: Tensor, present: Tensor) -> Tensor:
-        """Take in (L, N) targets where `present`, and return them in the critics' units."""
+    def update_and_normalise(self, targets: Tensor, present: Tensor) -> Tensor:
+        """Update the statistics with (L, N) targets where `present`, and normalise the targets."""
         memory = _VALUE_MEMORY * targets.shape[1]
         self._normaliser.update(targets[:, None], present[:, None], memory)
         return (targets - self._normaliser.mean[:, 0]) * present / self.deviations()

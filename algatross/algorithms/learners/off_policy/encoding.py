@@ -1,4 +1,4 @@
-"""Actions as a critic takes them."""
+"""The encoding in which replay stores actions, and critics take them."""
 
 import numpy as np
 import torch
@@ -8,7 +8,11 @@ from algatross.core.spaces import ActionCodec
 
 
 class ActionEncoding:
-    """`size` floats: the continuous entries, where ±1 are the bounds, then each choice one-hot."""
+    """Encodes one agent's action as `size` floats.
+
+    The continuous entries come first, scaled so that −1 and 1 are the bounds. Each discrete choice
+    follows as a one-hot vector.
+    """
 
     def __init__(self, codec: ActionCodec, device: torch.device) -> None:
         self.continuous, self.choices = codec.continuous, codec.choices
@@ -21,22 +25,25 @@ class ActionEncoding:
         pairs = [(entry, option) for entry, n in enumerate(codec.choices) for option in range(n)]
         numbers = torch.tensor(pairs, dtype=torch.int64, device=device).view(len(pairs), 2)
         self.entries, self.options = numbers.unbind(1)
-        """(M,): for each flag of a mask, its choice and its number within that choice."""
+        """For each of a mask's M flags: the choice that it belongs to, and its option there."""
         self._rows = self.entries * max(codec.choices, default=0) + self.options
 
     def __call__(self, actions: Tensor) -> Tensor:
-        """From (..., D, N) actions as the environment took them, to (..., size, N)."""
+        """Encode (..., D, N) actions, as the environment took them, as (..., size, N)."""
         c = self.continuous
         numbers = ((actions[..., :c, :] - self._middle) / self._half).clamp(-1, 1)
         chosen = actions.index_select(-2, c + self.entries) == self.options[:, None]
         return torch.cat([numbers, chosen.float()], -2)
 
-    def unpadded(self, values: Tensor) -> Tensor:
-        """From (K, choices, options, N), as a head lays out its logits, to (K, M, N)."""
+    def remove_padding(self, values: Tensor) -> Tensor:
+        """Flatten (K, choices, options, N), as a head lays out its logits, to (K, M, N)."""
         return values.flatten(1, 2).index_select(1, self._rows)
 
     def alternatives(self, encoded: Tensor) -> Tensor:
-        """(size, M, N): a (size, N) action with each option in turn taken in its own choice."""
+        """Return (size, M, N) variants of a (size, N) action, one that takes each option.
+
+        A variant changes only the choice that its option belongs to.
+        """
         c, same = self.continuous, (self.entries[:, None] == self.entries)[..., None]
         taken = (self.options[:, None] == self.options)[..., None].float()
         numbers = encoded[:c, None].expand(-1, len(same), -1)

@@ -1,4 +1,4 @@
-"""What all off-policy learners do: store a rollout, then take gradient steps on replay."""
+"""The base of the built-in off-policy learners, which store a rollout and then train on replay."""
 
 from abc import abstractmethod
 from collections import defaultdict
@@ -11,10 +11,10 @@ from torch import Tensor
 
 from algatross.algorithms.learners.assignment import Assignment
 from algatross.algorithms.learners.base import Learner, LearnerMetrics
-from algatross.algorithms.learners.central import world_view
+from algatross.algorithms.learners.central import get_global_state
 from algatross.algorithms.learners.off_policy.actors import Actors, Explorer
 from algatross.algorithms.learners.off_policy.critics import Critics, ValueScale
-from algatross.algorithms.learners.off_policy.replay import Batch, Replay, ReplayLayout
+from algatross.algorithms.learners.off_policy.replay import ReplayBatch, ReplayBuffer
 from algatross.config.learning import SCHEDULE
 from algatross.core.errors import ConfigError
 from algatross.core.rollout import Rollout
@@ -22,8 +22,8 @@ from algatross.core.seeding import derive, generator
 from algatross.core.spec import EnvSpec
 from algatross.policies.controllers import NetworkController
 
-Measured = dict[str, Tensor]
-"""By name: (L,) values, one for each of the learner's agents."""
+AgentMetrics = dict[str, Tensor]
+"""Maps a metric's name to (L,) values, one for each of the learner's agents."""
 SETTINGS = (
     *SCHEDULE,
     *("lr", "critic_lr", "gamma", "max_grad_norm", "tau"),
@@ -33,9 +33,10 @@ _STEPS_PER_GRADIENT = 16
 
 
 class OffPolicyLearner(Learner):
-    """Each team has critics of its own, which give a value for each of its agents.
+    """Trains actors and centralised Q critics from replay. It trains one copy, so P is 1.
 
-    So rewards may differ, and agents may die or wait for their turn. It trains one copy: P is 1.
+    Each team has its own critics, which give a value for each of its agents. So the agents' rewards
+    may differ, and agents may die or wait for their turn.
     """
 
     recurrent = False
@@ -56,14 +57,14 @@ class OffPolicyLearner(Learner):
         super().__init__(assignment, spec, device)
         self.actors = Actors(assignment, self.policies, self.genomes)
         self.genomes = self.actors.genomes
-        self.buffer = Replay(assignment, spec, device)
+        self.buffer = ReplayBuffer(assignment, spec, device)
         self.scale = ValueScale(len(assignment.agents), device)
         self.teams = [[assignment.agents.index(a) for a in team] for team in assignment.own_teams]
-        """Places, by team."""
+        """For each team, the positions of its agents in `assignment.agents`."""
         self.rates, self.steps = self.config.rates_at(0), 0
         self.noise = torch.Generator(device)
         self._explorers: list[Explorer] = []
-        self._follows = False
+        self._continues = False
 
     @classmethod
     def check(cls, assignment: Assignment, spec: EnvSpec) -> None:
@@ -77,15 +78,15 @@ class OffPolicyLearner(Learner):
                     "algorithm that fits: moaim, ippo, mappo, happo, hatrpo, haa2c.",
                     ("algorithm",),
                 )
-        ReplayLayout(assignment, spec)
+        ReplayBuffer.check(assignment, spec)
 
     def begin(self, cells: Tensor) -> dict[str, NetworkController]:
-        self.cells, self._follows = cells, False
+        self.cells, self._continues = cells, False
         self._explorers = [
             Explorer(self.policies[plan.name], self.genomes[plan.name], self.cells_of(plan.agents))
             for plan in self.assignment.policies
         ]
-        self._brief_explorers()
+        self._reset_explorers()
         self.controllers = dict(zip(self.policies, self._explorers, strict=True))
         return self.controllers
 
@@ -94,17 +95,21 @@ class OffPolicyLearner(Learner):
     ) -> LearnerMetrics:
         assert rollout.features is not None
         self.buffer.add(
-            rollout, rewards, self._follows and self._explorers[0].steps == len(rewards)
+            rollout, rewards, self._continues and self._explorers[0].steps == len(rewards)
         )
-        self._follows = True
-        self._brief_explorers()
-        learning = [place for place, name in enumerate(self.actors.names) if name not in frozen]
-        if not learning:
+        self._continues = True
+        self._reset_explorers()
+        trainable = [
+            position for position, name in enumerate(self.actors.names) if name not in frozen
+        ]
+        if not trainable:
             return {}
         self.actors.observe(rollout, frozen)
-        world = world_view(self.spec, rollout.features, rollout.states).transpose(0, 1).flatten(1)
+        states = (
+            get_global_state(self.spec, rollout.features, rollout.states).transpose(0, 1).flatten(1)
+        )
         for critics in self.critics:
-            critics.observe(world)
+            critics.observe(states)
         if self._warming_up():
             return {}
         self.rates = self.config.rates_at(env_steps)
@@ -113,26 +118,34 @@ class OffPolicyLearner(Learner):
         default = -(-rollout.done.numel() // _STEPS_PER_GRADIENT)
         for _ in range(self.config.gradient_steps or default):
             self.steps += 1
-            order = orders.permutation(learning).tolist()
+            order = orders.permutation(trainable).tolist()
             for name, values in self.train(self.buffer.sample(self.noise), order).items():
                 history[name].append(values)
-        return self._by_policy({n: torch.stack(x).mean(0) for n, x in history.items()}, learning)
+        return self._group_by_policy(
+            {n: torch.stack(x).mean(0) for n, x in history.items()}, trainable
+        )
 
     @abstractmethod
-    def train(self, batch: Batch, order: Sequence[int]) -> Measured:
-        """One step of the critics, then of the actors in the places of `order`, then of targets."""
+    def train(self, batch: ReplayBatch, order: Sequence[int]) -> AgentMetrics:
+        """Update the critics, then the actors at the positions in `order`, then the targets."""
 
-    def critic_losses(self, batch: Batch, values: Tensor, later: Tensor) -> tuple[Tensor, Measured]:
-        """The squared error of (twins, L, N) values, given (L, N) `later` ones in reward units."""
-        targets = batch.returns.addcmul(batch.discounts, later)
-        errors = values - self.scale.standardised(targets, batch.present)
+    def critic_losses(
+        self, batch: ReplayBatch, values: Tensor, next_values: Tensor
+    ) -> tuple[Tensor, AgentMetrics]:
+        """Return the squared error of normalised (twins, L, N) values, and the critics' metrics.
+
+        The targets bootstrap from the (L, N) `next_values`, which are in the reward's units.
+        """
+        targets = batch.returns.addcmul(batch.discounts, next_values)
+        errors = values - self.scale.update_and_normalise(targets, batch.present)
         losses = mean_where(errors.square(), batch.present)
-        measured = {"value_loss": losses.detach()[0], "value": mean_where(targets, batch.present)}
-        return losses.sum(), measured
+        metrics = {"value_loss": losses.detach()[0], "value": mean_where(targets, batch.present)}
+        return losses.sum(), metrics
 
-    def move_targets(self) -> None:
+    def update_targets(self) -> None:
+        """Move all target networks towards the trained ones."""
         for networks in self._networks():
-            networks.move_targets(self.config.tau)
+            networks.update_targets(self.config.tau)
 
     def state(self) -> dict[str, Tensor]:
         state = {"steps": torch.tensor([self.steps]), "values": self.scale.statistics}
@@ -150,31 +163,28 @@ class OffPolicyLearner(Learner):
         return self.buffer.state()
 
     def load_replay(self, replay: Mapping[str, Tensor]) -> None:
-        if "written" in replay and len(replay["written"]):
-            self.buffer.load_state(replay)
+        self.buffer.load_state(replay)
 
     def _networks(self) -> list[Actors | Critics]:
         return [self.actors, *self.critics]
 
     def _warming_up(self) -> bool:
-        return (
-            not self.steps and self.buffer.written * self.buffer.worlds < self.config.warmup_steps
-        )
+        return not self.steps and self.buffer.steps_added < self.config.warmup_steps
 
-    def _brief_explorers(self) -> None:
+    def _reset_explorers(self) -> None:
         for explorer in self._explorers:
             explorer.warming_up, explorer.steps = self._warming_up(), 0
 
-    def _by_policy(self, measured: Measured, places: Sequence[int]) -> LearnerMetrics:
-        table, rows = torch.stack(list(measured.values()), 1), defaultdict(list)
-        for place in places:
-            rows[self.actors.names[place]].append(table[place])
+    def _group_by_policy(self, metrics: AgentMetrics, positions: Sequence[int]) -> LearnerMetrics:
+        table, rows = torch.stack(list(metrics.values()), 1), defaultdict(list)
+        for position in positions:
+            rows[self.actors.names[position]].append(table[position])
         return {
-            name: dict(zip(measured, torch.stack(own).mean(0)[:, None], strict=True))
-            for name, own in rows.items()
+            name: dict(zip(metrics, torch.stack(agent_rows).mean(0)[:, None], strict=True))
+            for name, agent_rows in rows.items()
         }
 
 
 def mean_where(values: Tensor, counted: Tensor) -> Tensor:
-    """Over the last axis, where `counted` is 1."""
+    """Average over the last axis, among the entries where `counted` is 1."""
     return (values * counted).sum(-1) / counted.sum(-1).clamp_min(1)

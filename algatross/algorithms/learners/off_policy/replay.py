@@ -1,15 +1,21 @@
-"""Uniform replay with n-step returns. L counts the agents that one learner trains."""
+"""A uniform replay buffer with n-step returns, for several agents in several worlds.
+
+In shapes, A counts all of the environment's agents, and L those that one learner trains, in the
+order of `assignment.agents`. B counts the worlds, and N the steps in a batch.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from algatross.algorithms.learners.assignment import Assignment
-from algatross.algorithms.learners.central import world_view
+from algatross.algorithms.learners.central import get_global_state
 from algatross.algorithms.learners.off_policy.encoding import ActionEncoding
-from algatross.core.errors import ConfigError
+from algatross.core.errors import ConfigError, InputError
 from algatross.core.rollout import Rollout
 from algatross.core.spec import EnvSpec
 
@@ -17,41 +23,65 @@ _DEFAULT_STEPS, _DEFAULT_BYTES = 100_000, 2**30
 
 
 @dataclass(frozen=True)
-class Moment:
-    """N worlds, just before a step."""
+class ReplayObservation:
+    """What could be seen in N stored world steps, at one point in time.
 
-    features: Tensor  # (O, A, N)
-    world: Tensor  # (F, N), in `world_space`
-    mask: Tensor  # (M, L, N) bool
-    acting: Tensor  # (L, N), 0 or 1
+    Attributes:
+        features: (O, A, N) observations of all the environment's agents, not normalised. Agent `a`
+            has the first `spec.observation_codecs[a].size` entries of `features[:, a]`.
+        global_state: (F, N) global states for a centralised critic. If the environment has none,
+            this is the concatenation of all observations.
+        mask: (M, L, N) booleans, true for the allowed options. Agent `a` has the first
+            `spec.action_codecs[a].mask_size` of them. All are true if the environment has no mask.
+        acting: (L, N) floats, 1 where the agent acts and 0 where it is dead or waits for its turn.
+    """
+
+    features: Tensor
+    global_state: Tensor
+    mask: Tensor
+    acting: Tensor
 
 
 @dataclass(frozen=True)
-class Batch:
-    """An agent's target is `returns + discounts * value(later)`."""
+class ReplayBatch:
+    """N world steps drawn from a `ReplayBuffer`, each with the data of all L agents.
 
-    now: Moment
+    The n-step target of an agent's value is `returns + discounts * value(next_observations)`.
+
+    Attributes:
+        observations: What was seen before each step.
+        actions: A (size, N) tensor for each of the L agents. It holds the continuous entries,
+            scaled so that −1 and 1 are the bounds, and then each discrete choice as a one-hot
+            vector. It is all 0 where the agent did not act.
+        present: (L, N) floats, 1 where the agent was alive before the step or after it.
+        returns: (L, N) discounted sums of the rewards of up to `n_step` steps.
+        discounts: (L, N) factors for the value that follows those steps. A factor is 0 if the agent
+            terminated, and otherwise has one γ for each further turn of the agent's.
+        next_observations: What was seen after the last of those steps. At the end of an episode
+            this is its final observation, never the first one of the next episode.
+    """
+
+    observations: ReplayObservation
     actions: tuple[Tensor, ...]
-    """Each agent's (size, N) `ActionEncoding`, all 0 where it did not act."""
-    present: Tensor  # (L, N), 0 or 1
-    returns: Tensor  # (L, N)
-    discounts: Tensor  # (L, N)
-    later: Moment
+    present: Tensor
+    returns: Tensor
+    discounts: Tensor
+    next_observations: ReplayObservation
 
 
 class ReplayLayout:
-    """The sizes of a learner's replay."""
+    """The sizes of a replay buffer's tables. It raises ConfigError if a rollout would not fit."""
 
     def __init__(self, assignment: Assignment, spec: EnvSpec) -> None:
         config, count = assignment.learner, len(assignment.agents)
         codecs = [spec.action_codecs[a] for a in assignment.agents]
         self.mask_size = max(codec.mask_size for codec in codecs)
         features = spec.observation_size * len(spec.agents)
-        self.moment = [features, spec.state_size, self.mask_size * count, count]
+        self.observation_widths = [features, spec.state_size, self.mask_size * count, count]
         self.actions = [codec.continuous + codec.mask_size for codec in codecs]
         self.widths = {
-            "before": sum(self.moment) + sum(self.actions) + count,
-            "after": sum(self.moment),
+            "before": sum(self.observation_widths) + sum(self.actions) + count,
+            "after": sum(self.observation_widths),
             "outcomes": 3 * count + 1,
         }
         step_bytes, rollout = 4 * sum(self.widths.values()), config.num_envs * config.rollout_steps
@@ -66,65 +96,142 @@ class ReplayLayout:
         self.length = steps // config.num_envs
 
 
-class Replay:
-    """A ring of the latest steps of every world, in (length, B, ·) tables.
+class ReplayBuffer:
+    """Stores the latest steps of every world, and samples them uniformly with n-step returns.
 
-    `before` holds what was seen, the actions and who was present; `after` what was truly seen
-    next; `outcomes` each agent's reward, whether it lives on and whether it is discounted, and
-    last whether the world's next row carries on from this one. The newest rows never do.
+    One buffer serves all the agents of a learner, and stores whole world steps, so it suits
+    independent and centralised critics alike. It handles truncation, agents that die, and agents
+    that take turns. Its sizes come from the `learner` keys in `settings`.
+
+    Args:
+        assignment: What the learner trains, as given to its constructor.
+        spec: The environment's spec.
+        device: The device on which steps are stored, which must be that of the rollouts.
+
+    Example:
+        In a subclass of `algatross.Learner` that has made `self.buffer`::
+
+            def update(self, rollout, rewards, env_steps, seed, frozen):
+                self.buffer.add(rollout, rewards)
+                batch = self.buffer.sample(torch.Generator(self.device).manual_seed(seed))
+                ...
+
+        The learner's `replay` returns `self.buffer.state()`, and its `load_replay` calls
+        `self.buffer.load_state`, so that a run resumes exactly.
     """
 
+    settings: ClassVar[tuple[str, ...]] = ("buffer_size", "batch_size", "n_step", "gamma")
+    """The keys of `learner` that the buffer reads. Include them in your learner's `settings`."""
+
     def __init__(self, assignment: Assignment, spec: EnvSpec, device: torch.device) -> None:
-        self.spec, self.config, self.agents = spec, assignment.learner, assignment.agents
-        self.layout = ReplayLayout(assignment, spec)
-        self.encodings = [ActionEncoding(spec.action_codecs[a], device) for a in self.agents]
-        self.length, self.worlds = self.layout.length, self.config.num_envs
-        self.tables = {
-            name: torch.zeros(self.length, self.worlds, width, device=device)
-            for name, width in self.layout.widths.items()
+        self.check(assignment, spec)
+        self._spec, self._config, self._agents = spec, assignment.learner, assignment.agents
+        self._layout = ReplayLayout(assignment, spec)
+        self._encodings = [ActionEncoding(spec.action_codecs[a], device) for a in self._agents]
+        self._length, self._worlds = self._layout.length, self._config.num_envs
+        # The ring is three (length, B, ·) tables. `before` holds the observation, the actions and
+        # who was present. `after` holds the true next observation. `outcomes` holds each agent's
+        # reward, whether it lives on and whether it is discounted, and last whether the world's
+        # next row continues this one. The newest rows are never continued.
+        self._tables = {
+            name: torch.zeros(self._length, self._worlds, width, device=device)
+            for name, width in self._layout.widths.items()
         }
-        self.written = 0
-        """Rows so far, with those that have been overwritten."""
-        self._own = torch.tensor(self.agents, device=device)
-        window = min(self.config.n_step, spec.max_steps)
-        self._window = torch.arange(window, device=device)[:, None] * self.worlds
-        self._cut_short: Tensor | None = None  # (L, B), in the newest row
+        self._written = 0
+        """The number of rows written so far, including those that have been overwritten."""
+        self._agent_indices = torch.tensor(self._agents, device=device)
+        window = min(self._config.n_step, spec.max_steps)
+        self._window = torch.arange(window, device=device)[:, None] * self._worlds
+        self._last_truncated: Tensor | None = None  # (L, B) flags of the newest row
+
+    @staticmethod
+    def check(assignment: Assignment, spec: EnvSpec) -> None:
+        """Refuse settings that a buffer cannot serve, without allocating one.
+
+        Call it from `Learner.check`, so that the user hears of a mistake before training starts.
+
+        Args:
+            assignment: What the learner trains.
+            spec: The environment's spec.
+
+        Raises:
+            ConfigError: If `buffer_size` is less than one rollout, or an action has no finite
+                bounds.
+        """
+        for a in assignment.agents:
+            codec = spec.action_codecs[a]
+            if not np.isfinite([codec.low, codec.high]).all():
+                raise ConfigError(
+                    "replay stores actions relative to their bounds, but those of "
+                    f"'{spec.agents[a]}' are unbounded. Give the Box finite bounds.",
+                    ("algorithm",),
+                )
+        ReplayLayout(assignment, spec)
+
+    @property
+    def steps_added(self) -> int:
+        """The number of world steps added so far, including those that have been overwritten."""
+        return self._written * self._worlds
 
     def __len__(self) -> int:
-        """The world steps that it holds."""
-        return min(self.written, self.length) * self.worlds
+        """Return the number of world steps that the buffer holds now."""
+        return min(self._written, self._length) * self._worlds
 
-    def add(self, rollout: Rollout, rewards: Tensor, follows: bool) -> None:
-        """Store a rollout and its (T, A, B) rewards. It `follows` if no step lies between."""
+    def add(self, rollout: Rollout, rewards: Tensor, continues: bool = False) -> None:
+        """Store a rollout. Once the buffer is full, it overwrites the oldest steps.
+
+        Args:
+            rollout: The rollout that `Learner.update` was given.
+            rewards: The (T, A, B) rewards of all agents.
+            continues: Whether the rollout begins just where the previously added one ended. In
+                `algatross.train` that holds for all but the first after each `Learner.begin`. If it
+                is false, returns are bootstrapped at the end of the previous rollout, and the
+                action mask of its last step stands in for the next one.
+
+        Raises:
+            InputError: If the rollout or the rewards have another number of agents or worlds.
+        """
         assert rollout.features is not None
-        own, steps = self._own, len(rewards)
-        acting, terminated = rollout.acting[:, own], rollout.terminated[:, own]
-        present = rollout.present[:, own]
-        cut_short = rollout.truncated[:, own] | rollout.done[:, None]
-        mask = acting.new_ones(steps, self.layout.mask_size, *acting.shape[1:])
+        shape = (len(rollout.done), len(self._spec.agents), self._worlds)
+        if rewards.shape != shape or rollout.acting.shape != shape:
+            raise InputError(
+                f"ReplayBuffer.add needs a rollout and rewards of shape (T, {shape[1]} agents, "
+                f"{shape[2]} worlds), but got {tuple(rollout.acting.shape)} and "
+                f"{tuple(rewards.shape)}. Pass those that the learner's update was given."
+            )
+        agents, steps = self._agent_indices, len(rewards)
+        acting, terminated = rollout.acting[:, agents], rollout.terminated[:, agents]
+        present = rollout.present[:, agents]
+        truncated = rollout.truncated[:, agents] | rollout.done[:, None]
+        mask = acting.new_ones(steps, self._layout.mask_size, *acting.shape[1:])
         if rollout.mask is not None:
-            mask = rollout.mask[:, : self.layout.mask_size, own]
-        if follows and self._cut_short is not None:
-            self._join(self._cut_short, mask[0])
-        self._cut_short = cut_short[-1]
+            mask = rollout.mask[:, : self._layout.mask_size, agents]
+        if continues and self._last_truncated is not None:
+            self._link_newest_rows(self._last_truncated, mask[0])
+        self._last_truncated = truncated[-1]
 
-        # A final observation comes without a mask or a turn, so the last ones stand in.
-        next_acting = torch.cat([acting[1:], rollout.acting_next[None, own]])
-        next_acting = (acting & ~terminated).where(cut_short, next_acting)
-        next_mask = mask.where(cut_short[:, None], torch.cat([mask[1:], mask[-1:]]))
-        states, next_states = rewards.new_zeros(2, steps, 0, self.worlds)
+        # A final observation has no mask and no turn, so those of the step before it are used.
+        next_acting = torch.cat([acting[1:], rollout.acting_next[None, agents]])
+        next_acting = (acting & ~terminated).where(truncated, next_acting)
+        next_mask = mask.where(truncated[:, None], torch.cat([mask[1:], mask[-1:]]))
+        states, next_states = rewards.new_zeros(2, steps, 0, self._worlds)
         if rollout.states is not None:
-            states, next_states = rollout.states, _next(rollout.states, rollout.final_states)
+            states, next_states = rollout.states, _next_values(rollout.states, rollout.final_states)
         actions = [
-            encode(rollout.actions[:, :, a]).where(acting[:, place, None], 0)
-            for place, (a, encode) in enumerate(zip(self.agents, self.encodings, strict=True))
+            encode(rollout.actions[:, :, a]).where(acting[:, position, None], 0)
+            for position, (a, encode) in enumerate(zip(self._agents, self._encodings, strict=True))
         ]
-        carries_on = ~cut_short.any(1, keepdim=True)
-        carries_on[-1] = False
+        continued = ~truncated.any(1, keepdim=True)
+        continued[-1] = False
         columns = {
             "before": [rollout.features, states, mask, acting, *actions, present],
-            "after": [_next(rollout.features, rollout.finals), next_states, next_mask, next_acting],
-            "outcomes": [rewards[:, own], ~terminated, next_acting | cut_short, carries_on],
+            "after": [
+                _next_values(rollout.features, rollout.finals),
+                next_states,
+                next_mask,
+                next_acting,
+            ],
+            "outcomes": [rewards[:, agents], ~terminated, next_acting | truncated, continued],
         }
         self._write(
             {
@@ -133,83 +240,111 @@ class Replay:
             }
         )
 
-    def sample(self, generator: torch.Generator) -> Batch:
-        shape, device = (self.config.batch_size,), self._own.device
-        return self.batch(torch.randint(len(self), shape, generator=generator, device=device))
+    def sample(self, generator: torch.Generator) -> ReplayBatch:
+        """Draw `batch_size` of the stored world steps, uniformly and with replacement.
 
-    def batch(self, places: Tensor) -> Batch:
-        """The steps at (N,) places, where world b's row r is place r·B + b.
+        Args:
+            generator: A generator on the buffer's device. For exact resumes, seed it with the seed
+                that `Learner.update` was given.
 
-        A window ends early at an episode's end, at a truncation and at the newest row.
+        Returns:
+            The steps, with their n-step returns.
+
+        Raises:
+            InputError: If the buffer is empty.
         """
-        count, window = len(self.agents), (places + self._window) % (self.length * self.worlds)
+        if not len(self):
+            raise InputError("The replay buffer is empty. Add a rollout before you sample.")
+        shape, device = (self._config.batch_size,), self._agent_indices.device
+        return self._gather(torch.randint(len(self), shape, generator=generator, device=device))
+
+    def _gather(self, indices: Tensor) -> ReplayBatch:
+        """Return the steps at (N,) indices, where row r of world b has index r·B + b.
+
+        An n-step window ends early at an episode's end, at a truncation and at the newest row.
+        """
+        count, window = len(self._agents), (indices + self._window) % (self._length * self._worlds)
         outcomes = self._read("outcomes", window.flatten()).unflatten(1, window.shape)
-        rewards, lives, discounted, carries_on = outcomes.split(count)  # (L or 1, n, N)
-        inside = _products_before(carries_on)
-        factors = (lives * (1 + (self.config.gamma - 1) * discounted) - 1) * inside + 1
+        rewards, alive, discounted, continued = outcomes.split(count)  # (L or 1, n, N)
+        inside = _products_before(continued)
+        factors = (alive * (1 + (self._config.gamma - 1) * discounted) - 1) * inside + 1
         weights = _products_before(factors)
         last = window.gather(0, inside.sum(1).long() - 1)[0]
-        sizes = [sum(self.layout.moment), *self.layout.actions, count]
-        now, *actions, present = self._read("before", places).split(sizes)
-        return Batch(
-            self._moment(now),
+        sizes = [sum(self._layout.observation_widths), *self._layout.actions, count]
+        observations, *actions, present = self._read("before", indices).split(sizes)
+        return ReplayBatch(
+            self._unpack_observations(observations),
             tuple(actions),
             present,
             returns=(rewards * weights * inside).sum(1),
             discounts=weights[:, -1] * factors[:, -1],
-            later=self._moment(self._read("after", last)),
+            next_observations=self._unpack_observations(self._read("after", last)),
         )
 
     def state(self) -> dict[str, Tensor]:
-        filled = {name: table[: self.written] for name, table in self.tables.items()}
-        return filled | {"written": torch.tensor([self.written])}
+        """Return the buffer's contents for `Learner.replay`. They are views, not copies."""
+        filled = {name: table[: self._written] for name, table in self._tables.items()}
+        return filled | {"written": torch.tensor([self._written])}
 
     def load_state(self, state: Mapping[str, Tensor]) -> None:
-        """If `buffer_size` or `num_envs` has changed, the newest steps that fit are kept."""
+        """Fill a new buffer with what `state` returned.
+
+        If `buffer_size` or `num_envs` has changed, the newest steps that fit are kept.
+
+        Args:
+            state: What `Learner.load_replay` was given. If it is empty, as it is in a fork that
+                changes the rewards, the buffer stays empty.
+        """
+        if "written" not in state or not len(state["written"]):
+            return
         written, (rows, worlds, _) = int(state["written"]), state["outcomes"].shape
-        if worlds == self.worlds and rows == min(written, self.length):
-            for name, table in self.tables.items():
+        if worlds == self._worlds and rows == min(written, self._length):
+            for name, table in self._tables.items():
                 table[:rows] = state[name]
-            self.written = written
-        elif kept := min(rows * worlds // self.worlds, self.length):
-            newest = -(-kept * self.worlds // worlds)
+            self._written = written
+        elif kept := min(rows * worlds // self._worlds, self._length):
+            newest = -(-kept * self._worlds // worlds)
             tables = {}
-            for name in self.tables:  # Worlds are laid end to end, and cut into new ones.
+            for name in self._tables:  # Worlds are laid end to end, and cut into new ones.
                 by_world = state[name].roll(-written, 0)[-newest:].transpose(0, 1).flatten(0, 1)
-                cut = by_world[: kept * self.worlds].view(self.worlds, kept, -1)
-                tables[name] = cut.transpose(0, 1).to(self._own.device)
+                cut = by_world[: kept * self._worlds].view(self._worlds, kept, -1)
+                tables[name] = cut.transpose(0, 1).to(self._agent_indices.device)
             tables["outcomes"][-1, :, -1] = 0
             self._write(tables)
 
-    def _join(self, cut_short: Tensor, mask: Tensor) -> None:
-        """Let the newest rows carry on into the next, now that its (M, L, B) mask is known."""
-        row = (self.written - 1) % self.length
-        self.tables["outcomes"][row, :, -1] = ~cut_short.any(0)
-        stored = self.tables["after"][row].T.split(self.layout.moment)[2]
-        stored.copy_(stored.unflatten(0, mask.shape[:2]).where(cut_short, mask).flatten(0, 1))
+    def _link_newest_rows(self, truncated: Tensor, mask: Tensor) -> None:
+        """Mark the newest rows as continued, and give them their true next (M, L, B) mask."""
+        row = (self._written - 1) % self._length
+        self._tables["outcomes"][row, :, -1] = ~truncated.any(0)
+        stored = self._tables["after"][row].T.split(self._layout.observation_widths)[2]
+        stored.copy_(stored.unflatten(0, mask.shape[:2]).where(truncated, mask).flatten(0, 1))
 
     def _write(self, tables: Mapping[str, Tensor]) -> None:
         steps = len(tables["outcomes"])
-        rows = (self.written + torch.arange(steps, device=self._own.device)) % self.length
-        for name, table in self.tables.items():
-            table.index_copy_(0, rows[-self.length :], tables[name][-self.length :])
-        self.written += steps
+        rows = (
+            self._written + torch.arange(steps, device=self._agent_indices.device)
+        ) % self._length
+        for name, table in self._tables.items():
+            table.index_copy_(0, rows[-self._length :], tables[name][-self._length :])
+        self._written += steps
 
-    def _read(self, name: str, places: Tensor) -> Tensor:
-        return self.tables[name].flatten(0, 1).index_select(0, places).T.contiguous()
+    def _read(self, name: str, indices: Tensor) -> Tensor:
+        return self._tables[name].flatten(0, 1).index_select(0, indices).T.contiguous()
 
-    def _moment(self, values: Tensor) -> Moment:
-        features, state, mask, acting = values.split(self.layout.moment)
-        features = features.unflatten(0, (self.spec.observation_size, -1))
-        world = world_view(self.spec, features, state if len(state) else None)
-        return Moment(features, world, mask.view(self.layout.mask_size, *acting.shape) > 0, acting)
+    def _unpack_observations(self, values: Tensor) -> ReplayObservation:
+        features, state, mask, acting = values.split(self._layout.observation_widths)
+        features = features.unflatten(0, (self._spec.observation_size, -1))
+        global_state = get_global_state(self._spec, features, state if len(state) else None)
+        return ReplayObservation(
+            features, global_state, mask.view(self._layout.mask_size, *acting.shape) > 0, acting
+        )
 
 
-def _next(values: Tensor, finals: Mapping[int, Tensor]) -> Tensor:
-    """What truly followed each step: never the start of the next episode."""
+def _next_values(values: Tensor, finals: Mapping[int, Tensor]) -> Tensor:
+    """Return what truly followed each step, which is never the start of the next episode."""
     return torch.stack([finals[t] if t in finals else values[t + 1] for t in range(len(values))])
 
 
 def _products_before(factors: Tensor) -> Tensor:
-    """Along axis 1, the product of all earlier entries."""
+    """Return the product of all earlier entries along axis 1."""
     return torch.cat([torch.ones_like(factors[:, :1]), factors[:, :-1]], 1).cumprod(1)

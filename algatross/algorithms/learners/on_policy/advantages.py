@@ -5,34 +5,50 @@ from torch import Tensor
 
 
 def generalised_advantages(
-    rewards: Tensor,  # (T, ...): earned in each step, whoever acted
-    values: Tensor,  # (T, ...): of the observation before the step
-    next_values: Tensor,  # (T, ...): of the true next observation, never of a reset one
-    acting: Tensor,  # (T, ...)
-    terminated: Tensor,  # (T, ...)
-    truncated: Tensor,  # (T, ...)
-    acting_next: Tensor,  # (...): acts in the step after the last
+    rewards: Tensor,
+    values: Tensor,
+    next_values: Tensor,
+    acting: Tensor,
+    terminated: Tensor,
+    truncated: Tensor,
+    acting_next: Tensor,
     *,
     gamma: float,
     lam: float,
 ) -> tuple[Tensor, Tensor]:
-    """GAE (Schulman et al. 2016), and which of its entries are samples.
+    """Compute GAE advantages (Schulman et al. 2016), and say which steps are samples.
 
-    A truncated step bootstraps; a terminated one does not. A decision earns every reward up to
-    the agent's next one, and is discounted once. A decision whose outcome is still open when the
-    rollout ends is no sample: its value only bootstraps the decision before it.
+    A truncated step bootstraps, and a terminated one does not. A decision earns every reward up to
+    the agent's next decision, and is discounted once. If its outcome is still open when the rollout
+    ends, it is not a sample, and its value only bootstraps the decision before it.
+
+    Args:
+        rewards: (T, ...) rewards of each step, whether or not the agent acted in it.
+        values: (T, ...) values of the observation before each step.
+        next_values: (T, ...) values of the true next observation, never of the one after a reset.
+        acting: (T, ...) booleans, true where the agent acts.
+        terminated: (T, ...) booleans, true where the agent's trajectory ends for good.
+        truncated: (T, ...) booleans, true where it is cut short, as by a time limit.
+        acting_next: (...) booleans, true where the agent acts in the step after the last.
+        gamma: The discount factor.
+        lam: GAE's λ.
+
+    Returns:
+        The (T, ...) advantages, and (T, ...) booleans that mark the samples. The advantage of any
+        other step is 0.
     """
     ended = terminated | truncated
     # A decision's outcome is known if the trajectory ends, or the agent acts again, from then on.
-    settles = ended | torch.cat([acting[1:], acting_next[None]])
-    samples = acting & (settles.flip(0).cumsum(0).flip(0) > 0)
+    resolved = ended | torch.cat([acting[1:], acting_next[None]])
+    samples = acting & (resolved.flip(0).cumsum(0).flip(0) > 0)
 
-    # What step t passes back is `own[t] + share[t] * returns[t]`: all of its return while the agent
-    # waits, and where it acts, the discounted λ-mixture of that return and its value.
+    # Step t passes `value_term[t] + share[t] * returns[t]` back to the step before it. While the
+    # agent waits, that is its whole return. Where it acts, it is the discounted λ-mixture of that
+    # return and its value.
     share = (gamma * lam * samples.to(values.dtype)).where(acting, 1)
-    own = ((gamma - share) * values).where(acting, 0)
+    value_term = ((gamma - share) * values).where(acting, 0)
     bootstrap = (gamma * next_values).masked_fill_(terminated, 0)
-    base = rewards + bootstrap.where(ended, torch.cat([own[1:], bootstrap[-1:]]))
+    base = rewards + bootstrap.where(ended, torch.cat([value_term[1:], bootstrap[-1:]]))
     carry = share[1:].masked_fill(ended[:-1], 0).unbind()
     returns = list(base.unbind())
     for t in reversed(range(len(carry))):

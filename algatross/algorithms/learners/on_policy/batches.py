@@ -1,4 +1,4 @@
-"""Samples, and their division into minibatches."""
+"""The training samples of an on-policy update, and their division into minibatches."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,14 +16,19 @@ _LARGE, _RUN = 4000, 8
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Samples: (P, ·, S), or for a recurrent actor sequences, (P, ·, T, N)."""
+class RolloutBatch:
+    """The S samples of one rollout for P learners, ready for gradient steps.
+
+    Each tensor is (P, ·, S). For a recurrent actor it holds N sequences instead, as (P, ·, T, N),
+    and `acting`, `ended` and `first_state` are set. A *column* is an index on the last axis, so it
+    is a sample or a sequence. A critic's batch has no actions.
+    """
 
     inputs: Tensor
     advantages: Tensor
     targets: Tensor
     weights: Tensor
-    """1 for a sample, 0 for a step that is none."""
+    """1 for a step that is a sample, and 0 for a step that the loss ignores."""
     raw_actions: Tensor | None = None
     log_probs: Tensor | None = None
     mask: Tensor | None = None
@@ -33,31 +38,47 @@ class Batch:
 
     @property
     def flat_mask(self) -> Tensor | None:
+        """The action mask as (P, M, S), if there is one."""
         return None if self.mask is None else self.mask.flatten(2)
 
-    def columns(self, chosen: Tensor, run: int = 1) -> "Batch":
-        """The `chosen` columns, or the chosen runs of `run` columns."""
+    def select_columns(self, chosen: Tensor, run: int = 1) -> "RolloutBatch":
+        """Return a batch of the `chosen` columns, or of the chosen runs of `run` columns."""
 
-        def pick(x: Tensor) -> Tensor:
-            rows = x.flatten(0, -2)
+        def pick(values: Tensor) -> Tensor:
+            rows = values.flatten(0, -2)
             rows = rows if run == 1 else rows.unflatten(1, (-1, run))
-            return rows.index_select(1, chosen).view(*x.shape[:-1], -1)
+            return rows.index_select(1, chosen).view(*values.shape[:-1], -1)
 
-        return Batch(**{name: pick(x) for name, x in vars(self).items() if x is not None})
+        return RolloutBatch(**{name: pick(x) for name, x in vars(self).items() if x is not None})
 
 
 def flat(values: Tensor) -> Tensor:
-    """(T, P, N) to (P, 1, T·N)."""
+    """Turn values for each step into a row of samples for each learner.
+
+    Args:
+        values: A (T, P, N) tensor, such as the rewards of an `Experience`.
+
+    Returns:
+        A (P, 1, T·N) tensor, whose samples are in the order of `Experience.features.flatten(2)`.
+    """
     return values.transpose(0, 1).flatten(1)[:, None]
 
 
 def mean_over(values: Tensor, weights: Tensor) -> Tensor:
-    """(..., P, 1, S) to (..., P), over the samples."""
+    """Average over the samples that count, for each learner.
+
+    Args:
+        values: A (..., P, 1, S) tensor.
+        weights: A (P, 1, S) tensor that is 1 for a sample that counts, and 0 for any other.
+
+    Returns:
+        The (..., P) means. A learner with no samples gets 0.
+    """
     return (values * weights).sum((-2, -1)) / weights.sum((-2, -1)).clamp_min(1)
 
 
 def check_minibatches(config: LearnerConfig, samples: int) -> None:
-    """Refuse more minibatches than one learner's rollout has steps."""
+    """Raise ConfigError if there are more minibatches than one learner has `samples`."""
     if config.minibatches > samples:
         raise ConfigError(
             f"a rollout has {samples} samples, too few for {config.minibatches} minibatches. "
@@ -68,53 +89,57 @@ def check_minibatches(config: LearnerConfig, samples: int) -> None:
 
 @dataclass(frozen=True)
 class Shuffles:
-    """For each pass over a batch, a fresh order of its columns, which all learners share."""
+    """A random order of a batch's columns for each pass over it. All learners share the orders."""
 
     orders: Tensor
-    """(passes, columns / run)"""
+    """A (passes, columns / run) tensor, with a permutation of the runs in each row."""
     run: int
-    """The neighbouring columns that stay together."""
+    """The number of neighbouring columns that stay together."""
     count: int
-    """The minibatches in a pass."""
+    """The number of minibatches in a pass."""
 
     @classmethod
-    def of(cls, batch: Batch, config: LearnerConfig, seed: int) -> "Shuffles":
+    def draw(cls, batch: RolloutBatch, config: LearnerConfig, seed: int) -> "Shuffles":
+        """Draw an order for each of the `config.sgd_epochs` passes over `batch`."""
         count, columns, device = config.minibatches, batch.weights.shape[-1], batch.weights.device
         check_minibatches(config, batch.weights[0].numel())
         if count == 1:
             return cls(torch.arange(columns, device=device).expand(config.sgd_epochs, -1), 1, 1)
         run = _RUN if columns % _RUN == 0 and columns >= max(_LARGE, _RUN * count) else 1
-        draws = torch.Generator(device).manual_seed(seed)
+        generator = torch.Generator(device).manual_seed(seed)
         orders = [
-            torch.randperm(columns // run, generator=draws, device=device)
+            torch.randperm(columns // run, generator=generator, device=device)
             for _ in range(config.sgd_epochs)
         ]
         return cls(torch.stack(orders), run, count)
 
-    def samples(self) -> Tensor:
-        """(passes, columns): the orders, column by column."""
+    def sample_orders(self) -> Tensor:
+        """Return the (passes, columns) orders, with each run expanded into its columns."""
         within = torch.arange(self.run, device=self.orders.device)
         return (self.orders[..., None] * self.run + within).flatten(1).contiguous()
 
     def bounds(self) -> list[int]:
-        """Where each minibatch starts in a row of `samples`, and where the last ends."""
+        """Return where each minibatch starts in a row of `sample_orders`, and where all end."""
         size, longer = divmod(self.orders.shape[1], self.count)
         return [self.run * (n * size + min(n, longer)) for n in range(self.count + 1)]
 
-    def minibatches(self, batch: Batch, number: int) -> Iterator[Batch]:
-        """Those of one pass: every sample once."""
-        count, columns, order = self.count, batch.weights.shape[-1], self.orders[number]
+    def minibatches(self, batch: RolloutBatch, pass_index: int) -> Iterator[RolloutBatch]:
+        """Yield the minibatches of one pass, in which every sample counts once."""
+        count, columns, order = self.count, batch.weights.shape[-1], self.orders[pass_index]
         if count == 1:
             yield batch
             return
         if count <= columns:
-            yield from (batch.columns(chosen, self.run) for chosen in order.tensor_split(count))
+            yield from (
+                batch.select_columns(chosen, self.run) for chosen in order.tensor_split(count)
+            )
             return
-        # Too few sequences to go round: each is run whole, and counts for a stretch of its steps.
+        # There are fewer sequences than minibatches. Each minibatch runs its sequences whole, but
+        # gives weight only to its own share of their steps.
         samples = batch.weights[0].numel()
         steps = samples // columns
-        place = torch.arange(samples, device=order.device).view(columns, steps).T
+        sample_indices = torch.arange(samples, device=order.device).view(columns, steps).T
         for start, stop in pairwise(samples * n // count for n in range(count + 1)):
-            span = slice(start // steps, (stop - 1) // steps + 1)
-            part, own = batch.columns(order[span]), place[:, span]
-            yield replace(part, weights=part.weights * ((own >= start) & (own < stop)))
+            sequences = slice(start // steps, (stop - 1) // steps + 1)
+            part, indices = batch.select_columns(order[sequences]), sample_indices[:, sequences]
+            yield replace(part, weights=part.weights * ((indices >= start) & (indices < stop)))

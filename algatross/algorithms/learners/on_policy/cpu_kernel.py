@@ -1,4 +1,4 @@
-"""Hands PPO's gradient steps to the CPU kernel."""
+"""Runs PPO's gradient steps in the compiled CPU kernel."""
 
 import math
 from concurrent.futures import ThreadPoolExecutor
@@ -10,36 +10,37 @@ import torch
 from torch import Tensor
 
 from algatross.algorithms.learners.adam import BETAS, EPSILON
-from algatross.algorithms.learners.on_policy.batches import Batch, Shuffles
+from algatross.algorithms.learners.on_policy.batches import RolloutBatch, Shuffles
 from algatross.algorithms.learners.on_policy.state import PPOState
 from algatross.policies.cpu_kernel import dense_layout, head_layout, usable
 
-# Samples whose activations are kept until their gradient is summed. They fit a core's own cache.
+# The activations of this many samples are kept until their gradient is summed. They fit in a
+# core's own cache.
 _BLOCK = 256
 
 
-def suits(ppo: PPOState) -> bool:
-    """Whether the kernel can train these networks, and keep half of the threads busy."""
+def supports(ppo: PPOState) -> bool:
+    """Return whether the kernel can train these networks and keep half of the threads busy."""
     roles = ppo.policy.roles
-    group_by_policy = torch.get_num_threads() <= 2 * len(roles) * len(ppo.genomes)
-    known = all(dense_layout(ppo.policy, role) is not None for role in roles)
-    if not (usable(ppo.genomes) and known and group_by_policy):
+    enough_work = torch.get_num_threads() <= 2 * len(roles) * len(ppo.genomes)
+    all_dense = all(dense_layout(ppo.policy, role) is not None for role in roles)
+    if not (usable(ppo.genomes) and all_dense and enough_work):
         return False
     from algatross.backends.cpu import pairs
 
     return ppo.precision == "float32" or pairs.NATIVE
 
 
-def descend(ppo: PPOState, batch: Batch, shuffles: Shuffles) -> Tensor:
-    """As `StackedPPO.descend`. Threads share out the networks, which changes no result."""
+def descend(ppo: PPOState, batch: RolloutBatch, shuffles: Shuffles) -> Tensor:
+    """Do the work of `StackedPPO.descend`. Threads divide the networks, which changes no result."""
     from algatross.backends.cpu import ppo as kernel
     from algatross.backends.cpu.products import SLACK
-    from algatross.backends.cpu.rounding import Rounded
+    from algatross.backends.cpu.rounding import Bf16Buffers
     from algatross.backends.cpu.vectors import LANES, workspace
 
     policy, config, (count, _, length) = ppo.policy, ppo.config, batch.inputs.shape
     assert batch.inputs.shape[:2] == (len(ppo.genomes), policy.observations.size)
-    orders, bounds = shuffles.samples().numpy(), np.array(shuffles.bounds())
+    orders, bounds = shuffles.sample_orders().numpy(), np.array(shuffles.bounds())
     assert orders.shape[1] == length
     inputs, metrics = batch.inputs.float().contiguous().numpy(), np.zeros((2, count, 4), np.float32)
     threads, jobs, bf16 = torch.get_num_threads(), [], ppo.precision == "bf16"
@@ -53,7 +54,7 @@ def descend(ppo: PPOState, batch: Batch, shuffles: Shuffles) -> Tensor:
             assert batch.raw_actions is not None
             parts[1:] = batch.advantages, batch.log_probs, batch.raw_actions
             parts += [] if batch.mask is None else [batch.mask]
-        facts = torch.cat(parts, 1).float().numpy()
+        fields = torch.cat(parts, 1).float().numpy()
         settings = kernel.Settings(
             actor,
             float(config.clip) if ppo.clips else math.inf,
@@ -72,11 +73,11 @@ def descend(ppo: PPOState, batch: Batch, shuffles: Shuffles) -> Tensor:
                 partial(
                     kernel.descend,
                     *(layout, head_layout(policy), settings, learners, *state),
-                    *(inputs, facts, orders, bounds, metrics[number]),
-                    workspace((1 if bf16 else panels) * layout.panel_rows + facts.shape[1] + 4),
+                    *(inputs, fields, orders, bounds, metrics[number]),
+                    workspace((1 if bf16 else panels) * layout.panel_rows + fields.shape[1] + 4),
                     np.zeros(policy.trained_size + SLACK, np.float32),
                     np.empty(length + LANES, np.int64),
-                    Rounded.of(layout, panels) if bf16 else None,
+                    Bf16Buffers.allocate(layout, panels) if bf16 else None,
                 )
             )
     if threads == 1:
@@ -90,7 +91,10 @@ def descend(ppo: PPOState, batch: Batch, shuffles: Shuffles) -> Tensor:
 
 
 def log_probs(ppo: PPOState, outputs: Tensor, mask: Tensor | None, raw: Tensor) -> Tensor:
-    """(P, 1, S), of the `raw` actions that the genomes played. All are (P, ·, S)."""
+    """Return the (P, 1, S) log-probabilities of the `raw` actions that the genomes played.
+
+    The tensors given are (P, ·, S). Plain torch is used if the kernel does not support the actor.
+    """
     policy, end = ppo.policy, ppo.policy.actor_size
     log_std = ppo.genomes[:, end - policy.head.continuous : end]
     if not usable(outputs) or dense_layout(policy, "actor") is None:

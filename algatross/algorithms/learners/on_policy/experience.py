@@ -1,4 +1,4 @@
-"""One controller's share of a rollout."""
+"""Extracts the part of a rollout that one policy played."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,35 +14,61 @@ from algatross.policies.controllers import NetworkController
 
 @dataclass(frozen=True)
 class Experience:
-    """T steps of P learners in N cells each. A critic's has no actions."""
+    """The T steps that P copies of a policy played, in N cells each. `take_experience` makes it.
 
-    features: Tensor  # (P, O, T, N)
+    A cell is one agent in one world. A centralised critic's experience has no actions.
+
+    Attributes:
+        features: (P, O, T, N) observations before each step, not normalised.
+        finals: (P, O, N) true next observations, by step. It has the last step, and each step after
+            which `features` may show a new episode.
+        rewards: (T, P, N) rewards.
+        acting: (T, P, N) booleans, false where the agent is dead or waits for its turn.
+        terminated: (T, P, N) booleans, true where the agent's trajectory ends for good.
+        truncated: (T, P, N) booleans, true where the agent is truncated or its episode ends. Where
+            both flags are set, `terminated` takes precedence.
+        acting_next: (P, N) booleans, true where the agent acts in the step after the last.
+        mask: (P, M, T, N) flags for the allowed options, or None if there is no action mask.
+        raw_actions: (P, D, T, N) actions as they were sampled, neither scaled nor clipped.
+        outputs: (P, ·, T, N) outputs of the actor that played.
+        first_state: The (P, H, N) state of a recurrent actor before the first step, or None.
+    """
+
+    features: Tensor
     finals: dict[int, Tensor]
-    """(P, O, N) true next features, for the steps after which `features` may not have them."""
-    rewards: Tensor  # (T, P, N)
-    acting: Tensor  # (T, P, N)
-    terminated: Tensor  # (T, P, N)
-    truncated: Tensor  # (T, P, N)
-    acting_next: Tensor  # (P, N)
-    mask: Tensor | None = None  # (P, M, T, N)
-    raw_actions: Tensor | None = None  # (P, D, T, N)
-    outputs: Tensor | None = None  # (P, ·, T, N), of the network that played
-    first_state: Tensor | None = None  # (P, H, N)
+    rewards: Tensor
+    acting: Tensor
+    terminated: Tensor
+    truncated: Tensor
+    acting_next: Tensor
+    mask: Tensor | None = None
+    raw_actions: Tensor | None = None
+    outputs: Tensor | None = None
+    first_state: Tensor | None = None
 
     def part(self, number: int, of: int) -> "Experience":
-        """One of several equal runs of cells, such as one agent's."""
+        """Split the cells into equal consecutive parts, and return one, such as one agent's.
 
-        def cut(x: Any) -> Any:
-            if isinstance(x, dict):
-                return {t: cut(final) for t, final in x.items()}
-            return None if x is None else x.chunk(of, -1)[number]
+        Args:
+            number: The index of the part, from 0.
+            of: The number of parts.
+
+        Returns:
+            The experience of N / `of` cells.
+        """
+
+        def cut(values: Any) -> Any:
+            if isinstance(values, dict):
+                return {t: cut(final) for t, final in values.items()}
+            return None if values is None else values.chunk(of, -1)[number]
 
         return Experience(**{name: cut(x) for name, x in vars(self).items()})
 
 
-def experience_in(
+def gather_experience(
     cells: Tensor, rollout: Rollout, rewards: Tensor, features: Tensor, finals: dict[int, Tensor]
 ) -> Experience:
+    """Combine the given observations with the rewards and flags of a rollout's (P, N) `cells`."""
     return Experience(
         features,
         finals,
@@ -54,22 +80,33 @@ def experience_in(
     )
 
 
-def by_learner(values: Tensor, rows: int, cells: Tensor) -> Tensor:
-    """The first `rows` of (T, ·, A, B) values, as the (P, rows, T, N) of (P, N) cells."""
+def group_by_learner(values: Tensor, rows: int, cells: Tensor) -> Tensor:
+    """Gather the first `rows` of (T, ·, A, B) values in (P, N) `cells`, as (P, rows, T, N)."""
     if not cpu.accept(values):
         return gather(values[:, :rows], cells).permute(2, 1, 0, 3).contiguous()
     from algatross.backends.cpu.samples import regroup
 
-    source, places = values.flatten(2).numpy(), cells.contiguous().numpy()
+    source, indices = values.flatten(2).numpy(), cells.contiguous().numpy()
     assert rows <= source.shape[1]
-    assert places.max() < source.shape[2]
+    assert indices.max() < source.shape[2]
     result = values.new_empty(len(cells), rows, len(values), cells.shape[1])
-    regroup(source, places, result.numpy())
+    regroup(source, indices, result.numpy())
     return result
 
 
 def take_experience(controller: NetworkController, rollout: Rollout, rewards: Tensor) -> Experience:
-    """What an exploring controller lived through, given (T, A, B) rewards. Empties its record."""
+    """Extract what one policy's controller played in a rollout.
+
+    This clears the controller's record of its decisions, so call it only once for each rollout.
+
+    Args:
+        controller: The exploring controller that played, from `Learner.controllers`.
+        rollout: The rollout that `Learner.update` was given.
+        rewards: The (T, A, B) rewards of all agents.
+
+    Returns:
+        The observations, actions, rewards and endings in the controller's cells.
+    """
     assert rollout.features is not None
     cells, policy = controller.cells, controller.policy
     raw, outputs, states = zip(*controller.decisions, strict=True)
@@ -79,9 +116,11 @@ def take_experience(controller: NetworkController, rollout: Rollout, rewards: Te
     finals = {t: gather(x[:size], cells).transpose(0, 1) for t, x in rollout.finals.items()}
     masks = rollout.mask if mask_size else None
     return replace(
-        experience_in(cells, rollout, rewards, by_learner(rollout.features, size, cells), finals),
-        mask=None if masks is None else by_learner(masks, mask_size, cells),
+        gather_experience(
+            cells, rollout, rewards, group_by_learner(rollout.features, size, cells), finals
+        ),
+        mask=None if masks is None else group_by_learner(masks, mask_size, cells),
         raw_actions=torch.stack(raw, 2),
         outputs=torch.stack(outputs, 2),
-        first_state=None if states[0] is None else states[0].clone(),  # Out of inference mode.
+        first_state=None if states[0] is None else states[0].clone(),  # A clone allows autograd.
     )

@@ -1,4 +1,4 @@
-"""Hands PPO's gradients to the GPU kernel, where it suits the networks."""
+"""Computes PPO's gradients with the Triton kernel, if it supports the networks."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -6,39 +6,40 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from algatross.algorithms.learners.on_policy.batches import Batch, Shuffles
+from algatross.algorithms.learners.on_policy.batches import RolloutBatch, Shuffles
 from algatross.algorithms.learners.on_policy.state import PPOState
 from algatross.backends.cuda import dense
 from algatross.policies.cpu_kernel import dense_layout
 
 _NO_CLIP = 1e30
-_COMPARED = 2048  # runs of samples
+_COMPARED_RUNS = 2048
 
 
-def suits(ppo: PPOState) -> bool:
+def supports(ppo: PPOState) -> bool:
+    """Return whether the kernel can compute the gradients of all the networks in these genomes."""
     layouts = [dense_layout(ppo.policy, role) for role in ppo.policy.roles]
     tuning = dense.GRADIENT[ppo.precision]
     return all(dense.suits("gradient", tuning, layout, ppo.genomes) for layout in layouts)
 
 
 def gradients(
-    ppo: PPOState, batch: Batch, shuffles: Shuffles, number: int, entropy_coef: Tensor
+    ppo: PPOState, batch: RolloutBatch, shuffles: Shuffles, pass_index: int, entropy_coef: Tensor
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """As `StackedPPO.gradients`, which serves where the kernel cannot."""
-    if suits(ppo):
+    """Do the work of `StackedPPO.gradients`, and fall back on it if the kernel cannot be used."""
+    if supports(ppo):
         loss = dense.Loss(ppo.config.clip if ppo.clips else _NO_CLIP, entropy_coef, ppo.kl_coefs)
         with suppress(dense.Unavailable):  # Only the first launch builds, so nothing is repeated.
             _verify(ppo, batch, shuffles, loss)
-            for chosen in shuffles.orders[number].tensor_split(shuffles.count):
+            for chosen in shuffles.orders[pass_index].tensor_split(shuffles.count):
                 yield _gradient(ppo, batch, loss, chosen, shuffles.run)
             return
-    yield from ppo.gradients(batch, shuffles, number, entropy_coef)
+    yield from ppo.gradients(batch, shuffles, pass_index, entropy_coef)
 
 
-def _verify(ppo: PPOState, batch: Batch, shuffles: Shuffles, loss: dense.Loss) -> None:
+def _verify(ppo: PPOState, batch: RolloutBatch, shuffles: Shuffles, loss: dense.Loss) -> None:
     def results() -> tuple[Sequence[Tensor], Sequence[Tensor]]:
-        chosen = shuffles.orders[0, :_COMPARED]
-        few = batch.columns(chosen, shuffles.run)
+        chosen = shuffles.orders[0, :_COMPARED_RUNS]
+        few = batch.select_columns(chosen, shuffles.run)
         whole = replace(shuffles, count=1)
         expected, _ = next(ppo.gradients(few, whole, 0, loss.entropy_coef))
         found, _ = _gradient(ppo, batch, loss, chosen, shuffles.run)
@@ -52,21 +53,21 @@ def _verify(ppo: PPOState, batch: Batch, shuffles: Shuffles, loss: dense.Loss) -
 
 
 def _gradient(
-    ppo: PPOState, batch: Batch, loss: dense.Loss, chosen: Tensor, run: int
+    ppo: PPOState, batch: RolloutBatch, loss: dense.Loss, chosen: Tensor, run: int
 ) -> tuple[Tensor, Tensor]:
     policy, genomes, tuning = ppo.policy, ppo.genomes, dense.GRADIENT[ppo.precision]
-    programs = dense.programs(tuning, genomes, len(chosen) * run)
+    programs = dense.count_programs(tuning, genomes, len(chosen) * run)
     sums = genomes.new_zeros(len(genomes), programs, policy.trained_size + dense.TOTALS)
     for role in policy.roles:
-        layout, goals, choices = dense_layout(policy, role), batch.targets, None
+        layout, targets, actor = dense_layout(policy, role), batch.targets, None
         assert layout is not None
         if role == "actor":
             assert batch.raw_actions is not None
             assert batch.log_probs is not None
-            codec, goals = policy.actions, batch.advantages
+            codec, targets = policy.actions, batch.advantages
             taken = batch.raw_actions, batch.log_probs, batch.mask
-            choices = dense.Choices(codec.continuous, codec.choices, *taken)
-        samples = chosen, run, batch.inputs, batch.weights, goals, choices
+            actor = dense.ActorSamples(codec.continuous, codec.choices, *taken)
+        samples = chosen, run, batch.inputs, batch.weights, targets, actor
         dense.gradient(layout, tuning, genomes, sums, loss, *samples)
     total = sums.sum(1)
     means = total[:, :-1] / total[:, -1:].clamp_min(1)

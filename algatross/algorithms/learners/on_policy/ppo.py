@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from algatross.algorithms.learners.adam import StackedAdam, joined
+from algatross.algorithms.learners.adam import StackedAdam, concatenate_flat
 from algatross.algorithms.learners.on_policy import cpu_kernel, gpu_kernel
 from algatross.algorithms.learners.on_policy.advantages import generalised_advantages
-from algatross.algorithms.learners.on_policy.batches import Batch, Shuffles, flat, mean_over
+from algatross.algorithms.learners.on_policy.batches import RolloutBatch, Shuffles, flat, mean_over
 from algatross.algorithms.learners.on_policy.experience import Experience
 from algatross.backends.cuda.graphs import GRAPHS
 from algatross.backends.cuda.numerics import check_precision, products_in
@@ -24,19 +24,21 @@ _RETURN_MEMORY = 20  # rollouts
 
 @dataclass(frozen=True)
 class Estimate:
-    """What a critic makes of a rollout. Each is (P, 1, T·N), and 0 where there is no sample."""
+    """A critic's advantages and value targets. Each is (P, 1, T·N), and 0 outside the samples."""
 
     advantages: Tensor
-    """Standardised."""
+    """The advantages, standardised for each learner."""
     targets: Tensor
-    """In the critic's own units."""
+    """The value targets, in the critic's normalised units."""
     weights: Tensor
+    """1 for a step that is a sample."""
 
 
 class StackedPPO:
     """Trains (P, G) `genomes` in place, each with its own Adam state, clipping and statistics.
 
-    Genomes may hold an actor alone, or a critic alone. Only what they hold is trained.
+    A genome may hold an actor, a critic or both, and only what it holds is trained. `update` calls
+    `prepare`, `train` and `observe` in turn. A learner with a centralised critic calls them itself.
     """
 
     clips = True
@@ -52,18 +54,19 @@ class StackedPPO:
 
     @property
     def precision(self) -> str:
-        """Of the products in a gradient step."""
+        """The precision of the matrix products in a gradient step."""
         return self.config.precision
 
     def update(self, experience: Experience, seed: int) -> Tensor:
-        """Learn from one rollout. Returns (4, P): the `METRICS`, averaged over the last pass."""
+        """Learn from one rollout, and return the (4, P) `METRICS`, averaged over the last pass."""
         metrics = self.train(self.prepare(experience), seed)
         self.observe(experience)
         return metrics
 
-    def train(self, batch: Batch, seed: int) -> Tensor:
-        config, shuffles = self.config, Shuffles.of(batch, self.config, seed)
-        if cpu_kernel.suits(self):
+    def train(self, batch: RolloutBatch, seed: int) -> Tensor:
+        """Take the gradient steps on a batch, adapt the KL penalty, and return (4, P) metrics."""
+        config, shuffles = self.config, Shuffles.draw(batch, self.config, seed)
+        if cpu_kernel.supports(self):
             means = cpu_kernel.descend(self, batch, shuffles)
         else:
             means = self.descend(batch, shuffles)
@@ -73,8 +76,8 @@ class StackedPPO:
             self.kl_coefs = (self.kl_coefs * 2**change).clamp(1e-4, 1e4)
         return means
 
-    def descend(self, batch: Batch, shuffles: Shuffles) -> Tensor:
-        """Take every gradient step. Returns the last pass's (4, P) mean metrics."""
+    def descend(self, batch: RolloutBatch, shuffles: Shuffles) -> Tensor:
+        """Take every gradient step, and return the (4, P) mean metrics of the last pass."""
         rates, device = (self.rates.actor, self.rates.critic), self.genomes.device
         rows = [
             [self.rates.entropy, *self.adam.count_step(rates)]
@@ -84,26 +87,26 @@ class StackedPPO:
         return GRAPHS.call(device, self._descend, batch, shuffles, schedule)
 
     def observe(self, experience: Experience) -> None:
-        """Update the observation normaliser: after training, which needs the rollout's inputs."""
+        """Update the observation normaliser. Call it after training, which needs the old one."""
         GRAPHS.call(self.genomes.device, self._observe, experience.features, experience.acting)
 
-    def prepare(self, experience: Experience, estimate: Estimate | None = None) -> Batch:
-        """A rollout as samples, with another critic's `estimate` or else the genomes' own."""
+    def prepare(self, experience: Experience, estimate: Estimate | None = None) -> RolloutBatch:
+        """Turn experience into samples, using `estimate` or else the genomes' own critics."""
         return GRAPHS.call(self.genomes.device, self._prepare, experience, estimate)
 
     def gradients(
-        self, batch: Batch, shuffles: Shuffles, number: int, entropy_coef: Tensor
+        self, batch: RolloutBatch, shuffles: Shuffles, pass_index: int, entropy_coef: Tensor
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        """By autograd, for each minibatch of one pass: the (P, n) gradient and (4, P) metrics."""
+        """Yield autograd's (P, n) gradient and the (4, P) metrics of each minibatch in a pass."""
         # Views into the genomes, so each gradient step reaches them.
         weights = self.policy.weights(self.genomes[:, : self.policy.trained_size]).trainable()
-        for minibatch in shuffles.minibatches(batch, number):
-            loss, measured = self.loss(weights, minibatch, entropy_coef)
+        for minibatch in shuffles.minibatches(batch, pass_index):
+            loss, metrics = self.loss(weights, minibatch, entropy_coef)
             parts = torch.autograd.grad(loss, weights.parts(), materialize_grads=True)
-            yield joined(parts), measured
+            yield concatenate_flat(parts), metrics
 
-    def ratios_and_entropy(self, weights: Weights, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The log of new over old probability, and the entropy: both (P, 1, S)."""
+    def ratios_and_entropy(self, weights: Weights, batch: RolloutBatch) -> tuple[Tensor, Tensor]:
+        """Return the log of the ratio of new to old probability, and the entropy, as (P, 1, S)."""
         assert batch.raw_actions is not None
         assert batch.log_probs is not None
         with products_in(self.precision, batch.inputs.device):
@@ -117,9 +120,9 @@ class StackedPPO:
         return (log_probs[:, None] - batch.log_probs.flatten(2)).clamp(-20, 20), entropy[:, None]
 
     def loss(
-        self, weights: Weights, batch: Batch, entropy_coef: Tensor | float
+        self, weights: Weights, batch: RolloutBatch, entropy_coef: Tensor | float
     ) -> tuple[Tensor, Tensor]:
-        """The sum of the learners' losses, and their (4, P) metrics."""
+        """Return the sum of the learners' losses, and their (4, P) metrics."""
         config, counted = self.config, batch.weights.flatten(2)
         surrogate = errors = entropy = kl = torch.zeros_like(counted)
         if weights.actor:
@@ -141,8 +144,8 @@ class StackedPPO:
         total = policy_loss + value_loss - entropy_coef * entropy + self.kl_coefs * kl
         return total.sum(), means.detach()
 
-    def outputs(self, weights: Weights, batch: Batch) -> Tensor:
-        """The actor's, (P, ·, S)."""
+    def outputs(self, weights: Weights, batch: RolloutBatch) -> Tensor:
+        """Return the actor's (P, ·, S) outputs. A recurrent actor is unrolled over the steps."""
         actor, state = self.policy.actor, batch.first_state
         if state is None or batch.acting is None or batch.ended is None:
             return actor.stacked(weights.actor, batch.inputs, None)[0]
@@ -156,18 +159,20 @@ class StackedPPO:
         return torch.cat(outputs, 2)
 
     def state(self, name: str) -> dict[str, Tensor]:
+        """Return Adam's state and the KL coefficients, under keys that begin with `name`."""
         return {**self.adam.state(name), f"{name}.kl_coefs": self.kl_coefs}
 
     def load_state(self, name: str, state: Mapping[str, Tensor]) -> None:
+        """Restore what `state` returned. Without a `kl_target`, the config's `kl_coef` stays."""
         self.adam.load_state(name, state)
         if self.config.kl_target is not None:
             self.kl_coefs.copy_(state[f"{name}.kl_coefs"])
 
-    def _descend(self, batch: Batch, shuffles: Shuffles, schedule: Tensor) -> Tensor:
-        """`schedule` has a row for each step: the entropy's weight, then Adam's sizes."""
-        for number, rows in enumerate(schedule.split(shuffles.count)):
+    def _descend(self, batch: RolloutBatch, shuffles: Shuffles, schedule: Tensor) -> Tensor:
+        """Take a step for each row of `schedule`: the entropy coefficient, then Adam's sizes."""
+        for pass_index, rows in enumerate(schedule.split(shuffles.count)):
             metrics = []
-            found = gpu_kernel.gradients(self, batch, shuffles, number, rows[0, 0])
+            found = gpu_kernel.gradients(self, batch, shuffles, pass_index, rows[0, 0])
             for (gradient, measured), row in zip(found, rows, strict=True):
                 self.adam.take(gradient, row[1:])
                 metrics.append(measured)
@@ -176,7 +181,7 @@ class StackedPPO:
     def _observe(self, features: Tensor, acting: Tensor) -> None:
         self.policy.observe(self.genomes, features.flatten(2), flat(acting).float())
 
-    def _prepare(self, experience: Experience, estimate: Estimate | None) -> Batch:
+    def _prepare(self, experience: Experience, estimate: Estimate | None) -> RolloutBatch:
         policy, steps = self.policy, len(experience.rewards)
         inputs = policy.input_scaling(self.genomes)(experience.features.flatten(2))
         estimate = estimate or self._estimate(experience, inputs)
@@ -188,11 +193,11 @@ class StackedPPO:
             columns |= {"raw_actions": raw, "log_probs": log_probs}
             columns |= {} if mask is None else {"mask": mask}
         if experience.first_state is None:
-            return Batch(**columns)
+            return RolloutBatch(**columns)
         ended = experience.terminated | experience.truncated
         columns |= {"acting": flat(experience.acting), "ended": flat(ended)}
         sequences = {name: x.unflatten(2, (steps, -1)) for name, x in columns.items()}
-        return Batch(**sequences, first_state=experience.first_state)
+        return RolloutBatch(**sequences, first_state=experience.first_state)
 
     def _estimate(self, experience: Experience, inputs: Tensor) -> Estimate:
         policy, steps = self.policy, len(experience.rewards)
@@ -224,12 +229,12 @@ class StackedPPO:
         deviation = returns.deviation()
         advantages = flat(advantages) / deviation  # The epsilon below is then the same in any unit.
         advantages = advantages - mean_over(advantages, counted)[:, None, None]
-        spread = mean_over(advantages.square(), counted).sqrt()[:, None, None] + 1e-5
+        advantage_std = mean_over(advantages.square(), counted).sqrt()[:, None, None] + 1e-5
         targets = (targets - returns.mean) / deviation
-        return Estimate(advantages / spread * counted, targets * counted, counted)
+        return Estimate(advantages / advantage_std * counted, targets * counted, counted)
 
 
 class StackedA2C(StackedPPO):
-    """The same loss without the clip."""
+    """PPO's loss without the clipping of the ratio."""
 
     clips = False

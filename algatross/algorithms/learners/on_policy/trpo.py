@@ -5,15 +5,15 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from algatross.algorithms.learners.adam import joined
-from algatross.algorithms.learners.on_policy.batches import Batch, mean_over
+from algatross.algorithms.learners.adam import concatenate_flat
+from algatross.algorithms.learners.on_policy.batches import RolloutBatch, mean_over
 from algatross.algorithms.learners.on_policy.ppo import StackedPPO
 from algatross.backends.cuda.graphs import GRAPHS
 from algatross.policies.stacked import Weights
 
 _ITERATIONS = 10
 _DAMPING = 0.1
-_LENGTHS = [0.8**n for n in range(10)]
+_STEP_LENGTHS = [0.8**n for n in range(10)]
 # The Fisher matrix is estimated from at most about this many samples of the batch.
 _FISHER_SAMPLES = 1024
 
@@ -21,7 +21,7 @@ _FISHER_SAMPLES = 1024
 def conjugate_gradient(
     product: Callable[[Tensor], Tensor], target: Tensor, iterations: int
 ) -> Tensor:
-    """For each of P rows, about the x for which `product(x)` is `target`."""
+    """Approximately solve `product(x) = target` for x, separately in each of the P rows."""
     solution, residual, direction = torch.zeros_like(target), target, target
     for _ in range(iterations):
         image, before = product(direction), _dot(residual, residual)
@@ -32,11 +32,15 @@ def conjugate_gradient(
 
 
 class StackedTRPO(StackedPPO):
-    """For genomes that hold an actor alone. Each takes the longest step that passes its tests."""
+    """Trains genomes that hold only an actor, with one natural-gradient step for each batch.
 
-    precision = "float32"  # Conjugate gradients magnify rounding. Its critic follows the config.
+    Each learner takes the longest step that stays within the KL limit and gains over half of what
+    the gradient predicts. If there is none, its weights stay as they are.
+    """
 
-    def train(self, batch: Batch, seed: int) -> Tensor:
+    precision = "float32"  # Conjugate gradients magnify rounding. The critic may still use bf16.
+
+    def train(self, batch: RolloutBatch, seed: int) -> Tensor:
         device, columns = self.genomes.device, batch.weights.shape[-1]
         count = -(-_FISHER_SAMPLES * columns // batch.weights[0].numel())
         order = torch.Generator(device).manual_seed(seed)
@@ -44,19 +48,19 @@ class StackedTRPO(StackedPPO):
         limit = self.genomes.new_full((), self.config.max_kl * self.rates.share)
         return GRAPHS.call(device, self._step, batch, chosen, limit)
 
-    def _step(self, batch: Batch, chosen: Tensor, limit: Tensor) -> Tensor:
-        """The Fisher matrix is that of the `chosen` columns."""
+    def _step(self, batch: RolloutBatch, chosen: Tensor, limit: Tensor) -> Tensor:
+        """Take the step, with the Fisher matrix estimated from the `chosen` columns."""
         actors = self.genomes[:, : self.policy.trained_size]
         old = self.policy.weights(actors.clone())
         weights = self.policy.weights(actors).trainable()
-        before, entropy = self._gain(weights, batch)
-        gradient = joined(
+        before, entropy = self._surrogate_and_entropy(weights, batch)
+        gradient = concatenate_flat(
             torch.autograd.grad(before.sum(), weights.parts(), materialize_grads=True)
         )
 
-        few = batch.columns(chosen)
-        divergence = self._divergence(old, self.outputs(old, few), weights, few).sum()
-        slope = joined(
+        subset = batch.select_columns(chosen)
+        divergence = self._mean_kl(old, self.outputs(old, subset), weights, subset).sum()
+        kl_gradient = concatenate_flat(
             torch.autograd.grad(
                 divergence, weights.parts(), create_graph=True, materialize_grads=True
             )
@@ -64,39 +68,46 @@ class StackedTRPO(StackedPPO):
 
         def fisher(vector: Tensor) -> Tensor:
             parts = torch.autograd.grad(
-                (slope * vector).sum(), weights.parts(), retain_graph=True, materialize_grads=True
+                (kl_gradient * vector).sum(),
+                weights.parts(),
+                retain_graph=True,
+                materialize_grads=True,
             )
-            return joined(parts) + _DAMPING * vector
+            return concatenate_flat(parts) + _DAMPING * vector
 
         direction = conjugate_gradient(fisher, gradient, _ITERATIONS)
         step = direction * (2 * limit / _dot(direction, fisher(direction)).clamp_min(1e-20)).sqrt()
-        promised, old_outputs = _dot(gradient, step)[:, 0], self.outputs(old, batch)
-        start, waiting = actors.clone(), torch.ones_like(promised, dtype=torch.bool)
+        expected_gain, old_outputs = _dot(gradient, step)[:, 0], self.outputs(old, batch)
+        start, searching = actors.clone(), torch.ones_like(expected_gain, dtype=torch.bool)
         metrics = torch.zeros(4, len(actors), device=actors.device)
         metrics[2] = entropy.detach()
-        for length in _LENGTHS:
+        for length in _STEP_LENGTHS:
             moved = start + length * step
             trial = self.policy.weights(moved)
-            gain = self._gain(trial, batch)[0] - before.detach()
-            kl = self._divergence(old, old_outputs, trial, batch)
-            accepted = waiting & (kl < limit) & (gain > 0) & (gain > 0.5 * length * promised)
+            gain = self._surrogate_and_entropy(trial, batch)[0] - before.detach()
+            kl = self._mean_kl(old, old_outputs, trial, batch)
+            accepted = searching & (kl < limit) & (gain > 0) & (gain > 0.5 * length * expected_gain)
             actors.copy_(moved.where(accepted[:, None], actors))
             metrics[0], metrics[3] = (
                 (-gain).where(accepted, metrics[0]),
                 kl.where(accepted, metrics[3]),
             )
-            waiting = waiting & ~accepted
-            if waiting.is_cpu and not bool(waiting.any()):  # On a GPU, asking would stall it.
+            searching = searching & ~accepted
+            if searching.is_cpu and not bool(searching.any()):  # On a GPU, asking would stall it.
                 break
         return metrics
 
-    def _gain(self, weights: Weights, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The surrogate and the entropy, both (P,)."""
+    def _surrogate_and_entropy(
+        self, weights: Weights, batch: RolloutBatch
+    ) -> tuple[Tensor, Tensor]:
+        """Return the mean surrogate objective and the mean entropy, both (P,)."""
         log_ratio, entropy = self.ratios_and_entropy(weights, batch)
         surrogate, counted = log_ratio.exp() * batch.advantages.flatten(2), batch.weights.flatten(2)
         return mean_over(surrogate, counted), mean_over(entropy, counted)
 
-    def _divergence(self, old: Weights, old_outputs: Tensor, new: Weights, batch: Batch) -> Tensor:
+    def _mean_kl(
+        self, old: Weights, old_outputs: Tensor, new: Weights, batch: RolloutBatch
+    ) -> Tensor:
         kl = self.policy.head.divergence(
             old_outputs, old.log_std, self.outputs(new, batch), new.log_std, batch.flat_mask
         )

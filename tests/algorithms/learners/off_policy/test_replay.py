@@ -20,13 +20,17 @@ def storing(source, **learner):
 
 
 def everything(replay):
-    return replay.batch(torch.arange(len(replay)))
+    return replay._gather(torch.arange(len(replay)))
 
 
 def targets(replay, agent=0):
     """For each step: the return, the discount, and the step that is bootstrapped from."""
     batch = everything(replay)
-    columns = batch.returns[agent], batch.discounts[agent], batch.later.features[0, agent]
+    columns = (
+        batch.returns[agent],
+        batch.discounts[agent],
+        batch.next_observations.features[0, agent],
+    )
     return torch.stack(columns, 1).tolist()
 
 
@@ -74,7 +78,7 @@ def test_a_turn_earns_what_is_paid_until_the_next_and_is_discounted_once():
     )
     trained(manager, 1)
     assert targets(replay)[0] == [1 + 4 / 2, 1 / 4, 4]
-    assert everything(replay).later.acting[:, 0].tolist() == [1, 0]
+    assert everything(replay).next_observations.acting[:, 0].tolist() == [1, 0]
 
 
 def test_a_full_ring_forgets_its_oldest_steps():
@@ -88,7 +92,7 @@ def test_a_window_stays_in_its_own_world():
     source = source_of(Echo, actions=spaces.Discrete(2), lengths=[1, 3])
     manager, replay = storing(source, num_envs=2, n_step=2, rollout_steps=3)
     trained(manager, 1)
-    assert everything(replay).later.features[0, 0].tolist() == [1, 2, 1, 3, 1, 3]
+    assert everything(replay).next_observations.features[0, 0].tolist() == [1, 2, 1, 3, 1, 3]
 
 
 def test_critics_get_the_true_final_state():
@@ -96,15 +100,21 @@ def test_critics_get_the_true_final_state():
     manager, replay = storing(source, n_step=1, rollout_steps=4)
     trained(manager, 1)
     batch = everything(replay)
-    assert batch.now.world.tolist() == [[0, 10, 20, 0]]
-    assert batch.later.world.tolist() == [[10, 20, 30, 10]]
+    assert batch.observations.global_state.tolist() == [[0, 10, 20, 0]]
+    assert batch.next_observations.global_state.tolist() == [[10, 20, 30, 10]]
 
 
 def test_the_next_mask_is_the_true_one_across_rollouts():
     """In the orchard, resting is forbidden at every third step."""
     manager, replay = storing(source_of(Orchard), n_step=1, rollout_steps=1)
     trained(manager, 6)
-    assert everything(replay).later.mask[2, 0, :5].tolist() == [True, True, False, True, True]
+    assert everything(replay).next_observations.mask[2, 0, :5].tolist() == [
+        True,
+        True,
+        False,
+        True,
+        True,
+    ]
 
 
 def test_the_actions_of_a_stand_in_are_the_ones_stored():
@@ -122,7 +132,7 @@ def test_steps_keep_their_meaning_when_loaded_into_another_shape(worlds, size):
     _, other = storing(source, num_envs=worlds, n_step=2, rollout_steps=2, buffer_size=size)
     other.load_state(replay.state())
     assert len(other) == min(size, 12)
-    steps = everything(other).now.features[0, 0].tolist()
+    steps = everything(other).observations.features[0, 0].tolist()
     assert {0, 1} < set(steps)  # The newest.
     for step, found in zip(steps, targets(other), strict=True):
         assert found in ([2**step, 1 / 2, step + 1], [2 * 2**step, 1 / 4, step + 2])

@@ -6,7 +6,7 @@ import torch
 from torch.distributions import Categorical, Normal, kl_divergence
 
 import algatross
-from algatross.algorithms.learners.on_policy.batches import Batch, Shuffles
+from algatross.algorithms.learners.on_policy.batches import RolloutBatch, Shuffles
 from algatross.algorithms.learners.on_policy.ppo import StackedPPO
 from algatross.algorithms.learners.on_policy.trpo import conjugate_gradient
 from algatross.config.learning import LearnerConfig
@@ -134,8 +134,8 @@ def test_hatrpo_steps_to_the_edge_of_its_trust_region_and_no_further():
 
 def test_a_large_batch_uses_every_sample_once_in_a_fresh_order():
     ids = torch.arange(4800.0).view(1, 1, -1)
-    batch = Batch(ids, -ids, ids, ids)
-    shuffles = Shuffles.of(batch, LearnerConfig(minibatches=7), 0)
+    batch = RolloutBatch(ids, -ids, ids, ids)
+    shuffles = Shuffles.draw(batch, LearnerConfig(minibatches=7), 0)
     passes = [list(shuffles.minibatches(batch, number)) for number in range(2)]
     first, second = (torch.cat([part.inputs for part in parts], 2) for parts in passes)
     assert first.sort().values.equal(ids)

@@ -18,7 +18,7 @@ SMALL = {"num_envs": 32, "rollout_steps": 2, "warmup_steps": 64, "batch_size": 6
 
 
 def managed(algorithm, source, learner=None, device="cpu", **top):
-    """A manager, and its first learner."""
+    """Return a policy manager for a tiny configuration, and its first learner."""
     given = {"algorithm": algorithm, "env": "simple_spread", "policy": {"hidden": [16]}} | top
     config = to_config(read_tree(given | {"learner": SMALL | (learner or {})}))
     plan = plan_single_team(config, source.spec, {}, WorkerContext((), (), 1))
@@ -27,12 +27,12 @@ def managed(algorithm, source, learner=None, device="cpu", **top):
 
 
 def trained(manager, rollouts):
-    """Returns the last metrics."""
+    """Collect and learn from `rollouts` rollouts, and return the last one's metrics."""
     return [manager.learn(manager.collect()) for _ in range(rollouts)][-1]
 
 
 def greedy_rewards(manager, steps=2):
-    """Each agent's mean reward per step."""
+    """Return each agent's mean reward per step in greedy play."""
     return manager.rewards(manager.collect(steps, explore=False)).mean((0, 2)).tolist()
 
 
@@ -115,3 +115,29 @@ class Treadmill(Toy):
         ended, paid = self.for_all(done), {"reward": self.for_all(self.t > 0)}
         flags = ended & (not self.truncates), ended & self.truncates
         return Transition(self.observe(), paid, *flags, done)
+
+
+class Doors(Toy):
+    """Two steps. Each agent is shown one of three doors, and earns 1 in step two if it chose that.
+
+    The second observation shows whether it did, so the first choice's value must be bootstrapped.
+    """
+
+    def __init__(self, num_worlds, device="cpu"):
+        super().__init__(num_worlds, device)
+        self.correct = torch.zeros(2, num_worlds, device=self.device)
+        choices = [spaces.Discrete(3)] * 2
+        self.spec = EnvSpec(("left", "right"), [vector(5)] * 2, choices, 2, fixed_length=True)
+
+    def doors(self):
+        return torch.stack([self.seeds % 3, self.seeds // 3 % 3])
+
+    def observe(self):
+        t = self.for_all(self.t.float())
+        shown = [(self.doors() == door) * (1 - t) for door in range(3)]
+        return Observation(torch.stack([*shown, t, self.correct * t]))
+
+    def step(self, actions):
+        reward, self.correct = self.correct * self.t, (actions[0] == self.doors()).float()
+        self.t = self.t + 1
+        return self.outcome(reward, self.t >= 2)

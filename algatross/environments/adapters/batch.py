@@ -43,11 +43,11 @@ class Placement:
         plugins: Sequence[str],
     ) -> None:
         self.local = Copies(blueprint, num_worlds, render)
-        self.workers: list[workers.Worker] = []
+        self.workers: list[workers.EnvWorker] = []
         self.homes = np.zeros(num_worlds, np.int64)
-        self._parcel = partial(workers.parcel, blueprint, num_worlds, render, plugins)
+        self._parcel = partial(workers.serialise_batch, blueprint, num_worlds, render, plugins)
         self._number = next(_numbers)
-        weakref.finalize(self, workers.dismiss, self._number, self.workers)
+        weakref.finalize(self, workers.release, self._number, self.workers)
         self._idle = IdleCores() if processes == "auto" and num_worlds > 1 else None
         self._seconds, self._steps = 0.0, 0
         if processes != "auto":
@@ -74,27 +74,28 @@ class Placement:
             here(worlds.tolist(), inputs if len(worlds) == len(inputs) else inputs[worlds])
             return
         homes = self.homes[worlds]
-        with workers.exchange:
+        with workers.pool_lock:
             asked = []
             for home, worker in enumerate(self.workers, 1):
                 if len(rows := worlds[homes == home]):
-                    worker.send(self._number, method, rows.tolist(), inputs[rows])
+                    worker.request(self._number, method, rows.tolist(), inputs[rows])
                     asked.append((worker, rows))
             own = worlds[homes == 0]
             here(own.tolist(), inputs[own])
+            output = self.local.output(method)
             for worker, rows in asked:
-                self.local.output(method)[rows] = worker.receive()
+                output[rows] = np.frombuffer(worker.receive(), output.dtype).reshape(len(rows), -1)
 
     def picture(self, world: int) -> NDArray[np.uint8] | None:
         if not self.homes[world]:
             return self.local.picture(world)
         worker = self.workers[self.homes[world] - 1]
-        with workers.exchange:
-            worker.send(self._number, "picture", world)
+        with workers.pool_lock:
+            worker.request(self._number, "picture", world)
             return worker.receive()
 
     def close(self) -> None:
-        workers.dismiss(self._number, self.workers)
+        workers.release(self._number, self.workers)
         self.local.close()
 
     def _spread(self, idle: int) -> None:
@@ -111,15 +112,15 @@ class Placement:
         if count < 1:
             return
         parcel = self._parcel()
-        with workers.exchange:
-            self.workers += workers.hire(count, idle)
+        with workers.pool_lock:
+            self.workers += workers.acquire(count, idle)
             try:
                 for worker in self.workers:
-                    worker.send(self._number, "open", *parcel)
+                    worker.request(self._number, "open", *parcel)
                 for worker in self.workers:
                     worker.receive()
             except BaseException:
-                workers.dismiss(self._number, self.workers)
+                workers.release(self._number, self.workers)
                 raise
 
 

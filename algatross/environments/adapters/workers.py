@@ -1,128 +1,101 @@
-"""Processes that hold copies of environments, shared by all the batches of this process."""
+"""Child processes that step copies of Python environments for `env.workers`.
+
+All the batches of a process share the same workers, because only one batch steps at a time. Each
+batch has an id, under which a worker keeps its copies.
+"""
 
 import pickle
-import subprocess
 import sys
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import cloudpickle
 from filelock import BaseFileLock
 
 from algatross.core.errors import EnvError, EnvLost
-from algatross.distributed.child_processes import launch, pipes_to_parent, send
+from algatross.distributed.child_processes import ChildProcess, exit_callbacks
 from algatross.environments.adapters import cores
 from algatross.environments.adapters.copies import Blueprint, Copies, describe
 
+_SHUTDOWN_SECONDS = 3
 
-class Worker:
-    """A process that answers one request at a time."""
+
+class EnvWorker(ChildProcess):
+    """A child process that holds environment copies for any number of batches.
+
+    `core` is the lock on the idle core that it was started for, if `workers: auto` started it.
+    """
+
+    error_type = EnvError
 
     def __init__(self, core: BaseFileLock | None = None) -> None:
+        super().__init__()
         self._core = core
-        self.process = launch(__name__)
         self.users = 0
+        """The number of batches that have acquired this worker and not yet released it."""
         self.closed_batches: list[int] = []
-        """Those whose copies go with the next request."""
-        self._unanswered = 0
-        self._broken = False
+        """The next request also tells the worker to close the copies of these batches."""
+        self.start(preload=__name__)
 
-    @property
-    def usable(self) -> bool:
-        return not self._broken and self.process.poll() is None
-
-    def send(self, batch: int, method: str, *arguments: Any) -> None:
-        assert self.process.stdin is not None
-        if self._broken:
-            raise self._lost()
-        while self._unanswered:  # Left by a caller that was interrupted.
-            self._read()
-        self._broken = True  # Until the whole message is across.
+    def request(self, batch_id: int, method: str, *arguments: Any) -> None:
+        """Ask for "open", or for a method of the batch's `Copies`. Then call `receive`."""
         closed, self.closed_batches = self.closed_batches, []
-        try:
-            send(self.process.stdin, (closed, batch, method, arguments))
-        except OSError:
-            raise self._lost() from None
-        self._broken, self._unanswered = False, 1
-
-    def receive(self) -> Any:
-        problem, result = self._read()
-        if problem:
-            raise EnvError(problem)
-        return result
+        self.send(_handle_request, closed, batch_id, method, arguments)
 
     def stop(self) -> None:
-        for pipe in (self.process.stdin, self.process.stdout):
-            with suppress(OSError):
-                assert pipe is not None
-                pipe.close()
-        try:
-            self.process.wait(0 if self._broken else 3)
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-            self.process.wait()
-        self._broken = True
+        """Let the worker close its environments and exit, and free its core."""
+        self.shutdown(_SHUTDOWN_SECONDS)
         if self._core is not None:
             self._core.release()
 
-    def _read(self) -> tuple[str | None, Any]:
-        assert self.process.stdout is not None
-        self._broken = True
-        try:
-            answer = pickle.load(self.process.stdout)
-        except (EOFError, OSError, pickle.UnpicklingError):
-            raise self._lost() from None
-        self._broken, self._unanswered = False, 0
-        return answer
-
-    def _lost(self) -> EnvLost:
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(1)
+    def lost_error(self, exit_status: int | None) -> EnvLost:
         return EnvLost(
-            f"A process that stepped the environment was lost (exit status "
-            f"{self.process.returncode}). Set env.workers to 1 to see why in this process."
+            f"A process that stepped the environment was lost (exit status {exit_status}). Set "
+            "env.workers to 1 to see why in this process."
         )
 
 
-# One batch steps at a time, so they can all use the same processes.
-_shared: list[Worker] = []
-exchange = threading.RLock()
-"""Held from a request to its answer."""
+_pool: list[EnvWorker] = []
+pool_lock = threading.RLock()
+"""Hold this from a request to its answer."""
 
 
-def hire(count: int, idle: int | None = None) -> list[Worker]:
-    """`count` workers; or, if `idle` is given, those running and one more for each idle core."""
-    with exchange:
-        workers = [worker for worker in _shared if worker.usable][:count]
+def acquire(count: int, idle: int | None = None) -> list[EnvWorker]:
+    """Return `count` workers, reusing those that run and starting the rest.
+
+    If `idle` is given, a new worker starts only if it can claim one of that many idle cores, so
+    the result may be shorter than `count`.
+    """
+    with pool_lock:
+        workers = [worker for worker in _pool if worker.usable][:count]
         missing = count - len(workers)
         for core in [None] * missing if idle is None else cores.claim(missing, idle):
-            workers.append(Worker(core))
-            _shared.append(workers[-1])
+            workers.append(EnvWorker(core))
+            _pool.append(workers[-1])
         for worker in workers:
             worker.users += 1
         return workers
 
 
-def dismiss(batch: int, workers: list[Worker]) -> None:
-    """Close a batch's copies, and end the processes that no other batch uses."""
-    with exchange:
+def release(batch_id: int, workers: list[EnvWorker]) -> None:
+    """Close a batch's copies, empty `workers`, and stop those that no other batch uses."""
+    with pool_lock:
         while workers:
             worker = workers.pop()
             worker.users -= 1
             if not worker.users:
-                _shared.remove(worker)
+                _pool.remove(worker)
                 worker.stop()
             else:
-                # Not sent now: the collector may call this in the middle of an exchange.
-                worker.closed_batches.append(batch)
+                # Nothing is sent now: the garbage collector may call this in mid-request.
+                worker.closed_batches.append(batch_id)
 
 
-def parcel(
+def serialise_batch(
     blueprint: Blueprint, num_worlds: int, render: bool, plugins: Sequence[str]
 ) -> tuple[Any, ...]:
-    """The arguments of the request "open". Classes of a script or notebook go by value."""
+    """Build the arguments of the request "open". A script's or notebook's classes go by value."""
     try:
         return (
             list(map(str, sys.path)),
@@ -136,35 +109,42 @@ def parcel(
         ) from error
 
 
-def _open(path: list[str], plugins: list[str], pickled: bytes) -> Copies:
+# The rest of this module runs in the worker.
+_batches: dict[int, Copies] = {}
+
+
+def _handle_request(
+    closed: list[int], batch_id: int, method: str, arguments: tuple[Any, ...]
+) -> Any:
+    """Carry out one request. For `reset`, `step` and `info`, return the rows written, as bytes."""
+    try:
+        for closed_id in _batches.keys() & closed:
+            _batches.pop(closed_id).close()
+        if method == "open":
+            _batches[batch_id] = _open_batch(*arguments)
+            return None
+        batch = _batches[batch_id]
+        result = getattr(batch, method)(*arguments)
+        if method == "picture":
+            return result
+        return batch.output(method)[arguments[0]].tobytes()  # Bytes pickle faster than an array.
+    except EnvError:
+        raise
+    except Exception as error:
+        message = f"A worker process raised {describe(error)}. Set env.workers to 1."
+        raise EnvError(message) from error
+
+
+def _open_batch(path: list[str], plugins: list[str], pickled: bytes) -> Copies:
     sys.path += [folder for folder in path if folder not in sys.path]
     for plugin in plugins:
         __import__(plugin)
     return Copies(*pickle.loads(pickled))
 
 
-def serve() -> None:
-    """The worker's side. Requests come from its parent alone, over its standard streams."""
-    requests, answers = pipes_to_parent()
-    batches: dict[int, Copies] = {}
-    with suppress(EOFError, OSError, pickle.UnpicklingError), answers:
-        while True:
-            closed, batch, method, arguments = pickle.load(requests)
-            problem = result = None
-            try:
-                for each in batches.keys() & closed:
-                    batches.pop(each).close()
-                if method == "open":
-                    batches[batch] = _open(*arguments)
-                elif method == "picture":
-                    result = batches[batch].picture(*arguments)
-                else:
-                    getattr(batches[batch], method)(*arguments)
-                    result = batches[batch].output(method)[arguments[0]]
-            except EnvError as error:
-                problem = str(error)
-            except Exception as error:
-                problem = f"A worker process raised {describe(error)}. Set env.workers to 1."
-            send(answers, (problem, result))
-    for copies in batches.values():
-        copies.close()
+def _close_batches() -> None:
+    for batch in _batches.values():
+        batch.close()
+
+
+exit_callbacks.append(_close_batches)

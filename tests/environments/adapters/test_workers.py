@@ -12,7 +12,8 @@ import pytest
 import torch
 
 from algatross.config import registry
-from algatross.core.errors import EnvError
+from algatross.core.errors import EnvError, Fault, RunError
+from algatross.distributed.child_processes import ChildProcess
 from algatross.distributed.cluster import embedded_ray
 from algatross.environments.adapters import batch, cores
 from tests.support.pettingzoo_envs import Clock
@@ -119,6 +120,43 @@ def test_a_workers_error_is_the_local_one_and_the_batch_can_start_again():
     env.close()
 
 
+def test_the_answer_to_an_interrupted_step_is_discarded():
+    env, _ = started(opened("Faulty", {"fault": "nan"}, workers=2), seeds=[99, 0])
+    env.step(same_action(env))
+    with pytest.raises(EnvError, match="has NaN"):  # World 0 fails before the worker is heard.
+        env.step(same_action(env))
+    assert env.reset(torch.tensor([4, 5])).features[:, 0].tolist() == [[0, 0], [4, 5]]
+    env.close()
+
+
+def test_a_worker_closes_its_environments_before_it_exits(monkeypatch, tmp_path):
+    class Tidy(Clock):
+        def close(self):
+            (tmp_path / str(self.seed)).touch()
+
+    monkeypatch.setitem(registry._registered["env"], "tidy", Tidy)
+    env, _ = started(opened("tidy", workers=2), seeds=[500, 501])
+    assert not (tmp_path / "501").exists()
+    env.close()
+    assert (tmp_path / "501").exists()
+
+
+def test_call_replaces_a_lost_child_but_send_does_not():
+    child = ChildProcess()
+    first = child.call(os.getpid)
+    with pytest.raises(RunError, match="ValueError"):
+        child.call(int, "no number")
+    assert child.call(os.getpid) == first
+    with pytest.raises(Fault, match=r"lost \(exit status 3\)"):
+        child.call(os._exit, 3)
+    with pytest.raises(Fault, match="lost"):
+        child.send(os.getpid)
+    assert child.call(os.getpid) != first
+    child.close()
+    with pytest.raises(Fault, match="stopped"):
+        child.call(os.getpid)
+
+
 def test_a_lost_worker_is_an_error_with_a_cure():
     env, _ = started(opened("Faulty", {"fault": "exits"}, workers=2), seeds=[0, 99])
     env.step(same_action(env))
@@ -172,10 +210,8 @@ def test_a_ray_actor_starts_workers_and_takes_them_along_when_killed(monkeypatch
     class Host:
         def play(self):
             self.env, _ = started(opened("Located", workers=2), seeds=[0, 1])
-            locate_errors = self.env.step(same_action(self.env)).utilities["info.pid"][0]
-            return locate_errors.int().tolist(), random_rollout(
-                opened("Dice", workers=2), 9, worlds=4
-            )
+            owners = self.env.step(same_action(self.env)).utilities["info.pid"][0]
+            return owners.int().tolist(), random_rollout(opened("Dice", workers=2), 9, worlds=4)
 
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     with embedded_ray(cpus=1):

@@ -1,10 +1,10 @@
-"""How much time the PettingZoo adapter adds to stepping mpe2.
+"""Measures how much time the PettingZoo adapter adds to stepping mpe2.
 
 Both sides play the same episodes with the same actions in one process, resets included. The raw
 side is a bare loop over `parallel_env` copies that is handed ready-made action dicts and throws
-the results away. Ours starts from an action tensor and ends with checked tensors of observations,
-state and rewards. The two take turns step by step and are timed in CPU seconds, so other
-load on the machine falls on both alike.
+the results away. The adapter starts from an action tensor and ends with checked tensors of
+observations, state and rewards. The two take turns step by step and are timed in CPU seconds, so
+other load on the machine falls on both alike.
 
 The `mpe2` driver is what `pettingzoo/mpe2.<task>` gets. The `general` one is what a user's own
 environment gets; it calls `state()` in every step, so there the raw side does too. Exits with
@@ -33,13 +33,13 @@ LIMIT = 0.3
 def measure(
     task: str, general: bool, continuous: bool, worlds: int, rounds: int
 ) -> list[list[float]]:
-    """The raw and the adapted CPU seconds per world step, in each round of one episode a world."""
+    """Return each round's raw and adapted CPU seconds per world step. A round is one episode."""
     factory = importlib.import_module(f"mpe2.{task}").parallel_env
     algatross.register("env", "unrecognised", factory)
     name = "unrecognised" if general else f"pettingzoo/mpe2.{task}"
     params = {"continuous_actions": continuous}
     source = open_environment(EnvConfig(name=name, params=params, workers=1))
-    spec, ours = source.spec, source.make(worlds, torch.device("cpu"), False)
+    spec, adapter = source.spec, source.make(worlds, torch.device("cpu"), False)
     copies = [factory(**params) for _ in range(worlds)]
 
     generator = np.random.default_rng(0)
@@ -58,9 +58,9 @@ def measure(
             yield [(env.step(actions), general and env.state()) for env, actions in pairs]
 
     def adapted() -> Iterator[object]:
-        yield ours.reset(seeds)
+        yield adapter.reset(seeds)
         for actions in tensors:
-            yield ours.step(actions).utilities["reward"]
+            yield adapter.step(actions).utilities["reward"]
 
     times = np.zeros((rounds + 1, 2))
     for row in times:
@@ -69,11 +69,12 @@ def measure(
             start = time.process_time()
             next(sides[side])
             row[side] += (time.process_time() - start) / (spec.max_steps * worlds)
-    ours.close()
+    adapter.close()
     return times[1:].tolist()  # The first round makes the adapter's copies.
 
 
 def main() -> int:
+    """Print the table, and return the exit status."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", default=TASKS, help="modules of mpe2")
     parser.add_argument("--worlds", nargs="+", type=int, default=[16])
@@ -89,7 +90,9 @@ def main() -> int:
     ):
         times = measure(task, general, continuous, worlds, max(3, arguments.episodes // worlds))
         raw, adapted = (1e6 * statistics.median(side) for side in zip(*times, strict=True))
-        low, median, high = statistics.quantiles(ours / own - 1 for own, ours in times)
+        low, median, high = statistics.quantiles(
+            adapted_time / raw_time - 1 for raw_time, adapted_time in times
+        )
         worst = max(worst, median)
         print(
             f"| {task} | {'general' if general else 'mpe2'} | "

@@ -1,4 +1,4 @@
-"""SMAX's time to compile and its rate under random play: smax.py [scenario]."""
+"""Measures SMAX's time to compile and its rate under random play. Usage: smax.py [scenario]."""
 
 import sys
 import time
@@ -11,7 +11,7 @@ from algatross.environments.catalogue import open_environment
 
 
 def seconds_to_play(source: EnvSource, worlds: int, steps: int) -> float:
-    """CPU time of all threads, with the resets of finished battles included."""
+    """Return the CPU time of all threads for `steps` random steps, with resets included."""
     env, start = source.make(worlds, torch.device("cpu"), False), time.process_time()
     done = None
     for step in range(steps):

@@ -1,8 +1,8 @@
-"""How much time the VMAS adapter adds to stepping VMAS.
+"""Measures how much time the VMAS adapter adds to stepping VMAS.
 
 The raw side is `vmas.make_env(...).step`, handed ready-made action lists, with its results thrown
-away. Ours starts from one action tensor, ends with stacked observations and rewards, and is asked
-after every step to reset no world, as the runner does. The two take turns step by step with the
+away. The adapter starts from one action tensor, ends with stacked observations and rewards, and is
+asked after every step to reset no world, as in training. The two take turns step by step with the
 same random actions and are timed in CPU seconds, so other load falls on both alike.
 
 With --resets, worlds whose episode has ended are reset too: on the raw side by `reset_at`, or by
@@ -27,10 +27,10 @@ LIMIT = 0.15
 def measure(
     scenario: str, continuous: bool, worlds: int, rounds: int, resets: bool
 ) -> list[tuple[float, float]]:
-    """For each round of one episode's length, the raw and the adapted CPU seconds per step."""
+    """Return each round's raw and adapted CPU seconds per step. A round lasts `max_steps`."""
     params = {"continuous_actions": continuous}
     source = open_environment(EnvConfig(name=f"vmas/{scenario}", params=params))
-    spec, ours = source.spec, source.make(worlds, torch.device("cpu"), False)
+    spec, adapter = source.spec, source.make(worlds, torch.device("cpu"), False)
     raw = vmas.make_env(scenario, worlds, max_steps=spec.max_steps, seed=0, **params)
     seeds, nobody = torch.arange(worlds), torch.zeros(worlds, dtype=torch.bool)
 
@@ -44,16 +44,16 @@ def measure(
             if done.any():
                 raw.get_from_scenario(True, False, False, False)
 
-    def step_ours(actions: torch.Tensor) -> None:
-        result = ours.step(actions)
+    def step_adapted(actions: torch.Tensor) -> None:
+        result = adapter.step(actions)
         result.utilities["reward"]
-        ours.reset(seeds, result.done if resets else nobody)
+        adapter.reset(seeds, result.done if resets else nobody)
 
     times = []
     for index in range(rounds + 1):
         if index == 0 or not resets:
             raw.reset()
-            ours.reset(seeds)
+            adapter.reset(seeds)
         spent = [0.0, 0.0]
         for step in range(spec.max_steps):
             seeds += worlds
@@ -61,7 +61,7 @@ def measure(
             stacked = torch.zeros(spec.action_size, len(listed), worlds)
             for agent, action in enumerate(listed):
                 stacked[: action.shape[1], agent] = action.T
-            sides = [(0, step_raw, listed), (1, step_ours, stacked)]
+            sides = [(0, step_raw, listed), (1, step_adapted, stacked)]
             for side, function, actions in sides[:: 1 if step % 2 else -1]:
                 start = time.process_time()
                 function(actions)
@@ -71,6 +71,7 @@ def measure(
 
 
 def main() -> int:
+    """Print the table, and return the exit status."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenarios", nargs="+", default=SCENARIOS)
     parser.add_argument("--worlds", type=int, default=1024)
@@ -88,7 +89,7 @@ def main() -> int:
                 scenario, continuous, arguments.worlds, arguments.rounds, arguments.resets
             )
             raw, adapted = (1e3 * statistics.median(side) for side in zip(*times, strict=True))
-            ratios = [ours / own - 1 for own, ours in times]
+            ratios = [adapted_time / raw_time - 1 for raw_time, adapted_time in times]
             median = statistics.median(ratios)
             worst = max(worst, median)
             print(

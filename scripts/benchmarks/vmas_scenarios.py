@@ -24,7 +24,7 @@ WORLDS, STEPS = 8, 12
 
 
 def train(scenario: str, actions: str, folder: str) -> str:
-    """What came of it. Rollouts outlast an episode, so resets are part of the test."""
+    """Train for one epoch, and say how it went. Rollouts outlast an episode, to test resets."""
     config = {
         "algorithm": "ippo",
         "epochs": 1,
@@ -45,6 +45,7 @@ def train(scenario: str, actions: str, folder: str) -> str:
 
 
 def describe(scenario: str) -> list[str]:
+    """Return the table's cells for a scenario's agents and for whether it can end early."""
     try:
         spec = open_environment(EnvConfig(name=f"vmas/{scenario}")).spec
     except algatross.InputError:
@@ -54,6 +55,7 @@ def describe(scenario: str) -> list[str]:
 
 
 def main() -> int:
+    """Print the table, and return the exit status."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenarios", nargs="+", default=list(SHIPPED))
     parser.add_argument("--actions", nargs="+", default=list(ACTIONS), choices=ACTIONS)

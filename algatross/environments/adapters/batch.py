@@ -1,4 +1,4 @@
-"""Copies of a Python environment as one `BatchedEnv`."""
+"""Presents many copies of a Python environment as one `BatchedEnv`."""
 
 import itertools
 import time
@@ -15,23 +15,24 @@ from torch import Tensor
 from algatross.core.errors import EnvError
 from algatross.core.protocol import BatchedEnv, Observation, Transition
 from algatross.environments.adapters import workers
-from algatross.environments.adapters.copies import Blueprint, Copies
+from algatross.environments.adapters.copies import Blueprint, SyncVectorEnv
 from algatross.environments.adapters.cores import IdleCores
 
-# With `workers: auto`, seconds of stepping before each look for idle cores, so that a short job
-# never waits for a worker to start.
-PATIENCE = 3.0
-# The least stepping per batch, in seconds, that repays a process for the messages to and fro.
-WORTHWHILE = 0.0005
+# With `workers: auto`, a batch steps for this long before each look for idle cores, so that a
+# short job never waits for a worker to start.
+AUTO_INTERVAL_SECONDS = 3.0
+# A process must get this much work in each step to make up for the time that its messages take.
+MIN_SECONDS_PER_PROCESS = 0.0005
 
-_numbers = itertools.count()
+_batch_ids = itertools.count()
 
 
-class Placement:
-    """Runs calls on worlds in whichever process holds them. Process 0 is this one.
+class WorldDispatcher:
+    """Sends each call on a batch's worlds to the processes that hold them.
 
-    Wherever a world is, its results end up in the arrays of `local`. An episode depends on its
-    seed alone, so a world can move when it is reset.
+    `owners[b]` is the process that holds world b: 0 is this one, and i is `workers[i - 1]`.
+    Wherever a world is, its results end up in the arrays of `local`. An episode depends on its seed
+    alone, so a world can move to another process when it is reset.
     """
 
     def __init__(
@@ -42,90 +43,100 @@ class Placement:
         processes: int | Literal["auto"],
         plugins: Sequence[str],
     ) -> None:
-        self.local = Copies(blueprint, num_worlds, render)
+        self.local = SyncVectorEnv(blueprint, num_worlds, render)
         self.workers: list[workers.EnvWorker] = []
-        self.homes = np.zeros(num_worlds, np.int64)
-        self._parcel = partial(workers.serialise_batch, blueprint, num_worlds, render, plugins)
-        self._number = next(_numbers)
-        weakref.finalize(self, workers.release, self._number, self.workers)
+        self.owners = np.zeros(num_worlds, np.int64)
+        self._serialise = partial(workers.serialise_batch, blueprint, num_worlds, render, plugins)
+        self._batch_id = next(_batch_ids)
+        weakref.finalize(self, workers.release, self._batch_id, self.workers)
         self._idle = IdleCores() if processes == "auto" and num_worlds > 1 else None
         self._seconds, self._steps = 0.0, 0
         if processes != "auto":
-            self._hire(min(processes, num_worlds) - 1)
+            self._acquire_workers(min(processes, num_worlds) - 1)
 
     def reset(self, worlds: NDArray[np.int64], seeds: NDArray[np.int64]) -> None:
-        if self._idle is not None and self._seconds > PATIENCE:
-            self._spread(self._idle.count())
+        """Reset `worlds`, and share them among the processes. `seeds` has all B seeds."""
+        if self._idle is not None and self._seconds > AUTO_INTERVAL_SECONDS:
+            self._use_idle_cores(self._idle.count())
         if self.workers:
-            self.homes[worlds] = worlds % (len(self.workers) + 1)
-            self.local.close(worlds[self.homes[worlds] > 0].tolist())
+            self.owners[worlds] = worlds % (len(self.workers) + 1)
+            self.local.close(worlds[self.owners[worlds] > 0].tolist())
         self.call("reset", worlds, seeds)
 
     def step(self, worlds: NDArray[np.int64], actions: NDArray[Any]) -> None:
+        """Step `worlds` with their rows of the (B, A, D) `actions`, and time it."""
         start = time.perf_counter()
         self.call("step", worlds, actions)
         self._seconds += time.perf_counter() - start
         self._steps += 1
 
     def call(self, method: str, worlds: NDArray[np.int64], inputs: NDArray[Any]) -> None:
-        """Call a method of `Copies` on `worlds`, with their rows of `inputs`."""
-        here = getattr(self.local, method)
+        """Call a method of `SyncVectorEnv` on `worlds`, with their rows of `inputs`."""
+        run_locally = getattr(self.local, method)
         if not self.workers:
-            here(worlds.tolist(), inputs if len(worlds) == len(inputs) else inputs[worlds])
+            run_locally(worlds.tolist(), inputs if len(worlds) == len(inputs) else inputs[worlds])
             return
-        homes = self.homes[worlds]
+        owners = self.owners[worlds]
         with workers.pool_lock:
-            asked = []
-            for home, worker in enumerate(self.workers, 1):
-                if len(rows := worlds[homes == home]):
-                    worker.request(self._number, method, rows.tolist(), inputs[rows])
-                    asked.append((worker, rows))
-            own = worlds[homes == 0]
-            here(own.tolist(), inputs[own])
+            pending = []
+            for owner, worker in enumerate(self.workers, 1):
+                if len(rows := worlds[owners == owner]):
+                    worker.request(self._batch_id, method, rows.tolist(), inputs[rows])
+                    pending.append((worker, rows))
+            local_worlds = worlds[owners == 0]
+            run_locally(local_worlds.tolist(), inputs[local_worlds])
             output = self.local.output(method)
-            for worker, rows in asked:
+            for worker, rows in pending:
                 output[rows] = np.frombuffer(worker.receive(), output.dtype).reshape(len(rows), -1)
 
-    def picture(self, world: int) -> NDArray[np.uint8] | None:
-        if not self.homes[world]:
-            return self.local.picture(world)
-        worker = self.workers[self.homes[world] - 1]
+    def render(self, world: int) -> NDArray[np.uint8] | None:
+        """Return an RGB picture of one world, or None if it cannot be drawn."""
+        if not self.owners[world]:
+            return self.local.render(world)
+        worker = self.workers[self.owners[world] - 1]
         with workers.pool_lock:
-            worker.request(self._number, "picture", world)
+            worker.request(self._batch_id, "render", world)
             return worker.receive()
 
     def close(self) -> None:
-        workers.release(self._number, self.workers)
+        """Close the batch's copies in every process."""
+        workers.release(self._batch_id, self.workers)
         self.local.close()
 
-    def _spread(self, idle: int) -> None:
-        useful = min(len(self.homes), int(self._seconds / self._steps / WORTHWHILE))
+    def _use_idle_cores(self, idle: int) -> None:
+        """Take as many workers as the measured step time repays and the `idle` cores allow."""
+        useful = min(len(self.owners), int(self._seconds / self._steps / MIN_SECONDS_PER_PROCESS))
         self._idle, self._seconds, self._steps = IdleCores(), 0.0, 0
         try:
-            self._hire(useful - 1, idle)
-        except (EnvError, OSError):  # Nobody asked for workers, and all goes on as well without.
+            self._acquire_workers(useful - 1, idle)
+        except (EnvError, OSError):  # Nobody insisted on workers, so go on without them.
             self._idle = None
         if self.workers:
             self._idle = None
 
-    def _hire(self, count: int, idle: int | None = None) -> None:
+    def _acquire_workers(self, count: int, idle: int | None = None) -> None:
+        """Acquire up to `count` workers, and open this batch in each of them."""
         if count < 1:
             return
-        parcel = self._parcel()
+        arguments = self._serialise()
         with workers.pool_lock:
             self.workers += workers.acquire(count, idle)
             try:
                 for worker in self.workers:
-                    worker.request(self._number, "open", *parcel)
+                    worker.request(self._batch_id, "open", *arguments)
                 for worker in self.workers:
                     worker.receive()
             except BaseException:
-                workers.release(self._number, self.workers)
+                workers.release(self._batch_id, self.workers)
                 raise
 
 
 class CopiesEnv(BatchedEnv):
-    """B copies of a Python environment. A world that is done is left alone until it is reset."""
+    """A batch of B copies of a Python environment.
+
+    A world whose episode is done is not stepped again until it is reset. `processes` is the value
+    of `env.workers`, and `plugins` are the modules that each worker must import.
+    """
 
     def __init__(
         self,
@@ -139,24 +150,24 @@ class CopiesEnv(BatchedEnv):
     ) -> None:
         super().__init__(num_worlds, device)
         self.spec = blueprint.spec
-        self.placement = Placement(blueprint, num_worlds, render, processes, plugins)
+        self.dispatcher = WorldDispatcher(blueprint, num_worlds, render, processes, plugins)
         self._blueprint, self._render = blueprint, render
-        records = self.placement.local.bytes.view(blueprint.record)[:, 0]
-        # Views with the axes reversed, which puts worlds last.
+        records = self.dispatcher.local.bytes.view(blueprint.record)[:, 0]
+        # These views have their axes reversed, which puts worlds last.
         self._fields = {name: records[name].T for name in blueprint.record.names or ()}
         self._done = self._fields["done"][0]
         self._done[:] = True
         self._fields["mask"][:] = True
         self._all = self._stepped = np.arange(num_worlds)
         self._on_host = self.device.type == "cpu"
-        self._seen = self._observe()
+        self._observation = self._observe()
 
     def reset(self, seeds: Tensor, where: Tensor | None = None) -> Observation:
         chosen = self._all if where is None else np.flatnonzero(where.cpu().numpy())
         if len(chosen):
-            self.placement.reset(chosen, seeds.cpu().numpy())
-            self._seen = self._observe()
-        return self._seen
+            self.dispatcher.reset(chosen, seeds.cpu().numpy())
+            self._observation = self._observe()
+        return self._observation
 
     def step(self, actions: Tensor) -> Transition:
         flags = self._fields["flags"]
@@ -167,45 +178,45 @@ class CopiesEnv(BatchedEnv):
             flags[..., self._done] = False
         values = actions.numpy(force=True)
         if b"\0" in np.isfinite(values).tobytes():
-            self._refuse_actions(values)
-        self.placement.step(self._stepped, values.T)
-        self._seen = self._observe()
-        ends = self._tensor(flags[2]), self._tensor(flags[3]), self._tensor(self._done)
-        return Transition(self._seen, _Utilities(self), *ends)
+            self._check_actions(values)
+        self.dispatcher.step(self._stepped, values.T)
+        self._observation = self._observe()
+        ends = self._to_tensor(flags[2]), self._to_tensor(flags[3]), self._to_tensor(self._done)
+        return Transition(self._observation, _Utilities(self), *ends)
 
     def utility(self, name: str) -> Tensor:
-        """(A, B) values for the last step."""
+        """Return the (A, B) values of one utility in the last step."""
         if name not in self.spec.utilities:
             raise KeyError(name)
         if name.startswith("info."):
             keys = np.full(self.num_worlds, name.removeprefix("info."))
-            self.placement.call("info", self._stepped, keys)
-            return self._tensor(self.placement.local.infos.T)
+            self.dispatcher.call("info", self._stepped, keys)
+            return self._to_tensor(self.dispatcher.local.infos.T)
         # The spec lists the rewards first.
-        return self._tensor(self._fields["rewards"][self.spec.utilities.index(name)])
+        return self._to_tensor(self._fields["rewards"][self.spec.utilities.index(name)])
 
     def render(self, world: int = 0) -> NDArray[np.uint8] | None:
-        return self.placement.picture(world) if self._render else None
+        return self.dispatcher.render(world) if self._render else None
 
     def close(self) -> None:
-        self.placement.close()
+        self.dispatcher.close()
 
-    def _tensor(self, values: NDArray[Any]) -> Tensor:
+    def _to_tensor(self, values: NDArray[Any]) -> Tensor:
         tensor = torch.from_numpy(values.copy())
         return tensor if self._on_host else tensor.to(self.device)
 
     def _observe(self) -> Observation:
         blueprint, fields = self._blueprint, self._fields
         return Observation(
-            self._tensor(fields["features"]),
-            alive=None if blueprint.plain else self._tensor(fields["flags"][0]),
-            acting=None if blueprint.simultaneous else self._tensor(fields["flags"][1]),
-            mask=self._tensor(fields["mask"]) if blueprint.masked else None,
-            state=self._tensor(fields["state"]) if self.spec.state_size else None,
+            self._to_tensor(fields["features"]),
+            alive=None if blueprint.fast_path else self._to_tensor(fields["flags"][0]),
+            acting=None if blueprint.simultaneous else self._to_tensor(fields["flags"][1]),
+            mask=self._to_tensor(fields["mask"]) if blueprint.masked else None,
+            state=self._to_tensor(fields["state"]) if self.spec.state_size else None,
         )
 
-    def _refuse_actions(self, actions: NDArray[np.float32]) -> None:
-        """Stop at an action that is not finite, before the environment is blamed for it."""
+    def _check_actions(self, actions: NDArray[np.float32]) -> None:
+        """Raise if an acting agent's action is not finite, before the environment is blamed."""
         for entry, a, world in np.argwhere(~np.isfinite(actions) & self._fields["flags"][1]):
             if entry < self.spec.action_codecs[a].size:
                 raise EnvError(
@@ -215,7 +226,7 @@ class CopiesEnv(BatchedEnv):
 
 
 class _Utilities(Mapping[str, Tensor]):
-    """Read from the worlds on demand, and so only until their next step or reset."""
+    """Reads a step's utilities on demand, so it is valid only until the next step or reset."""
 
     def __init__(self, env: CopiesEnv) -> None:
         self._env = env

@@ -1,6 +1,7 @@
-"""Copies of a Python environment that write checked numbers, one record for each world.
+"""Steps copies of a Python environment, checks their outputs, and writes them into arrays.
 
-Worker processes run this module, so it does without torch.
+Each world has one record, a fixed block of bytes that can be sent between processes as it is.
+Worker processes run this module, so it does not import torch.
 """
 
 import traceback
@@ -21,36 +22,36 @@ from algatross.distributed.watchdog import time_limited
 from algatross.environments.adapters.generators import (
     borrowed_generators,
     seed_generators,
-    short_seed,
+    shorten_seed,
 )
-from algatross.environments.adapters.worlds import Agent, Moment, ProtocolError, World
+from algatross.environments.adapters.worlds import Agent, ProtocolError, StepResult, World
 
 _NUMBERS = (float, int, np.floating, np.integer)
 
 
 @dataclass(frozen=True)
 class Blueprint:
-    """All that a process needs to make and read copies of an environment."""
+    """Holds all that a process needs to make copies of an environment and read their outputs."""
 
     name: str
     build: Callable[[bool], World]
-    """Takes whether the copy will be rendered."""
+    """Makes one copy. Its argument says whether the copy will be rendered."""
     agents: tuple[Agent, ...]
     spec: EnvSpec
     reward_size: int = 0
-    """The length of a vector reward, or 0 for a number."""
+    """This is the length of a vector reward, or 0 if the reward is one number."""
     state_codec: ObservationCodec | None = None
     masked: bool = True
     simultaneous: bool = False
-    """Every live agent acts in every step."""
-    plain: bool = False
-    """Every agent stays from the first step to the last, and no step uses a global generator."""
+    """Whether every live agent acts in every step."""
+    fast_path: bool = False
+    """Whether every agent stays for the whole episode, and no step uses a global generator."""
     single_use: bool = False
-    """A copy remembers its earlier episodes, so each episode needs a new one."""
+    """Whether a copy remembers its earlier episodes, so that each episode needs a new one."""
 
     @cached_property
     def record(self) -> np.dtype[np.void]:
-        """One world's outputs. The floats come first, so that one pass can check them all."""
+        """The layout of one world's outputs. Floats come first, so one pass checks them all."""
         spec, n = self.spec, len(self.agents)
         fields = [
             ("features", np.float32, (n, spec.observation_size)),
@@ -64,30 +65,34 @@ class Blueprint:
 
 
 def describe(error: BaseException) -> str:
-    """An exception and the line that raised it."""
+    """Format an exception with the file and line that raised it."""
     frames = traceback.extract_tb(error.__traceback__)
     return f"{error!r} at {frames[-1].filename}:{frames[-1].lineno}" if frames else repr(error)
 
 
-def info_entries(info: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """An info's entries. The keys of nested dicts are joined with dots."""
+def flatten_info(info: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the keys and values of an info, joining the keys of nested dicts with dots."""
     if isinstance(info, Mapping):
         for key, value in info.items():
             if isinstance(value, Mapping):
-                yield from info_entries(value, f"{prefix}{key}.")
+                yield from flatten_info(value, f"{prefix}{key}.")
             else:
                 yield f"{prefix}{key}", value
 
 
 def as_number(value: Any) -> float | None:
-    """`value` as a float, if it is a single number or flag."""
+    """Return `value` as a float if it is a single number or flag, and None otherwise."""
     if getattr(value, "shape", None) in ((), (1,)):
         value = value.item()
     return float(value) if isinstance(value, int | float) else None
 
 
-class Copy:
-    """One world, which keeps its record in `out`. Call it inside `borrowed_generators`."""
+class EnvCopy:
+    """Plays one copy of an environment, and writes its checked outputs into the record `out`.
+
+    Call it inside `borrowed_generators`, because it seeds the global random generators. Anything
+    that the environment does wrong is raised as an `EnvError` that names the step and the seed.
+    """
 
     def __init__(
         self, blueprint: Blueprint, render: bool = False, out: NDArray[np.uint8] | None = None
@@ -105,11 +110,12 @@ class Copy:
         floats = self.features.nbytes + self.state.nbytes + self.rewards.nbytes
         self._floats = self.bytes[:floats].view(np.float32)
         self._rows = list(self.features)
-        self.moment = Moment({}, {}, (), ())
+        self.last = StepResult({}, {}, (), ())
         self.seed = self.steps = 0
 
     @time_limited
     def reset(self, seed: int) -> None:
+        """Start the episode of `seed`, making the environment first if there is none."""
         self.seed, self.steps = seed, 0
         if self.blueprint.single_use:
             self.close()
@@ -120,49 +126,49 @@ class Copy:
                 self.world = self.blueprint.build(self._render)
             call = "reset()"
             seed_generators(seed, 0)
-            moment = self.world.reset(short_seed(seed))
+            result = self.world.reset(shorten_seed(seed))
         except ProtocolError as error:
             raise self.error(f"{error}.") from None
         except Exception as error:
             raise self.error(f"{call} raised {describe(error)}.") from error
-        if moment.done or (self.world.simultaneous and not moment.live):
+        if result.done or (self.world.simultaneous and not result.live):
             raise self.error("it has no agents. List those that start the episode in `agents`.")
         self.bytes[:] = 0
         self.mask[:] = True
-        self._write(self.world, moment)
+        self._write(self.world, result)
 
     @time_limited
     def step(self, actions: NDArray[np.float32]) -> None:
-        """Apply (A, D) actions."""
+        """Apply (A, D) actions, and truncate the episode if it reaches the spec's `max_steps`."""
         assert self.world is not None
         spec, positions = self.blueprint.spec, self._positions
         self.steps += 1
         chosen = {}
-        for agent in self.moment.acting:
+        for agent in self.last.acting:
             a = positions[agent]
             chosen[agent] = spec.action_codecs[a].decode(actions[a])
-        if not self.blueprint.plain:
+        if not self.blueprint.fast_path:
             seed_generators(self.seed, self.steps)
         try:
-            moment = self.world.step(chosen)
-            if self.steps >= spec.max_steps and not moment.done:
-                moment = self.world.cut(moment)
+            result = self.world.step(chosen)
+            if self.steps >= spec.max_steps and not result.done:
+                result = self.world.truncate(result)
         except ProtocolError as error:
             raise self.error(f"{error}.") from None
         except Exception as error:
-            who = ", ".join(f"'{agent}'" for agent in list(self.moment.acting)[:5]) or "nobody"
-            more = " and others" if len(self.moment.acting) > 5 else ""
+            who = ", ".join(f"'{agent}'" for agent in list(self.last.acting)[:5]) or "nobody"
+            more = " and others" if len(self.last.acting) > 5 else ""
             raise self.error(
                 f"step() raised {describe(error)}, given the actions of {who}{more}."
             ) from error
-        self._write(self.world, moment)
+        self._write(self.world, result)
 
     def info(self, key: str, out: NDArray[np.float32]) -> None:
-        """Write the (A,) values of an info entry in the last step."""
-        for agent, info in self.moment.infos.items():
+        """Write each agent's value of the info `key` in the last step into the (A,) `out`."""
+        for agent, info in self.last.infos.items():
             if not info or agent not in self._positions:
                 continue
-            value = info[key] if key in info else dict(info_entries(info)).get(key)
+            value = info[key] if key in info else dict(flatten_info(info)).get(key)
             if value is not None:
                 number = as_number(value)
                 if number is None or not abs(number) < 3.4e38:
@@ -171,78 +177,81 @@ class Copy:
                     )
                 out[self._positions[agent]] = number
 
-    def picture(self) -> NDArray[np.uint8] | None:
+    def render(self) -> NDArray[np.uint8] | None:
+        """Return a (height, width, 3) picture, or None if the environment draws none."""
         if self.world is None:
             return None
         try:
-            picture = self.world.env.render()
+            frame = self.world.env.render()
         except NotImplementedError:
             return None
         except Exception as error:
             raise self.error(f"render() raised {describe(error)}.") from error
-        if not isinstance(picture, np.ndarray) or picture.ndim != 3 or picture.shape[2] < 3:
+        if not isinstance(frame, np.ndarray) or frame.ndim != 3 or frame.shape[2] < 3:
             return None
-        return np.array(picture[..., :3], np.uint8, order="C")
+        return np.array(frame[..., :3], np.uint8, order="C")
 
     def close(self) -> None:
+        """Close the environment. The next `reset` makes a new one."""
         world, self.world = self.world, None
         if world is not None:
             world.close()
 
     def error(self, problem: str) -> EnvError:
+        """Build an error that says in which step of which episode `problem` happened."""
         when = f"step {self.steps}" if self.steps else "reset (step 0)"
         return EnvError(
-            f"{self.blueprint.name}, at {when} of the episode with seed {short_seed(self.seed)}: "
+            f"{self.blueprint.name}, at {when} of the episode with seed {shorten_seed(self.seed)}: "
             f"{problem}"
         )
 
-    def _position(self, agent: Agent, field: str) -> int:
+    def _find_agent(self, agent: Agent, field: str) -> int:
         if agent not in self._positions:
             raise self.error(f"its {field} name {agent!r}, which is not in `possible_agents`.")
         return self._positions[agent]
 
-    def _write(self, world: World, moment: Moment) -> None:
-        blueprint, self.moment = self.blueprint, moment
-        if moment.done or not (self.steps and blueprint.plain):
-            self._write_flags(moment)
-        for agent in moment.acting:
-            a, observation = self._positions[agent], moment.observations.get(agent)
+    def _write(self, world: World, result: StepResult) -> None:
+        blueprint, self.last = self.blueprint, result
+        if result.done or not (self.steps and blueprint.fast_path):
+            self._write_flags(result)
+        for agent in result.acting:
+            a, observation = self._positions[agent], result.observations.get(agent)
             if observation is None:
                 raise self.error(f"the observation of '{agent}' is missing, though it acts next.")
-            self._observe(agent, a, observation)
+            self._write_observation(agent, a, observation)
             if blueprint.masked:
-                self._allow(agent, a, observation, moment.infos.get(agent))
-        if len(moment.rewards) < len(blueprint.agents):
+                self._write_mask(agent, a, observation, result.infos.get(agent))
+        if len(result.rewards) < len(blueprint.agents):
             self.rewards[:] = 0
-        for agent, reward in moment.rewards.items():
-            self._pay(agent, self._position(agent, "rewards"), reward)
+        for agent, reward in result.rewards.items():
+            self._write_reward(agent, self._find_agent(agent, "rewards"), reward)
         if blueprint.state_codec is not None:
-            self._write_state(world, blueprint.state_codec, moment.done)
-        if b"\0" in np.isfinite(self._floats).tobytes():  # Several times quicker than all().
-            raise self._not_finite()
+            self._write_state(world, blueprint.state_codec, result.done)
+        if b"\0" in np.isfinite(self._floats).tobytes():  # This is far quicker than all().
+            raise self._non_finite_error()
 
-    def _write_flags(self, moment: Moment) -> None:
+    def _write_flags(self, result: StepResult) -> None:
         flags = self.flags
         flags[:] = False
-        self.done[0] = moment.done
-        for agent in moment.live:
-            flags[self._position(agent, "agents"), 0] = True
-        for agent in moment.acting:
-            flags[self._position(agent, "agents"), 1] = True
-        for agent, terminated in moment.ended.items():
-            a = self._position(agent, "agents")
+        self.done[0] = result.done
+        for agent in result.live:
+            flags[self._find_agent(agent, "agents"), 0] = True
+        for agent in result.acting:
+            flags[self._find_agent(agent, "agents"), 1] = True
+        for agent, terminated in result.ended.items():
+            a = self._find_agent(agent, "agents")
             flags[a, 2 if terminated else 3] = True
             self.mask[a] = True
-            if moment.observations.get(agent) is not None:
-                self._observe(agent, a, moment.observations[agent])
+            if result.observations.get(agent) is not None:
+                self._write_observation(agent, a, result.observations[agent])
 
-    def _observe(self, agent: Agent, a: int, observation: Any) -> None:
+    def _write_observation(self, agent: Agent, a: int, observation: Any) -> None:
         try:
             self.blueprint.spec.observation_codecs[a].encode(observation, self._rows[a])
         except ValueError as error:
             raise self.error(f"the observation of '{agent}' does not fit: {error}.") from None
 
-    def _allow(self, agent: Agent, a: int, observation: Any, info: Any) -> None:
+    def _write_mask(self, agent: Agent, a: int, observation: Any, info: Any) -> None:
         codec = self.blueprint.spec.action_codecs[a]
         try:
             mask = codec.mask(observation, info) if codec.mask_size else None
@@ -255,13 +264,14 @@ class Copy:
             )
         self.mask[a, : codec.mask_size] = True if mask is None else mask
 
-    def _pay(self, agent: Agent, a: int, reward: Any) -> None:
+    def _write_reward(self, agent: Agent, a: int, reward: Any) -> None:
         if not self.reward_size and isinstance(reward, _NUMBERS):
             self.rewards[a, 0] = reward
         else:
-            self.rewards[a] = self.checked_reward(agent, reward)
+            self.rewards[a] = self.check_reward(agent, reward)
 
-    def checked_reward(self, agent: Agent, reward: Any) -> NDArray[Any]:
+    def check_reward(self, agent: Agent, reward: Any) -> NDArray[Any]:
+        """Return an agent's reward as a flat array, or raise if its type or length is wrong."""
         try:
             values = np.asarray(reward)
         except ValueError:
@@ -281,12 +291,13 @@ class Copy:
         try:
             codec.encode(world.state(), self.state)
         except Exception as error:
-            # Many environments build it from `agents`, now empty. The last one then stands.
+            # Many environments build the state from `agents`, which is empty once the episode
+            # is done. The previous state is then kept.
             if not done:
                 cause = error if isinstance(error, ValueError) else describe(error)
                 raise self.error(f"the state cannot be used: {cause}.") from error
 
-    def _not_finite(self) -> EnvError:
+    def _non_finite_error(self) -> EnvError:
         for field, values in (("observation", self.features), ("reward", self.rewards)):
             for a, entry in np.argwhere(~np.isfinite(values)):
                 value = "NaN" if np.isnan(values[a, entry]) else "an infinite value"
@@ -295,65 +306,77 @@ class Copy:
         return self.error("the state has NaN or an infinite value.")
 
 
-class Copies:
-    """The worlds of one batch that one process holds. Each is made when it is first reset.
+class SyncVectorEnv:
+    """Steps, one after another, those worlds of a batch that this process holds.
 
-    Row b of `bytes` is world b's record, and row b of `infos` the last info that was asked of it.
+    Each world is made when it is first reset. Row b of `bytes` is world b's record, and row b of
+    `infos` holds the info that was last asked of it. In `reset`, `step` and `info`, the second
+    argument has one row for each of `worlds`.
     """
 
     def __init__(self, blueprint: Blueprint, num_worlds: int, render: bool) -> None:
         self._blueprint, self._render = blueprint, render
-        self._copies: dict[int, Copy] = {}
+        self._copies: dict[int, EnvCopy] = {}
         self.bytes = np.zeros((num_worlds, blueprint.record.itemsize), np.uint8)
         self.infos = np.zeros((num_worlds, len(blueprint.agents)), np.float32)
-        siblings = self._siblings()
+        siblings = self._find_siblings()
         self._spares: list[World] = siblings[0]._spares if siblings else []
-        """Worlds of closed batches, which the open ones share. Making one may be dear."""
+        """Open batches share the worlds that closed ones left, since making one may be slow."""
         _open_batches.add(self)
 
     def reset(self, worlds: Sequence[int], seeds: NDArray[np.int64]) -> None:
+        """Start an episode in each of `worlds`, reusing a spare environment if there is one."""
         with borrowed_generators():
             for world, seed in zip(worlds, seeds.tolist(), strict=True):
                 if world not in self._copies:
-                    self._copies[world] = Copy(self._blueprint, self._render, self.bytes[world])
+                    self._copies[world] = EnvCopy(self._blueprint, self._render, self.bytes[world])
                     self._copies[world].world = self._spares.pop() if self._spares else None
                 self._copies[world].reset(seed)
 
     def step(self, worlds: Sequence[int], actions: NDArray[np.float32]) -> None:
-        with nullcontext() if self._blueprint.plain else borrowed_generators():
+        """Apply (worlds, A, D) actions."""
+        with nullcontext() if self._blueprint.fast_path else borrowed_generators():
             for row, world in enumerate(worlds):
                 self._copies[world].step(actions[row])
 
     def info(self, worlds: Sequence[int], keys: NDArray[np.str_]) -> None:
+        """Fill `infos` with each world's values of its info key, and with zeros elsewhere."""
         self.infos[:] = 0
         for world, key in zip(worlds, keys.tolist(), strict=True):
             self._copies[world].info(key, self.infos[world])
 
     def output(self, method: str) -> NDArray[Any]:
-        """The array that `reset`, `step` or `info` fills."""
+        """Return the array that the method `reset`, `step` or `info` fills."""
         return self.infos if method == "info" else self.bytes
 
-    def picture(self, world: int) -> NDArray[np.uint8] | None:
+    def render(self, world: int) -> NDArray[np.uint8] | None:
+        """Return a picture of one world, or None if it has not been made or draws none."""
         with borrowed_generators():
-            return self._copies[world].picture() if world in self._copies else None
+            return self._copies[world].render() if world in self._copies else None
 
     def close(self, worlds: Sequence[int] | None = None) -> None:
+        """Close the environments of `worlds`, or by default the whole batch.
+
+        A closed batch leaves its environments as spares while another batch of the same environment
+        is open. The last batch to close closes them all.
+        """
         if worlds is None:
             _open_batches.discard(self)
-            self._spares += [each.world for each in self._copies.values() if each.world is not None]
+            self._spares += [copy.world for copy in self._copies.values() if copy.world is not None]
             self._copies.clear()
-            while self._spares and not self._siblings():
+            while self._spares and not self._find_siblings():
                 self._spares.pop().close()
         for world in worlds or ():
             if world in self._copies:
                 self._copies.pop(world).close()
 
-    def _siblings(self) -> list["Copies"]:
+    def _find_siblings(self) -> list["SyncVectorEnv"]:
+        """List the open batches, this one included, that could use this batch's environments."""
         return [
-            each
-            for each in _open_batches
-            if each._blueprint is self._blueprint and each._render == self._render
+            other
+            for other in _open_batches
+            if other._blueprint is self._blueprint and other._render == self._render
         ]
 
 
-_open_batches: WeakSet[Copies] = WeakSet()
+_open_batches: WeakSet[SyncVectorEnv] = WeakSet()

@@ -1,4 +1,11 @@
-"""Finds idle cores, and shares them out among the processes of one machine."""
+"""Finds a machine's idle cores for `env.workers: auto`, and shares them among its processes.
+
+A Ray reservation cannot stand in for this. By default a learner reserves one core, and an inline
+run reserves none, so keeping to the reserved cores would mean never starting a worker. A slow
+Python environment would then step on one core while the others were idle, and it steps nearly twice
+as fast on two. So the real load is measured, and lock files keep two processes from taking the same
+idle core.
+"""
 
 import getpass
 import os
@@ -11,7 +18,7 @@ from algatross.distributed.machine import allowed_cores, cpu_quota
 
 
 def _ticks() -> tuple[int, int]:
-    """The busy and the total time of the allowed cores, or zeros where Linux does not tell."""
+    """Read the busy and the total time of the allowed cores, or zeros if there is no /proc/stat."""
     try:
         lines = [line.split() for line in Path("/proc/stat").read_text().splitlines()]
     except OSError:
@@ -28,6 +35,7 @@ class IdleCores:
         self._start = _ticks()
 
     def count(self) -> int:
+        """Return the number of idle cores within the CPU quota. This process counts as busy."""
         cores = len(allowed_cores())
         busy, total = (now - then for now, then in zip(_ticks(), self._start, strict=True))
         if total > 0:
@@ -38,7 +46,7 @@ class IdleCores:
 
 
 def claim(wanted: int, idle: int) -> list[BaseFileLock]:
-    """Up to `wanted` of the `idle` cores, as locks to hold while they are in use.
+    """Claim up to `wanted` of the `idle` cores, and return a lock to hold for each.
 
     Processes that see the same cores idle at the same time cannot both take them.
     """
@@ -51,7 +59,7 @@ def claim(wanted: int, idle: int) -> list[BaseFileLock]:
             folder.mkdir(mode=0o700, exist_ok=True)
             lock = FileLock(folder / f"{min(allowed_cores())}-{slot}.lock", thread_local=False)
             lock.acquire(blocking=False)
-        except (OSError, KeyError):  # Taken, or there is nowhere to agree on it.
+        except (OSError, KeyError):  # The core is taken, or no lock file can be made.
             continue
         held.append(lock)
     return held

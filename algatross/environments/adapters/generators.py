@@ -1,4 +1,7 @@
-"""The global random generators, which many environments use and all copies in a process share."""
+"""Seeds and restores the global random generators, which all copies in a process share.
+
+Many environments draw from those of `random`, NumPy or torch in place of one of their own.
+"""
 
 import random
 import sys
@@ -17,7 +20,7 @@ def borrowed_generators() -> Iterator[None]:
     torch = sys.modules.get("torch")
     python_state, numpy_bits = random.getstate(), get_bit_generator()
     torch_state = torch.get_rng_state() if torch else None
-    set_bit_generator(_SPARE_BITS)  # Far quicker than get_state and set_state.
+    set_bit_generator(_SPARE_BITS)  # This is far quicker than get_state and set_state.
     try:
         yield
     finally:
@@ -37,6 +40,6 @@ def seed_generators(seed: int, step: int) -> None:
         torch.default_generator.manual_seed(mixed)
 
 
-def short_seed(seed: int) -> int:
-    """31 bits, which every library takes. A seed that fits already is unchanged."""
+def shorten_seed(seed: int) -> int:
+    """Fold a seed into the 31 bits that every library takes. One that fits is unchanged."""
     return (seed ^ seed >> 31 ^ seed >> 62) % 2**31

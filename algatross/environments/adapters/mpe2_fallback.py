@@ -1,4 +1,4 @@
-"""simple_tag and simple_spread on mpe2 itself, for the options that only mpe2 has."""
+"""Runs simple_tag and simple_spread on mpe2 itself, for the options that only mpe2 has."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,41 +22,46 @@ from algatross.environments.adapters.quirks import MpeBodiesWorld
 from algatross.environments.native.particles import MPE2_ONLY, ParticleEnv
 
 
-class Shadowed(Wrapper):
-    """Puts mpe2's bodies into the native twin, which gives the utilities and scripted actions."""
+class WithNativeUtilities(Wrapper):
+    """Adds the native task's utilities and scripted actions to a task that runs on mpe2.
 
-    def __init__(self, inner: BatchedEnv, twin: ParticleEnv, spec: EnvSpec) -> None:
+    `native_env` is never stepped. After each reset and step, mpe2's positions, velocities and
+    pushes are copied into it, and it computes the utilities and scripted actions from those.
+    """
+
+    def __init__(self, inner: BatchedEnv, native_env: ParticleEnv, spec: EnvSpec) -> None:
         super().__init__(inner)
-        self.spec, self._twin = spec, twin
-        native = twin._utilities
-        self._recipes = {name: partial(native.__getitem__, name) for name in native}
+        self.spec, self._native_env = spec, native_env
+        utilities = native_env._utilities
+        self._getters = {name: partial(utilities.__getitem__, name) for name in utilities}
 
     def reset(self, seeds: Tensor, where: Tensor | None = None) -> Observation:
-        return self._follow(self.inner.reset(seeds, where))
+        return self._copy_bodies(self.inner.reset(seeds, where))
 
     def step(self, actions: Tensor) -> Transition:
         result = self.inner.step(actions)
-        own = {name: partial(result.utilities.__getitem__, name) for name in result.utilities}
+        from_mpe2 = {name: partial(result.utilities.__getitem__, name) for name in result.utilities}
         return replace(
             result,
-            observation=self._follow(result.observation),
-            utilities=LazyUtilities(self._recipes | own),
+            observation=self._copy_bodies(result.observation),
+            utilities=LazyUtilities(self._getters | from_mpe2),
         )
 
     def scripted_actions(self) -> Tensor:
-        return self._twin.scripted_actions()
+        return self._native_env.scripted_actions()
 
-    def _follow(self, observation: Observation) -> Observation:
+    def _copy_bodies(self, observation: Observation) -> Observation:
+        """Move the state that `MpeBodiesWorld` gave out of `observation`, into the native task."""
         assert observation.state is not None
-        twin, n = self._twin, self._twin.n_agents
+        native_env, n = self._native_env, self._native_env.n_agents
         bodies = observation.state.view(-1, 2, self.num_worlds).transpose(0, 1)  # (2, E + 2A, B)
-        twin.push = bodies[:, -n:]
-        twin.place(bodies[:, : -2 * n], bodies[:, -2 * n : -n])
+        native_env.push = bodies[:, -n:]
+        native_env.place(bodies[:, : -2 * n], bodies[:, -2 * n : -n])
         return replace(observation, state=None)
 
 
 def open_source(config: EnvConfig, native: EnvSource, plugins: Sequence[str] = ()) -> EnvSource:
-    """The task of `config` on mpe2. `native` is that task without the options it lacks."""
+    """Open the task of `config` on mpe2. `native` is that task without mpe2's extra options."""
     task = config.name.lower()
     factory = factories.from_library(f"pettingzoo/mpe2.{task}", config.params)
     source = probe.open_source(replace(factory, driver=MpeBodiesWorld), config, plugins)
@@ -64,9 +69,9 @@ def open_source(config: EnvConfig, native: EnvSource, plugins: Sequence[str] = (
     spec = replace(source.spec, utilities=utilities, state_size=0, scripted=True)
 
     def make(num_worlds: int, device: torch.device, render: bool = False) -> BatchedEnv:
-        twin = native.make(num_worlds, device, False)
-        assert isinstance(twin, ParticleEnv)
-        return Shadowed(source.make(num_worlds, device, render), twin, spec)
+        native_env = native.make(num_worlds, device, False)
+        assert isinstance(native_env, ParticleEnv)
+        return WithNativeUtilities(source.make(num_worlds, device, render), native_env, spec)
 
     options = ", ".join(sorted(MPE2_ONLY & config.params.keys()))
     notes = [

@@ -1,4 +1,8 @@
-"""Learns what a Python environment's API does not tell, from a short spell of seeded play."""
+"""Plays a Python environment briefly from fixed seeds, to learn what its API does not tell.
+
+That is the length of its reward, its numeric infos, its time limit, and whether an episode depends
+on its seed alone. The docs and the messages call this the trial.
+"""
 
 import zlib
 from collections.abc import Iterator, Sequence
@@ -20,12 +24,12 @@ from algatross.distributed.watchdog import time_limited
 from algatross.environments.adapters.batch import CopiesEnv
 from algatross.environments.adapters.copies import (
     Blueprint,
-    Copy,
+    EnvCopy,
     as_number,
     describe,
-    info_entries,
+    flatten_info,
 )
-from algatross.environments.adapters.factories import Factory
+from algatross.environments.adapters.factories import EnvFactory
 from algatross.environments.adapters.generators import borrowed_generators, seed_generators
 from algatross.environments.adapters.worlds import Agent, World
 
@@ -33,9 +37,9 @@ STEPS, EPISODES, REPLAYED_STEPS = 256, 16, 48
 # The first episode may run on, since limits and many infos show only at an episode's end.
 FIRST_STEPS = DEFAULT_MAX_STEPS
 LARGEST_STATE = 2**16
-# A batch for scoring teams: enough worlds to hide the networks' time, and little to pad.
+# A batch that scores teams has enough worlds to hide the networks' time, and few to pad.
 MAX_WORLDS, BATCH_BYTES = 32, 2**24
-_ENDLESS = 10**9
+_NO_LIMIT = 10**9
 _LIMIT_NAMES = (
     *("max_cycles", "max_steps", "max_episode_steps", "max_episode_length", "max_timesteps"),
     *("num_timesteps", "episode_limit", "episode_length", "time_limit", "horizon"),
@@ -47,50 +51,54 @@ class _Episode:
     steps: int
     ended: bool
     truncated: bool
-    opening: list[int]
-    """Checksums of the first records, to compare with a replay."""
+    checksums: list[int]
+    """These checksums of the first records are compared with those of a replay."""
 
 
-class _Scout(Copy):
-    """A copy that plays at random, and notes the length of the rewards and the numeric infos."""
+class _ProbeCopy(EnvCopy):
+    """Plays at random, and notes the length of the rewards and which infos are numeric."""
 
     def __init__(self, blueprint: Blueprint, world: World | None, reward_size: int | None) -> None:
         super().__init__(blueprint)
         self.world = world
-        self.reward_size, self._sure = reward_size or 0, reward_size is not None
+        self.reward_size, self._knows_reward_size = reward_size or 0, reward_size is not None
         self.numeric: dict[str, bool] = {}
         self.masks_in_info = False
 
     def play(self, seed: int, limit: int, action_seed: int = 0) -> _Episode:
+        """Play the episode of `seed` with random actions, for at most `limit` steps."""
         generator = np.random.default_rng(action_seed)
         self.reset(seed)
-        opening = [zlib.crc32(self.bytes.data)]
-        while self.steps < limit and not self.moment.done:
-            self.step(self._random_actions(generator))
+        checksums = [zlib.crc32(self.bytes.data)]
+        while self.steps < limit and not self.last.done:
+            self.step(self._sample_actions(generator))
             if self.steps <= REPLAYED_STEPS:
-                opening.append(zlib.crc32(self.bytes.data))
-            for agent in self._positions.keys() & self.moment.infos.keys():
-                for key, value in info_entries(self.moment.infos[agent]):
+                checksums.append(zlib.crc32(self.bytes.data))
+            for agent in self._positions.keys() & self.last.infos.keys():
+                for key, value in flatten_info(self.last.infos[agent]):
                     if value is not None and key != MASK_KEY:
                         is_number = as_number(value) is not None
                         self.numeric[key] = self.numeric.get(key, True) and is_number
-        return _Episode(self.steps, self.moment.done, False in self.moment.ended.values(), opening)
+        return _Episode(self.steps, self.last.done, False in self.last.ended.values(), checksums)
 
-    def _allow(self, agent: Agent, a: int, observation: Any, info: Any) -> None:
-        super()._allow(agent, a, observation, info)
+    def _write_mask(self, agent: Agent, a: int, observation: Any, info: Any) -> None:
+        super()._write_mask(agent, a, observation, info)
         codec = self.blueprint.spec.action_codecs[a]
         if codec.mask_size and codec.mask(observation) is None:
             self.masks_in_info |= codec.mask(observation, info) is not None
 
-    def _pay(self, agent: Agent, a: int, reward: Any) -> None:
+    def _write_reward(self, agent: Agent, a: int, reward: Any) -> None:
         is_list = isinstance(reward, list | tuple)
-        if not self._sure and (size := len(reward) if is_list else np.size(reward)) > 1:
-            self.reward_size, self._sure = size, True
-        values = self.checked_reward(agent, reward)
-        self._sure |= bool(values.any())
+        if (
+            not self._knows_reward_size
+            and (size := len(reward) if is_list else np.size(reward)) > 1
+        ):
+            self.reward_size, self._knows_reward_size = size, True
+        values = self.check_reward(agent, reward)
+        self._knows_reward_size |= bool(values.any())
         self.rewards[a] = values.sum()
 
-    def _random_actions(self, generator: np.random.Generator) -> NDArray[np.float32]:
+    def _sample_actions(self, generator: np.random.Generator) -> NDArray[np.float32]:
         spec = self.blueprint.spec
         actions = np.zeros((len(spec.agents), spec.action_size), np.float32)
         for a in np.flatnonzero(self.flags[:, 1]):
@@ -100,13 +108,13 @@ class _Scout(Copy):
         return actions
 
 
-def open_source(factory: Factory, config: EnvConfig, plugins: Sequence[str] = ()) -> EnvSource:
+def open_source(factory: EnvFactory, config: EnvConfig, plugins: Sequence[str] = ()) -> EnvSource:
     """Check the environment that `factory` makes, and offer it in any batch size."""
     with borrowed_generators():
         seed_generators(0, 0)
-        world = factory.first()
+        world = factory.make_first()
         try:
-            blueprint, notes = _survey(factory, world, config)
+            blueprint, notes = _probe(factory, world, config)
         finally:
             world.close()
 
@@ -119,29 +127,30 @@ def open_source(factory: Factory, config: EnvConfig, plugins: Sequence[str] = ()
     return EnvSource(blueprint.spec, make, tuple(notes), fitting, reads_infos=True)
 
 
-def _survey(factory: Factory, world: World, config: EnvConfig) -> tuple[Blueprint, list[str]]:
+def _probe(factory: EnvFactory, world: World, config: EnvConfig) -> tuple[Blueprint, list[str]]:
+    """Play the trial. Return the environment's full description, and notes for the user."""
     notes: list[str] = []
-    blueprint = _with_state(_outline(factory, world), world, notes)
-    scout = _Scout(blueprint, world, _declared_reward_size(blueprint, world))
-    certain, hints = world.certain_limit(), set(_limit_hints(factory, world))
+    blueprint = _add_state(_read_spaces(factory, world), world, notes)
+    probe = _ProbeCopy(blueprint, world, _declared_reward_size(blueprint, world))
+    known, hints = world.known_time_limit(), set(_find_limit_hints(factory, world))
 
-    # Fewer steps of an environment with large pictures, as opening it must stay quick.
-    affordable = 2 if certain else max(4, 2**26 // blueprint.record.itemsize)
+    # An environment with large pictures plays fewer steps, since opening it must stay quick.
+    affordable = 2 if known else max(4, 2**26 // blueprint.record.itemsize)
     longest = min(affordable, config.max_steps or affordable)
-    episodes = [scout.play(0, min(FIRST_STEPS, longest))]
+    episodes = [probe.play(0, min(FIRST_STEPS, longest))]
     while len(episodes) < EPISODES:
         left = min(STEPS, affordable) - sum(episode.steps for episode in episodes)
         if left <= 0:
             break
-        episodes.append(scout.play(len(episodes), min(left, longest), len(episodes)))
-    notes += factory.unread()
-    single_use = not certain and _needs_new_copies(scout, episodes[0], notes)
+        episodes.append(probe.play(len(episodes), min(left, longest), len(episodes)))
+    notes += factory.check_unread_params()
+    single_use = not known and _needs_new_copies(probe, episodes[0], notes)
 
-    hints &= set(_limit_hints(factory, world))  # One that changes is no limit.
+    hints &= set(_find_limit_hints(factory, world))  # A value that changed is no limit.
     turns = 1 if world.simultaneous else len(blueprint.agents)
-    own = certain[0] if certain else _confirmed_limit(hints, turns, episodes)
-    if own:
-        max_steps = min(own, config.max_steps or own)
+    limit = known[0] if known else _confirm_limit(hints, turns, episodes)
+    if limit:
+        max_steps = min(limit, config.max_steps or limit)
     else:
         max_steps = config.max_steps or max([DEFAULT_MAX_STEPS, *((h + 1) * turns for h in hints)])
         if not (config.max_steps or hints or any(episode.ended for episode in episodes)):
@@ -150,10 +159,10 @@ def _survey(factory: Factory, world: World, config: EnvConfig) -> tuple[Blueprin
                 "steps. Set env.max_steps to change that."
             )
 
-    keys = {key for key, is_number in scout.numeric.items() if is_number}
+    keys = {key for key, is_number in probe.numeric.items() if is_number}
     for position, key in enumerate(config.info_keys):
         key = key.removeprefix("info.")
-        if scout.numeric.get(key) is False:
+        if probe.numeric.get(key) is False:
             raise ConfigError(
                 f"the info '{key}' is not a single number, so it cannot be a utility.",
                 ("env", "info_keys", position),
@@ -165,22 +174,22 @@ def _survey(factory: Factory, world: World, config: EnvConfig) -> tuple[Blueprin
                 + (f" Did you mean '{near[0]}'?" if near else "")
             )
         keys.add(key)
-    rewards = [f"reward_{i}" for i in range(scout.reward_size)] or ["reward"]
+    rewards = [f"reward_{i}" for i in range(probe.reward_size)] or ["reward"]
     spec = replace(
         blueprint.spec,
         max_steps=max_steps,
-        masks_in_info=scout.masks_in_info,
-        fixed_length=bool(certain and certain[1]),
+        masks_in_info=probe.masks_in_info,
+        fixed_length=bool(known and known[1]),
         utilities=(*rewards, *(f"info.{key}" for key in sorted(keys))),
     )
     return replace(
-        blueprint, spec=spec, reward_size=scout.reward_size, single_use=single_use
+        blueprint, spec=spec, reward_size=probe.reward_size, single_use=single_use
     ), notes
 
 
 @time_limited
-def _outline(factory: Factory, world: World) -> Blueprint:
-    """The agents and their spaces."""
+def _read_spaces(factory: EnvFactory, world: World) -> Blueprint:
+    """Start a description of the environment from its agents and their spaces."""
 
     def read() -> tuple[list[Agent], list[tuple[spaces.Space, spaces.Space]]]:
         agents = world.possible_agents()
@@ -190,12 +199,12 @@ def _outline(factory: Factory, world: World) -> Blueprint:
 
     try:
         try:
-            agents, both = read()
+            agents, space_pairs = read()
         except Exception:  # Some environments know them only once they are reset.
             world.reset(0)
-            agents, both = read()
-        observation_spaces, action_spaces = zip(*both, strict=True)
-        spec = EnvSpec(tuple(map(str, agents)), observation_spaces, action_spaces, _ENDLESS)
+            agents, space_pairs = read()
+        observation_spaces, action_spaces = zip(*space_pairs, strict=True)
+        spec = EnvSpec(tuple(map(str, agents)), observation_spaces, action_spaces, _NO_LIMIT)
         spec = replace(spec, integer_ids=tuple(str(a) for a in agents if isinstance(a, int)))
         _ = spec.index, spec.observation_size, spec.action_size
     except Exception as error:
@@ -208,14 +217,15 @@ def _outline(factory: Factory, world: World) -> Blueprint:
         factory,
         tuple(agents),
         spec,
-        masked=spec.mask_size > 0 and not world.plain,
+        masked=spec.mask_size > 0 and not world.fast_path,
         simultaneous=world.simultaneous,
-        plain=world.plain,
+        fast_path=world.fast_path,
     )
 
 
-def _with_state(blueprint: Blueprint, world: World, notes: list[str]) -> Blueprint:
-    _Scout(blueprint, world, None).reset(0)
+def _add_state(blueprint: Blueprint, world: World, notes: list[str]) -> Blueprint:
+    """Add the global state to the description, or add a note on why it cannot be used."""
+    _ProbeCopy(blueprint, world, None).reset(0)
     try:
         state = world.state()
         if state is None:
@@ -241,6 +251,7 @@ def _with_state(blueprint: Blueprint, world: World, notes: list[str]) -> Bluepri
 
 
 def _declared_reward_size(blueprint: Blueprint, world: World) -> int | None:
+    """Return the length that `reward_space` declares: 0 for a number, or None without one."""
     for holder in (world.env, getattr(world.env, "unwrapped", None)):
         try:
             shapes = {holder.reward_space(agent).shape for agent in blueprint.agents}  # type: ignore[union-attr]
@@ -257,20 +268,20 @@ def _declared_reward_size(blueprint: Blueprint, world: World) -> int | None:
     return None
 
 
-def _limit_hints(factory: Factory, world: World) -> Iterator[int]:
-    """The values of attributes and parameters that are named like a time limit."""
+def _find_limit_hints(factory: EnvFactory, world: World) -> Iterator[int]:
+    """Yield the values of attributes and parameters that are named like a time limit."""
     inner = getattr(world.env, "unwrapped", world.env)
     holders = (world.env, inner, getattr(inner, "env", None), getattr(inner, "spec", None))
     for name in _LIMIT_NAMES:
-        values = [getattr(each, n, None) for each in holders for n in (name, f"_{name}")]
+        values = [getattr(holder, n, None) for holder in holders for n in (name, f"_{name}")]
         for value in (*values, factory.params.get(name)):
             number = None if isinstance(value, bool) else as_number(value)
-            if number is not None and 1 <= number < _ENDLESS:
+            if number is not None and 1 <= number < _NO_LIMIT:
                 yield int(np.ceil(number))
 
 
-def _confirmed_limit(hints: set[int], turns: int, episodes: Sequence[_Episode]) -> int | None:
-    """The limit that a hint gave and play bore out. A name alone may mean something else."""
+def _confirm_limit(hints: set[int], turns: int, episodes: Sequence[_Episode]) -> int | None:
+    """Return the time limit if play confirmed a hint, whose name alone may mean something else."""
     longest = max(episode.steps for episode in episodes)
     if longest not in {
         (hint + extra) * n for hint in hints for extra in (0, 1) for n in (1, turns)
@@ -282,23 +293,23 @@ def _confirmed_limit(hints: set[int], turns: int, episodes: Sequence[_Episode]) 
     return longest if always or any(episode.truncated for episode in full) else None
 
 
-def _needs_new_copies(scout: _Scout, first: _Episode, notes: list[str]) -> bool:
+def _needs_new_copies(probe: _ProbeCopy, first: _Episode, notes: list[str]) -> bool:
     """Replay the first episode, and see whether it depends on more than its seed."""
-    steps, name = len(first.opening) - 1, scout.blueprint.name
-    if scout.play(0, steps).opening == first.opening:
+    steps, name = len(first.checksums) - 1, probe.blueprint.name
+    if probe.play(0, steps).checksums == first.checksums:
         return False
-    fresh = _Scout(replace(scout.blueprint, single_use=True), None, scout.reward_size)
+    fresh = _ProbeCopy(replace(probe.blueprint, single_use=True), None, probe.reward_size)
     try:
-        same, again, other = (fresh.play(seed, steps).opening for seed in (0, 0, 1))
+        same, again, other = (fresh.play(seed, steps).checksums for seed in (0, 0, 1))
         # An environment that is seeded only when it is made would repeat one episode for ever.
-        cured = same == again != other
+        repeatable = same == again != other
     finally:
         fresh.close()
     notes.append(
         f"{name} carries something over from one episode to the next, so it is made anew for "
         "each. Have reset() set all of its state, and that cost is saved."
-        if cured
+        if repeatable
         else f"{name} plays differently from the same seed, so runs on it cannot be repeated "
         "exactly. Have reset(seed=...) set all of its state and seed all of its generators."
     )
-    return cured
+    return repeatable

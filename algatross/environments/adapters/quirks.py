@@ -1,41 +1,41 @@
-"""Drivers for library environments about which more is known than their API tells."""
+"""Special drivers and defaults for library environments that are known beyond their API."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from algatross.environments.adapters.worlds import Agent, Moment, ParallelWorld, World
+from algatross.environments.adapters.worlds import Agent, ParallelWorld, StepResult, World
 
 
 class MpeWorld(ParallelWorld):
-    """A task of mpe2. Nobody joins or leaves, and its state is its observations joined.
+    """Drives a task of mpe2, where no agent joins or leaves and the state is all observations.
 
-    It is stepped beneath PettingZoo's wrappers, which would compute every observation twice and
-    check actions that are known to be in bounds.
+    The task is stepped beneath PettingZoo's wrappers, which would compute every observation twice
+    and check actions that are known to be in bounds.
     """
 
-    plain = True
+    fast_path = True
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
         self._raw = env.unwrapped
 
-    def reset(self, seed: int) -> Moment:
+    def reset(self, seed: int) -> StepResult:
         self._last = super().reset(seed)
         return self._last
 
-    def step(self, actions: dict[Agent, Any]) -> Moment:
+    def step(self, actions: dict[Agent, Any]) -> StepResult:
         raw, live = self._raw, self._live
         for agent in live:
             raw.step(actions[agent])
         observations = {agent: raw.observe(agent) for agent in live}
         if any(raw.terminations.values()) or any(raw.truncations.values()):
-            self._last = Moment(
+            self._last = StepResult(
                 observations, raw.infos, (), (), raw.rewards, raw.terminations, True
             )
         else:
-            self._last = Moment(observations, raw.infos, live, live, raw.rewards)
+            self._last = StepResult(observations, raw.infos, live, live, raw.rewards)
         return self._last
 
     def close(self) -> None:
@@ -47,7 +47,7 @@ class MpeWorld(ParallelWorld):
         # mpe2's own state() would compute every observation a second time.
         return np.concatenate(list(self._last.observations.values()))
 
-    def certain_limit(self) -> tuple[int, bool]:
+    def known_time_limit(self) -> tuple[int, bool]:
         raw = self._raw
         never_ends_early = type(raw.scenario).is_terminal.__qualname__.startswith("BaseScenario.")
         fixed = never_ends_early or getattr(raw.scenario, "terminate_on_success", None) is False
@@ -55,7 +55,10 @@ class MpeWorld(ParallelWorld):
 
 
 class MpeBodiesWorld(MpeWorld):
-    """Gives as its state what a native twin needs: E positions, A velocities and A pushes."""
+    """Drives a task of mpe2 whose state is what `WithNativeUtilities` needs.
+
+    That is the positions of the E entities, then the velocities and the pushes of the A agents.
+    """
 
     def state(self) -> NDArray[Any]:
         raw, world = self._raw, self._raw.world
@@ -68,20 +71,21 @@ class MpeBodiesWorld(MpeWorld):
 
 
 class SwappedFlagsWorld(ParallelWorld):
-    """MOMAland's beach and item gathering return terminations and truncations the wrong way round.
+    """Drives MOMAland's beach and item gathering, which swap terminations and truncations.
 
-    Their attributes are right, so those decide who is bootstrapped.
+    Only the values that `step` returns are swapped. Their attributes are right, so those decide
+    which agents are bootstrapped.
     """
 
-    def step(self, actions: dict[Agent, Any]) -> Moment:
-        moment = super().step(actions)
+    def step(self, actions: dict[Agent, Any]) -> StepResult:
+        result = super().step(actions)
         terminations = self.env.unwrapped.terminations
-        moment.ended = {agent: bool(terminations[agent]) for agent in moment.ended}
-        return moment
+        result.ended = {agent: bool(terminations[agent]) for agent in result.ended}
+        return result
 
 
-def driver_for(module: str) -> type[World] | None:
-    """The driver for a library's environment module, if it needs a special one."""
+def find_special_driver(module: str) -> type[World] | None:
+    """Return the driver for a library's environment module, or None if the usual one serves."""
     if module.startswith("mpe2."):
         return MpeWorld
     if module.endswith((".mobeach_v0", ".moitem_gathering_v0")):
@@ -89,8 +93,8 @@ def driver_for(module: str) -> type[World] | None:
     return None
 
 
-NEEDED_PARAMS = {
+REQUIRED_PARAMS = {
     # Without a render mode it never draws, and every observation is black.
     "pettingzoo.butterfly.cooperative_pong_v6": {"render_mode": "rgb_array"},
 }
-"""Defaults without which a library's environment cannot be learnt."""
+"""These library environments cannot be learnt without these default parameters."""

@@ -1,4 +1,4 @@
-"""Any environment as an RLlib `MultiAgentEnv`, and RLlib's registry. Nothing here starts Ray."""
+"""Presents any environment as an RLlib `MultiAgentEnv`, and registers it. Ray is not started."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -25,12 +25,12 @@ ByAgent = dict[str, Any]
 
 
 class RLlibEnv(MultiAgentEnv):
-    """One world of a batched environment, by RLlib's conventions.
+    """Plays one world of a batched environment by RLlib's conventions.
 
-    The agents that are observed act next, but for those that have just ended. An agent's info
-    holds every utility other than `reward`, summed since it was last observed, and its
-    `action_mask` if the observation has no place for one. A group's info also has
-    `_group_rewards` and `_group_info`. Agent ids are text.
+    The agents that are observed act next, except those that have just ended. An agent's info holds
+    every utility other than `reward`, summed since the agent was last observed, and its
+    `action_mask` if the observation has no place for one. A group's info also has `_group_rewards`
+    and `_group_info`. Agent ids are text. `as_rllib_env` describes the arguments.
     """
 
     metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
@@ -39,7 +39,7 @@ class RLlibEnv(MultiAgentEnv):
         self, source: EnvSource, reward: Mapping[str, float] | None = None, render: bool = True
     ) -> None:
         self._spec = spec = source.spec
-        self._weights = _weights(source, reward)
+        self._reward_weights = _reward_weights(source, reward)
         self._env = source.make(1, torch.device("cpu"), render)
         self.render_mode = "rgb_array" if render else None
         self.possible_agents = [str(agent) for agent in spec.agents]
@@ -47,11 +47,11 @@ class RLlibEnv(MultiAgentEnv):
         self.observation_spaces = dict(zip(self.agents, spec.observation_spaces, strict=True))
         self.action_spaces = dict(zip(self.agents, spec.action_spaces, strict=True))
         self._observed_flags = [
-            np.array(_observed_flags(*both), bool)
-            for both in zip(spec.observation_spaces, spec.action_spaces, strict=True)
+            np.array(_observed_flags(*pair), bool)
+            for pair in zip(spec.observation_spaces, spec.action_spaces, strict=True)
         ]
         self._reported = [name for name in spec.utilities if name != "reward"]
-        self._owed = np.zeros((len(self._reported), len(self.agents)))
+        self._unreported = np.zeros((len(self._reported), len(self.agents)))
         self._alive = self._acting = np.zeros(len(self.agents), bool)
         self._running = False
         super().__init__()
@@ -59,14 +59,14 @@ class RLlibEnv(MultiAgentEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
-        """A seed plays the batched environment's episode of that seed, and seeds later ones."""
+        """Start an episode. A `seed` plays the source's episode of it, and seeds later ones."""
         super().reset(seed=seed)
         episode = int(self.np_random.integers(2**63)) if seed is None else seed % 2**63
         observation = self._env.reset(torch.tensor([episode]))
-        self._alive, self._acting = self._presence(observation)
-        self._owed[:] = 0
+        self._alive, self._acting = self._alive_and_acting(observation)
+        self._unreported[:] = 0
         self._running = True
-        self.agents = self._named(self._alive)
+        self.agents = self._agent_names(self._alive)
         return self._observe(observation, self._acting)
 
     def step(self, action_dict: Mapping[str, Any]) -> tuple[ByAgent, ...]:
@@ -76,20 +76,20 @@ class RLlibEnv(MultiAgentEnv):
         values = {name: result.utilities[name][:, 0].numpy() for name in self._spec.utilities}
         terminated, truncated = result.terminated[:, 0].numpy(), result.truncated[:, 0].numpy()
         done = bool(result.done[0])
-        alive, acting = self._presence(result.observation)
+        alive, acting = self._alive_and_acting(result.observation)
         ended = terminated | truncated
         present = self._alive | alive | ended
         self._alive, self._acting = alive & ~ended, acting & ~ended & (not done)
         self._running = not done
         # RLlib's checker wants every agent that a step mentions to be listed still.
-        self.agents = self._named(present)
+        self.agents = self._agent_names(present)
         for row, name in enumerate(self._reported):
-            self._owed[row] += np.where(present, values[name], 0)
+            self._unreported[row] += np.where(present, values[name], 0)
 
-        reward = sum(weight * values[name] for name, weight in self._weights.items())
+        reward = sum(weight * values[name] for name, weight in self._reward_weights.items())
         rewards, terminateds, truncateds = (
-            dict(zip(self.agents, np.asarray(each)[present].tolist(), strict=True))
-            for each in (reward, terminated, truncated)
+            dict(zip(self.agents, np.asarray(column)[present].tolist(), strict=True))
+            for column in (reward, terminated, truncated)
         )
         truncateds["__all__"] = done and bool(truncated.any())
         terminateds["__all__"] = done and not truncateds["__all__"]
@@ -105,10 +105,12 @@ class RLlibEnv(MultiAgentEnv):
     def close(self) -> None:
         self._env.close()
 
-    def _named(self, flags: NDArray[np.bool_]) -> list[str]:
+    def _agent_names(self, flags: NDArray[np.bool_]) -> list[str]:
         return [self.possible_agents[a] for a in np.flatnonzero(flags)]
 
-    def _presence(self, observation: Observation) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    def _alive_and_acting(
+        self, observation: Observation
+    ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         alive = np.ones(len(self.possible_agents), bool)
         if observation.alive is not None:
             alive = observation.alive[:, 0].numpy()
@@ -131,8 +133,8 @@ class RLlibEnv(MultiAgentEnv):
         features = observation.features[..., 0].numpy()
         for a in np.flatnonzero(who):
             agent = self.possible_agents[a]
-            info = dict(zip(self._reported, self._owed[:, a].tolist(), strict=True))
-            self._owed[:, a] = 0
+            info = dict(zip(self._reported, self._unreported[:, a].tolist(), strict=True))
+            self._unreported[:, a] = 0
             mask = None
             if observation.mask is not None:
                 mask = observation.mask[: self._spec.action_codecs[a].mask_size, a, 0].numpy()
@@ -145,7 +147,10 @@ class RLlibEnv(MultiAgentEnv):
 
 
 def _observed_flags(observation: spaces.Space, action: spaces.Space) -> list[bool]:
-    """For each flag of an action mask, whether the observation holds it. Members may differ."""
+    """Tell, for each flag of an action mask, whether the observation holds it.
+
+    The answer may differ between the members of an agent group.
+    """
     if (
         isinstance(observation, spaces.Tuple)
         and isinstance(action, spaces.Tuple)
@@ -157,7 +162,7 @@ def _observed_flags(observation: spaces.Space, action: spaces.Space) -> list[boo
     return [held] * ActionCodec(action).mask_size
 
 
-def _weights(source: EnvSource, reward: Mapping[str, float] | None) -> Mapping[str, float]:
+def _reward_weights(source: EnvSource, reward: Mapping[str, float] | None) -> Mapping[str, float]:
     names = source.spec.utilities
     if reward:
         for name in reward:
@@ -172,21 +177,35 @@ def _weights(source: EnvSource, reward: Mapping[str, float] | None) -> Mapping[s
 def as_rllib_env(
     source: EnvSource, reward: Mapping[str, float] | None = None, render: bool = True
 ) -> RLlibEnv:
-    """One world of `source` as a `MultiAgentEnv`.
+    """Present one world of an opened environment as a `MultiAgentEnv`.
 
-    RLlib's reward is one number: the utilities weighted by `reward`. By default that is the
-    utility `reward`, or the sum of a vector reward's entries. Pass `render=False` if no picture
-    will be asked for, as some environments are faster then.
+    Args:
+        source: The environment, as `open_environment` returns it.
+        reward: Weights by utility name. RLlib's reward is one number, their weighted sum. By
+            default it is the utility `reward`, or the sum of a vector reward's entries.
+        render: Pass False if no picture will be asked for, as some environments are faster then.
+
+    Returns:
+        An environment that has not been reset yet.
     """
     return RLlibEnv(source, reward, render)
 
 
 def rllib_env(env: EnvLike, reward: Mapping[str, float] | None = None) -> RLlibEnv:
-    """A name, or an `env` block, as a `MultiAgentEnv` that pays the weighted utilities `reward`."""
-    return as_rllib_env(open_environment(_env_config(env)), reward)
+    """Open an environment as an RLlib `MultiAgentEnv`.
+
+    Args:
+        env: An environment's name, or a mapping like the `env` block of a config.
+        reward: Weights by utility name. RLlib's reward is one number, their weighted sum. By
+            default it is the utility `reward`, or the sum of a vector reward's entries.
+
+    Returns:
+        An environment that plays one world, and has not been reset yet.
+    """
+    return as_rllib_env(open_environment(_to_env_config(env)), reward)
 
 
-def _env_config(env: EnvLike) -> EnvConfig:
+def _to_env_config(env: EnvLike) -> EnvConfig:
     return env if isinstance(env, EnvConfig) else to_config(read_tree({"env": env})).env
 
 
@@ -196,15 +215,19 @@ def _create(config: EnvConfig, env_config: Mapping[str, Any] | None = None) -> R
 
 
 def register_environments(env: EnvLike | None = None) -> None:
-    """Put the native tasks in RLlib's registry, and `env` under its own name.
+    """Put the native tasks in RLlib's registry, under their own names.
 
-    RLlib's `env_config` holds parameters, which override those of `env`.
+    RLlib's `env_config` then holds an environment's parameters, and overrides those of `env`.
+
+    Args:
+        env: One more environment to register under its own name. Give a name, or a mapping like the
+            `env` block of a config.
     """
     configs = {name: EnvConfig(name=name) for name in registry.BUILT_IN["env"]}
     # A name that a plugin registered first is the plugin's.
     configs = {n: c for n, c in configs.items() if not _global_registry.contains(ENV_CREATOR, n)}
     if env is not None:
-        config = _env_config(env)
+        config = _to_env_config(env)
         configs[config.name] = config
-    for name, each in configs.items():
-        register_env(name, partial(_create, each))
+    for name, config in configs.items():
+        register_env(name, partial(_create, config))

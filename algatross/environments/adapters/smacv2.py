@@ -1,4 +1,4 @@
-"""`smacv2/<scenario>`: the SMACv2 benchmark. A running battle is a StarCraft II process."""
+"""The adapter for `smacv2/<scenario>`. Each running battle is a StarCraft II process."""
 
 import copy
 import importlib
@@ -21,18 +21,19 @@ from algatross.config.environment import EnvConfig
 from algatross.core.errors import AlgatrossError, ConfigError, EnvError, unknown
 from algatross.core.protocol import EnvSource
 from algatross.core.spec import EnvSpec
-from algatross.environments.adapters.smac_base import Battles, battle_spec
+from algatross.environments.adapters.smac_base import SmacBaseEnv, make_smac_spec
 
 log = logging.getLogger(__name__)
 
-# The benchmark's odds for each unit, and the units of which a team may not wholly consist.
+# For each race: the benchmark's probability of each unit, and the units that may not make up a
+# whole team.
 RACES = {
     "protoss": ({"stalker": 0.45, "zealot": 0.45, "colossus": 0.1}, []),
     "terran": ({"marine": 0.45, "marauder": 0.45, "medivac": 0.1}, ["medivac"]),
     "zerg": ({"zergling": 0.45, "baneling": 0.1, "hydralisk": 0.45}, ["baneling"]),
 }
 SIZES = ("5_vs_5", "10_vs_10", "10_vs_11", "20_vs_20", "20_vs_23")
-LOSSES_IN_A_ROW = 5
+MAX_DISCONNECTS = 5
 _NO_OP = 0
 _NAME, _PARAMS = ("env", "name"), ("env", "params")
 _NOT_PARAMETERS = {
@@ -44,44 +45,47 @@ _NOT_PARAMETERS = {
 
 
 @dataclass(frozen=True)
-class Options:
-    """The `env.params` that are not passed on to SMACv2."""
+class Smacv2Options:
+    """Holds the `env.params` that the adapter uses itself, and does not pass on to SMACv2."""
 
     keep_dead: bool = False
     max_games: Count = 8
 
 
 class Game:
-    """One StarCraft II process, launched by its first battle."""
+    """Wraps one StarCraft II process, which its first battle launches."""
 
     def __init__(self, build: Callable[[int], Any]) -> None:
         self._build = build
         self.env: Any = None
-        self._proven = False
+        self._finished_a_battle = False
         self.steps = self.dead_allies = self.dead_enemies = 0
 
     def start(self, seed: int) -> None:
+        """Start a battle. `seed` is used only if the game has to be launched."""
         # Until it has finished a battle, SMACv2 launches a game at each reset and leaks the last.
-        if not self._proven:
+        if not self._finished_a_battle:
             self.close()
             self.env = self._build(seed % 2**31)
         self.steps = self.dead_allies = self.dead_enemies = 0
         self.env.reset()
 
     def step(self, actions: list[int]) -> tuple[float, bool, Mapping[str, Any]]:
+        """Apply one action for each unit. Return the reward, whether it ended, and the info."""
         self.steps += 1
         reward, ended, info = self.env.step(actions)
-        self._proven |= bool(ended and info)
+        self._finished_a_battle |= bool(ended and info)
         return reward, ended, info
 
     def close(self) -> None:
-        env, self.env, self._proven = self.env, None, False
+        """End the process, if there is one."""
+        env, self.env, self._finished_a_battle = self.env, None, False
         if env is not None:
             env.close()
 
 
-class Smacv2(Battles):
-    """B battles. A finished one hands its game to `idle`, which batches of every size share."""
+class Smacv2Env(SmacBaseEnv):
+    """Plays B battles. A finished one leaves its game in `idle`, which all batches share."""
 
     def __init__(
         self,
@@ -96,41 +100,41 @@ class Smacv2(Battles):
         self._build, self._idle = build, idle
         self._games: dict[int, Game] = {}
         self._last: dict[int, Game] = {}
-        self._losses = np.zeros(num_worlds, np.int64)
+        self._disconnects = np.zeros(num_worlds, np.int64)
 
-    def begin(self, worlds: NDArray[np.int64], seeds: NDArray[np.int64]) -> None:
+    def reset_worlds(self, worlds: NDArray[np.int64], seeds: NDArray[np.int64]) -> None:
         for world, seed in zip(worlds.tolist(), seeds.tolist(), strict=True):
             if world not in self._games:
                 self._games[world] = self._idle.pop() if self._idle else Game(self._build)
             game = self._last[world] = self._games[world]
-            with _blaming("reset()"):
+            with _wrap_errors("reset()"):
                 game.start(seed)
                 self._read(world, game.env)
 
-    def fight(self, worlds: NDArray[np.int64], actions: NDArray[np.float32]) -> None:
-        for world, own in zip(worlds.tolist(), actions[..., 0], strict=True):
+    def step_worlds(self, worlds: NDArray[np.int64], actions: NDArray[np.float32]) -> None:
+        for world, team_actions in zip(worlds.tolist(), actions[..., 0], strict=True):
             game = self._games[world]
-            chosen = np.where(self.standing[world], own, _NO_OP).astype(np.int64).tolist()
+            chosen = np.where(self.alive[world], team_actions, _NO_OP).astype(np.int64).tolist()
             for unit, action in enumerate(chosen):
                 if not (0 <= action < self.spec.mask_size and self.mask[world, unit, action]):
                     raise EnvError(
                         f"SMACv2, at step {game.steps + 1}: the action {action} of "
                         f"'{self.spec.agents[unit]}' is masked. Choose one that its mask allows."
                     )
-            with _blaming(f"step {game.steps + 1}"):
+            with _wrap_errors(f"step {game.steps + 1}"):
                 reward, ended, info = game.step(chosen)
                 if ended and not info:
-                    self._lose_connection(world, game)
+                    self._handle_lost_connection(world, game)
                 else:
                     self._read(world, game.env)
-                    self._score(world, game, reward, ended, info)
+                    self._write_outcome(world, game, reward, ended, info)
             if ended:
                 self._idle.append(self._games.pop(world))
 
     def render(self, world: int = 0) -> NDArray[np.uint8] | None:
         if world not in self._last or self._last[world].env is None:
             return None
-        with _blaming("render()"):
+        with _wrap_errors("render()"):
             return np.asarray(self._last[world].env.render(mode="rgb_array"), np.uint8)
 
     def close(self) -> None:
@@ -143,28 +147,33 @@ class Smacv2(Battles):
         self.features[world] = env.get_obs()
         self.state[world] = env.get_state()
         self.mask[world] = env.get_avail_actions()
-        self.standing[world] = ~self.mask[world, :, _NO_OP]  # Only the dead may do nothing.
+        self.alive[world] = ~self.mask[world, :, _NO_OP]  # Only the dead may do nothing.
 
-    def _score(
+    def _write_outcome(
         self, world: int, game: Game, reward: float, ended: bool, info: Mapping[str, Any]
     ) -> None:
         won = bool(info.get("battle_won"))
         allies, enemies = info["dead_allies"], info["dead_enemies"]
-        self.earned[world] = reward, won, enemies - game.dead_enemies, allies - game.dead_allies
+        self.step_utilities[world] = (
+            reward,
+            won,
+            enemies - game.dead_enemies,
+            allies - game.dead_allies,
+        )
         game.dead_allies, game.dead_enemies = allies, enemies
         # SMACv2 reports its time limit as it does a defeat.
-        timed_out = game.steps >= self.spec.max_steps and not won and self.standing[world].any()
+        timed_out = game.steps >= self.spec.max_steps and not won and self.alive[world].any()
         self.decided[world] = ended and not timed_out
         if ended:
-            self._losses[world] = 0
+            self._disconnects[world] = 0
 
-    def _lose_connection(self, world: int, game: Game) -> None:
-        """SMACv2 has relaunched the game. The battle is cut short at what was last seen of it."""
+    def _handle_lost_connection(self, world: int, game: Game) -> None:
+        """Truncate a battle at its last observation. SMACv2 has already relaunched the game."""
         self.interrupted[world] = True
-        self._losses[world] += 1
-        if self._losses[world] >= LOSSES_IN_A_ROW:
+        self._disconnects[world] += 1
+        if self._disconnects[world] >= MAX_DISCONNECTS:
             raise EnvError(
-                f"SMACv2 lost its connection to StarCraft II in {LOSSES_IN_A_ROW} battles in a "
+                f"SMACv2 lost its connection to StarCraft II in {MAX_DISCONNECTS} battles in a "
                 f"row, the last at step {game.steps}. If memory is short, lower learner.num_envs "
                 "and env.params.max_games."
             )
@@ -172,7 +181,8 @@ class Smacv2(Battles):
 
 
 @contextmanager
-def _blaming(when: str) -> Iterator[None]:
+def _wrap_errors(when: str) -> Iterator[None]:
+    """Raise what SMACv2 raises as an `EnvError` that says `when` it happened."""
     try:
         yield
     except AlgatrossError:
@@ -182,31 +192,37 @@ def _blaming(when: str) -> Iterator[None]:
 
 
 def open_source(config: EnvConfig) -> EnvSource:
-    """Launches the game once, so that a missing one is reported before training."""
-    own = {name: x for name, x in config.params.items() if name in Options.__annotations__}
-    options = Options(**registry.check_params(Options, own, _PARAMS))
-    given = {name: x for name, x in config.params.items() if name not in own}
-    arguments = _arguments(config.name.removeprefix("smacv2/"), given)
+    """Open a scenario. The game is launched once, so a missing one is reported before training."""
+    adapter_params = {
+        name: value
+        for name, value in config.params.items()
+        if name in Smacv2Options.__annotations__
+    }
+    options = Smacv2Options(**registry.check_params(Smacv2Options, adapter_params, _PARAMS))
+    game_params = {
+        name: value for name, value in config.params.items() if name not in adapter_params
+    }
+    arguments = _build_arguments(config.name.removeprefix("smacv2/"), game_params)
     package = _import_smacv2()
     if hasattr(package, "StarCraft2Env"):  # The wrapper hands its **kwargs to this class.
-        registry.check_params(package.StarCraft2Env, given, _PARAMS)
+        registry.check_params(package.StarCraft2Env, game_params, _PARAMS)
 
     def build(seed: int) -> Any:
         # SMACv2 writes into the capability config that it is given.
         return package.StarCraftCapabilityEnvWrapper(**copy.deepcopy(arguments), seed=seed)
 
-    spec = _survey(config.name, build)
+    spec = _read_spec(config.name, build)
     idle: list[Game] = []
     return EnvSource(
         spec,
-        lambda worlds, device, _: Smacv2(spec, worlds, device, options.keep_dead, build, idle),
+        lambda worlds, device, _: Smacv2Env(spec, worlds, device, options.keep_dead, build, idle),
         notes=("SMACv2 draws teams and positions without a seed, so runs cannot be repeated.",),
         max_worlds=options.max_games,
     )
 
 
-def _arguments(scenario: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The benchmark's settings for `scenario`, with the user's laid over them."""
+def _build_arguments(scenario: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the benchmark's settings for `scenario`, with the user's merged over them."""
     races = "|".join(RACES)
     match = re.fullmatch(rf"({races})_([1-9]\d*)_vs_([1-9]\d*)|10gen_({races})", scenario)
     if not match:
@@ -215,9 +231,9 @@ def _arguments(scenario: str, given: Mapping[str, Any]) -> dict[str, Any]:
     for name in given.keys() & _NOT_PARAMETERS.keys():
         raise ConfigError(f"{_NOT_PARAMETERS[name]} Remove this key.", (*_PARAMS, name))
     race = match[1] or match[4]
-    odds, never_alone = RACES[race]
+    weights, never_alone = RACES[race]
     team = {"dist_type": "weighted_teams", "observe": True}
-    team |= {"unit_types": list(odds), "weights": list(odds.values())}
+    team |= {"unit_types": list(weights), "weights": list(weights.values())}
     if never_alone:
         team["exception_unit_types"] = never_alone
     positions = {"dist_type": "surrounded_and_reflect", "p": 0.5, "map_x": 32, "map_y": 32}
@@ -232,14 +248,14 @@ def _arguments(scenario: str, given: Mapping[str, Any]) -> dict[str, Any]:
             "start_positions": positions,
         },
     }
-    return _merged(benchmark, given)
+    return _merge(benchmark, given)
 
 
-def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+def _merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(base)
-    for key, value in over.items():
+    for key, value in overrides.items():
         nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        merged[key] = _merged(base[key], value) if nested else value
+        merged[key] = _merge(base[key], value) if nested else value
     return merged
 
 
@@ -256,7 +272,8 @@ def _import_smacv2() -> ModuleType:
         ) from error
 
 
-def _survey(name: str, build: Callable[[int], Any]) -> EnvSpec:
+def _read_spec(name: str, build: Callable[[int], Any]) -> EnvSpec:
+    """Launch the game to read its sizes, and close it again."""
     try:
         env = build(0)
     except Exception as error:
@@ -275,7 +292,7 @@ def _survey(name: str, build: Callable[[int], Any]) -> EnvSpec:
         ) from error
     finally:
         env.close()
-    return battle_spec(
+    return make_smac_spec(
         info["n_agents"],
         info["obs_shape"],
         spaces.Discrete(info["n_actions"]),

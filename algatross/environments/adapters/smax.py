@@ -1,4 +1,4 @@
-"""`smax/<scenario>`: JaxMARL's SMAX against its scripted enemy."""
+"""The adapter for `smax/<scenario>`, which plays JaxMARL's SMAX against its scripted enemy."""
 
 import importlib
 import io
@@ -21,7 +21,7 @@ from algatross.config.environment import EnvConfig
 from algatross.config.messages import explain
 from algatross.core.errors import ConfigError, extra_command, unknown
 from algatross.core.protocol import EnvSource
-from algatross.environments.adapters.smac_base import UTILITIES, Battles, battle_spec
+from algatross.environments.adapters.smac_base import UTILITIES, SmacBaseEnv, make_smac_spec
 
 # JAX compiles anew for each batch size, so every call is padded to one of these. Battles end a
 # few at a time, which makes a small one quicker for resets.
@@ -29,11 +29,11 @@ STEP_CHUNK, RESET_CHUNK = 32, 8
 _PARAMS = ("env", "params")
 ByUnitType = Annotated[tuple[Positive, ...], Field(min_length=6, max_length=6)]
 Tree = Any
-"""Arrays in any nesting that JAX can map over."""
+"""A tree holds arrays in any nesting that JAX can map over."""
 
 
-class Rules(Settings):
-    """`env.params`. Those that are not given keep SMAX's own defaults."""
+class SmaxParams(Settings):
+    """Checks `env.params`. A parameter that is not given keeps SMAX's own default."""
 
     keep_dead: bool = False
     max_steps: Count | None = None
@@ -57,23 +57,27 @@ class Rules(Settings):
     unit_type_weapon_cooldowns: ByUnitType | None = None
 
 
-class Simulator:
-    """One scenario's compiled functions. Each is compiled when it is first called."""
+class SmaxSimulator:
+    """Holds one scenario's `reset` and `step`, which JAX compiles when they are first called.
 
-    def __init__(self, scenario: str, rules: Rules) -> None:
+    Both yield, for each chunk, its worlds and their `(carry, outputs)`. The carry is a world's JAX
+    key and SMAX state, which the next step needs.
+    """
+
+    def __init__(self, scenario: str, settings: SmaxParams) -> None:
         smax = _import_smax()
         import jax
 
         params = {
             name: jax.numpy.array(value) if isinstance(value, tuple) else value
-            for name, value in rules.model_dump(exclude_none=True, exclude={"keep_dead"}).items()
+            for name, value in settings.model_dump(exclude_none=True, exclude={"keep_dead"}).items()
         }
         self.jax = jax
         self.env = env = smax.HeuristicEnemySMAX(
             scenario=smax.map_name_to_scenario(scenario), **params
         )
         self._discrete = env.action_type == "discrete"
-        self.spec = battle_spec(
+        self.spec = make_smac_spec(
             env.num_allies,
             env.obs_size,
             spaces.Discrete(env.num_ally_actions)
@@ -83,13 +87,13 @@ class Simulator:
             env.max_steps,
             (*UTILITIES, "damage_dealt", "damage_taken"),
         )
-        self.reset = partial(self._in_chunks, jax.jit(jax.vmap(self._reset)), RESET_CHUNK)
-        self.step = partial(self._in_chunks, jax.jit(jax.vmap(self._step)), STEP_CHUNK)
+        self.reset = partial(self._call_in_chunks, jax.jit(jax.vmap(self._reset)), RESET_CHUNK)
+        self.step = partial(self._call_in_chunks, jax.jit(jax.vmap(self._step)), STEP_CHUNK)
 
-    def _in_chunks(
+    def _call_in_chunks(
         self, function: Callable[..., Tree], size: int, worlds: NDArray[np.int64], *inputs: Tree
     ) -> Iterator[tuple[NDArray[np.int64], Tree]]:
-        """Call `function` on the rows `worlds` of `inputs`. Yields rows and their results."""
+        """Call `function` on the rows `worlds` of `inputs`. Yield each chunk's rows and results."""
         leaves, structure = self.jax.tree.flatten(inputs)
         for start in range(0, len(worlds), size):
             rows = worlds[start : start + size]
@@ -99,14 +103,14 @@ class Simulator:
             yield rows, self.jax.tree.map(itemgetter(slice(len(rows))), arrays)
 
     def _reset(self, key: Any) -> Tree:
-        key, own = self._split(key)
-        observations, battle = self.env.reset(own)
-        return (key, battle), self._view(observations, battle)
+        key, subkey = self._split_key(key)
+        observations, battle = self.env.reset(subkey)
+        return (key, battle), self._observe(observations, battle)
 
-    def _step(self, carried: Tree, actions: Any) -> Tree:
+    def _step(self, carry: Tree, actions: Any) -> Tree:
         jnp, env = self.jax.numpy, self.env
-        key, old = carried
-        key, own = self._split(key)
+        key, old = carry
+        key, subkey = self._split_key(key)
         allies = env.num_allies
         if self._discrete:
             stop = env.num_movement_actions - 1
@@ -115,74 +119,79 @@ class Simulator:
             actions = jnp.where(old.state.unit_alive[:allies, None], actions.clip(0, 1), 0)
         # Unlike `step`, `step_env` does not start a new battle over the final observation.
         observations, new, rewards, _, _ = env.step_env(
-            own, old, dict(zip(env.agents, actions, strict=True))
+            subkey, old, dict(zip(env.agents, actions, strict=True))
         )
         before, after = old.state, new.state
         died = before.unit_alive & ~after.unit_alive
         damage = (before.unit_health - after.unit_health) / env.unit_type_health[after.unit_types]
-        ours, theirs = after.unit_alive[:allies].any(), after.unit_alive[allies:].any()
-        earned = {
+        allies_left, enemies_left = after.unit_alive[:allies].any(), after.unit_alive[allies:].any()
+        step_utilities = {
             "reward": rewards[env.agents[0]],
-            "battle_won": ours & ~theirs,
+            "battle_won": allies_left & ~enemies_left,
             "enemies_killed": died[allies:].sum(),
             "allies_lost": died[:allies].sum(),
             "damage_dealt": damage[allies:].mean(),
             "damage_taken": damage[:allies].mean(),
         }
         return (key, new), {
-            **self._view(observations, new),
-            "earned": jnp.array([earned[name] for name in self.spec.utilities], jnp.float32),
-            "decided": ~(ours & theirs),
+            **self._observe(observations, new),
+            "step_utilities": jnp.array(
+                [step_utilities[name] for name in self.spec.utilities], jnp.float32
+            ),
+            "decided": ~(allies_left & enemies_left),
         }
 
-    def _split(self, key: Any) -> Any:
-        """Keys travel as two words. Their kind is named, so that JAX's settings do not matter."""
+    def _split_key(self, key: Any) -> Any:
+        """Split a key, which is kept as two words. Return the next key and one to use now.
+
+        The kind of key is named, so that JAX's settings do not change the result.
+        """
         random = self.jax.random
         kept, used = random.split(random.wrap_key_data(key, impl="threefry2x32"))
         return random.key_data(kept), used
 
-    def _view(self, observations: Any, battle: Any) -> dict[str, Any]:
-        """One row for each of the arrays of `Battles`, by its name."""
+    def _observe(self, observations: Any, battle: Any) -> dict[str, Any]:
+        """Return one world's rows of the arrays of `SmacBaseEnv`, by attribute name."""
         jnp, env = self.jax.numpy, self.env
-        view = {
+        outputs = {
             "features": jnp.stack([observations[agent] for agent in env.agents]),
             "state": observations["world_state"],
-            "standing": battle.state.unit_alive[: env.num_allies],
+            "alive": battle.state.unit_alive[: env.num_allies],
         }
         if self._discrete:
             masks = env.get_avail_actions(battle)
-            view["mask"] = jnp.stack([masks[agent] for agent in env.agents]) > 0
-        return view
+            outputs["mask"] = jnp.stack([masks[agent] for agent in env.agents]) > 0
+        return outputs
 
 
-class Smax(Battles):
-    """B battles, kept in NumPy so that any of them can be gathered into a chunk."""
+class SmaxEnv(SmacBaseEnv):
+    """Plays B battles. Their state is kept in NumPy, so any of them can be put in one chunk."""
 
     def __init__(
-        self, simulator: Simulator, num_worlds: int, device: torch.device | str, keep_dead: bool
+        self, simulator: SmaxSimulator, num_worlds: int, device: torch.device | str, keep_dead: bool
     ) -> None:
         super().__init__(simulator.spec, num_worlds, device, keep_dead)
         self._simulator = simulator
-        self._carried: Tree = None
+        self._carry: Tree = None
 
-    def begin(self, worlds: NDArray[np.int64], seeds: NDArray[np.int64]) -> None:
+    def reset_worlds(self, worlds: NDArray[np.int64], seeds: NDArray[np.int64]) -> None:
         keys = np.zeros((self.num_worlds, 2), np.uint32)
         keys[worlds] = np.stack(np.divmod(seeds, 2**32), axis=1)
         self._store(self._simulator.reset(worlds, keys))
 
-    def fight(self, worlds: NDArray[np.int64], actions: NDArray[np.float32]) -> None:
-        everyone = np.zeros((self.num_worlds, *actions.shape[1:]), np.float32)
-        everyone[worlds] = actions
-        self._store(self._simulator.step(worlds, self._carried, everyone))
+    def step_worlds(self, worlds: NDArray[np.int64], actions: NDArray[np.float32]) -> None:
+        all_actions = np.zeros((self.num_worlds, *actions.shape[1:]), np.float32)
+        all_actions[worlds] = actions
+        self._store(self._simulator.step(worlds, self._carry, all_actions))
 
     def render(self, world: int = 0) -> NDArray[np.uint8] | None:
-        """Allies in blue and enemies in red, each filled as far as it has health left."""
+        """Draw allies in blue and enemies in red, each filled as far as it has health left."""
         from PIL import Image, ImageDraw
 
-        if self._carried is None:
+        if self._carry is None:
             return None
-        env, units = self._simulator.env, self._carried[1].state
-        scale = 960 / max(env.map_width, env.map_height)  # Twice the size, for smooth edges.
+        env, units = self._simulator.env, self._carry[1].state
+        scale = 960 / max(env.map_width, env.map_height)  # It is halved later, for smooth edges.
         width, height = round(env.map_width * scale), round(env.map_height * scale)
         picture = Image.new("RGB", (width, height), "white")
         pen = ImageDraw.Draw(picture)
@@ -198,40 +207,41 @@ class Smax(Battles):
 
     def _store(self, results: Iterator[tuple[NDArray[np.int64], Tree]]) -> None:
         tree = self._simulator.jax.tree
-        for rows, (carried, view) in results:
-            if self._carried is None:
-                self._carried = tree.map(
-                    lambda x: np.zeros((self.num_worlds, *x.shape[1:]), x.dtype), carried
+        for rows, (carry, outputs) in results:
+            if self._carry is None:
+                self._carry = tree.map(
+                    lambda x: np.zeros((self.num_worlds, *x.shape[1:]), x.dtype), carry
                 )
-            for kept, new in zip(tree.leaves(self._carried), tree.leaves(carried), strict=True):
+            for kept, new in zip(tree.leaves(self._carry), tree.leaves(carry), strict=True):
                 kept[rows] = new
-            for name, values in view.items():
+            for name, values in outputs.items():
                 getattr(self, name)[rows] = values
 
 
 def open_source(config: EnvConfig) -> EnvSource:
-    rules = _rules(config)
+    """Check the scenario and its parameters, and offer it in any batch size."""
+    settings = _check_params(config)
     scenarios = _import_smax().smax_env.MAP_NAME_TO_SCENARIO
     scenario = config.name.removeprefix("smax/")
     if scenario not in scenarios:
         raise ConfigError(unknown("SMAX scenario", scenario, scenarios), ("env", "name"))
-    simulator = _simulator(scenario, rules.model_copy(update={"keep_dead": False}))
+    simulator = _cached_simulator(scenario, settings.model_copy(update={"keep_dead": False}))
     return EnvSource(
         simulator.spec,
-        lambda worlds, device, _render: Smax(simulator, worlds, device, rules.keep_dead),
+        lambda worlds, device, _render: SmaxEnv(simulator, worlds, device, settings.keep_dead),
         notes=("SMAX is compiled in each process that plays it, so the first step is slow.",),
     )
 
 
-_simulator = cache(Simulator)
+_cached_simulator = cache(SmaxSimulator)
 
 
-def _rules(config: EnvConfig) -> Rules:
+def _check_params(config: EnvConfig) -> SmaxParams:
     for name in config.params:
-        if name not in Rules.model_fields:
-            raise ConfigError(unknown("parameter", name, Rules.model_fields), (*_PARAMS, name))
+        if name not in SmaxParams.model_fields:
+            raise ConfigError(unknown("parameter", name, SmaxParams.model_fields), (*_PARAMS, name))
     try:
-        return Rules(**config.params)
+        return SmaxParams(**config.params)
     except ValidationError as error:
         first = error.errors()[0]
         raise ConfigError(explain(first), (*_PARAMS, *first["loc"])) from None

@@ -1,4 +1,4 @@
-"""A VMAS world's bodies, drawn where there is no OpenGL for VMAS's own viewer."""
+"""Draws a VMAS world with Pillow, for machines that lack the OpenGL that VMAS's viewer needs."""
 
 import math
 from typing import Any
@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-_SIDE = 1400  # Twice the size, for smooth edges.
+_SIDE = 1400  # The picture is drawn at twice its final size, for smooth edges.
 
 
 def draw(world: Any, index: int) -> NDArray[np.uint8]:
-    """Without a scenario's own extra marks, such as lidar rays."""
-    bodies = [each for each in world.entities if each.is_rendering[index]]
+    """Draw the bodies of world `index`, without a scenario's extra marks such as lidar rays."""
+    bodies = [body for body in world.entities if body.is_rendering[index]]
     reach = max([1.2, *(float(agent.state.pos[index].abs().max()) + 0.2 for agent in world.agents)])
     scale = _SIDE / 2 / reach
     picture = Image.new("RGB", (_SIDE, _SIDE), "white")
@@ -31,5 +31,5 @@ def draw(world: Any, index: int) -> NDArray[np.uint8]:
         width = shape.width * (1 if type(shape).__name__ == "Line" else scale / 2)
         half = complex(shape.length * scale / 2, width)
         corners = [centre + turn * x for x in (half, half.conjugate(), -half, -half.conjugate())]
-        pen.polygon([(each.real, each.imag) for each in corners], colour)
+        pen.polygon([(point.real, point.imag) for point in corners], colour)
     return np.asarray(picture.reduce(2))

@@ -1,4 +1,4 @@
-"""Takes VMAS off the global random generators, which its scenarios draw from."""
+"""Makes VMAS's randomness follow from seeds, although its scenarios use the global generators."""
 
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,13 +12,13 @@ from torch.overrides import TorchFunctionMode
 
 from algatross.environments.randomness import hashed
 
-_BLOCK = 16  # Numbers hashed at a time for each world.
+_BLOCK = 16  # At least this many numbers are hashed at a time for each world.
 
 
-class Stream:
-    """Private states for the global generators, swapped in while VMAS runs.
+class GeneratorStates:
+    """Keeps private states for the global generators, which are swapped in while VMAS runs.
 
-    Those of NumPy and Python are slow to swap, so they can be left out.
+    Those of NumPy and Python are slow to swap, so `torch_only` leaves them out.
     """
 
     def __init__(self, seed: int, device: torch.device, torch_only: bool = False) -> None:
@@ -32,10 +32,11 @@ class Stream:
 
     @contextmanager
     def active(self) -> Iterator[None]:
+        """Let the block draw from the private states, and then put the caller's states back."""
         outside = self._read()
         try:
             if self._states is None:
-                self._start()
+                self._seed_generators()
             else:
                 self._write(self._states)
             yield
@@ -43,7 +44,7 @@ class Stream:
             self._states = self._read()
             self._write(outside)
 
-    def _start(self) -> None:
+    def _seed_generators(self) -> None:
         # torch's CPU generator, like NumPy's, keeps only 32 bits.
         seed = (self._seed ^ (self._seed >> 32)) % 2**32
         for generator in self._generators:
@@ -64,10 +65,11 @@ class Stream:
             random.setstate(states[-1])
 
 
-class DrawsByWorld(TorchFunctionMode):
-    """While entered, row b of a random tensor with one row per world comes from `seeds[b]`.
+class PerWorldRandomMode(TorchFunctionMode):
+    """Gives each world its own random numbers, by intercepting torch's random functions.
 
-    Any other draw goes to the global generator as usual.
+    While the mode is entered, row b of a random tensor with one row per world comes from
+    `seeds[b]`. Any other draw goes to the global generator as usual.
     """
 
     def __init__(self, seeds: Tensor) -> None:
@@ -101,7 +103,7 @@ class DrawsByWorld(TorchFunctionMode):
         return func(*args, **kwargs)
 
     def _take(self, like: Tensor) -> Tensor | None:
-        """Numbers in (0, 1) with the shape of `like`, if that has one row per world."""
+        """Draw numbers in (0, 1) shaped like `like`, or None unless it has one row per world."""
         if like.shape[:1] != self._seeds.shape:
             return None
         count = like[0].numel()

@@ -33,13 +33,13 @@ SHIPPED: dict[str, str] = {
     )
     for name in names
 }
-# Their resets also change what all worlds share, such as which landmark is the goal.
+# The resets of these also change what all worlds share, such as which landmark is the goal.
 _SHARED_STATE = (
     *("simple_adversary", "simple_push", "simple_reference", "simple_speaker_listener"),
     "road_traffic",
 )
-# Arguments of `vmas.make_env` that are not the scenario's to have.
-_OURS = {
+# The adapter sets these arguments of `vmas.make_env` itself. Each has advice for the user.
+_RESERVED = {
     "num_envs": "Use learner.num_envs",
     "device": "Use the top-level device",
     "seed": "Use the top-level seed",
@@ -51,11 +51,11 @@ _OURS = {
 
 
 @dataclass(frozen=True)
-class Task:
-    """A scenario with its settings."""
+class ScenarioSettings:
+    """Holds a VMAS scenario's class with its checked parameters."""
 
     name: str
-    scenario: type
+    scenario_class: type
     params: Mapping[str, Any]
     continuous_actions: bool
     multidiscrete_actions: bool
@@ -63,53 +63,63 @@ class Task:
 
     @property
     def shipped(self) -> bool:
-        return self.scenario.__module__ in SHIPPED.values()
+        """Whether the scenario comes with VMAS, and is not the user's own."""
+        return self.scenario_class.__module__ in SHIPPED.values()
 
     @property
     def separable(self) -> bool:
         """Whether an episode's state is known to lie in tensors with one row per world."""
-        return self.shipped and self.scenario.__module__.rpartition(".")[2] not in _SHARED_STATE
+        return (
+            self.shipped and self.scenario_class.__module__.rpartition(".")[2] not in _SHARED_STATE
+        )
 
     @property
     def can_terminate(self) -> bool:
-        return self.scenario.done is not BaseScenario.done  # type: ignore[attr-defined]
+        """Whether the scenario has a `done` of its own, which may end an episode early."""
+        return self.scenario_class.done is not BaseScenario.done  # type: ignore[attr-defined]
 
 
-def _settings(
+def _common_settings(
     continuous_actions: bool = True,
     multidiscrete_actions: bool = False,
     max_steps: Count = DEFAULT_MAX_STEPS,
 ) -> tuple[bool, bool, int]:
-    """The parameters that every scenario has."""
+    """Declare, by this signature, the parameters that every scenario has."""
     return continuous_actions, multidiscrete_actions, max_steps
 
 
-def find_task(scenario: str | type, params: Mapping[str, Any]) -> Task:
-    """`scenario` is one of VMAS's names, `package.module:Class`, or a class."""
+def resolve_scenario(scenario: str | type, params: Mapping[str, Any]) -> ScenarioSettings:
+    """Find a scenario and check `params`, raising `ConfigError` if either is wrong.
+
+    `scenario` is one of VMAS's names, `package.module:Class`, or a class.
+    """
     name = scenario if isinstance(scenario, str) else getattr(scenario, "__name__", repr(scenario))
     found = _find(scenario) if isinstance(scenario, str) else scenario
     if not (inspect.isclass(found) and issubclass(found, BaseScenario)):
         raise ConfigError(
             f"'{name}' must be a subclass of vmas.simulator.scenario.BaseScenario.", NAME
         )
-    common = inspect.signature(_settings).parameters
+    common = inspect.signature(_common_settings).parameters
     given = {key: value for key, value in params.items() if key in common}
-    given = registry.check_params(_settings, given, PARAMS)
+    given = registry.check_params(_common_settings, given, PARAMS)
     if given.get("multidiscrete_actions") and given.setdefault("continuous_actions", False):
         raise ConfigError(
             "actions cannot be both continuous and multi-discrete. Remove one of the two.",
             (*PARAMS, "multidiscrete_actions"),
         )
-    own = {key: value for key, value in params.items() if key not in common}
-    for key in filter(_OURS.get, own):
-        raise ConfigError(f"Algatross sets VMAS's '{key}' itself. {_OURS[key]}.", (*PARAMS, key))
+    scenario_params = {key: value for key, value in params.items() if key not in common}
+    for key in filter(_RESERVED.get, scenario_params):
+        raise ConfigError(
+            f"Algatross sets VMAS's '{key}' itself. {_RESERVED[key]}.", (*PARAMS, key)
+        )
     if found.__module__ in SHIPPED.values():
-        own = _checked(found, own)
-    return Task(name, found, own, *_settings(**given))
+        scenario_params = _check_params(found, scenario_params)
+    return ScenarioSettings(name, found, scenario_params, *_common_settings(**given))
 
 
-def unknown_parameter(scenario: type, name: str) -> ConfigError:
-    known = [*_defaults(scenario), *inspect.signature(_settings).parameters]
+def unknown_parameter_error(scenario: type, name: str) -> ConfigError:
+    """Build the error for a parameter that `scenario` lacks, with the nearest known name."""
+    known = [*_find_defaults(scenario), *inspect.signature(_common_settings).parameters]
     return ConfigError(unknown("parameter", name, known), (*PARAMS, name))
 
 
@@ -122,12 +132,12 @@ def _find(name: str) -> Any:
     return importlib.import_module(SHIPPED[name]).Scenario
 
 
-def _checked(scenario: type, params: Mapping[str, Any]) -> dict[str, Any]:
-    """A flag must be a flag and a number a number: VMAS would take the text "false" as true."""
-    defaults, checked = _defaults(scenario), {}
+def _check_params(scenario: type, params: Mapping[str, Any]) -> dict[str, Any]:
+    """Check that flags are flags and numbers are numbers. VMAS would take "false" as true."""
+    defaults, checked = _find_defaults(scenario), {}
     for name, value in params.items():
         if name not in defaults:
-            raise unknown_parameter(scenario, name)
+            raise unknown_parameter_error(scenario, name)
         kind = type(defaults[name])
         hint: Any = Any
         if kind is bool:
@@ -144,8 +154,8 @@ def _checked(scenario: type, params: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @cache
-def _defaults(scenario: type) -> dict[str, Any]:
-    """A scenario's parameters, with their defaults where those are constants.
+def _find_defaults(scenario: type) -> dict[str, Any]:
+    """Find a scenario's parameters, with their defaults where those are constants.
 
     Scenarios declare none. They call `kwargs.pop(name, default)`, so the source is searched.
     """

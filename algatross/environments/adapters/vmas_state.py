@@ -11,7 +11,7 @@ _OPAQUE = (Tensor, type, Enum, FunctionType, MethodType, ModuleType)
 
 
 def _container(value: Any) -> Container | None:
-    """The dict or list in which `value` keeps its parts, if it has any."""
+    """Return the dict or list in which `value` keeps its parts, or None if it has none."""
     if isinstance(value, dict | list):
         return value
     return None if isinstance(value, _OPAQUE) else getattr(value, "__dict__", None)
@@ -30,7 +30,10 @@ def _fill(container: Any, contents: Any) -> None:
 
 
 class ScenarioState:
-    """Knows every container that a new scenario reaches, and what each held when it was new."""
+    """Saves and restores every dict, list and object that a newly built scenario refers to.
+
+    This lets a reset of all worlds be undone in those that should have kept playing.
+    """
 
     def __init__(self, scenario: object) -> None:
         found: dict[int, Container] = {}
@@ -44,8 +47,8 @@ class ScenarioState:
                 found[id(container)] = container
                 pending += [part for _, part in _items(container)]
         self._containers = found
-        self._new = self.save()
-        # Each tensor with the places that hold it, so that two names for one tensor stay so.
+        self._initial = self.save()
+        # Each tensor is kept with all the places that hold it, so that aliases stay aliases.
         self._tensors: dict[int, tuple[Tensor, list[tuple[Container, Any]]]] = {}
         for container in found.values():
             for key, value in _items(container):
@@ -54,30 +57,32 @@ class ScenarioState:
                     places.append((container, key))
 
     def save(self) -> list[Container]:
-        """The present state. It shares the live tensors, so `renew` must follow at once."""
+        """Return the current state. It shares live tensors, so call `restore_initial` next."""
         return [container.copy() for container in self._containers.values()]
 
-    def renew(self) -> None:
-        """Go back to the new scenario, and so forget even what its own reset would keep."""
-        for container, contents in zip(self._containers.values(), self._new, strict=True):
+    def restore_initial(self) -> None:
+        """Go back to the newly built scenario, forgetting even what its own reset would keep."""
+        for container, contents in zip(self._containers.values(), self._initial, strict=True):
             _fill(container, contents)
         for tensor, places in self._tensors.values():
             copy = tensor.clone()
             for container, key in places:
                 container[key] = copy
 
-    def bring_back(self, saved: list[Container], but: Tensor) -> None:
-        """Go back to `saved` in every world but those marked in (B,) `but`.
+    def restore(self, saved: list[Container], except_in: Tensor) -> None:
+        """Go back to `saved` in every world but those marked in the (B,) `except_in`.
 
-        What is not a tensor with one row per world belongs to all of them, and goes back too.
+        Whatever is not a tensor with one row per world belongs to all worlds, and goes back too.
         """
-        mixer = _Mixer(but, set(self._containers))
+        mixer = _Mixer(except_in, set(self._containers))
         for container, old in zip(self._containers.values(), saved, strict=True):
-            mixer.into(old, container)
+            mixer.mix(old, container)
             _fill(container, old)
 
 
 class _Mixer:
+    """Combines two states, taking the marked worlds from the new one and the rest from the old."""
+
     def __init__(self, marked: Tensor, visited: set[int]) -> None:
         self._size = marked.shape
         self._masks = {1: marked}
@@ -85,7 +90,7 @@ class _Mixer:
         # The old tensors are kept, so that their ids are not given out again.
         self._mixed: dict[tuple[int, int], tuple[Tensor, Tensor]] = {}
 
-    def into(self, old: Container, new: Container | None) -> None:
+    def mix(self, old: Container, new: Container | None) -> None:
         """Put the marked rows of the tensors below `new` in place of those below `old`."""
         others = new if isinstance(new, dict) else dict(enumerate(new or ()))
         for key, value in _items(old):
@@ -93,14 +98,14 @@ class _Mixer:
             if value is other:
                 continue
             if isinstance(value, Tensor):
-                # One that a new scenario lacks is a cache, or is written before it is read.
+                # A tensor that a new scenario lacks is a cache, or is written before it is read.
                 if value.shape[:1] == self._size and key in others:
-                    old[key] = self._rows(value, other)
+                    old[key] = self._mix_rows(value, other)
             elif (inner := _container(value)) is not None and id(inner) not in self._visited:
                 self._visited.add(id(inner))
-                self.into(inner, _container(other))
+                self.mix(inner, _container(other))
 
-    def _rows(self, old: Tensor, new: Any) -> Tensor:
+    def _mix_rows(self, old: Tensor, new: Any) -> Tensor:
         pair = (id(old), id(new))
         if pair not in self._mixed:
             if old.ndim not in self._masks:
@@ -108,7 +113,7 @@ class _Mixer:
             mask = self._masks[old.ndim]
             if isinstance(new, Tensor) and new.shape == old.shape:
                 mixed = new.to(old.dtype).where(mask, old)
-            else:  # Not set yet, like the last action. VMAS's own reset zeroes those.
+            else:  # It is not set yet, like the last action. VMAS's own reset zeroes those.
                 mixed = old.masked_fill(mask, 0)
             self._mixed[pair] = (mixed, old)
         return self._mixed[pair][0]

@@ -1,6 +1,7 @@
-"""VMAS with Gymnasium spaces, for training code of your own.
+"""Wraps VMAS with Gymnasium spaces, for training code of your own.
 
-Values are tensors on the environment's device, shaped (B, n, ...): B worlds, n agents of a group.
+Values are tensors on the environment's device, shaped (B, n, ...) for B worlds and the n agents of
+a group.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,8 +16,8 @@ from torch import Tensor
 
 from algatross.core.errors import InputError, unknown
 from algatross.core.seeding import derive
-from algatross.environments.adapters.vmas_scenario import find_task
-from algatross.environments.adapters.vmas_simulator import Simulator, Tree, map_trees
+from algatross.environments.adapters.vmas_scenario import resolve_scenario
+from algatross.environments.adapters.vmas_simulator import Tree, VmasSimulator, map_trees
 from algatross.environments.randomness import hashed
 
 
@@ -24,9 +25,16 @@ class VmasMultiGroupEnv:
     """A batch of VMAS worlds whose values are dicts keyed by group.
 
     Agents are grouped by name (`adversary_0` is an `adversary`). Where their spaces differ, the
-    group is split, and each part takes the name of its first agent. `scenario` is one of VMAS's
-    names, or a subclass of its `BaseScenario`. `params` are the scenario's own, and
-    `continuous_actions`, `multidiscrete_actions` and `max_steps`. No world resets by itself.
+    group is split, and each part takes the name of its first agent. `groups` lists each group's
+    agents. No world resets by itself: call `reset_at` for those that have ended.
+
+    Args:
+        scenario: One of VMAS's scenario names, or a subclass of its `BaseScenario`.
+        num_envs: The number of worlds, B.
+        device: The device on which the worlds are stepped.
+        seed: The seed of all episodes. By default it is random.
+        **params: The scenario's own parameters, and `continuous_actions`, `multidiscrete_actions`
+            and `max_steps`.
     """
 
     def __init__(
@@ -40,34 +48,52 @@ class VmasMultiGroupEnv:
         if num_envs < 1:
             raise InputError(f"num_envs must be at least 1, not {num_envs}.")
         self.num_envs, self.device = num_envs, torch.device(device)
-        self._simulator = simulator = Simulator(find_task(scenario, params), num_envs, self.device)
-        self._positions = _alike(simulator)
+        self._simulator = simulator = VmasSimulator(
+            resolve_scenario(scenario, params), num_envs, self.device
+        )
+        self._positions = _group_by_spaces(simulator)
         self.groups = {
-            name: [simulator.agents[a] for a in own] for name, own in self._positions.items()
+            name: [simulator.agents[a] for a in members]
+            for name, members in self._positions.items()
         }
-        self.single_observation_space = self._stacked(simulator.observation_spaces)
-        self.single_action_space = self._stacked(simulator.action_spaces)
+        self.single_observation_space = self._stack_spaces(simulator.observation_spaces)
+        self.single_action_space = self._stack_spaces(simulator.action_spaces)
         self.observation_space: Any = batch_space(self.single_observation_space, num_envs)
         self.action_space: Any = batch_space(self.single_action_space, num_envs)
         self._bounds = {
-            name: _bounds(simulator.action_spaces[own[0]], self.device)
-            for name, own in self._positions.items()
+            name: _bounds(simulator.action_spaces[members[0]], self.device)
+            for name, members in self._positions.items()
         }
         self._seed(int(np.random.default_rng().integers(2**63)) if seed is None else seed)
-        simulator.reset(hashed(self._streams, self._episodes))
+        simulator.reset(hashed(self._world_seeds, self._episodes))
 
     def reset(
         self, *, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[dict[str, Tree], dict[str, Tree]]:
-        """Start every world's next episode, or with `seed` its first: observations and infos."""
+        """Start the next episode in every world.
+
+        Args:
+            seed: If given, start again from this seed's first episodes. It fixes later ones too.
+            options: This must be empty. It is accepted because Gymnasium's `reset` has it.
+
+        Returns:
+            The observations and the infos, keyed by group.
+        """
         if options:
             raise InputError("VMAS takes no reset options. To reset some worlds, use reset_at.")
         if seed is not None:
             self._seed(seed)
-        return self._restart(torch.ones(self.num_envs, dtype=torch.bool, device=self.device))
+        return self._reset_where(torch.ones(self.num_envs, dtype=torch.bool, device=self.device))
 
     def reset_at(self, worlds: Any) -> tuple[dict[str, Tree], dict[str, Tree]]:
-        """Reset the worlds given by an index, indices or a (B,) mask. Returns those of all."""
+        """Start the next episode in some worlds, and leave the others as they are.
+
+        Args:
+            worlds: An index, a sequence of indices, or a (B,) mask.
+
+        Returns:
+            The observations and the infos of all worlds, keyed by group.
+        """
         chosen = torch.as_tensor(worlds, device=self.device)
         where = torch.zeros(self.num_envs, dtype=torch.bool, device=self.device)
         try:
@@ -76,59 +102,75 @@ class VmasMultiGroupEnv:
             raise InputError(
                 f"reset_at takes indices below {self.num_envs}, or a mask of that length: {error}"
             ) from None
-        return self._restart(where)
+        return self._reset_where(where)
 
     def step(
         self, actions: Mapping[str, Any]
     ) -> tuple[dict[str, Tree], dict[str, Tensor], Tensor, Tensor, dict[str, Tree]]:
-        """Observations, (B, n) rewards, (B,) terminated, (B,) truncated and infos.
+        """Step every world.
 
-        Continuous actions are clipped to their space.
+        Args:
+            actions: A tensor or an array for each group, shaped like `action_space`. Continuous
+                actions are clipped to it.
+
+        Returns:
+            The observations, (B, n) rewards, (B,) terminated flags, (B,) truncated flags and infos.
+                All but the flags are keyed by group.
         """
         for name in actions.keys() - self.groups.keys():
             raise InputError(unknown("group", name, self.groups))
         by_agent: dict[int, Tensor] = {}
-        for name, own in self._positions.items():
+        for name, members in self._positions.items():
             if name not in actions:
                 raise InputError(f"There are no actions for the group '{name}'. Give all groups'.")
-            by_agent.update(zip(own, self._checked(name, actions[name]).unbind(1), strict=True))
-        outcome = self._simulator.step([by_agent[a] for a in sorted(by_agent)])
+            by_agent.update(
+                zip(members, self._check_actions(name, actions[name]).unbind(1), strict=True)
+            )
+        result = self._simulator.step([by_agent[a] for a in sorted(by_agent)])
         return (
-            self._observations(outcome.observations),
-            self._by_group([reward.float() for reward in outcome.rewards]),
-            outcome.terminated,
-            outcome.truncated,
-            self._by_group(outcome.infos),
+            self._observations(result.observations),
+            self._by_group([reward.float() for reward in result.rewards]),
+            result.terminated,
+            result.truncated,
+            self._by_group(result.infos),
         )
 
     def render(self, world: int = 0) -> NDArray[np.uint8]:
-        """A (height, width, 3) picture, drawn with no display."""
+        """Return a (height, width, 3) picture of one world. No display is needed."""
         return self._simulator.render(world)
 
     def close(self) -> None:
+        """Close the viewer, if `render` opened one."""
         self._simulator.close()
 
     def _seed(self, seed: int) -> None:
-        self._streams = hashed(derive(int(seed)), torch.arange(self.num_envs, device=self.device))
-        self._episodes = torch.zeros_like(self._streams)
+        self._world_seeds = hashed(
+            derive(int(seed)), torch.arange(self.num_envs, device=self.device)
+        )
+        self._episodes = torch.zeros_like(self._world_seeds)
 
-    def _restart(self, where: Tensor) -> tuple[dict[str, Tree], dict[str, Tree]]:
+    def _reset_where(self, where: Tensor) -> tuple[dict[str, Tree], dict[str, Tree]]:
         self._episodes = self._episodes + where
-        observations = self._simulator.reset(hashed(self._streams, self._episodes), where)
+        observations = self._simulator.reset(hashed(self._world_seeds, self._episodes), where)
         return self._observations(observations), self._by_group(self._simulator.infos())
 
-    def _stacked(self, by_agent: Sequence[spaces.Space]) -> spaces.Dict:
+    def _stack_spaces(self, by_agent: Sequence[spaces.Space]) -> spaces.Dict:
         groups = self._positions.items()
-        return spaces.Dict({name: batch_space(by_agent[own[0]], len(own)) for name, own in groups})
+        return spaces.Dict(
+            {name: batch_space(by_agent[members[0]], len(members)) for name, members in groups}
+        )
 
     def _by_group(self, by_agent: Sequence[Tree]) -> dict[str, Tree]:
-        return {name: _stack([by_agent[a] for a in own]) for name, own in self._positions.items()}
+        return {
+            name: _stack([by_agent[a] for a in members])
+            for name, members in self._positions.items()
+        }
 
     def _observations(self, by_agent: Sequence[Tree]) -> dict[str, Tree]:
         return map_trees(Tensor.float, self._by_group(by_agent))
 
-    def _checked(self, name: str, given: Any) -> Tensor:
-        """(B, n, size) actions."""
+    def _check_actions(self, name: str, given: Any) -> Tensor:
+        """Check a group's actions against its space, and return them shaped (B, n, size)."""
         actions = torch.as_tensor(given, device=self.device).detach()
         shape = self.action_space[name].shape
         if actions.shape != shape:
@@ -138,7 +180,7 @@ class VmasMultiGroupEnv:
         low, high = self._bounds[name]
         actions = actions.reshape(*shape[:2], -1)
         clipped = actions.float().clamp(low, high)
-        if self._simulator.task.continuous_actions:
+        if self._simulator.settings.continuous_actions:
             if bool(clipped.isnan().any()):
                 raise InputError(f"The actions of '{name}' hold a NaN.")
             return clipped
@@ -150,7 +192,18 @@ class VmasMultiGroupEnv:
 
 
 class VmasSingleGroupEnv:
-    """`VmasMultiGroupEnv` for a scenario with one group, whose values need no key."""
+    """A batch of VMAS worlds with one group of agents, whose values need no key.
+
+    It is otherwise like `VmasMultiGroupEnv`. A scenario with several groups raises `InputError`.
+
+    Args:
+        scenario: One of VMAS's scenario names, or a subclass of its `BaseScenario`.
+        num_envs: The number of worlds, B.
+        device: The device on which the worlds are stepped.
+        seed: The seed of all episodes. By default it is random.
+        **params: The scenario's own parameters, and `continuous_actions`, `multidiscrete_actions`
+            and `max_steps`.
+    """
 
     def __init__(
         self,
@@ -176,33 +229,61 @@ class VmasSingleGroupEnv:
     def reset(
         self, *, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[Tree, Tree]:
+        """Start the next episode in every world.
+
+        Args:
+            seed: If given, start again from this seed's first episodes. It fixes later ones too.
+            options: This must be empty. It is accepted because Gymnasium's `reset` has it.
+
+        Returns:
+            The observations and the infos.
+        """
         observations, infos = self._env.reset(seed=seed, options=options)
         return observations[self.group], infos[self.group]
 
     def reset_at(self, worlds: Any) -> tuple[Tree, Tree]:
+        """Start the next episode in some worlds, and leave the others as they are.
+
+        Args:
+            worlds: An index, a sequence of indices, or a (B,) mask.
+
+        Returns:
+            The observations and the infos of all worlds.
+        """
         observations, infos = self._env.reset_at(worlds)
         return observations[self.group], infos[self.group]
 
     def step(self, actions: Any) -> tuple[Tree, Tensor, Tensor, Tensor, Tree]:
+        """Step every world.
+
+        Args:
+            actions: A tensor or an array shaped like `action_space`. Continuous actions are clipped
+                to it.
+
+        Returns:
+            The observations, (B, n) rewards, (B,) terminated flags, (B,) truncated flags and infos.
+        """
         name = self.group
         observations, rewards, terminated, truncated, infos = self._env.step({name: actions})
         return observations[name], rewards[name], terminated, truncated, infos[name]
 
     def render(self, world: int = 0) -> NDArray[np.uint8]:
+        """Return a (height, width, 3) picture of one world. No display is needed."""
         return self._env.render(world)
 
     def close(self) -> None:
+        """Close the viewer, if `render` opened one."""
         self._env.close()
 
 
-def _alike(simulator: Simulator) -> dict[str, list[int]]:
-    """The agents' positions, by groups within which spaces are equal."""
-    both = list(zip(simulator.observation_spaces, simulator.action_spaces, strict=True))
+def _group_by_spaces(simulator: VmasSimulator) -> dict[str, list[int]]:
+    """Return the agents' positions by group, splitting any group whose spaces differ."""
+    space_pairs = list(zip(simulator.observation_spaces, simulator.action_spaces, strict=True))
     groups: dict[str, list[int]] = {}
     for name, positions in simulator.groups.items():
         parts: dict[int, list[int]] = {}
         for a in positions:
-            first = next(other for other in positions if both[other] == both[a])
+            first = next(other for other in positions if space_pairs[other] == space_pairs[a])
             parts.setdefault(first, []).append(a)
         for first, part in parts.items():
             groups[name if len(parts) == 1 else simulator.agents[first]] = part
@@ -210,7 +291,7 @@ def _alike(simulator: Simulator) -> dict[str, list[int]]:
 
 
 def _bounds(space: Any, device: torch.device) -> Tensor:
-    """(2, size): the least and the greatest action."""
+    """Return the least and the greatest action as a (2, size) tensor."""
     if isinstance(space, spaces.Box):
         return torch.tensor(np.stack([space.low, space.high]), device=device)
     last = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
@@ -218,7 +299,7 @@ def _bounds(space: Any, device: torch.device) -> Tensor:
 
 
 def _stack(trees: Sequence[Tree]) -> Tree:
-    """Joins agents on axis 1. One that lacks an entry, as happens in infos, gets zeros."""
+    """Stack the agents' trees on axis 1. An agent that lacks an entry, as in infos, gets zeros."""
     present = [tree for tree in trees if tree is not None]
     if isinstance(present[0], Mapping):
         keys = dict.fromkeys(key for tree in present for key in tree)

@@ -16,7 +16,7 @@ from filelock import BaseFileLock
 from algatross.core.errors import EnvError, EnvLost
 from algatross.distributed.child_processes import ChildProcess, exit_callbacks
 from algatross.environments.adapters import cores
-from algatross.environments.adapters.copies import Blueprint, Copies, describe
+from algatross.environments.adapters.copies import Blueprint, SyncVectorEnv, describe
 
 _SHUTDOWN_SECONDS = 3
 
@@ -39,7 +39,7 @@ class EnvWorker(ChildProcess):
         self.start(preload=__name__)
 
     def request(self, batch_id: int, method: str, *arguments: Any) -> None:
-        """Ask for "open", or for a method of the batch's `Copies`. Then call `receive`."""
+        """Ask for "open", or for a method of the batch's `SyncVectorEnv`. Then call `receive`."""
         closed, self.closed_batches = self.closed_batches, []
         self.send(_handle_request, closed, batch_id, method, arguments)
 
@@ -110,7 +110,7 @@ def serialise_batch(
 
 
 # The rest of this module runs in the worker.
-_batches: dict[int, Copies] = {}
+_batches: dict[int, SyncVectorEnv] = {}
 
 
 def _handle_request(
@@ -125,7 +125,7 @@ def _handle_request(
             return None
         batch = _batches[batch_id]
         result = getattr(batch, method)(*arguments)
-        if method == "picture":
+        if method == "render":
             return result
         return batch.output(method)[arguments[0]].tobytes()  # Bytes pickle faster than an array.
     except EnvError:
@@ -135,11 +135,11 @@ def _handle_request(
         raise EnvError(message) from error
 
 
-def _open_batch(path: list[str], plugins: list[str], pickled: bytes) -> Copies:
+def _open_batch(path: list[str], plugins: list[str], pickled: bytes) -> SyncVectorEnv:
     sys.path += [folder for folder in path if folder not in sys.path]
     for plugin in plugins:
         __import__(plugin)
-    return Copies(*pickle.loads(pickled))
+    return SyncVectorEnv(*pickle.loads(pickled))
 
 
 def _close_batches() -> None:

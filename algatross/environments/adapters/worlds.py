@@ -1,5 +1,6 @@
-"""One world of an ordinary Python environment, behind one interface for three APIs.
+"""Drives one copy of a PettingZoo parallel, PettingZoo AEC or RLlib environment.
 
+Each API has a driver, a subclass of `World`, that turns its resets and steps into a `StepResult`.
 The APIs are used by their documented names alone, so nothing here imports their libraries.
 """
 
@@ -11,7 +12,7 @@ from typing import Any
 from gymnasium import spaces
 
 Agent = Any
-"""An id as the environment has it: text, an integer or anything hashable."""
+"""An agent's id is kept as the environment has it: text, an integer or anything hashable."""
 
 
 class ProtocolError(Exception):
@@ -19,28 +20,29 @@ class ProtocolError(Exception):
 
 
 @dataclass(slots=True)
-class Moment:
-    """What a reset or a step gave. Its values may be overwritten by the next one."""
+class StepResult:
+    """Holds what a reset or a step returned. The next one may overwrite its values."""
 
     observations: Mapping[Agent, Any]
     infos: Mapping[Agent, Any]
     live: Collection[Agent]
-    """In the world from now on."""
+    """These agents are in the world from now on."""
     acting: Collection[Agent]
+    """These agents act in the next step."""
     rewards: Mapping[Agent, Any] = field(default_factory=dict)
     ended: Mapping[Agent, bool] = field(default_factory=dict)
-    """Those that left in this step: True if terminated, False if truncated."""
+    """These agents left in this step. The value is True if terminated, and False if truncated."""
     done: bool = False
 
 
 class World(ABC):
-    """Drives one copy of an environment."""
+    """Drives one copy of an environment, which it keeps as `env`."""
 
     simultaneous = False
-    """Every live agent acts in every step."""
-    plain = False
-    """It is certain that there are no masks, that nobody joins late or leaves early, and that no
-    step draws from a global generator."""
+    """Whether every live agent acts in every step."""
+    fast_path = False
+    """Whether it is certain that there are no masks, that no agent joins late or leaves early,
+    and that no step draws from a global generator. The work that those need is then skipped."""
 
     def __init__(self, env: Any) -> None:
         self.env = env
@@ -48,45 +50,52 @@ class World(ABC):
 
     @property
     def _has_state(self) -> bool:
-        """A wrapper has the method even when what it wraps keeps data under that name."""
+        """Whether `state` is a method. A wrapper has one even if its environment's is data."""
         inner = getattr(self.env, "unwrapped", self.env)
-        return all(callable(getattr(each, "state", None)) for each in (self.env, inner))
+        return all(callable(getattr(env, "state", None)) for env in (self.env, inner))
 
     @abstractmethod
-    def reset(self, seed: int) -> Moment: ...
+    def reset(self, seed: int) -> StepResult:
+        """Start the episode of `seed`."""
 
     @abstractmethod
-    def step(self, actions: dict[Agent, Any]) -> Moment:
-        """Apply the actions of the agents that the last moment named as acting."""
+    def step(self, actions: dict[Agent, Any]) -> StepResult:
+        """Apply the actions of the agents that the last result named as acting."""
 
-    def cut(self, moment: Moment) -> Moment:
-        """`moment` as the last of its episode, with those still in it truncated."""
-        ended = {**dict.fromkeys(moment.live, False), **moment.ended}
-        return replace(moment, live=(), acting=(), ended=ended, done=True)
+    def truncate(self, result: StepResult) -> StepResult:
+        """Return `result` as the last of its episode, with the live agents truncated."""
+        ended = {**dict.fromkeys(result.live, False), **result.ended}
+        return replace(result, live=(), acting=(), ended=ended, done=True)
 
     def possible_agents(self) -> list[Agent]:
+        """List every agent that can appear, in a fixed order."""
         return list(getattr(self.env, "possible_agents", None) or ())
 
     def spaces(self, agent: Agent) -> tuple[spaces.Space, spaces.Space]:
-        """An agent's observation space and action space."""
+        """Return an agent's observation space and action space."""
         return self.env.observation_space(agent), self.env.action_space(agent)
 
     def state(self) -> Any:
-        """The global state, or None if there is none."""
+        """Return the global state, or None if the environment has none."""
         try:
             return self.env.state() if self._has_state else None
         except NotImplementedError:
             return None
 
     def close(self) -> None:
+        """Close the environment."""
         self.env.close()
 
-    def certain_limit(self) -> tuple[int, bool] | None:
-        """For a library whose rules are known: the longest episode, and whether all are so."""
+    def known_time_limit(self) -> tuple[int, bool] | None:
+        """Return the longest episode's length and whether all are that long, or None.
+
+        Only the driver of a library whose rules are known can tell.
+        """
         return None
 
 
 def _unpack(result: Any, call: str, names: tuple[str, ...]) -> Any:
+    """Check that `call` returned one dict by agent for each of `names`, and return them."""
     if not isinstance(result, (tuple, list)) or len(result) != len(names):
         got = f"{len(result)} values" if isinstance(result, tuple) else type(result).__name__
         raise ProtocolError(f"{call} must return ({', '.join(names)}), but returned {got}")
@@ -103,18 +112,18 @@ _STEP = ("observations", "rewards", "terminations", "truncations", "infos")
 
 
 class ParallelWorld(World):
-    """PettingZoo's parallel API. The episode is over when nobody is left."""
+    """Drives PettingZoo's parallel API. An episode is over when no agent is left."""
 
     simultaneous = True
 
-    def reset(self, seed: int) -> Moment:
+    def reset(self, seed: int) -> StepResult:
         observations, infos = _unpack(self.env.reset(seed=seed), "reset()", _RESET)
         self._live = live = dict.fromkeys(getattr(self.env, "agents", observations))
-        return Moment(observations, infos, live, live)
+        return StepResult(observations, infos, live, live)
 
-    def step(self, actions: dict[Agent, Any]) -> Moment:
-        result = _unpack(self.env.step(actions), "step()", _STEP)
-        observations, rewards, terminations, truncations, infos = result
+    def step(self, actions: dict[Agent, Any]) -> StepResult:
+        returned = _unpack(self.env.step(actions), "step()", _STEP)
+        observations, rewards, terminations, truncations, infos = returned
         before = self._live
         # Some environments go on listing and flagging the dead, so `agents` is not enough.
         self._live = live = {
@@ -128,43 +137,43 @@ class ParallelWorld(World):
             for agent in before
             if agent not in live
         }
-        return Moment(observations, infos, live, live, rewards, ended, not live)
+        return StepResult(observations, infos, live, live, rewards, ended, not live)
 
 
 class TurnWorld(World):
-    """PettingZoo's AEC API. A step is one agent's move; the dead agents' steps are hidden.
+    """Drives PettingZoo's AEC API. A step is one agent's move, and dead agents' steps are hidden.
 
-    Rewards are those of the move, whoever they go to. An info stays in the environment while
-    its agent waits, so it is reported once, when that agent is next observed.
+    A step's rewards are those of the move, whoever they go to. An info stays in the environment
+    while its agent waits, so it is reported once, when that agent is next observed.
     """
 
-    def reset(self, seed: int) -> Moment:
+    def reset(self, seed: int) -> StepResult:
         self.env.reset(seed=seed)
         self._live = ()
         self._infos: dict[Agent, dict[Any, Any]] = {}
-        return self._settle({})
+        return self._advance({})
 
-    def step(self, actions: dict[Agent, Any]) -> Moment:
+    def step(self, actions: dict[Agent, Any]) -> StepResult:
         (action,) = actions.values()
         self.env.step(action)
-        # Copied now, because a dead agent's step clears them.
+        # Copy the rewards now, because a dead agent's step clears them.
         rewards = {
             agent: reward.copy() if hasattr(reward, "copy") else reward
             for agent, reward in self.env.rewards.items()
         }
-        return self._settle(rewards)
+        return self._advance(rewards)
 
-    def cut(self, moment: Moment) -> Moment:
-        observations, infos = dict(moment.observations), dict(moment.infos)
-        for agent in moment.live:
+    def truncate(self, result: StepResult) -> StepResult:
+        observations, infos = dict(result.observations), dict(result.infos)
+        for agent in result.live:
             if agent not in observations:
-                self._look(agent, observations, infos)
-        moment = super().cut(replace(moment, observations=observations, infos=infos))
-        flagged = {a: True for a in moment.ended if self.env.terminations.get(a)}
-        return replace(moment, ended={**moment.ended, **flagged})
+                self._observe(agent, observations, infos)
+        result = super().truncate(replace(result, observations=observations, infos=infos))
+        flagged = {a: True for a in result.ended if self.env.terminations.get(a)}
+        return replace(result, ended={**result.ended, **flagged})
 
-    def _settle(self, rewards: dict[Agent, Any]) -> Moment:
-        """Let the dead leave, and observe whoever moves next."""
+    def _advance(self, rewards: dict[Agent, Any]) -> StepResult:
+        """Step the dead agents out of the environment, and observe whoever moves next."""
         env = self.env
         observations: dict[Agent, Any] = {}
         infos: dict[Agent, Any] = {}
@@ -186,7 +195,7 @@ class TurnWorld(World):
                 )
             for agent in dead if done else [mover]:
                 ended[agent] = bool(terminations[agent])
-                self._look(agent, observations, infos)
+                self._observe(agent, observations, infos)
             if done:
                 break
             env.step(None)
@@ -197,27 +206,29 @@ class TurnWorld(World):
                 infos[agent] = self._infos.pop(agent, {})
         self._live = live
         if not done:
-            self._look(mover, observations, infos)
-        return Moment(observations, infos, live, () if done else (mover,), rewards, ended, done)
+            self._observe(mover, observations, infos)
+        return StepResult(observations, infos, live, () if done else (mover,), rewards, ended, done)
 
-    def _look(self, agent: Agent, observations: dict[Agent, Any], infos: dict[Agent, Any]) -> None:
-        # Copied, because the next observe() may fill the same array.
-        observations[agent] = _detached(self.env.observe(agent))
+    def _observe(
+        self, agent: Agent, observations: dict[Agent, Any], infos: dict[Agent, Any]
+    ) -> None:
+        # Copy it, because the next observe() may fill the same array.
+        observations[agent] = _copy_observation(self.env.observe(agent))
         info = self._infos.pop(agent, {})
-        info.pop("action_mask", None)  # Only the present one counts.
+        info.pop("action_mask", None)  # Only the current mask counts.
         infos[agent] = {**info, **(self.env.infos.get(agent) or {})}
 
 
-def _detached(value: Any) -> Any:
+def _copy_observation(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _detached(part) for key, part in value.items()}
+        return {key: _copy_observation(part) for key, part in value.items()}
     if isinstance(value, tuple):
-        return tuple(_detached(part) for part in value)
+        return tuple(_copy_observation(part) for part in value)
     return value.copy() if hasattr(value, "copy") else value
 
 
 class RLlibWorld(World):
-    """RLlib's `MultiAgentEnv`. Those observed act next, and `__all__` ends the episode."""
+    """Drives RLlib's `MultiAgentEnv`. Observed agents act next, and `__all__` ends an episode."""
 
     def possible_agents(self) -> list[Agent]:
         env = self.env.unwrapped
@@ -232,20 +243,20 @@ class RLlibWorld(World):
         env = self.env.unwrapped
         return env.get_observation_space(agent), env.get_action_space(agent)
 
-    def reset(self, seed: int) -> Moment:
+    def reset(self, seed: int) -> StepResult:
         observations, infos = _unpack(self.env.reset(seed=seed), "reset()", _RESET)
         self._live = live = dict.fromkeys(observations)
         self._joined = set(live)
-        return Moment(observations, infos, live, live)
+        return StepResult(observations, infos, live, live)
 
-    def step(self, actions: dict[Agent, Any]) -> Moment:
-        result = _unpack(self.env.step(actions), "step()", _STEP)
-        observations, rewards, terminations, truncations, infos = result
+    def step(self, actions: dict[Agent, Any]) -> StepResult:
+        returned = _unpack(self.env.step(actions), "step()", _STEP)
+        observations, rewards, terminations, truncations, infos = returned
         if "__all__" not in terminations and "__all__" not in truncations:
             raise ProtocolError("the terminations and truncations from step() need an '__all__'")
         finished = bool(terminations.get("__all__"))
         done = finished or bool(truncations.get("__all__"))
-        # An agent may be paid before its first turn.
+        # An agent may be rewarded before its first turn.
         listed = self.env.unwrapped.agents
         waiting = [a for a in rewards if a not in self._joined and a in listed]
         live: dict[Agent, None] = {}
@@ -263,7 +274,7 @@ class RLlibWorld(World):
         if "__all__" in rewards:
             raise ProtocolError("the rewards have an '__all__'. Give each agent its own reward")
         acting = [agent for agent in observations if agent in live]
-        return Moment(observations, infos, live, acting, rewards, ended, done)
+        return StepResult(observations, infos, live, acting, rewards, ended, done)
 
 
 _BASES: dict[tuple[str, str], type[World]] = {
@@ -273,7 +284,10 @@ _BASES: dict[tuple[str, str], type[World]] = {
 }
 
 
-def world_for(cls: type) -> type[World] | None:
-    """The driver for an environment class. Bases go by name, as RLlib is slow to import."""
+def find_driver(cls: type) -> type[World] | None:
+    """Return the driver for an environment class, or None if it follows no known API.
+
+    Base classes are compared by name, because RLlib is slow to import.
+    """
     bases = ((base.__module__, base.__name__) for base in cls.__mro__)
     return next((_BASES[base] for base in bases if base in _BASES), None)

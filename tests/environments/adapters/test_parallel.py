@@ -40,7 +40,7 @@ KINDS = {
 
 
 def inner(env, world=0):
-    return env.placement.local._copies[world].world.env
+    return env.dispatcher.local._copies[world].world.env
 
 
 @pytest.mark.parametrize(("terminates", "target"), [(False, 10), (True, 1)])

@@ -99,11 +99,11 @@ def test_a_vector_reward_is_summed_or_weighted():
 
 def test_the_public_functions_take_a_name_or_an_env_block():
     import algatross
-    from algatross.environments.adapters.rllib_registry import registered_creator
+    from algatross.environments.adapters.rllib_registry import find_creator
 
     block = {"name": "pettingzoo/mpe2.simple_spread_v4", "params": {"N": 2}}
     algatross.register_environments(block)
-    assert registered_creator(block["name"])({}).agents == ["agent_0", "agent_1"]
+    assert find_creator(block["name"])({}).agents == ["agent_0", "agent_1"]
     env = algatross.rllib_env("simple_spread", reward={"effort": -2})
     env.reset(seed=0)
     assert set(env.step(dict.fromkeys(env.agents, 1))[1].values()) == {-2}

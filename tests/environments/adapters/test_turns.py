@@ -17,12 +17,12 @@ from tests.support.playing import (
 )
 
 SHIFTS = "tests.support.rllib_envs:Shifts"
-# Who moves, who is paid, and who dies.
-PAID_BY_B = [("A", "", ""), ("B", "A", ""), ("A", "", ""), ("B", "", "AB")]
+# Each move lists who moves, who is rewarded, and who dies.
+REWARDED_BY_B = [("A", "", ""), ("B", "A", ""), ("A", "", ""), ("B", "", "AB")]
 
 
 def test_a_reward_from_anothers_move_goes_to_the_previous_action():
-    rollout = random_rollout(opened("Relay", {"script": PAID_BY_B}), 4)
+    rollout = random_rollout(opened("Relay", {"script": REWARDED_BY_B}), 4)
     assert rollout.acting[..., 0].int().tolist() == [[1, 0], [0, 1], [1, 0], [0, 1]]
     assert targets(rollout, gamma=0.5) == [[1, 0], [0, 0]]
 
@@ -37,13 +37,13 @@ def test_a_dead_agents_step_is_hidden_and_loses_no_reward():
 
 
 def test_each_moves_info_counts_once():
-    source = opened("Relay", {"script": PAID_BY_B})
+    source = opened("Relay", {"script": REWARDED_BY_B})
     assert source.spec.utilities == ("reward", "info.moves")
     assert random_rollout(source, 4).utilities[:, 1, :, 0].sum(0).tolist() == [2, 2]
 
 
 def test_a_time_limit_gives_the_waiting_agent_a_final_observation_too():
-    rollout = random_rollout(opened("Relay", {"script": PAID_BY_B}, max_steps=3), 3)
+    rollout = random_rollout(opened("Relay", {"script": REWARDED_BY_B}, max_steps=3), 3)
     assert rollout.truncated[2].all()
     assert rollout.finals[2][..., 0].T.tolist() == [[3, 0], [3, 1]]
 

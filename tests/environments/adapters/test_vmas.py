@@ -8,7 +8,7 @@ import torch
 
 from algatross.config.environment import EnvConfig
 from algatross.core.errors import ConfigError
-from algatross.environments.adapters.vmas_randomness import DrawsByWorld
+from algatross.environments.adapters.vmas_randomness import PerWorldRandomMode
 from algatross.environments.adapters.vmas_scenario import SHIPPED, vmas
 from algatross.environments.catalogue import open_environment
 
@@ -68,7 +68,7 @@ def source(scenario, max_steps=None, **params):
 
 
 def play(env, steps=3, seed=0):
-    """(T, O + 1, A, B) observations and rewards, with the same actions in every world."""
+    """Play the same actions in every world. Return (T, O + 1, A, B) observations and rewards."""
     generator, rows = torch.Generator().manual_seed(seed), []
     for _ in range(steps):
         actions = torch.randn(env.spec.action_size, len(env.spec.agents), 1, generator=generator)
@@ -169,7 +169,7 @@ def test_repeating_the_seeds_for_more_teams_changes_no_episode(scenario):
 
 
 def test_draws_by_world_have_the_right_distributions():
-    with DrawsByWorld(torch.arange(4000)):
+    with PerWorldRandomMode(torch.arange(4000)):
         flat = torch.zeros(4000, 2).uniform_(-1, 3)
         normal, dice = torch.randn(4000, 20), torch.randint(1, 7, (4000,))
     assert -1 <= flat.min() < -0.99 < 2.99 < flat.max() <= 3

@@ -4,7 +4,7 @@ import torch
 from gymnasium import spaces
 
 from algatross.core.errors import InputError
-from algatross.environments.adapters.vmas_scenario import find_task
+from algatross.environments.adapters.vmas_scenario import resolve_scenario
 from algatross.environments.adapters.vmas_simulator import map_trees
 from algatross.environments.adapters.vmas_wrappers import VmasMultiGroupEnv, VmasSingleGroupEnv
 
@@ -81,7 +81,7 @@ def test_dict_observations():
 
 
 def test_a_group_whose_spaces_differ_is_split():
-    class ShortSighted(find_task("balance", {}).scenario):
+    class ShortSighted(resolve_scenario("balance", {}).scenario_class):
         def observation(self, agent):
             return super().observation(agent)[:, : 3 if agent.name == "agent_1" else None]
 

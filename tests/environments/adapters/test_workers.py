@@ -1,4 +1,4 @@
-"""Copies in worker processes."""
+"""Environment copies that are stepped in worker processes."""
 
 import os
 import subprocess
@@ -42,7 +42,7 @@ def running(pid):
 
 
 def eventually(condition):
-    """The deadline only keeps a failure from hanging."""
+    """Wait until `condition` holds. The deadline only keeps a failure from hanging."""
     deadline = time.monotonic() + 120
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.05)
@@ -57,15 +57,15 @@ def test_results_are_the_same_for_any_number_of_workers(name, workers):
     assert_same_rollout(alone, shared)
 
 
-@pytest.mark.parametrize(("idle", "hired"), [(0, 0), (1, 1)])
-def test_auto_moves_worlds_to_idle_cores_and_changes_nothing(idle, hired, monkeypatch, tmp_path):
+@pytest.mark.parametrize(("idle", "owner"), [(0, 0), (1, 1)])
+def test_auto_moves_worlds_to_idle_cores_and_changes_nothing(idle, owner, monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(batch, "PATIENCE", 0)
-    monkeypatch.setattr(batch, "WORTHWHILE", 1e-9)
+    monkeypatch.setattr(batch, "AUTO_INTERVAL_SECONDS", 0)
+    monkeypatch.setattr(batch, "MIN_SECONDS_PER_PROCESS", 1e-9)
     monkeypatch.setattr(cores.IdleCores, "count", lambda self: idle)
     env = opened("Dice", workers="auto").make(4, CPU, False)
     rollout = random_playback(env).collect(20)
-    assert env.placement.homes.tolist() == [0, hired, 0, hired]
+    assert env.dispatcher.owners.tolist() == [0, owner, 0, owner]
     env.close()
     assert_same_rollout(rollout, random_rollout(opened("Dice"), 20, worlds=4))
 
@@ -157,7 +157,7 @@ def test_call_replaces_a_lost_child_but_send_does_not():
         child.call(os.getpid)
 
 
-def test_a_lost_worker_is_an_error_with_a_cure():
+def test_a_lost_worker_is_an_error_with_advice():
     env, _ = started(opened("Faulty", {"fault": "exits"}, workers=2), seeds=[0, 99])
     env.step(same_action(env))
     with pytest.raises(EnvError, match=r"lost \(exit status 7\). Set env.workers to 1"):

@@ -1,4 +1,4 @@
-"""The `algatross` command."""
+"""The `algatross` command line."""
 
 import atexit
 import gc
@@ -11,13 +11,17 @@ from algatross.core.errors import AlgatrossError, InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run the `algatross` command with `arguments`, by default those of this process, and exit."""
     from algatross.cli.commands import app
 
     run(app, arguments, "algatross")
 
 
 def run(app: Any, arguments: Sequence[str] | None, name: str | None = None) -> NoReturn:
-    """Exit with 0 on success, 2 for bad input, 1 for a failed run and 130 if interrupted."""
+    """Run a Typer app, print any error of ours without a traceback, and exit.
+
+    The status is 0 on success, 2 for bad input, 1 for a failed run and 130 if interrupted.
+    """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Collecting garbage while torch is imported, and again at exit, would add a second.
     gc.set_threshold(50_000)

@@ -1,4 +1,8 @@
-"""The commands. Each imports what it needs when it runs, so that --help and mistakes are quick."""
+"""Registers the commands of `algatross`.
+
+Each command imports what it needs only when it runs, so that --help and usage errors are quick. A
+command's docstring is its --help text.
+"""
 
 import typer
 

@@ -1,4 +1,4 @@
-"""Flags that several commands share, and how their texts are read."""
+"""The flags that several commands share, and the functions that parse their values."""
 
 import re
 import sys
@@ -53,19 +53,21 @@ Out = Annotated[str | None, typer.Option(help="The file to write. By default it 
 
 
 def say(message: str) -> None:
+    """Print a progress message or a note to stderr, since stdout is kept for results."""
     print(message, file=sys.stderr, flush=True)
 
 
 @contextmanager
-def at_work() -> Iterator[None]:
-    """On one thread, and with stdout kept for results, since an environment may print."""
+def quiet_single_thread() -> Iterator[None]:
+    """Compute on one thread, and send prints to stderr, since an environment may print."""
     from algatross.distributed.worker_context import use_threads
 
     with redirect_stdout(sys.stderr), use_threads(1):
         yield
 
 
-def config_file(given: str | None) -> str:
+def resolve_config_file(given: str | None) -> str:
+    """Return the config file that was given, or else the default one, which must exist."""
     if given is None and not Path(DEFAULT_CONFIG).exists():
         raise InputError(
             f"There is no {DEFAULT_CONFIG} here. Name a YAML file, or write one with "
@@ -74,40 +76,45 @@ def config_file(given: str | None) -> str:
     return DEFAULT_CONFIG if given is None else given
 
 
-def params_or_settings(texts: Texts, settings: Collection[str]) -> list[str]:
-    """A key that is none of `settings` is a parameter of the environment."""
+def qualify_overrides(texts: Texts, settings: Collection[str]) -> list[str]:
+    """Prefix `env.params.` to each `--set` text whose top-level key is not among `settings`."""
     from algatross.config.loader import top_key
 
     return [x if top_key(x) in settings else f"env.params.{x}" for x in texts or ()]
 
 
-def selector(
+def parse_selector(
     mainland: str | None, epoch: int | None, team: str | None, where: Texts, prefer: Texts
 ) -> "Selector":
+    """Combine the flags that choose a team into a `Selector`."""
     from algatross.inference.selection import make_selector
 
     return make_selector(mainland, epoch, team, bounds_of(where), preference_of(prefer))
 
 
 def preference_of(texts: Texts) -> dict[str, Any] | None:
+    """Parse `--prefer`: `name=weight` items, bare names that weigh 1, or a YAML mapping."""
     weights: dict[str, Any] = {}
-    for text in _items(texts or ()):
+    for text in _split_items(texts or ()):
         name, equals, weight = text.rpartition("=")
         if text.startswith("{"):
-            weights |= _yaml(text, "--prefer")
+            weights |= _parse_value(text, "--prefer")
         else:
-            weights[name.strip() if equals else text] = _yaml(weight, "--prefer") if equals else 1
+            weights[name.strip() if equals else text] = (
+                _parse_value(weight, "--prefer") if equals else 1
+            )
     return weights or None
 
 
 def bounds_of(texts: Texts) -> dict[str, dict[str, Any]] | None:
+    """Parse `--where`: bounds such as `effort<=50` or `effort.max=50`, or a YAML mapping."""
     bounds: dict[str, dict[str, Any]] = {}
-    for text in _items(texts or ()):
+    for text in _split_items(texts or ()):
         if text.startswith("{"):
-            bounds |= _yaml(text, "--where")
+            bounds |= _parse_value(text, "--where")
         elif match := re.fullmatch(r"(.+?)\s*(<=|>=|\.max=|\.min=)(.+)", text):
             end = "max" if match[2] in ("<=", ".max=") else "min"
-            bounds.setdefault(match[1], {})[end] = _yaml(match[3], "--where")
+            bounds.setdefault(match[1], {})[end] = _parse_value(match[3], "--where")
         else:
             raise InputError(
                 f"--where {text}: expected 'objective<=number' or 'objective>=number'."
@@ -115,29 +122,31 @@ def bounds_of(texts: Texts) -> dict[str, dict[str, Any]] | None:
     return bounds or None
 
 
-def opponents_of(texts: Texts) -> dict[str, "Reference"]:
+def parse_opponents(texts: Texts) -> dict[str, "Reference"]:
+    """Parse `--opponent TYPE=REF` into a reference for each agent or agent type."""
     opponents = {}
     for text in texts or ():
         name, equals, reference = text.partition("=")
         if not equals:
             raise InputError(f"--opponent {text}: expected TYPE=REF, such as adversary=scripted.")
-        opponents[name.strip()] = _reference(reference, f"--opponent {text}")
+        opponents[name.strip()] = _parse_reference(reference, f"--opponent {text}")
     return opponents
 
 
-def rival_of(text: str | None) -> "Reference | None":
+def parse_cross_play(text: str | None) -> "Reference | None":
+    """Parse `--cross-play`, which is a run's folder or a YAML reference that names a run."""
     from algatross.config.goals import Reference
 
     if text is None:
         return None
     if not text.lstrip().startswith("{"):
         return Reference(run=text)
-    if (rival := _reference(text, f"--cross-play {text}")).run is None:
+    if (rival := _parse_reference(text, f"--cross-play {text}")).run is None:
         raise InputError(f"--cross-play {text}: name a run. For this run's own, use --opponent.")
     return rival
 
 
-def _reference(text: str, origin: str) -> "Reference":
+def _parse_reference(text: str, origin: str) -> "Reference":
     from algatross.config.goals import Reference
     from algatross.config.loader import locate_errors, validate
     from algatross.config.yaml_io import parse_yaml
@@ -146,15 +155,16 @@ def _reference(text: str, origin: str) -> "Reference":
         return validate(Reference, tree)
 
 
-def _items(texts: Iterable[str]) -> Iterable[str]:
+def _split_items(texts: Iterable[str]) -> Iterable[str]:
+    """Split each text at its commas, unless it is a YAML mapping."""
     for text in map(str.strip, texts):
-        # A comma between digits is left in its number, to be refused there with advice.
+        # A decimal comma, as in 0,5, stays in its number, which is later refused with advice.
         yield from (
             [text] if text.startswith("{") else map(str.strip, re.split(r",(?!\d+(?:,|$))", text))
         )
 
 
-def _yaml(text: str, flag: str) -> Any:
+def _parse_value(text: str, flag: str) -> Any:
     from algatross.config.yaml_io import parse_yaml
 
     return parse_yaml(text, f"{flag} {text}", numbered=False).plain()

@@ -1,4 +1,4 @@
-"""The commands that make runs."""
+"""The commands that write configs, check them and train."""
 
 import json
 import sys
@@ -30,7 +30,10 @@ def init(
         str | None, typer.Option(help="Copy a shipped config, such as simple_spread/mappo.")
     ] = None,
 ) -> None:
-    """Write a commented config, and print its path."""
+    """Write a commented config file, and print its path.
+
+    Without ENV or --example, this writes the quick example. It never overwrites a file.
+    """
     from pathlib import Path
 
     from algatross.cli.templates import config_text, example_text
@@ -46,7 +49,7 @@ def init(
         raise InputError("--algorithm and --set need an environment: algatross init simple_tag.")
     if env is not None and example is not None:
         raise InputError("An example has its own environment. Give ENV or --example, not both.")
-    settings = flags.params_or_settings(overrides, Config.model_fields)
+    settings = flags.qualify_overrides(overrides, Config.model_fields)
     settings += [f"algorithm={algorithm}"] if algorithm else []
     with redirect_stdout(sys.stderr):
         text = config_text(env, settings) if env else example_text(example or QUICK_EXAMPLE)
@@ -60,10 +63,10 @@ def train(
         bool, typer.Option("--resume", help="Go on with this config's run, if it exists.")
     ] = False,
 ) -> None:
-    """Train, and print the run folder."""
+    """Train from a config, and print the run folder."""
     from algatross.experiments.ray_experiment import train
 
-    print(train(flags.config_file(config), overrides or (), resume=resume))
+    print(train(flags.resolve_config_file(config), overrides or (), resume=resume))
 
 
 def resume(
@@ -72,7 +75,11 @@ def resume(
     overrides: flags.Overrides = None,
     trust_code: flags.TrustCode = False,
 ) -> None:
-    """Go on with a run, and print the run folder."""
+    """Continue a saved run, and print the run folder.
+
+    Resuming from an earlier epoch, or with settings that change what is learnt, starts a new run
+    beside the old one.
+    """
     from algatross.experiments.ray_experiment import train
 
     request = {"checkpoint_folder": run, "resume_epoch": epoch, "trust_code": trust_code}
@@ -80,12 +87,16 @@ def resume(
 
 
 def check(config: flags.ConfigFile = None, overrides: flags.Overrides = None) -> None:
-    """Check a config against its environment, and print it resolved, as JSON."""
+    """Check a config without training.
+
+    The config is checked against its environment, then printed as JSON with every default filled
+    in.
+    """
     from algatross.algorithms.memory import GIB, total
     from algatross.experiments.jobs import prepare
 
     with redirect_stdout(sys.stderr):  # An environment may print.
-        job = prepare(flags.config_file(config), overrides or ())
+        job = prepare(flags.resolve_config_file(config), overrides or ())
     for note in job.notes:
         say(note)
     if (needed := total(job.needs) / GIB) >= 0.1:
@@ -104,11 +115,14 @@ def check_env(
         ),
     ] = None,
 ) -> None:
-    """Describe an environment, and test it for the usual mistakes. Exits with 1 if it has any."""
+    """Test an environment for the usual mistakes.
+
+    This prints a description of the environment, and exits with status 1 if it finds a mistake.
+    """
     from algatross.config.loader import locate_errors, read_tree, to_config, with_overrides
 
     is_file = name.lower().endswith((".yml", ".yaml"))
-    settings = flags.params_or_settings(overrides, ("env", "plugins"))
+    settings = flags.qualify_overrides(overrides, ("env", "plugins"))
     tree = with_overrides(read_tree(name if is_file else {"env": name}), settings)
     config = to_config(tree)
 
@@ -130,7 +144,10 @@ def study(
         bool, typer.Option("--check", help="Check every run's config, and train nothing.")
     ] = False,
 ) -> None:
-    """Compare algorithms over tasks, settings and seeds. Prints the report, then its folder."""
+    """Compare algorithms over tasks, settings and seeds.
+
+    This trains the study's runs, then prints its report and its folder.
+    """
     from algatross.distributed.worker_context import use_threads
     from algatross.studies.design import Design
     from algatross.studies.driver import run_study

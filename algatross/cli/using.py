@@ -1,4 +1,4 @@
-"""The commands that read runs."""
+"""The commands that use saved runs."""
 
 import json
 import sys
@@ -19,15 +19,18 @@ def runs(
     log_dir: Annotated[str, typer.Argument(help="The folder that holds runs.")] = "experiments",
     as_json: flags.Json = False,
 ) -> None:
-    """List runs, newest first, with their status and best scores."""
-    from algatross.cli.tables import run_table
+    """List runs, with their status and best scores.
+
+    The newest run comes first.
+    """
+    from algatross.cli.tables import format_run_table
     from algatross.runs.listing import list_runs
 
     found = list_runs(log_dir)
     if as_json:
         print(json.dumps([asdict(each) for each in found], indent=2))
     elif found:
-        print(run_table(found))
+        print(format_run_table(found))
     else:
         say(f"There are no runs in {log_dir} yet.")
 
@@ -40,10 +43,13 @@ def report(
     ] = 12,
     trust_code: flags.TrustCode = False,
 ) -> None:
-    """Write one HTML page on which to choose a team, and print its path."""
+    """Write an HTML page on which to choose a team.
+
+    The page shows the fronts, archives and learning curves of the runs. Its path is printed.
+    """
     from algatross.viz.report.page import write_report
 
-    with flags.at_work():
+    with flags.quiet_single_thread():
         path = write_report(runs, out, video_seconds, trust_code, say)
     print(path)
 
@@ -75,9 +81,13 @@ def render(
     seed: flags.Seed = 0,
     trust_code: flags.TrustCode = False,
 ) -> None:
-    """Film a team or an island's member, or make a contact sheet, and print the file's path."""
-    selector = flags.selector(mainland, epoch, team, where, prefer)
-    opponents, sheet = flags.opponents_of(opponent), sheet or sheet_teams is not None
+    """Write a video of a team, and print its path.
+
+    With --island, the video shows one member of that island. With --sheet, the file is a contact
+    sheet, which shows several teams of the front in the same episode.
+    """
+    selector = flags.parse_selector(mainland, epoch, team, where, prefer)
+    opponents, sheet = flags.parse_opponents(opponent), sheet or sheet_teams is not None
     if member is not None and island is None:
         raise InputError("--member needs --island, to say whose member it is.")
     if island is not None and (sheet or mainland or team or prefer or where):
@@ -88,24 +98,24 @@ def render(
     from algatross.distributed.watchdog import watch_environment
     from algatross.inference.loaded_run import LoadedRun
     from algatross.runs.folder import RunFolder
-    from algatross.viz.episodes import Camera
-    from algatross.viz.rendering import Rendering
+    from algatross.viz.episodes import EpisodeRecorder
+    from algatross.viz.rendering import Renderer
 
     with (
-        flags.at_work(),
+        flags.quiet_single_thread(),
         closing(
             LoadedRun.of(RunFolder(run), epoch, trust_code, True, overrides or ())
         ) as loaded_run,
         watch_environment(loaded_run.config.faults.env_timeout),
     ):
-        camera = Camera(loaded_run, opponents, side=320 if sheet else 480, seed=seed)
-        rendering = Rendering(camera, out, episodes, fps)
+        recorder = EpisodeRecorder(loaded_run, opponents, max_side=320 if sheet else 480, seed=seed)
+        renderer = Renderer(recorder, out, episodes, fps)
         if island is not None:
-            path = rendering.member(island, member)
+            path = renderer.render_member(island, member)
+        elif sheet:
+            path = renderer.render_sheet(selector, sheet_teams or 6)
         else:
-            path = (
-                rendering.sheet(selector, sheet_teams or 6) if sheet else rendering.team(selector)
-            )
+            path = renderer.render_team(selector)
     print(path)
 
 
@@ -132,11 +142,15 @@ def evaluate(
     seed: flags.Seed = 0,
     trust_code: flags.TrustCode = False,
 ) -> None:
-    """Score saved teams on fresh episodes: all of them, or those that the flags select."""
-    selector = flags.selector(mainland, epoch, team, where, prefer)
-    opponents, rival = flags.opponents_of(opponent), flags.rival_of(cross_play)
+    """Score saved teams on fresh episodes.
 
-    from algatross.cli.tables import score_tables
+    Every team is scored, unless the flags select some. This prints the mean of each objective with
+    its 95% confidence interval.
+    """
+    selector = flags.parse_selector(mainland, epoch, team, where, prefer)
+    opponents, rival = flags.parse_opponents(opponent), flags.parse_cross_play(cross_play)
+
+    from algatross.cli.tables import format_score_tables
     from algatross.distributed.cluster import open_executor_from_flag
     from algatross.distributed.watchdog import watch_environment
     from algatross.evaluation.parallel import run_on_workers
@@ -146,7 +160,7 @@ def evaluate(
     from algatross.runs.folder import RunFolder
 
     with (
-        flags.at_work(),
+        flags.quiet_single_thread(),
         closing(
             LoadedRun.of(RunFolder(run), epoch, trust_code, False, overrides or ())
         ) as loaded_run,
@@ -160,7 +174,7 @@ def evaluate(
             else:
                 with watch_environment(config.faults.env_timeout):
                     scores = evaluation.scores()
-    print(json.dumps([*map(asdict, scores)], indent=2) if as_json else score_tables(scores))
+    print(json.dumps([*map(asdict, scores)], indent=2) if as_json else format_score_tables(scores))
 
 
 def export(
@@ -173,13 +187,13 @@ def export(
     epoch: flags.Epoch = None,
     trust_code: flags.TrustCode = False,
 ) -> None:
-    """Write a team as one ONNX model, and print its path."""
-    selector = flags.selector(mainland, epoch, team, where, prefer)
+    """Export a team as an ONNX model, and print its path."""
+    selector = flags.parse_selector(mainland, epoch, team, where, prefer)
 
     from algatross.inference.export import export_team
     from algatross.runs.folder import RunFolder
 
-    with flags.at_work():
+    with flags.quiet_single_thread():
         path = export_team(RunFolder(run), selector, out, trust_code)
     print(path)
 
@@ -202,16 +216,19 @@ def serve(
     epoch: flags.Epoch = None,
     trust_code: flags.TrustCode = False,
 ) -> None:
-    """Answer for a run's teams over HTTP. Prints the URL once it does, and runs until stopped."""
-    selector = flags.selector(mainland, epoch, team, where, prefer)
+    """Serve the actions of a run's teams over HTTP.
 
-    from algatross.cli.serve import serving
+    This prints the URL once the server answers, and runs until it is stopped.
+    """
+    selector = flags.parse_selector(mainland, epoch, team, where, prefer)
+
+    from algatross.cli.serve import serve_run
     from algatross.runs.folder import RunFolder
 
     results = sys.stdout
     with (
         redirect_stdout(sys.stderr),
-        serving(
+        serve_run(
             RunFolder(run), selector, trust_code, address, host, port, replicas, max_bytes
         ) as url,
     ):

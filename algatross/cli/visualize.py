@@ -1,4 +1,4 @@
-"""The command behind scripts/visualize/cleanrl/viz_moaim_island.py."""
+"""Defines the command that scripts/visualize/cleanrl/viz_moaim_island.py runs."""
 
 import os
 from contextlib import closing
@@ -34,7 +34,7 @@ def visualize(
 
     epoch = named if epoch is None else epoch
     with (
-        flags.at_work(),
+        flags.quiet_single_thread(),
         closing(LoadedRun.of(run, epoch, trust_code or trusted, True)) as loaded_run,
     ):
         videos = unit_videos(loaded_run, num_episodes, "gif")

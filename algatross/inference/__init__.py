@@ -1,1 +1,1 @@
-"""Using the teams of a finished or running run."""
+"""Loads, evaluates, exports and serves the teams of a run, even while it is still training."""

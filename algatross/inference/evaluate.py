@@ -20,36 +20,53 @@ from algatross.runs.folder import RunFolder
 from algatross.runs.fronts import select_fronts
 from algatross.runs.trust import allow_networks
 
-# The work is cut in the same way wherever it runs, so the numbers are the same.
-_EPISODES, _TEAMS = 128, 8
+# The work is split into the same tasks wherever it runs, so the scores do not depend on where.
+_EPISODES_PER_TASK, _TEAMS_PER_TASK = 128, 8
 _CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
 class Score:
+    """One team's result in an evaluation. `algatross evaluate --json` prints these fields."""
+
     mainland: str
     epoch: int
     team: int
     episodes: int
     objectives: dict[str, float]
+    """The mean of each objective over the episodes."""
     standard_errors: dict[str, float | None]
     intervals: dict[str, tuple[float, float] | None]
-    """Student's 95% interval of each mean. One episode gives none."""
+    """Student's 95% confidence interval of each mean, or None after a single episode."""
     against: dict[str, Any] | None
-    """In cross-play: the other run, its mainland and team, and the agents that it plays."""
+    """In cross-play, this names the other run, its mainland and team, and the agents it plays."""
 
 
 @dataclass(frozen=True)
 class _Pairing:
+    """A mainland's selected teams, with the tasks that score them against one set of opponents."""
+
     mainland: str
     front: Front
     against: dict[str, Any] | None
     tasks: list[list[EvalTask]]
-    """By teams, then by episodes."""
+    """The tasks form a grid: a row for each block of teams, a column for each block of episodes."""
 
 
 class Evaluation:
-    """Making one checks all that was asked for. `scores` plays it."""
+    """An evaluation of saved teams, as `algatross evaluate` runs it.
+
+    The constructor checks the request and plans the tasks. No episode is played until `scores` is
+    called.
+
+    Args:
+        loaded_run: The checkpoint and its environment.
+        selector: Which mainlands and teams to score.
+        episodes: How many episodes each team plays.
+        opponents: Who plays an agent or an agent type, in place of the run's `eval_opponents`.
+        seed: Another value gives other episodes.
+        rival: For cross-play, the other run. Every team meets each selected team of that run.
+    """
 
     def __init__(
         self,
@@ -62,21 +79,26 @@ class Evaluation:
     ) -> None:
         self._loaded_run, self._episodes, self._seed = loaded_run, episodes, seed
         self._pairings: list[_Pairing] = []
-        sides = {name: x if x.policy else loaded_run.visitors(x) for name, x in opponents.items()}
-        rivals, unseated = self._rivals(rival) if rival else {}, set(opponents)
+        loaded = {
+            name: reference if reference.policy else loaded_run.load_opponent(reference)
+            for name, reference in opponents.items()
+        }
+        rivals, unused = self._load_rivals(rival) if rival else {}, set(opponents)
         for name, front in select_fronts(loaded_run.checkpoint, selector).items():
-            loaded_run.vet(front)
-            for against, seated in _crossings(front, rivals, rival) if rival else [(None, {})]:
-                rollout_spec, own = loaded_run.make_rollout_spec(
-                    front, name, {**seated, **sides}, 1, 0
+            loaded_run.check_trust(front)
+            for against, rival_seats in (
+                _pair_with_rivals(front, rivals, rival) if rival else [(None, {})]
+            ):
+                rollout_spec, scored = loaded_run.make_rollout_spec(
+                    front, name, {**rival_seats, **loaded}, 1, 0
                 )
                 self._pairings.append(
-                    _Pairing(name, own, against, self._make_tasks(rollout_spec, own))
+                    _Pairing(name, scored, against, self._make_tasks(rollout_spec, scored))
                 )
-                unseated -= {
-                    each
-                    for each in opponents
-                    if validation.find_agents(loaded_run.spec, each, ())
+                unused -= {
+                    opponent
+                    for opponent in opponents
+                    if validation.find_agents(loaded_run.spec, opponent, ())
                     & rollout_spec.opponents.keys()
                 }
         if not self._pairings:
@@ -84,27 +106,33 @@ class Evaluation:
                 "--cross-play: the two runs train one and the same agent, so they cannot meet. "
                 "Evaluate each by itself."
             )
-        if unseated:
+        if unused:
             raise InputError(
-                f"opponent {min(unseated)}: that is the whole team to be scored. Name another."
+                f"opponent {min(unused)}: that is the whole team to be scored. Name another."
             )
 
     def scores(
         self, run: Callable[[list[EvalTask]], list[EvalResult]] | None = None
     ) -> list[Score]:
-        """Play all episodes. `run` may have the tasks run elsewhere than in this process."""
-        tasks = [task for each in self._pairings for row in each.tasks for task in row]
+        """Play all episodes, and return a score for each team and each rival that it met.
+
+        By default the tasks run in this process. Pass `run` to execute them elsewhere; it must
+        return their results in the same order.
+        """
+        tasks = [task for pairing in self._pairings for row in pairing.tasks for task in row]
         results = iter(run(tasks) if run else (task.run(self._loaded_run.worlds) for task in tasks))
         scores = []
-        for each in self._pairings:
-            rows = [np.concatenate([next(results).episodes for _ in row], 1) for row in each.tasks]
-            for team, played in zip(
-                each.front.teams.ids.tolist(), np.concatenate(rows), strict=True
+        for pairing in self._pairings:
+            rows = [
+                np.concatenate([next(results).episodes for _ in row], 1) for row in pairing.tasks
+            ]
+            for team, episodes in zip(
+                pairing.front.teams.ids.tolist(), np.concatenate(rows), strict=True
             ):
-                scores.append(self._score(each, team, played))
+                scores.append(self._score(pairing, team, episodes))
         return scores
 
-    def _rivals(self, rival: Reference) -> dict[str, Front]:
+    def _load_rivals(self, rival: Reference) -> dict[str, Front]:
         run = RunFolder(str(rival.run), self._loaded_run.config.log_dir)
         fronts = select_fronts(run.checkpoint(rival.epoch), rival)
         for front in fronts.values():
@@ -113,37 +141,40 @@ class Evaluation:
 
     def _make_tasks(self, rollout_spec: RolloutSpec, front: Front) -> list[list[EvalTask]]:
         loaded_run, total = self._loaded_run, self._episodes
-        objective_specs = validation.resolve_objectives(
+        objectives = validation.resolve_objectives(
             loaded_run.spec, front.objectives, rollout_spec.seats, ()
         )
         blocks = [
             (
-                min(_EPISODES, total - start),
+                min(_EPISODES_PER_TASK, total - start),
                 derive(loaded_run.config.seed, "evaluate", self._seed, start),
             )
-            for start in range(0, total, _EPISODES)
+            for start in range(0, total, _EPISODES_PER_TASK)
         ]
-        policy_pools = [
-            replace(front.policy_pool, teams=front.teams[start : start + _TEAMS])
-            for start in range(0, len(front.teams), _TEAMS)
+        pools = [
+            replace(front.policy_pool, teams=front.teams[start : start + _TEAMS_PER_TASK])
+            for start in range(0, len(front.teams), _TEAMS_PER_TASK)
         ]
         return [
             [
-                EvalTask(replace(rollout_spec, episodes=n, seed=seed), objective_specs, x)
+                EvalTask(replace(rollout_spec, episodes=n, seed=seed), objectives, pool)
                 for n, seed in blocks
             ]
-            for x in policy_pools
+            for pool in pools
         ]
 
-    def _score(self, pairing: _Pairing, team: int, played: NDArray[np.float64]) -> Score:
-        names, count, means = list(pairing.front.objectives), len(played), played.mean(0)
+    def _score(self, pairing: _Pairing, team: int, episodes: NDArray[np.float64]) -> Score:
+        """Summarise one team's scores, which are given as (episodes, objectives)."""
+        names, count, means = list(pairing.front.objectives), len(episodes), episodes.mean(0)
         errors: list[Any] = [None] * len(names)
         intervals: list[Any] = [None] * len(names)
         if count > 1:
-            spread = played.std(0, ddof=1) / np.sqrt(count)
-            reach = stdtrit(count - 1, (1 + _CONFIDENCE) / 2) * spread
-            errors = spread.tolist()
-            intervals = list(zip((means - reach).tolist(), (means + reach).tolist(), strict=True))
+            standard_error = episodes.std(0, ddof=1) / np.sqrt(count)
+            half_width = stdtrit(count - 1, (1 + _CONFIDENCE) / 2) * standard_error
+            errors = standard_error.tolist()
+            intervals = list(
+                zip((means - half_width).tolist(), (means + half_width).tolist(), strict=True)
+            )
         objectives, *rest = (
             dict(zip(names, x, strict=True)) for x in (means.tolist(), errors, intervals)
         )
@@ -153,18 +184,21 @@ class Evaluation:
         )
 
 
-def _crossings(
+def _pair_with_rivals(
     front: Front, rivals: Mapping[str, Front], rival: Reference
 ) -> Iterator[tuple[dict[str, Any], dict[str, Front]]]:
-    """Each team of the other run, in the seats that `front` leaves free.
+    """Yield each rival team's description, and a mapping from the agents it plays to that team.
 
-    If it has none for those, the two runs share the team, and take its agents in turn.
+    A rival plays the agents that `front` leaves free. If the other run has trained none of those,
+    the two runs share one team, and the rival plays every second agent of it.
     """
-    own = [slot.agent for slot in front.slots]
-    seats = {name: [slot.agent for slot in each.slots] for name, each in rivals.items()}
-    places = {name: [a for a in agents if a not in own] for name, agents in seats.items()}
+    team_agents = [slot.agent for slot in front.slots]
+    seats = {name: [slot.agent for slot in other.slots] for name, other in rivals.items()}
+    places = {name: [a for a in agents if a not in team_agents] for name, agents in seats.items()}
     if not any(places.values()):
-        places = {name: [a for a in agents if a in own[1::2]] for name, agents in seats.items()}
+        places = {
+            name: [a for a in agents if a in team_agents[1::2]] for name, agents in seats.items()
+        }
     for name, agents in places.items():
         for row, team in enumerate(rivals[name].teams.ids.tolist() if agents else ()):
             against = {"run": rival.run, "mainland": name, "team": team, "agents": agents}

@@ -1,4 +1,4 @@
-"""A saved epoch in its own environment, ready to play."""
+"""Opens a checkpoint together with its environment, so that its teams can play episodes."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -25,6 +25,12 @@ from algatross.runs.trust import Trust, allow_networks, list_typed_names, requir
 
 
 class LoadedRun:
+    """A checkpoint, its environment, and the teams from other runs that its config names.
+
+    The constructor trusts all code that `config` names, so call it only with the user's own config.
+    To open a run folder, use `LoadedRun.of`, which checks trust first. Call `close` when done.
+    """
+
     def __init__(
         self,
         config: Config,
@@ -32,13 +38,13 @@ class LoadedRun:
         external_teams: Mapping[str, Front],
         render: bool = False,
     ) -> None:
-        """For a config that is the user's own. `of` is for a run folder's."""
+        """Open the environment. With `render`, it is opened in a mode that can draw frames."""
         self.config, self.checkpoint, self._external_teams = config, checkpoint, external_teams
         source = open_environment(config.env, config.plugins)
         self.worlds, self.spec = VecEnvCache(source, torch.device("cpu"), render), source.spec
         self.trust: Trust = True
-        self.vet: Callable[[Front], None] = lambda _: None
-        """Refuses a front whose networks are not trusted."""
+        self.check_trust: Callable[[Front], None] = lambda _: None
+        """This raises InputError if a front's networks need code that is not trusted."""
 
     @classmethod
     def of(
@@ -49,34 +55,42 @@ class LoadedRun:
         render: bool = False,
         overrides: Sequence[str] = (),
     ) -> Self:
-        """`overrides` may change the environment."""
-        for each in overrides:
-            if not each.strip().startswith(("env.", "env=")):
-                raise InputError(f"--set {each}: only `env` can change here, as in env.params.N=4.")
+        """Load an epoch of a run folder, by default the latest.
+
+        `trust` says which of the modules that the folder names may be imported. `overrides` are
+        `--set` texts, and may change only keys under `env`.
+        """
+        for override in overrides:
+            if not override.strip().startswith(("env.", "env=")):
+                raise InputError(
+                    f"--set {override}: only `env` can change here, as in env.params.N=4."
+                )
         checkpoint, tree = run.checkpoint(epoch), with_overrides(run.config_tree(), overrides)
-        config, trust = (
-            to_config(tree),
-            trust is True or [*(trust or ()), *list_typed_names(overrides)],
-        )
-        own = needs_trust(config.env.name) and not registry.is_at_hand("env", config.env.name)
-        named = config.env.name if ":" in config.env.name or not config.plugins else None
-        require_trust([*config.plugins, *([named] if own and named else [])], run.path, trust)
+        config = to_config(tree)
+        trust = trust is True or [*(trust or ()), *list_typed_names(overrides)]
+        env = config.env.name
+        is_custom = needs_trust(env) and not registry.is_at_hand("env", env)
+        # A short name may be registered by a plugin, and then only the plugin needs trust.
+        named = env if ":" in env or not config.plugins else None
+        require_trust([*config.plugins, *([named] if is_custom and named else [])], run.path, trust)
         with locate_errors(tree):
             registry.load_plugins(config.plugins)
             loaded_run = cls(config, checkpoint, load_external_teams(config, run, trust), render)
-        loaded_run.trust, loaded_run.vet = trust, lambda front: allow_networks(run, front, trust)
+        loaded_run.trust = trust
+        loaded_run.check_trust = lambda front: allow_networks(run, front, trust)
         return loaded_run
 
     def mainland(self, name: str | None) -> Front:
-        self.vet(front := read_front(self.checkpoint, name))
+        """Return a mainland's front. `name` may be None if the run has only one mainland."""
+        self.check_trust(front := read_front(self.checkpoint, name))
         return front
 
     def island(self, name: str) -> Front:
-        """Its members, fittest first, each as a team that plays every agent of its type."""
-        self.vet(members := read_island(self.checkpoint, name))
-        if (kind := members.slots[0].type) not in self.spec.types:
-            raise InputError(f"'{name}' plays '{kind}', and this task has none.")
-        seats, teams = self.spec.types[kind], members.teams
+        """Return an island's members, fittest first, as teams that play every agent of its type."""
+        self.check_trust(members := read_island(self.checkpoint, name))
+        if (agent_type := members.slots[0].type) not in self.spec.types:
+            raise InputError(f"'{name}' plays '{agent_type}', and this task has none.")
+        seats, teams = self.spec.types[agent_type], members.teams
         copies = teams.source_ids.repeat(len(seats), 1), teams.genomes.repeat(len(seats), 1)
         return replace(
             members, slots=validation.make_slots(self.spec, seats), teams=Teams(teams.ids, *copies)
@@ -88,19 +102,23 @@ class LoadedRun:
         mainland: str,
         opponents: Mapping[str, Reference | Front],
         episodes: int,
-        key: int,
+        seed: int,
     ) -> tuple[RolloutSpec, Front]:
-        """`front` against the mainland's `eval_opponents`, but for those given here.
+        """Describe the episodes in which the teams of `front` meet their opponents.
 
-        An opponent may take the place of one of the team's own. The team that is left is returned.
+        The opponents are the `eval_opponents` of `mainland`, except where `opponents` names another
+        for an agent or an agent type. An opponent may replace some of the team's own agents, so
+        this returns both the spec and the front of the members that still play.
         """
         spec, external_teams, wanted = self.spec, dict(self._external_teams), {}
-        for name, each in opponents.items():
-            # A team that is at hand needs a label, which its identity gives it.
-            wanted[name] = Reference(run=f"#{id(each)}") if isinstance(each, Front) else each
+        for name, opponent in opponents.items():
+            # A front that is already loaded has no reference, so its id serves as its label.
+            wanted[name] = (
+                Reference(run=f"#{id(opponent)}") if isinstance(opponent, Front) else opponent
+            )
             if not wanted[name].policy:
                 external_teams[wanted[name].label] = (
-                    each if isinstance(each, Front) else self.visitors(each)
+                    opponent if isinstance(opponent, Front) else self.load_opponent(opponent)
                 )
         try:
             given = validation.references_by_agent(spec, wanted, external_teams, ())
@@ -114,15 +132,12 @@ class LoadedRun:
                 front, slots=[front.slots[s] for s in kept], teams=front.teams.members(kept)
             )
             seats = tuple(seats[slot] for slot in kept)
-        others = {a: each for a, each in (references | given).items() if a not in seats}
-        return RolloutSpec(
-            seats,
-            validation.resolve_fixed_opponents(others, external_teams),
-            episodes,
-            key,
-        ), front
+        others = {a: opponent for a, opponent in (references | given).items() if a not in seats}
+        fixed = validation.resolve_fixed_opponents(others, external_teams)
+        return RolloutSpec(seats, fixed, episodes, seed), front
 
-    def visitors(self, reference: Reference) -> Front:
+    def load_opponent(self, reference: Reference) -> Front:
+        """Load the teams that `reference` names, from another run or from a unit of this one."""
         if reference.earlier is not None:
             raise InputError("`earlier` is for training. Use {run: path, epoch: number}.")
         if reference.run is not None:
@@ -132,4 +147,5 @@ class LoadedRun:
         )
 
     def close(self) -> None:
+        """Close the environments."""
         self.worlds.close()

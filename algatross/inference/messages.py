@@ -1,4 +1,4 @@
-"""What `algatross serve` is sent, and what it answers. Its OpenAPI description comes from these."""
+"""The requests and responses of `algatross serve`. Its OpenAPI description is made from them."""
 
 from typing import Annotated, Any
 
@@ -9,56 +9,66 @@ from algatross.config.goals import Bounds
 
 
 class ActRequest(Settings):
-    """One step of one episode. The selectors are `load_team`'s."""
+    """A request for the actions of one step. It selects a team in the same way as `load_team`."""
 
     observations: Annotated[dict[str, Any], Field(min_length=1)]
-    """By agent, as the environment gave them, with lists for arrays."""
+    """Each agent's observation, as the environment gave it, with lists in place of arrays."""
     infos: dict[str, dict[str, Any]] | None = None
-    """By agent, if the environment puts its action masks there."""
+    """Each agent's info. Send these if the environment puts its action masks there."""
     state: dict[str, list[Number]] | None = None
-    """For recurrent agents: the last answer's `state`. Leave it out when an episode begins."""
+    """For recurrent agents, send the last response's `state`. Omit it when an episode begins."""
     mainland: str | None = None
-    """It may be left out when one is served."""
+    """The mainland's name. It may be left out when only one is served."""
     team: Integer | None = None
-    """A team's id."""
+    """The id of a team, as `GET /teams` lists it."""
     preference: dict[str, NonNegative] | None = None
-    """A weight per objective."""
+    """A weight for each objective, by which a team is picked from the front."""
     where: dict[str, Bounds] | None = None
-    """Bounds on objectives."""
+    """Bounds on objectives. Only the teams within them can be picked."""
     deterministic: bool = True
-    """Whether actions are greedy, or drawn."""
+    """If true, actions are greedy. If false, they are sampled."""
     seed: Natural | None = None
-    """Makes drawn actions repeatable."""
+    """A seed makes sampled actions repeatable."""
 
 
 class ActResponse(Settings):
+    """The actions of one step, and the team that chose them."""
+
     actions: dict[str, Any]
-    """For those of the team's agents that were observed."""
+    """The action of each of the team's agents that was observed."""
     state: dict[str, list[float]]
-    """To send with the next step. It is empty unless an agent is recurrent."""
+    """Send this with the next request. It is empty unless an agent is recurrent."""
     mainland: str
     team: int
 
 
 class TeamScores(Settings):
+    """A team's id, and its score on each objective."""
+
     team: int
     objectives: dict[str, float]
 
 
 class AgentSpaces(Settings):
+    """An agent's spaces, and the length of its recurrent state, which is 0 if it has none."""
+
     observation: dict[str, Any]
     action: dict[str, Any]
     state_size: int
 
 
 class ServedFront(Settings):
+    """The teams of one mainland that are served."""
+
     epoch: int
     goals: dict[str, str]
-    """Each objective, with `max` or `min`."""
+    """The direction of each objective, which is `max` or `min`."""
     agents: dict[str, AgentSpaces]
     teams: list[TeamScores]
 
 
 class Refusal(Settings):
+    """The body of an error response."""
+
     detail: str
-    """The cause."""
+    """This says why the request was refused."""

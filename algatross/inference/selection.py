@@ -1,4 +1,4 @@
-"""The arguments that say which saved team is wanted."""
+"""Validates the arguments that say which saved team is wanted."""
 
 import math
 from collections.abc import Mapping
@@ -18,12 +18,17 @@ def make_selector(
     where: Mapping[str, Mapping[str, float]] | None = None,
     preference: Mapping[str, float] | None = None,
 ) -> Selector:
+    """Turn the arguments of `load_team` into a `Selector`, or raise InputError for a bad one.
+
+    A `min` of minus infinity or a `max` of infinity counts as no bound.
+    """
     if isinstance(team, Real) and float(team).is_integer():  # pandas reads a row as floats.
         team = int(float(team))
     if isinstance(where, Mapping) and all(isinstance(each, Mapping) for each in where.values()):
         open_ends = (("min", -math.inf), ("max", math.inf))
         where = {
-            n: dict(end for end in own.items() if end not in open_ends) for n, own in where.items()
+            name: dict(end for end in bounds.items() if end not in open_ends)
+            for name, bounds in where.items()
         }
     given = {"mainland": mainland, "epoch": epoch, "where": where, "preference": preference}
     try:

@@ -1,4 +1,4 @@
-"""Answers requests for a run's teams. It knows nothing of HTTP or of Ray."""
+"""Answers requests for the actions of a run's teams, independently of HTTP and Ray."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -12,92 +12,109 @@ from pydantic_core import to_jsonable_python
 from algatross.config.goals import Selector
 from algatross.core.errors import InputError, unknown
 from algatross.inference.messages import ActRequest, ActResponse, ServedFront
-from algatross.inference.team_policy import Memory, Players, Question
+from algatross.inference.team_policy import PolicyInput, RecurrentStates, TeamPolicy
 from algatross.policies.front import Front
 from algatross.policies.stacked import stacked_policy
-from algatross.runs.fronts import select, within
+from algatross.runs.fronts import filter_teams, select
 
-_CACHED = 1024
+_CACHED_CHOICES = 1024
 
 
 @dataclass(frozen=True)
-class Ticket:
-    """A request that has been checked."""
+class ValidatedRequest:
+    """A request that has been checked and encoded, and whose team has been chosen."""
 
     mainland: str
     team: int
-    question: Question
-    memory: Memory
+    policy_input: PolicyInput
+    states: RecurrentStates
 
 
 class InferenceService:
+    """Validates requests one at a time, and answers them in batches.
+
+    It keeps no state between requests: a client sends its own recurrent state with each one.
+    """
+
     def __init__(self, fronts: Mapping[str, Front], epoch: int, defaults: Selector) -> None:
-        """`defaults` say which teams are served, and the preference of a request that has none."""
+        """Load each front's default team.
+
+        `defaults` limits which teams are served, and gives the preference of a request that has
+        none.
+        """
         self._fronts, self._epoch, self._defaults = fronts, epoch, defaults
-        self._served = {name: within(front, defaults) for name, front in fronts.items()}
-        self._chosen = lru_cache(_CACHED)(self._choose)
-        self._players = lru_cache(None)(self._load)
+        self._served = {name: filter_teams(front, defaults) for name, front in fronts.items()}
+        self._cached_choice = lru_cache(_CACHED_CHOICES)(self._choose_team)
+        self._cached_policy = lru_cache(None)(self._load_policy)
         for name in fronts:
-            self._players(name, self._chosen(name, defaults.model_dump_json()))
+            self._cached_policy(name, self._cached_choice(name, defaults.model_dump_json()))
 
     def describe(self) -> dict[str, ServedFront]:
+        """Describe the served teams of each mainland, for `GET /teams`."""
         return {
-            name: self._described(front.only(self._served[name]))
+            name: self._describe_front(front.only(self._served[name]))
             for name, front in self._fronts.items()
         }
 
-    def admit(self, request: ActRequest) -> Ticket:
-        """Raises InputError for whatever is wrong with it."""
+    def validate(self, request: ActRequest) -> ValidatedRequest:
+        """Choose the request's team and encode its observations, or raise InputError."""
         names = list(self._fronts)
         if request.mainland is None and len(names) > 1:
             raise InputError(f"Several mainlands are served. Name one of: {', '.join(names)}.")
         if (name := names[0] if request.mainland is None else request.mainland) not in names:
             raise InputError(unknown("mainland", name[:100], names))
-        team = self._chosen(name, self._selector(request).model_dump_json())
-        players = self._players(name, team)
+        team = self._cached_choice(name, self._make_selector(request).model_dump_json())
+        policy = self._cached_policy(name, team)
         noise = None if request.deterministic else np.random.default_rng(request.seed)
-        with np.errstate(over="ignore"):  # What does not fit in float32 is refused as not finite.
-            memory = _memory(request.state or {}, players.state_sizes)
-            question = players.read(request.observations, request.infos, memory, noise)
-        if not any(question.inputs):
-            agents = ", ".join(players.state_sizes)
+        with np.errstate(over="ignore"):  # A value too large for float32 is refused as not finite.
+            states = _parse_states(request.state or {}, policy.state_sizes)
+            policy_input = policy.encode(request.observations, request.infos, states, noise)
+        if not any(policy_input.inputs):
+            agents = ", ".join(policy.state_sizes)
             raise InputError(f"No observation is for an agent of this team: {agents}.")
         if request.infos is None and any(x.masks_in_info for x in self._fronts[name].slots):
             raise InputError("This environment's action masks are in its infos. Send `infos` too.")
-        return Ticket(name, team, question, memory)
+        return ValidatedRequest(name, team, policy_input, states)
 
-    def answer(self, tickets: Sequence[Ticket]) -> list[ActResponse | InputError]:
-        """Those for one team pass through its networks together."""
+    def answer(self, requests: Sequence[ValidatedRequest]) -> list[ActResponse | InputError]:
+        """Return a response or an error for each request, in order.
+
+        Requests for the same team pass through its networks as one batch. An error is returned, not
+        raised, so that it does not fail the other requests.
+        """
         batches: dict[tuple[str, int], list[int]] = defaultdict(list)
-        for number, ticket in enumerate(tickets):
-            batches[ticket.mainland, ticket.team].append(number)
+        for number, request in enumerate(requests):
+            batches[request.mainland, request.team].append(number)
         answers = {}
         for team, numbers in batches.items():
             with np.errstate(all="ignore"):
-                results = self._players(*team).answer([tickets[n].question for n in numbers])
+                results = self._cached_policy(*team).act(
+                    [requests[n].policy_input for n in numbers]
+                )
             for number, result in zip(numbers, results, strict=True):
-                answers[number] = _response(tickets[number], *result)
-        return [answers[number] for number in range(len(tickets))]
+                answers[number] = _make_response(requests[number], *result)
+        return [answers[number] for number in range(len(requests))]
 
-    def _selector(self, request: ActRequest) -> Selector:
+    def _make_selector(self, request: ActRequest) -> Selector:
         team = None if request.team is None else str(request.team)
         weights = self._defaults.preference if request.preference is None else request.preference
         return Selector(team=team, where=request.where, preference=weights)
 
-    def _choose(self, mainland: str, selector: str) -> int:
+    def _choose_team(self, mainland: str, selector: str) -> int:
+        """Return the id of the selected team. `selector` is JSON, so that it can be a cache key."""
         chosen = select(
             self._fronts[mainland], Selector.model_validate_json(selector), self._served[mainland]
         )
         return int(chosen.teams.ids[0])
 
-    def _load(self, mainland: str, team: int) -> Players:
+    def _load_policy(self, mainland: str, team: int) -> TeamPolicy:
         front = self._fronts[mainland]
-        return Players(front.only(front.teams.ids == team))
+        return TeamPolicy(front.only(front.teams.ids == team))
 
-    def _described(self, front: Front) -> ServedFront:
+    def _describe_front(self, front: Front) -> ServedFront:
         agents = {}
-        for slot, home in zip(front.slots, front.teams.source_ids[0].tolist(), strict=True):
-            spec = front.sources[home].policy
+        for slot, source_id in zip(front.slots, front.teams.source_ids[0].tolist(), strict=True):
+            spec = front.sources[source_id].policy
             spaces = {side: spec.to_json()[f"{side}_space"] for side in ("observation", "action")}
             agents[slot.agent] = {**spaces, "state_size": stacked_policy(spec).actor.state_size}
         teams = [
@@ -109,7 +126,9 @@ class InferenceService:
         return ServedFront.model_validate(described)
 
 
-def _memory(state: Mapping[str, Sequence[float]], sizes: Mapping[str, int]) -> Memory:
+def _parse_states(
+    state: Mapping[str, Sequence[float]], sizes: Mapping[str, int]
+) -> RecurrentStates:
     for agent, values in state.items():
         if agent not in sizes:
             raise InputError(f"state: {unknown('agent', agent[:100], sizes)}")
@@ -120,16 +139,18 @@ def _memory(state: Mapping[str, Sequence[float]], sizes: Mapping[str, int]) -> M
     return {agent: np.array(values, np.float32) for agent, values in state.items() if values}
 
 
-def _response(ticket: Ticket, actions: dict[str, Any], memory: Memory) -> ActResponse | InputError:
-    """An agent that did not act keeps its state."""
-    arrays: list[Any] = [*(memory := ticket.memory | memory).values()]
+def _make_response(
+    request: ValidatedRequest, actions: dict[str, Any], states: RecurrentStates
+) -> ActResponse | InputError:
+    """Build the response to a request. An agent that did not act keeps the state that was sent."""
+    arrays: list[Any] = [*(states := request.states | states).values()]
 
-    def listed(array: Any) -> Any:
+    def to_list(array: Any) -> Any:
         arrays.append(array)
         return array.tolist()
 
-    plain = to_jsonable_python(actions, fallback=listed)
+    plain = to_jsonable_python(actions, fallback=to_list)
     if not all(np.isfinite(each).all() for each in arrays):
         return InputError("The observations or the state are so large that the network overflows.")
-    state = {agent: values.tolist() for agent, values in memory.items()}
-    return ActResponse(actions=plain, state=state, mainland=ticket.mainland, team=ticket.team)
+    state = {agent: values.tolist() for agent, values in states.items()}
+    return ActResponse(actions=plain, state=state, mainland=request.mainland, team=request.team)

@@ -1,4 +1,4 @@
-"""A trained team, ready to act in the user's own loop."""
+"""Loads a trained team, so that it can act in the user's own loop."""
 
 import copy
 import warnings
@@ -11,55 +11,76 @@ import numpy as np
 from algatross.config.goals import Selector
 from algatross.core.errors import InputError
 from algatross.inference.selection import make_selector
-from algatross.inference.team_policy import Memory, Players
+from algatross.inference.team_policy import RecurrentStates, TeamPolicy
 from algatross.policies.front import Front
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import mainland_name, read_front, select
+from algatross.runs.fronts import read_front, resolve_mainland, select
 from algatross.runs.trust import allow_networks
 
 Agent = TypeVar("Agent", bound=Hashable)
 
 
 class Team:
-    """One team of a run. `load_team` makes it."""
+    """A trained team, which turns its agents' observations into actions.
+
+    Get one from `load_team`. A team keeps the state of its recurrent agents between calls of `act`,
+    so call `reset` at the start of each episode.
+
+    Example:
+        team = algatross.load_team("experiments/tag", mainland="predators")
+        observations, infos = env.reset()
+        team.reset()
+        actions = team.act(observations, infos)
+    """
 
     id: int
-    """Its value in `front.csv`'s `team` column."""
+    """The team's value in the `team` column of `front.csv`."""
     mainland: str
+    """The name of the mainland whose front holds the team."""
     epoch: int
+    """The epoch of the checkpoint from which the team was loaded."""
     agents: tuple[str, ...]
+    """The names of the agents that the team plays."""
     objectives: dict[str, float]
-    """Its row of `front.csv`."""
+    """The team's score on each objective, as in its row of `front.csv`."""
 
     def __init__(self, front: Front, mainland: str, epoch: int) -> None:
         self.id, self.mainland, self.epoch = int(front.teams.ids[0]), mainland, epoch
         self._front = front
         self.agents = tuple(slot.agent for slot in front.slots)
         self.objectives = dict(zip(front.objectives, front.scores[0].tolist(), strict=True))
-        self._players = Players(front)
+        self._players = TeamPolicy(front)
         self._masks_in_info = any(slot.masks_in_info for slot in front.slots)
-        self._noise = np.random.default_rng()
-        self._memory: Memory = {}
+        self._rng = np.random.default_rng()
+        self._states: RecurrentStates = {}
 
     def __repr__(self) -> str:
         return f"<Team {self.id} of {self.mainland} at epoch {self.epoch}: {self.objectives}>"
 
     def reset(self, seed: int | None = None, agents: Iterable[object] | None = None) -> None:
-        """Clear recurrent state: for a new episode, or of `agents` that have left it.
+        """Clear the recurrent state, as is needed at the start of each episode.
 
-        `seed` makes sampled actions repeatable.
+        Args:
+            seed: A seed that makes the following sampled actions repeatable. By default the
+                random stream continues.
+            agents: Clear the state of only these agents, such as those that have left the
+                episode. By default every agent's state is cleared.
         """
         leaving = set(map(str, self.agents if agents is None else agents))
-        self._memory = {name: x for name, x in self._memory.items() if name not in leaving}
+        self._states = {name: x for name, x in self._states.items() if name not in leaving}
         if seed is not None:
-            self._noise = np.random.default_rng(seed)
+            self._rng = np.random.default_rng(seed)
 
     def clone(self) -> "Team":
-        """The same team with a blank memory of its own, for a parallel episode."""
-        twin = copy.copy(self)
-        twin._noise = self._noise.spawn(1)[0]
-        twin.reset()
-        return twin
+        """Copy the team, for use in a parallel episode.
+
+        Returns:
+            A team with the same networks, a blank recurrent state and its own random stream.
+        """
+        clone = copy.copy(self)
+        clone._rng = self._rng.spawn(1)[0]
+        clone.reset()
+        return clone
 
     def act(
         self,
@@ -68,10 +89,21 @@ class Team:
         *,
         deterministic: bool = True,
     ) -> dict[Agent, Any]:
-        """Actions for those of its agents that are observed, as the environment takes them.
+        """Choose the actions of one step, and advance the recurrent state.
 
-        Pass `infos` if the environment puts its action masks there. A group of agents may be
-        given under its own name, as a tuple, or member by member; it is answered in kind.
+        Args:
+            observations: Each agent's observation, as the environment gave it. Agents that the
+                team does not play are ignored. A group of agents may be given as a tuple under
+                the group's name, or member by member.
+            infos: Each agent's info. Pass these if the environment puts its action masks there.
+            deterministic: If True, take the greedy actions. If False, sample them.
+
+        Returns:
+            An action for each of the team's agents that was observed, in the form that the
+            environment takes, under the same key as its observation.
+
+        Raises:
+            InputError: An observation does not fit its agent's space, or is not finite.
         """
         if not isinstance(observations, Mapping):
             raise InputError(
@@ -83,10 +115,10 @@ class Team:
                 "or the team may choose forbidden actions.",
                 stacklevel=2,
             )
-        noise = None if deterministic else self._noise
-        question = self._players.read(observations, infos, self._memory, noise)
-        ((actions, memory),) = self._players.answer([question])
-        self._memory |= memory
+        rng = None if deterministic else self._rng
+        policy_input = self._players.encode(observations, infos, self._states, rng)
+        ((actions, states),) = self._players.act([policy_input])
+        self._states |= states
         return actions
 
 
@@ -100,22 +132,38 @@ def load_team(
     preference: Mapping[str, float] | None = None,
     trust_code: bool = False,
 ) -> Team:
-    """One team of a run folder. It needs neither Ray nor the environment.
+    """Load one team from a run folder. This needs neither Ray nor the environment.
 
-    `mainland` may be left out when the run has only one, and `epoch` defaults to the latest.
-    `team` is a value of `front.csv`'s `team` column. `where`, such as `{"energy": {"max": 50}}`,
-    keeps the teams within bounds. Of those left, the team nearest the front's best corner is
-    taken, by Chebyshev distance with the weights of `preference`; by default they are equal.
-    A network of the user's own is imported only with `trust_code`.
+    `team` and `where` narrow the front. Of the teams that remain, the one nearest the front's best
+    corner is taken, by Chebyshev distance with the weights of `preference`.
+
+    Args:
+        run: The run's folder, its name in `experiments/`, or one of its epoch folders.
+        mainland: The mainland's name. It may be left out when the run has only one.
+        epoch: The checkpoint to read. By default it is the latest, or the one that `run` names.
+        team: A value in the `team` column of `front.csv`.
+        where: Bounds on objectives, such as `{"energy": {"max": 50}}`.
+        preference: A weight for each objective. An objective that is left out weighs 0. By
+            default all weigh the same.
+        trust_code: Whether to import the modules that the run folder names. A team with a
+            custom network needs this.
+
+    Returns:
+        The selected team.
+
+    Raises:
+        InputError: The run cannot be read, no team fits, or the team needs untrusted code.
     """
     selector = make_selector(mainland, epoch, team, where, preference)
-    return Team(*chosen_team(RunFolder(run), selector, trust_code))
+    return Team(*select_saved_team(RunFolder(run), selector, trust_code))
 
 
-def chosen_team(run: RunFolder, selector: Selector, trust_code: bool) -> tuple[Front, str, int]:
-    """As a front of one, with its mainland and its epoch."""
+def select_saved_team(
+    run: RunFolder, selector: Selector, trust_code: bool
+) -> tuple[Front, str, int]:
+    """Return the selected team as a front of one row, with its mainland's name and its epoch."""
     checkpoint = run.checkpoint(selector.epoch)
-    name = mainland_name(checkpoint, selector.mainland)
+    name = resolve_mainland(checkpoint, selector.mainland)
     chosen = select(read_front(checkpoint, name), selector)
     allow_networks(run, chosen, trust_code)
     return chosen, name, checkpoint.epoch

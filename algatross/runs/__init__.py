@@ -1,1 +1,1 @@
-"""The run folder."""
+"""Reads and writes run folders: their checkpoints, metrics, replay and saved fronts."""

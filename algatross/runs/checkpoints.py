@@ -1,4 +1,4 @@
-"""An epoch folder: the one checkpoint writer, and its reader."""
+"""Writes and reads checkpoints. A checkpoint is one `epoch-NNNN` folder of a run."""
 
 import copy
 import csv
@@ -28,24 +28,27 @@ _FILES: dict[Kind, tuple[str, str]] = {
 
 
 def epoch_name(epoch: int) -> str:
+    """Return the name of an epoch's folder, such as `epoch-0010`."""
     return f"epoch-{epoch:04d}"
 
 
 def remove_checkpoint(folder: Path) -> None:
-    """Rename, then delete, so that `folder` is whole or absent."""
-    shutil.rmtree(folder.rename(_draft_of(folder)), ignore_errors=True)
+    """Delete a checkpoint. It is renamed first, so that a crash cannot leave half of `folder`."""
+    shutil.rmtree(folder.rename(_clear_draft(folder)), ignore_errors=True)
 
 
-def _draft_of(folder: Path) -> Path:
+def _clear_draft(folder: Path) -> Path:
+    """Return the temporary name of a checkpoint's folder, after deleting anything left under it."""
     draft = folder.with_name(f".{folder.name}.tmp")
     shutil.rmtree(draft, ignore_errors=True)
     return draft
 
 
 def write_checkpoint(folder: Path, snapshot: Snapshot) -> None:
-    """Write under a temporary name, sync, then rename, so that `folder` is whole or absent.
+    """Write a snapshot to `folder`, so that after a crash the folder is complete or absent.
 
-    Any replay is written first, beside it.
+    The files are written under a temporary name, synced, and then renamed. Any replay is written
+    first, to the run's `replay/` folder.
     """
     replay = write_replay(folder.parent, snapshot.replay)
     files = {"topology.csv": snapshot.topology.to_csv().encode()}
@@ -65,7 +68,7 @@ def write_checkpoint(folder: Path, snapshot: Snapshot) -> None:
             **({"replay": replay} if replay else {}),
         }
     )
-    draft = _draft_of(folder)
+    draft = _clear_draft(folder)
     try:
         for name, data in files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
@@ -93,14 +96,14 @@ class Checkpoint:
         except (KeyError, TypeError):
             raise InputError(f"{folder / MANIFEST} is damaged.") from None
         self._loaded: dict[str, bytes] = {}
-        if not self._is_sound():
+        if not self._is_valid():
             raise InputError(f"{folder / MANIFEST} is damaged, or its folder was renamed.")
 
-    def _is_sound(self) -> bool:
-        """Names in it lead to files, so none may lead out of the folder."""
+    def _is_valid(self) -> bool:
+        """Check the manifest. Its names become paths, so none may lead out of the folder."""
         try:
-            names = [name for own in self.units.values() for name in own]
-            names += [piece for own in self.replay.values() for piece in own]
+            names = [name for group in self.units.values() for name in group]
+            names += [piece for group in self.replay.values() for piece in group]
             listed = {"topology.csv"} | {
                 f"{kind}/{name}/{file}"
                 for kind, files in _FILES.items()
@@ -117,32 +120,38 @@ class Checkpoint:
             return False
 
     def loaded(self) -> "Checkpoint":
-        """A copy that holds its files, for a process that cannot see the folder."""
-        twin = copy.copy(self)
-        twin._loaded = {name: self._read(name) for name in self._checksums}
-        return twin
+        """Return a copy with its files in memory, for a process that cannot see the folder."""
+        in_memory = copy.copy(self)
+        in_memory._loaded = {name: self._read(name) for name in self._checksums}
+        return in_memory
 
     def topology(self) -> Table:
-        return self._table("topology.csv")
+        """Read `topology.csv`, the table of links between mainlands and islands."""
+        return self._read_table("topology.csv")
 
     def record(self, kind: Kind, name: str, with_table: bool = False) -> Record:
-        """A unit. Its table only repeats its state, so a spreadsheet may re-save it."""
+        """Read the saved state and arrays of one island or mainland.
+
+        Its CSV table only repeats those, so it is read only `with_table`. A table that a
+        spreadsheet has saved again, and so fails its checksum, then does not keep a team from
+        loading.
+        """
         table, weights = _FILES[kind]
         return Record(
             json.loads(self._read(f"{kind}/{name}/state.json")),
             safetensors.numpy.load(self._read(f"{kind}/{name}/{weights}")),
-            self._table(f"{kind}/{name}/{table}") if with_table else Table((), ()),
+            self._read_table(f"{kind}/{name}/{table}") if with_table else Table((), ()),
         )
 
     def snapshot(self) -> Snapshot:
-        """Without its replay, which `RunFolder.replay` reads."""
+        """Read the whole checkpoint except its replay, which `RunFolder.replay` reads."""
         islands, mainlands = (
             {name: self.record(kind, name, with_table=True) for name in names}
             for kind, names in self.units.items()
         )
         return Snapshot(self.epoch, self.env_steps, islands, mainlands, self.topology())
 
-    def _table(self, name: str) -> Table:
+    def _read_table(self, name: str) -> Table:
         columns, *rows = csv.reader(io.StringIO(self._read(name).decode()))
         return Table(columns, rows)
 
@@ -150,7 +159,7 @@ class Checkpoint:
         if name in self._loaded:
             return self._loaded[name]
         path = self.folder / name
-        if not path.exists():  # A zip made on macOS has its accents apart from their letters.
+        if not path.exists():  # In a zip made on macOS, names with accents are decomposed (NFD).
             decomposed = self.folder / unicodedata.normalize("NFD", name)
             path = decomposed if decomposed.exists() else path
         try:

@@ -1,4 +1,7 @@
-"""Teams of other runs that a config names. A run keeps its own copy of each."""
+"""Loads the teams of other runs that a config names as opponents.
+
+A run keeps a copy of each in its `guests/` folder, so that it does not depend on the other run.
+"""
 
 import hashlib
 import json
@@ -23,8 +26,8 @@ from algatross.runs.fronts import read_front, select
 from algatross.runs.trust import Trust, allow_networks, list_code
 
 
-def references_in(config: Config) -> Iterator[tuple[Key, Reference]]:
-    """Those that name another run."""
+def find_run_references(config: Config) -> Iterator[tuple[Key, Reference]]:
+    """Yield each opponent in the config that names another run, with its key in the config."""
     units = [
         ((kind, n), u)
         for kind in ("islands", "mainlands")
@@ -38,61 +41,67 @@ def references_in(config: Config) -> Iterator[tuple[Key, Reference]]:
 
 
 def load_external_team(reference: Reference, log_dir: str, trust: Trust) -> Front:
-    """The team that `reference` selects."""
+    """Load the team that `reference` selects from another run, as a front of one row."""
     assert reference.run is not None
     run = RunFolder(reference.run, log_dir)
-    external_team = select(
-        read_front(run.checkpoint(reference.epoch), reference.mainland), reference
-    )
-    allow_networks(run, external_team, trust)
-    return external_team
+    team = select(read_front(run.checkpoint(reference.epoch), reference.mainland), reference)
+    allow_networks(run, team, trust)
+    return team
 
 
 def load_external_teams(config: Config, run: RunFolder | None, trust: Trust) -> dict[str, Front]:
-    """By their reference's label: the copies in `run`, and the rest from their own runs."""
-    external_teams = {}
-    for key, reference in references_in(config):
+    """Load every external team that `config` names, keyed by its reference's label.
+
+    A team is read from its copy in `run` if there is one, and otherwise from its original run.
+    """
+    teams = {}
+    for key, reference in find_run_references(config):
         try:
-            if run and (path := _path(run.path, reference.label)).exists():
-                external_teams[reference.label] = _read(path)[1]
-                allow_networks(run, external_teams[reference.label], trust)
-            elif run and reference in dict(references_in(to_config(run.config_tree()))).values():
+            if run and (path := _locate_copy(run.path, reference.label)).exists():
+                teams[reference.label] = _read_copy(path)[1]
+                allow_networks(run, teams[reference.label], trust)
+            elif (
+                run
+                and reference in dict(find_run_references(to_config(run.config_tree()))).values()
+            ):
                 raise InputError(f"{path}, the run's copy of this team, is missing. Restore it.")
-            elif reference.label not in external_teams:
-                # Workers import only what the config names, so that must be enough.
-                external_teams[reference.label] = load_external_team(
+            elif reference.label not in teams:
+                # Workers import only the code that the config names, so only that is trusted.
+                teams[reference.label] = load_external_team(
                     reference, config.log_dir, list_code(config)
                 )
         except InputError as error:
             raise ConfigError(str(error), key) from error
-    return external_teams
+    return teams
 
 
-def write_external_teams(run: Path, external_teams: Mapping[str, Front]) -> None:
-    for label, external_team in external_teams.items():
-        record, path = external_team.to_record(), _path(run, label)
+def write_external_teams(run: Path, teams: Mapping[str, Front]) -> None:
+    """Save a copy of each team in the run's `guests/` folder. `teams` is keyed by label."""
+    for label, team in teams.items():
+        record, path = team.to_record(), _locate_copy(run, label)
         arrays = {name: np.ascontiguousarray(array) for name, array in record.arrays.items()}
         path.parent.mkdir(exist_ok=True)
-        described = json.dumps(
+        metadata_json = json.dumps(
             {"reference": json.loads(label), "sha256": _checksum(arrays), **record.state}
         )
-        replace_file(path, safetensors.numpy.save(arrays, {"guest": described}))
+        replace_file(path, safetensors.numpy.save(arrays, {"guest": metadata_json}))
 
 
 def read_external_teams(run: Path) -> dict[str, Front]:
-    return dict(map(_read, sorted(run.glob("guests/[0-9a-f]*.safetensors"))))
+    """Read every copy in the run's `guests/` folder, keyed by its reference's label."""
+    return dict(map(_read_copy, sorted(run.glob("guests/[0-9a-f]*.safetensors"))))
 
 
 def _checksum(arrays: Mapping[str, NDArray[Any]]) -> str:
     return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()
 
 
-def _path(run: Path, label: str) -> Path:
+def _locate_copy(run: Path, label: str) -> Path:
     return run / "guests" / f"{hashlib.sha256(label.encode()).hexdigest()[:16]}.safetensors"
 
 
-def _read(path: Path) -> tuple[str, Front]:
-    """Its label, and its teams."""
+def _read_copy(path: Path) -> tuple[str, Front]:
+    """Read a saved copy, verify its checksum, and return its label and its team."""
     try:
         with safetensors.safe_open(path, "np") as file:
             state = json.loads(file.metadata()["guest"])

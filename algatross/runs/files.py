@@ -1,4 +1,4 @@
-"""Writes that are whole or absent after a crash."""
+"""Writes files so that a crash leaves each write either complete or absent."""
 
 import json
 import os
@@ -10,10 +10,12 @@ from algatross.core.errors import InputError
 
 
 def json_bytes(data: Any) -> bytes:
+    """Encode `data` as indented JSON in UTF-8, with a final newline."""
     return (json.dumps(data, indent=1, ensure_ascii=False) + "\n").encode()
 
 
 def read_json(path: Path) -> Any:
+    """Read a JSON file, or raise InputError if it is missing or damaged."""
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
@@ -21,6 +23,7 @@ def read_json(path: Path) -> Any:
 
 
 def write_synced(path: Path, content: bytes) -> None:
+    """Write a file in place, and wait until its content is on disk."""
     with path.open("wb") as file:
         file.write(content)
         file.flush()
@@ -28,7 +31,7 @@ def write_synced(path: Path, content: bytes) -> None:
 
 
 def append_line(path: Path, line: bytes) -> None:
-    """In one write. If the disk takes only part of it, that part is taken back."""
+    """Append a line in one write, and sync it. If only part of it is written, remove that part."""
     with path.open("ab", buffering=0) as file:
         size = file.tell()
         try:
@@ -41,6 +44,7 @@ def append_line(path: Path, line: bytes) -> None:
 
 
 def sync_folder(path: Path) -> None:
+    """Wait until a folder's entries are on disk, so that a rename survives a crash (POSIX only)."""
     if os.name == "posix":
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -50,7 +54,10 @@ def sync_folder(path: Path) -> None:
 
 
 def replace_file(path: Path, content: bytes, synced: bool = True) -> None:
-    """What can be made again, such as a plot, need not be `synced`."""
+    """Replace a file atomically, by writing a temporary file and renaming it.
+
+    A file that can be made again, such as a plot, need not be `synced` to disk.
+    """
     draft = path.with_name(f".{path.name}.tmp")
     try:
         (write_synced if synced else Path.write_bytes)(draft, content)
@@ -63,8 +70,11 @@ def replace_file(path: Path, content: bytes, synced: bool = True) -> None:
         sync_folder(path.parent)
 
 
-def output_kind(out: str | None, *kinds: str) -> str:
-    """The ending of `out`, which must be one of `kinds`. For a folder, or none, the first."""
+def check_output_format(out: str | None, *kinds: str) -> str:
+    """Return the extension of `out`, or raise InputError if it is not one of `kinds`.
+
+    If `out` is a folder or is not given, return the first of `kinds`.
+    """
     if not out or _is_folder(out):
         return kinds[0]
     if (kind := Path(out).suffix.lower()[1:]) not in kinds:
@@ -77,7 +87,11 @@ def _is_folder(out: str) -> bool:
 
 
 def write_output(out: str | None, default: Path, content: bytes) -> Path:
-    """What a command has made: to `out`, else to `default`, else to the working directory."""
+    """Write a command's result, and return the path that it went to.
+
+    It goes to `out`, which may be a folder. Without `out` it goes to `default`, or to the working
+    directory if `default` cannot be written.
+    """
     given = Path(out or "").expanduser()
     if out and _is_folder(out):
         given /= default.name

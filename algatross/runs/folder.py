@@ -1,4 +1,4 @@
-"""Reading a run folder."""
+"""Finds and reads run folders."""
 
 import json
 import os
@@ -19,26 +19,29 @@ from algatross.runs.replay import KEPT_CHECKPOINTS, read_replay
 FORMAT_VERSION = 1
 DEFAULT_LOG_DIR = "experiments"
 LOCK = ".lock"
-_TALLY, _NUMBERS = ("epoch", "env_steps", "seconds"), (int, float)
+_REQUIRED_KEYS, _NUMBERS = ("epoch", "env_steps", "seconds"), (int, float)
 _EPOCH = re.compile(r"epoch-([0-9]{4}|[1-9][0-9]{4,})")
 
 
-def runs_below(folder: Path) -> list[Path]:
-    """At any depth, as in a study's folder."""
+def find_runs(folder: Path) -> list[Path]:
+    """Find the run folders at any depth below `folder`, such as those of a study."""
     if (folder / "run.json").is_file():
         return [folder]
-    inner = [x for x in sorted(folder.glob("*")) if x.is_dir() and not x.is_symlink()]
-    return [run for each in inner if not each.name.startswith(".") for run in runs_below(each)]
+    children = [x for x in sorted(folder.glob("*")) if x.is_dir() and not x.is_symlink()]
+    return [run for child in children if not child.name.startswith(".") for run in find_runs(child)]
 
 
 def runs_in(log_dir: Path) -> list[Path]:
-    """Newest first."""
+    """List the run folders that are directly in `log_dir`, newest first."""
     found = sorted(log_dir.glob("*/run.json"), key=lambda path: -path.stat().st_mtime)
     return [path.parent for path in found]
 
 
 class RunFolder:
-    """A run, named by its folder, a file or an epoch folder in it, or its name in `log_dir`."""
+    """Reads a run folder, which may still be being written.
+
+    `name` is the run's folder, a file or an epoch folder in it, or the run's name in `log_dir`.
+    """
 
     def __init__(self, name: str | PathLike[str], log_dir: str = DEFAULT_LOG_DIR) -> None:
         given = Path(name).expanduser()
@@ -53,6 +56,7 @@ class RunFolder:
             raise InputError(f"{given} is a zip file. Unzip it, and name the folder.")
         named = _EPOCH.fullmatch(given.name) if not (given / "run.json").exists() else None
         self.named_epoch = int(named[1]) if named else None
+        """The epoch whose folder `name` pointed to, if it pointed to one."""
         self.path = given.parent if named or given.is_file() else given
         if not (self.path / "run.json").is_file():
             runs = [str(run) for run in runs_in(Path(log_dir).expanduser())[:10]]
@@ -74,7 +78,7 @@ class RunFolder:
 
     @property
     def status(self) -> str:
-        """As in run.json, except that a run whose writer was killed is `interrupted`."""
+        """The status in `run.json`, except that a run whose writer was killed is `interrupted`."""
         status = str(self.info.get("status"))
         return "interrupted" if status == "running" and not self._is_locked() else status
 
@@ -91,18 +95,21 @@ class RunFolder:
         return False
 
     def config_tree(self) -> Node:
+        """Read `config.yml` as a YAML tree, without validating it."""
         return read_yaml(self.path / "config.yml")
 
     def epochs(self) -> list[int]:
+        """List the epochs that have a checkpoint, in ascending order."""
         with os.scandir(self.path) as entries:
             matches = [_EPOCH.fullmatch(entry.name) for entry in entries if entry.is_dir()]
         return sorted(int(match[1]) for match in matches if match)
 
     def epoch_folder(self, epoch: int) -> Path:
+        """Return the path of an epoch's folder, which need not exist."""
         return self.path / epoch_name(epoch)
 
     def checkpoint(self, epoch: int | None = None) -> Checkpoint:
-        """The given epoch, else the one that named this run, else the latest."""
+        """Open the checkpoint of `epoch`. The default is `named_epoch`, or else the latest."""
         saved = self.epochs()
         if not saved:
             raise InputError(f"{self.path} has no checkpoint yet. Wait for epoch 0, or resume it.")
@@ -115,7 +122,7 @@ class RunFolder:
         return Checkpoint(self.epoch_folder(epoch))
 
     def replay(self, checkpoint: Checkpoint) -> dict[str, NDArray[Any]]:
-        """What an off-policy learner had stored by then. Other algorithms have none."""
+        """Read an off-policy learner's replay buffer at a checkpoint. Other learners have none."""
         epoch, pieces, kept = checkpoint.epoch, checkpoint.replay, self.epochs()[-KEPT_CHECKPOINTS:]
         if pieces and epoch not in kept:
             raise InputError(
@@ -126,14 +133,16 @@ class RunFolder:
         return read_replay(self.path, pieces)
 
     def metrics(self) -> list[Metrics]:
-        """One dict per epoch. A last line that is still being written is left out."""
+        """Read one dict of metrics per epoch, leaving out a last line that is not yet complete."""
         path = self.path / "metrics.jsonl"
-        cure = "Restore it from a copy, or put an empty file there to do without past metrics."
+        advice = "Restore it from a copy, or put an empty file there to do without past metrics."
         try:
             lines = [json.loads(x) for x in path.read_bytes().split(b"\n")[:-1] if x.strip()]
         except (OSError, ValueError) as error:
-            raise InputError(f"{path} is missing or damaged ({error}). {cure}") from None
+            raise InputError(f"{path} is missing or damaged ({error}). {advice}") from None
         for number, line in enumerate(lines, 1):
-            if not isinstance(line, dict) or not all(type(line.get(k)) in _NUMBERS for k in _TALLY):
-                raise InputError(f"{path} is damaged at line {number}. {cure}")
+            if not isinstance(line, dict) or not all(
+                type(line.get(k)) in _NUMBERS for k in _REQUIRED_KEYS
+            ):
+                raise InputError(f"{path} is damaged at line {number}. {advice}")
         return lines

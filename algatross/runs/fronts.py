@@ -12,7 +12,8 @@ from algatross.runs.checkpoints import Checkpoint
 Mask = NDArray[np.bool_]
 
 
-def mainland_name(checkpoint: Checkpoint, wanted: str | None) -> str:
+def resolve_mainland(checkpoint: Checkpoint, wanted: str | None) -> str:
+    """Return `wanted` if the run has that mainland. If it is None, return the only mainland."""
     names = checkpoint.units["mainlands"]
     if wanted is None and len(names) > 1:
         raise InputError(f"The run has several mainlands. Name one of: {', '.join(names)}.")
@@ -22,41 +23,49 @@ def mainland_name(checkpoint: Checkpoint, wanted: str | None) -> str:
 
 
 def read_front(checkpoint: Checkpoint, mainland: str | None) -> Front:
-    return Front.from_record(checkpoint.record("mainlands", mainland_name(checkpoint, mainland)))
+    """Read a mainland's front. `mainland` may be None if the run has only one."""
+    return Front.from_record(checkpoint.record("mainlands", resolve_mainland(checkpoint, mainland)))
 
 
 def read_island(checkpoint: Checkpoint, name: str) -> Front:
-    """Its members, fittest first, each as a team of one with no scores."""
+    """Read an island's members, fittest first, as a front of one-agent teams without scores."""
     if name not in checkpoint.units["islands"]:
         raise InputError(unknown("island", name, checkpoint.units["islands"]))
     record = checkpoint.record("islands", name)
     genomes = record.arrays["members.genomes"]
     ids = record.arrays.get("members.ids", np.arange(len(genomes)))
     teams = Teams(ids, np.zeros((len(ids), 1), np.int64), genomes[:, None])
-    slot, policy_source = (
+    slot, source = (
         Slot(name, record.state["type"]),
         PolicySource.from_json(record.state["home"]),
     )
-    return Front([slot], [policy_source], {}, teams, np.zeros((len(ids), 0)))
+    return Front([slot], [source], {}, teams, np.zeros((len(ids), 0)))
 
 
 def select_fronts(checkpoint: Checkpoint, selector: Selector) -> dict[str, Front]:
-    """Every team that the selector leaves: all of all mainlands, or one if it has a preference."""
+    """Return the teams that the selector allows, by mainland.
+
+    A selector that gives at most an epoch allows every team of every mainland. Any other applies to
+    one mainland, and with a preference it picks a single team.
+    """
     narrowed = (selector.mainland, selector.team, selector.where, selector.preference)
     names = checkpoint.units["mainlands"]
     if any(each is not None for each in narrowed):
-        names = [mainland_name(checkpoint, selector.mainland)]
+        names = [resolve_mainland(checkpoint, selector.mainland)]
     fronts = {name: read_front(checkpoint, name) for name in names}
     return {
         name: select(front, selector)
         if selector.preference
-        else front.only(within(front, selector))
+        else front.only(filter_teams(front, selector))
         for name, front in fronts.items()
     }
 
 
-def within(front: Front, selector: Selector, among: Mask | None = None) -> Mask:
-    """Which teams, of those in `among`, pass the selector's `team` and `where`."""
+def filter_teams(front: Front, selector: Selector, among: Mask | None = None) -> Mask:
+    """Return a mask of the teams that pass the selector's `team` and `where`.
+
+    Only the teams in the mask `among` are considered. If none passes, this raises InputError.
+    """
     names = list(front.objectives)
     for name in [*(selector.where or ()), *(selector.preference or ())]:
         if name not in names:
@@ -81,17 +90,21 @@ def within(front: Front, selector: Selector, among: Mask | None = None) -> Mask:
 
 
 def select(front: Front, selector: Selector, among: Mask | None = None) -> Front:
-    """The one team nearest the best corner, by weighted Chebyshev distance."""
-    rows = np.flatnonzero(within(front, selector, among))
+    """Pick the allowed team that is nearest the front's best corner, as a front of one row.
+
+    Each objective is scaled to [0, 1] over the whole front, and the distance is Chebyshev's with
+    the weights of the preference. Ties go to the least weighted sum, then to the least plain sum.
+    """
+    rows = np.flatnonzero(filter_teams(front, selector, among))
     preference = (
         dict.fromkeys(front.objectives, 1.0) if selector.preference is None else selector.preference
     )
     weights = np.array([preference.get(name, 0.0) for name in front.objectives])
     if not weights.any():
         raise InputError("A preference needs a weight above 0 for at least one objective.")
-    gains = front.scores * front.signs
-    span = np.ptp(gains, axis=0)
-    shortfall = ((gains.max(0) - gains) / np.where(span > 0, span, 1))[rows]
-    weighted = shortfall * weights
-    order = np.lexsort((shortfall.sum(1), weighted.sum(1), weighted.max(1)))
+    maximised = front.scores * front.signs
+    span = np.ptp(maximised, axis=0)
+    distance = ((maximised.max(0) - maximised) / np.where(span > 0, span, 1))[rows]
+    weighted = distance * weights
+    order = np.lexsort((distance.sum(1), weighted.sum(1), weighted.max(1)))
     return front.only(rows[order[:1]])

@@ -1,46 +1,49 @@
-"""A line about each run in a folder."""
+"""Summarises each run in a folder, for `algatross runs`."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from algatross.core.errors import InputError
-from algatross.runs.folder import DEFAULT_LOG_DIR, RunFolder, runs_below
-from algatross.runs.metrics import best_scores
+from algatross.runs.folder import DEFAULT_LOG_DIR, RunFolder, find_runs
+from algatross.runs.metrics import extract_best_scores
 
 
 @dataclass(frozen=True)
-class Listed:
+class RunSummary:
+    """One run's status and latest scores. `algatross runs --json` prints these fields."""
+
     run: str
     status: str
-    """As `RunFolder.status`, or `unreadable`."""
+    """This is `RunFolder.status`, or `unreadable` if the folder cannot be read."""
     reason: str | None = None
+    """This says why the run failed, stopped early or cannot be read."""
     algorithm: str = ""
     env: str = ""
     epoch: int | None = None
     env_steps: int | None = None
     best: dict[str, dict[str, float]] = field(default_factory=dict)
-    """By mainland, then by objective: the best score on the latest front."""
+    """The best score on the latest front, by mainland and then by objective."""
 
 
-def list_runs(log_dir: str) -> list[Listed]:
-    """Newest first. One that cannot be read hides no other."""
+def list_runs(log_dir: str) -> list[RunSummary]:
+    """Summarise the runs below `log_dir`, newest first. A damaged run is listed as unreadable."""
     folder = Path(log_dir).expanduser()
     if not folder.is_dir():
         if log_dir == DEFAULT_LOG_DIR:
             return []
         raise InputError(f"There is no folder {folder}. Name the one that holds your runs.")
-    paths = sorted(runs_below(folder), key=lambda path: -(path / "run.json").stat().st_mtime)
-    return [_listed(path) for path in paths]
+    paths = sorted(find_runs(folder), key=lambda path: -(path / "run.json").stat().st_mtime)
+    return [_summarise_run(path) for path in paths]
 
 
-def _listed(path: Path) -> Listed:
+def _summarise_run(path: Path) -> RunSummary:
     try:
         run = RunFolder(path)
         config, history = run.config_tree().plain(), run.metrics()
     except InputError as error:
-        return Listed(str(path), "unreadable", str(error))
+        return RunSummary(str(path), "unreadable", str(error))
     env, last = config.get("env", ""), history[-1] if history else {}
-    return Listed(
+    return RunSummary(
         str(path),
         run.status,
         run.info.get("reason"),
@@ -48,5 +51,5 @@ def _listed(path: Path) -> Listed:
         str(env.get("name") if isinstance(env, dict) else env),
         last.get("epoch"),
         last.get("env_steps"),
-        best_scores(last),
+        extract_best_scores(last),
     )

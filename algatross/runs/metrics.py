@@ -1,13 +1,18 @@
-"""A line of metrics.jsonl, and the few of its values that sum an epoch up."""
+"""Picks out the values that summarise an epoch from its line of `metrics.jsonl`."""
 
 from collections.abc import Mapping
 from typing import Any
 
 Metrics = Mapping[str, Any]
+"""One line of `metrics.jsonl`. A unit's metrics have keys of the form `<unit>/<metric>`."""
 
 
 def headlines(metrics: Metrics) -> list[tuple[str, str, float]]:
-    """Each island's best fitness, and each mainland's hypervolume or else its scores."""
+    """Return the metrics that summarise an epoch, as (unit, label, value).
+
+    These are each island's best fitness and each mainland's hypervolume. A mainland that has no
+    hypervolume gives its best score on each objective instead.
+    """
     shown = []
     for key, value in metrics.items():
         unit, _, name = key.partition("/")
@@ -18,8 +23,8 @@ def headlines(metrics: Metrics) -> list[tuple[str, str, float]]:
     return shown
 
 
-def best_scores(metrics: Metrics) -> dict[str, dict[str, float]]:
-    """By mainland, then by objective: the best that any team of its front scores."""
+def extract_best_scores(metrics: Metrics) -> dict[str, dict[str, float]]:
+    """Return the best score of any team on the front, by mainland and then by objective."""
     scores: dict[str, dict[str, float]] = {}
     for key, value in metrics.items():
         unit, _, name = key.partition("/")

@@ -1,10 +1,10 @@
-"""The README that explains a run folder to someone who opens it."""
+"""Composes the README that explains a run folder to someone who opens it."""
 
 import re
 
 from algatross.config.schema import Config
 from algatross.runs.folder import RunFolder
-from algatross.runs.metrics import Metrics, best_scores
+from algatross.runs.metrics import Metrics, extract_best_scores
 
 _GUIDE = """\
 | File | Holds |
@@ -27,21 +27,22 @@ This file is written again at each checkpoint.
 """
 
 
-def readme(run: RunFolder, config: Config, latest: Metrics) -> str:
+def format_readme(run: RunFolder, config: Config, latest: Metrics) -> str:
+    """Return the Markdown of a run's README, given the metrics of its `latest` epoch."""
     lines = [f"# An Algatross run: {_code(config.algorithm)} on {_code(config.env.name)}", ""]
     lines.append(f"- Status: {run.info['status']}")
     if reason := run.info.get("reason"):
         lines.append(f"- Why: {_code(reason)}")
     if latest:
         lines.append(f"- Epoch {latest['epoch']}, after {latest['env_steps']:,} world steps")
-    for mainland, scores in best_scores(latest).items():
+    for mainland, scores in extract_best_scores(latest).items():
         listed = ", ".join(f"{_code(name)} {value:.4g}" for name, value in scores.items())
         lines.append(f"- The best of {_code(mainland)}: {listed}")
     return "\n".join([*lines, "", _GUIDE])
 
 
 def _code(text: str) -> str:
-    """Markdown that shows `text` as it is."""
+    """Return `text` as a Markdown code span, so that it is shown literally."""
     text = " ".join(text.split())
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"

@@ -1,6 +1,7 @@
-"""Off-policy replay on disk: pieces that are named by their checksums, beside the epoch folders.
+"""Stores an off-policy learner's replay buffer in the run's `replay/` folder.
 
-A checkpoint lists its pieces. Those that two checkpoints have in common are written once.
+Each array is cut into pieces of consecutive rows, and each piece is a file named by its checksum. A
+checkpoint lists its pieces, so those that two checkpoints have in common are written only once.
 """
 
 import hashlib
@@ -17,14 +18,17 @@ from algatross.core.errors import InputError
 from algatross.runs.files import replace_file, sync_folder
 
 Pieces = Mapping[str, Sequence[str]]
-"""For each array, the checksums of its runs of rows, in order."""
+"""This maps each array's name to the checksums of its pieces, in order."""
 FOLDER = "replay"
 KEPT_CHECKPOINTS = 2
 _PIECE_BYTES = 2**22
 
 
 def write_replay(run: Path, arrays: Mapping[str, NDArray[Any]]) -> Pieces:
-    """Each piece is whole or absent, and all are synced on return."""
+    """Write the pieces that are not yet on disk, and return the checksums of all of them.
+
+    Each piece is written atomically, and all have been synced when this returns.
+    """
     pieces: dict[str, list[str]] = {}
     for name, array in arrays.items():
         rows = max(1, _PIECE_BYTES // max(1, array[:1].nbytes))
@@ -32,7 +36,7 @@ def write_replay(run: Path, arrays: Mapping[str, NDArray[Any]]) -> Pieces:
         for start in range(0, max(1, len(array)), rows):
             piece = np.ascontiguousarray(array[start : start + rows])
             pieces[name].append(_checksum(piece))
-            if not (path := _path(run, pieces[name][-1])).exists():
+            if not (path := _locate_piece(run, pieces[name][-1])).exists():
                 path.parent.mkdir(exist_ok=True)
                 replace_file(path, safetensors.numpy.save({"rows": piece}))
     if pieces:
@@ -41,27 +45,33 @@ def write_replay(run: Path, arrays: Mapping[str, NDArray[Any]]) -> Pieces:
 
 
 def read_replay(run: Path, pieces: Pieces) -> dict[str, NDArray[Any]]:
-    return {name: np.concatenate([_read(run, x) for x in own]) for name, own in pieces.items()}
+    """Read the pieces, verify their checksums, and join them into their arrays."""
+    return {
+        name: np.concatenate([_read_piece(run, x) for x in checksums])
+        for name, checksums in pieces.items()
+    }
 
 
 def prune_replay(run: Path, kept: Iterable[Pieces]) -> None:
-    """Delete every other piece, and any draft that a crash has left."""
-    wanted = {_path(run, x) for pieces in kept for own in pieces.values() for x in own}
+    """Delete the pieces that are not in `kept`, and any temporary file that a crash has left."""
+    wanted = {
+        _locate_piece(run, x) for pieces in kept for checksums in pieces.values() for x in checksums
+    }
     for pattern in ("*.safetensors", ".*.safetensors.tmp"):
         for path in set((run / FOLDER).glob(pattern)) - wanted:
             path.unlink()
 
 
-def _read(run: Path, checksum: str) -> NDArray[Any]:
-    path = _path(run, checksum)
-    cure = f"An off-policy run goes on only with its {FOLDER}/ folder: restore it from a copy."
+def _read_piece(run: Path, checksum: str) -> NDArray[Any]:
+    path = _locate_piece(run, checksum)
+    advice = f"An off-policy run goes on only with its {FOLDER}/ folder: restore it from a copy."
     try:
         piece = safetensors.numpy.load(path.read_bytes())["rows"]
     except (OSError, KeyError, safetensors.SafetensorError) as error:
         fault = getattr(error, "strerror", None) or error
-        raise InputError(f"{path} is missing or damaged ({fault}). {cure}") from None
+        raise InputError(f"{path} is missing or damaged ({fault}). {advice}") from None
     if _checksum(piece) != checksum:
-        raise InputError(f"{path} is damaged: its checksum does not match. {cure}")
+        raise InputError(f"{path} is damaged: its checksum does not match. {advice}")
     return piece
 
 
@@ -71,5 +81,5 @@ def _checksum(piece: NDArray[Any]) -> str:
     return digest.hexdigest()
 
 
-def _path(run: Path, checksum: str) -> Path:
+def _locate_piece(run: Path, checksum: str) -> Path:
     return run / FOLDER / f"{checksum}.safetensors"

@@ -1,4 +1,4 @@
-"""A run's loggers and callbacks, as one."""
+"""Builds a run's loggers and callbacks, and calls them all together."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,12 +13,19 @@ from algatross.tracking.hooks import Callback, Logger
 
 
 class CallbackList:
+    """The loggers and callbacks that a config names.
+
+    A logger that raises is dropped with a warning. A callback that raises fails the run with a
+    RunError, except in `on_end`, where it causes only a warning.
+    """
+
     def __init__(self, config: Config) -> None:
         self._loggers: list[Logger] = [
-            _made("logger", Logger, each, ("loggers", n)) for n, each in enumerate(config.loggers)
+            _build_component("logger", Logger, each, ("loggers", n))
+            for n, each in enumerate(config.loggers)
         ]
         self.callbacks: list[Callback] = [
-            _made("callback", Callback, each, ("callbacks", n))
+            _build_component("callback", Callback, each, ("callbacks", n))
             for n, each in enumerate(config.callbacks)
         ]
         self._run: Path | None = None
@@ -26,26 +33,29 @@ class CallbackList:
     def start(
         self, run: Path, config: Config, history: Sequence[Metrics], warn: Callable[[str], None]
     ) -> None:
+        """Call each logger's `start` and each callback's `on_start`. Warnings go to `warn`."""
         self._run, self._warn, settings = run, warn, config.model_dump(mode="json")
-        self._tell("start", run, settings, history)
-        self._ask("on_start", settings, history)
+        self._call_loggers("start", run, settings, history)
+        self._call_callbacks("on_start", settings, history)
 
     def log(self, metrics: Metrics) -> None:
-        self._tell("log", dict(metrics))
+        """Pass an epoch's metrics to each logger."""
+        self._call_loggers("log", dict(metrics))
 
     def wants_to_stop(self, metrics: Metrics) -> str | None:
-        """The name of a callback that does."""
-        return next(iter(self._ask("on_epoch", dict(metrics))), None)
+        """Call each callback's `on_epoch`, and return the name of the first that asks to stop."""
+        return next(iter(self._call_callbacks("on_epoch", dict(metrics))), None)
 
     def close(self, status: str) -> None:
+        """Call each logger's `close` and each callback's `on_end`, if `start` has been called."""
         if self._run:
-            self._tell("close", status)
+            self._call_loggers("close", status)
             try:
-                self._ask("on_end", status)
+                self._call_callbacks("on_end", status)
             except RunError as error:
                 self._warn(f"Warning: {error}")
 
-    def _tell(self, method: str, *arguments: Any) -> None:
+    def _call_loggers(self, method: str, *arguments: Any) -> None:
         for logger in list(self._loggers):
             try:
                 getattr(logger, method)(*arguments)
@@ -54,18 +64,21 @@ class CallbackList:
                 name = type(logger).__name__
                 self._warn(f"Warning: {name}.{method} raised {error!r}, so it logs no more.")
 
-    def _ask(self, method: str, *arguments: Any) -> list[str]:
-        agreed = []
+    def _call_callbacks(self, method: str, *arguments: Any) -> list[str]:
+        """Call `method` on every callback, and return the names of those that returned true."""
+        returned_true = []
         for callback in self.callbacks:
             name = type(callback).__name__
             try:
-                agreed += [name] if getattr(callback, method)(self._run, *arguments) else []
+                returned_true += [name] if getattr(callback, method)(self._run, *arguments) else []
             except Exception as error:
                 raise RunError(f"The callback {name}.{method} raised {error!r}.") from error
-        return agreed
+        return returned_true
 
 
-def _made(slot: registry.ComponentSlot, base: type, component: Component, key: Key) -> Any:
+def _build_component(
+    slot: registry.ComponentSlot, base: type, component: Component, key: Key
+) -> Any:
     cls = registry.find_class(slot, component.name, base, (*key, "name"))
     params = registry.check_params(cls, component.params, (*key, "params"))
     try:

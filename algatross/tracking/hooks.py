@@ -1,4 +1,7 @@
-"""The bases of loggers and callbacks. The driver makes them with their `params`, and calls them."""
+"""The base classes of loggers and callbacks.
+
+The driver constructs each with the `params` of its entry in the config, and calls its methods.
+"""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,29 +11,88 @@ from algatross.runs.metrics import Metrics
 
 
 class Logger:
-    """Sends metrics elsewhere. If it raises, it is dropped with a warning and training goes on.
+    """The base class of loggers, which send a run's metrics somewhere else.
 
-    `algatross check` makes one too, so open files and connections in `start`.
+    Override the methods that you need. If one raises, the logger is dropped with a warning, and
+    training goes on. `algatross check` also constructs the logger, so open files and connections in
+    `start`, not in `__init__`.
+
+    Example:
+        # In my_hooks.py. The config says:
+        # loggers: {name: my_hooks:Printer, params: {metric: prey/hypervolume}}
+        class Printer(algatross.Logger):
+            def __init__(self, metric: str):
+                self.metric = metric
+
+            def log(self, metrics):
+                print(metrics["epoch"], metrics.get(self.metric))
     """
 
     def start(self, run: Path, config: Mapping[str, Any], history: Sequence[Metrics]) -> None:
-        """Before training. On a resume, `history` holds the metrics of the epochs so far."""
+        """Prepare to log. This is called once before training, and again by each resume.
+
+        Args:
+            run: The run folder.
+            config: The config as JSON values, with every default filled in.
+            history: On a resume, the metrics of each epoch so far. For a new run it is empty.
+        """
 
     def log(self, metrics: Metrics) -> None:
-        """An epoch's line of `metrics.jsonl`. It may be called from another thread."""
+        """Record one epoch. This may be called from another thread, while training goes on.
+
+        Args:
+            metrics: The epoch's line of `metrics.jsonl`.
+        """
 
     def close(self, status: str) -> None:
-        """`status` is `finished`, `interrupted` or `failed`."""
+        """Release what `start` opened. This is called once, when the run ends.
+
+        Args:
+            status: How the run ended: `finished`, `interrupted` or `failed`.
+        """
 
 
 class Callback:
-    """Acts between epochs, while training waits. If it raises, the run fails and can be resumed."""
+    """The base class of callbacks, which act between epochs and can end the run.
+
+    Override the methods that you need. Training waits while they run. If `on_start` or `on_epoch`
+    raises, the run fails and can be resumed.
+
+    Example:
+        # In my_hooks.py. The config says:
+        # callbacks: {name: my_hooks:TimeLimit, params: {hours: 2}}
+        class TimeLimit(algatross.Callback):
+            def __init__(self, hours: float = 1):
+                self.seconds = 3600 * hours
+
+            def on_epoch(self, run, metrics):
+                return metrics["seconds"] > self.seconds
+    """
 
     def on_start(self, run: Path, config: Mapping[str, Any], history: Sequence[Metrics]) -> None:
-        """As `Logger.start`."""
+        """Act before training. This is called once for a new run, and again by each resume.
+
+        Args:
+            run: The run folder.
+            config: The config as JSON values, with every default filled in.
+            history: On a resume, the metrics of each epoch so far. For a new run it is empty.
+        """
 
     def on_epoch(self, run: Path, metrics: Metrics) -> bool | None:
-        """After the epoch's checkpoint, if it has one, is written. Return True to end the run."""
+        """Act after an epoch. If the epoch gets a checkpoint, that is already on disk.
+
+        Args:
+            run: The run folder.
+            metrics: The epoch's line of `metrics.jsonl`.
+
+        Returns:
+            True to end the run, or False or None to go on.
+        """
 
     def on_end(self, run: Path, status: str) -> None:
-        """After the last checkpoint."""
+        """Act after the last checkpoint is written. An exception here causes only a warning.
+
+        Args:
+            run: The run folder.
+            status: How the run ended: `finished`, `interrupted` or `failed`.
+        """

@@ -1,4 +1,4 @@
-"""TensorBoard events, in the run folder."""
+"""The built-in logger for TensorBoard."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -10,10 +10,10 @@ from algatross.tracking.hooks import Logger
 
 
 class TensorBoard(Logger):
-    """Every metric against world steps, in the run's `tensorboard/` folder."""
+    """Writes every metric against world steps, as events in the run's `tensorboard/` folder."""
 
     def start(self, run: Path, config: Mapping[str, Any], history: Sequence[Metrics]) -> None:
-        """A new file takes the place of the last, which may hold epochs that were not saved."""
+        """Rewrite the event file from `history`, since the old one may hold unsaved epochs."""
         from tensorboard.compat.proto.event_pb2 import Event, SessionLog
         from tensorboard.summary.writer.record_writer import RecordWriter
 
@@ -24,7 +24,7 @@ class TensorBoard(Logger):
         path = folder / f"events.out.tfevents.{now:.6f}.algatross"
         self._event, self._writer = Event, RecordWriter(path.open("wb"))
         self._began = now - (history[-1]["seconds"] if history else 0)
-        # A TensorBoard that is open forgets what it had read when it meets a START.
+        # A START event makes a running TensorBoard discard what it had read before.
         restart = SessionLog(status=SessionLog.START)
         for fields in ({"file_version": "brain.Event:2"}, {"session_log": restart}):
             self._writer.write(Event(wall_time=self._began, **fields).SerializeToString())

@@ -1,4 +1,4 @@
-"""Weights & Biases."""
+"""The built-in logger for Weights & Biases."""
 
 import os
 import secrets
@@ -29,12 +29,11 @@ class WeightsAndBiases(Logger):
         self._options |= {"tags": tags, "mode": mode}
 
     def start(self, run: Path, config: Mapping[str, Any], history: Sequence[Metrics]) -> None:
-        os.environ.setdefault(
-            "WANDB_ERROR_REPORTING", "false"
-        )  # Offline too, it would call Sentry.
+        # Without this, wandb would contact Sentry even in offline mode.
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
 
-        # A resume goes on under the same id.
+        # The id is saved, so that a resume continues the same Weights & Biases run.
         saved = run / "wandb" / "id.txt"
         if is_new := not saved.exists():
             saved.parent.mkdir(exist_ok=True)

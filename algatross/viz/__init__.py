@@ -1,1 +1,1 @@
-"""Indicators, plots and videos."""
+"""Plots, videos and the HTML report of a run."""

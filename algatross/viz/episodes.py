@@ -1,4 +1,4 @@
-"""Episodes of saved teams, as frames. No display is needed."""
+"""Plays episodes of saved teams and records their frames. No display is needed."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,46 +14,53 @@ from algatross.distributed.watchdog import time_limited
 from algatross.inference.loaded_run import LoadedRun
 from algatross.policies.front import Front
 from algatross.runs.fronts import select
-from algatross.viz.videos import encoded
+from algatross.viz.videos import encode_video
 
 
 @dataclass(frozen=True)
-class Camera:
+class EpisodeRecorder:
+    """Records teams in a run's environment, which must have been opened with `render=True`."""
+
     loaded_run: LoadedRun
     opponents: Mapping[str, Reference]
-    """Those that differ from the unit's `eval_opponents`."""
-    side: int = 480
-    """Pixels, at most."""
-    most_frames: int = 300
-    """A longer episode is thinned evenly."""
+    """Who plays an agent or an agent type, in place of the unit's `eval_opponents`."""
+    max_side: int = 480
+    """A frame is shrunk until neither of its sides has more pixels than this."""
+    max_frames: int = 300
+    """A longer episode is thinned evenly, so that it has at most this many frames."""
     seed: int = 0
 
-    def episodes(self, team: Front, unit: str, count: int = 1) -> list[Image.Image]:
-        """One after another. Every team meets the same ones."""
-        return [frame for number in range(count) for frame in self._episode(team, unit, number)]
+    def record(self, team: Front, unit: str, count: int = 1) -> list[Image.Image]:
+        """Return the frames of `count` episodes in a row. Every team plays the same episodes.
 
-    def _episode(self, team: Front, unit: str, number: int) -> list[Image.Image]:
+        `team` is a front of one row, and `unit` names the island or mainland that it comes from.
+        """
+        return [
+            frame for number in range(count) for frame in self._record_episode(team, unit, number)
+        ]
+
+    def _record_episode(self, team: Front, unit: str, number: int) -> list[Image.Image]:
         frames: list[Image.Image] = []
-        loaded_run, seen, stride = self.loaded_run, 0, 1
+        loaded_run, step, stride = self.loaded_run, 0, 1
 
         def watch(env: BatchedEnv) -> None:
-            nonlocal seen, stride
-            if seen % stride == 0:
-                frames.append(_picture(env, loaded_run.config.env.name))
-                frames[-1].thumbnail((self.side, self.side), Image.Resampling.BOX)
-            if len(frames) > self.most_frames:
+            nonlocal step, stride
+            if step % stride == 0:
+                frames.append(_render_frame(env, loaded_run.config.env.name))
+                frames[-1].thumbnail((self.max_side, self.max_side), Image.Resampling.BOX)
+            if len(frames) > self.max_frames:
                 frames[:], stride = frames[::2], 2 * stride
-            seen += 1
+            step += 1
 
-        key = derive(loaded_run.config.seed, "film", self.seed, number)
-        rollout_spec, team = loaded_run.make_rollout_spec(team, unit, self.opponents, 1, key)
+        seed = derive(loaded_run.config.seed, "film", self.seed, number)
+        rollout_spec, team = loaded_run.make_rollout_spec(team, unit, self.opponents, 1, seed)
         for _ in rollout_spec.play(loaded_run.worlds, team.policy_pool, (), watch=watch):
             pass
         return frames
 
 
 @time_limited
-def _picture(env: BatchedEnv, name: str) -> Image.Image:
+def _render_frame(env: BatchedEnv, name: str) -> Image.Image:
     try:
         picture = env.render()
     except AlgatrossError:
@@ -71,9 +78,10 @@ def _picture(env: BatchedEnv, name: str) -> Image.Image:
 
 
 def unit_videos(loaded_run: LoadedRun, episodes: int, kind: str) -> dict[str, bytes]:
-    """An island's fittest member, or a mainland's balanced team, by path in the epoch's folder.
+    """Record each island's fittest member, and each mainland's team for equal weights.
 
-    The other agents are played by the run's own mainlands or islands, where it has any.
+    The other agents are played by the run's own mainlands or islands, where it has any for them.
+    `kind` is `gif` or `mp4`. The result maps a path within the epoch's folder to the video's bytes.
     """
     units = loaded_run.checkpoint.units
     teams = {("islands", name): loaded_run.island(name).only([0]) for name in units["islands"]}
@@ -81,14 +89,17 @@ def unit_videos(loaded_run: LoadedRun, episodes: int, kind: str) -> dict[str, by
         ("mainlands", m): select(loaded_run.mainland(m), Selector()) for m in units["mainlands"]
     }
     players = {
-        slot.agent: Reference(island=name) if place == "islands" else Reference(mainland=name)
-        for (place, name), team in teams.items()
+        slot.agent: Reference(island=name) if folder == "islands" else Reference(mainland=name)
+        for (folder, name), team in teams.items()
         for slot in team.slots
     }
     videos = {}
-    for (place, name), team in teams.items():
-        own = {slot.agent for slot in team.slots}
-        camera = Camera(loaded_run, {agent: x for agent, x in players.items() if agent not in own})
-        frames = camera.episodes(team, name, episodes)
-        videos[f"{place}/{name}/episodes.{kind}"] = encoded(frames, kind)
+    for (folder, name), team in teams.items():
+        team_agents = {slot.agent for slot in team.slots}
+        recorder = EpisodeRecorder(
+            loaded_run,
+            {agent: player for agent, player in players.items() if agent not in team_agents},
+        )
+        frames = recorder.record(team, name, episodes)
+        videos[f"{folder}/{name}/episodes.{kind}"] = encode_video(frames, kind)
     return videos

@@ -1,4 +1,4 @@
-"""What `algatross render` makes: a video of a team or an archive's member, or a contact sheet."""
+"""Writes the files of `algatross render`: videos of teams and members, and contact sheets."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,54 +7,71 @@ import numpy as np
 
 from algatross.config.goals import Selector
 from algatross.core.errors import InputError
-from algatross.runs.files import output_kind, write_output
-from algatross.runs.fronts import mainland_name, select, within
-from algatross.viz.episodes import Camera
-from algatross.viz.videos import encoded
+from algatross.runs.files import check_output_format, write_output
+from algatross.runs.fronts import filter_teams, resolve_mainland, select
+from algatross.viz.episodes import EpisodeRecorder
+from algatross.viz.videos import encode_video
 
 
 @dataclass(frozen=True)
-class Rendering:
-    camera: Camera
+class Renderer:
+    """Records `episodes` episodes and writes them to `out`. Each method returns the file's path."""
+
+    recorder: EpisodeRecorder
     out: str | None
     episodes: int
     fps: float
 
-    def team(self, selector: Selector) -> Path:
-        kind, loaded_run = output_kind(self.out, "gif", "mp4"), self.camera.loaded_run
-        name = mainland_name(loaded_run.checkpoint, selector.mainland)
+    def render_team(self, selector: Selector) -> Path:
+        """Write a video of the team that `selector` picks."""
+        kind, loaded_run = check_output_format(self.out, "gif", "mp4"), self.recorder.loaded_run
+        name = resolve_mainland(loaded_run.checkpoint, selector.mainland)
         team = select(loaded_run.mainland(name), selector)
-        video = encoded(self.camera.episodes(team, name, self.episodes), kind, self.fps)
-        return self._written(f"{name}-team-{team.teams.ids[0]}", kind, video)
+        video = encode_video(self.recorder.record(team, name, self.episodes), kind, self.fps)
+        return self._write(f"{name}-team-{team.teams.ids[0]}", kind, video)
 
-    def member(self, island: str, member: int | None) -> Path:
-        """By default the fittest. It plays every agent of its type."""
-        kind, members = output_kind(self.out, "gif", "mp4"), self.camera.loaded_run.island(island)
+    def render_member(self, island: str, member: int | None) -> Path:
+        """Write a video of an island's member, by default the fittest.
+
+        The member plays every agent of its type.
+        """
+        kind, members = (
+            check_output_format(self.out, "gif", "mp4"),
+            self.recorder.loaded_run.island(island),
+        )
         ids = members.teams.ids.tolist()
         if member is not None and member not in ids:
             listed = ", ".join(map(str, ids))
             raise InputError(f"'{island}' has no member {member}. Its members: {listed}.")
         row = 0 if member is None else ids.index(member)
-        frames = self.camera.episodes(members.only([row]), island, self.episodes)
-        video = encoded(frames, kind, self.fps)
-        return self._written(f"{island}-member-{ids[row]}", kind, video)
+        frames = self.recorder.record(members.only([row]), island, self.episodes)
+        video = encode_video(frames, kind, self.fps)
+        return self._write(f"{island}-member-{ids[row]}", kind, video)
 
-    def sheet(self, selector: Selector, count: int) -> Path:
-        from algatross.viz.contact_sheet import along, moving_sheet, still_sheet
+    def render_sheet(self, selector: Selector, count: int) -> Path:
+        """Write a contact sheet of up to `count` teams, spread over those that are selected."""
+        from algatross.viz.contact_sheet import (
+            draw_moving_sheet,
+            draw_still_sheet,
+            pick_spread_rows,
+        )
 
-        kind, loaded_run = output_kind(self.out, "png", "gif", "mp4"), self.camera.loaded_run
-        name = mainland_name(loaded_run.checkpoint, selector.mainland)
+        kind, loaded_run = (
+            check_output_format(self.out, "png", "gif", "mp4"),
+            self.recorder.loaded_run,
+        )
+        name = resolve_mainland(loaded_run.checkpoint, selector.mainland)
         front = loaded_run.mainland(name)
-        allowed = np.flatnonzero(within(front, selector))
-        rows = allowed[along(front.only(allowed), count)].tolist()
-        films = [self.camera.episodes(front.only([row]), name, self.episodes) for row in rows]
+        allowed = np.flatnonzero(filter_teams(front, selector))
+        rows = allowed[pick_spread_rows(front.only(allowed), count)].tolist()
+        videos = [self.recorder.record(front.only([row]), name, self.episodes) for row in rows]
         if kind == "png":
-            content = still_sheet(front, rows, films)
+            content = draw_still_sheet(front, rows, videos)
         else:
-            content = encoded(moving_sheet(front, rows, films), kind, self.fps)
-        return self._written(f"{name}-sheet", kind, content)
+            content = encode_video(draw_moving_sheet(front, rows, videos), kind, self.fps)
+        return self._write(f"{name}-sheet", kind, content)
 
-    def _written(self, what: str, kind: str, content: bytes) -> Path:
-        """By default at the top of the run, since retention may delete the epoch's folder."""
-        epoch = self.camera.loaded_run.checkpoint.folder
-        return write_output(self.out, epoch.with_name(f"{what}-{epoch.name}.{kind}"), content)
+    def _write(self, stem: str, kind: str, content: bytes) -> Path:
+        """Write to `out`, or else to the top of the run: retention may delete an epoch's folder."""
+        epoch = self.recorder.loaded_run.checkpoint.folder
+        return write_output(self.out, epoch.with_name(f"{stem}-{epoch.name}.{kind}"), content)

@@ -32,42 +32,46 @@ CONFIGS = [
 EPISODES = 256
 
 
-def rows(run: Path) -> list[str]:
-    found = []
-    with closing(LoadedRun.of(RunFolder(run), None, False)) as stage:
-        for name in stage.checkpoint.units["mainlands"]:
-            rollout_spec, front = stage.make_rollout_spec(
-                stage.mainland(name), name, {}, EPISODES, derive("fresh")
+def compare_with_random(run: Path) -> list[str]:
+    """Return a table row for each objective, with the scores of its best team and random play."""
+    rows = []
+    with closing(LoadedRun.of(RunFolder(run), None, False)) as loaded_run:
+        for name in loaded_run.checkpoint.units["mainlands"]:
+            rollout_spec, front = loaded_run.make_rollout_spec(
+                loaded_run.mainland(name), name, {}, EPISODES, derive("fresh")
             )
-            measures = resolve_objectives(stage.spec, front.objectives, rollout_spec.seats, ())
-            chance = EvalTask(rollout_spec, measures).run(stage.worlds).episodes[0]
+            objectives = resolve_objectives(
+                loaded_run.spec, front.objectives, rollout_spec.seats, ()
+            )
+            random_play = EvalTask(rollout_spec, objectives).run(loaded_run.worlds).episodes[0]
             for column, (objective, settings) in enumerate(front.objectives.items()):
                 best = select(front, Selector(preference={objective: 1}))
                 trained = (
-                    EvalTask(rollout_spec, measures, best.policy_pool).run(stage.worlds).episodes[0]
+                    EvalTask(rollout_spec, objectives, best.policy_pool)
+                    .run(loaded_run.worlds)
+                    .episodes[0]
                 )
                 cells = [
                     f"{x[:, column].mean():.3g} ± {x[:, column].std() / EPISODES**0.5:.2g}"
-                    for x in (trained, chance)
+                    for x in (trained, random_play)
                 ]
-                found.append(f"| {name} | {objective} ({settings.goal}) | {' | '.join(cells)} |")
-    return found
+                rows.append(f"| {name} | {objective} ({settings.goal}) | {' | '.join(cells)} |")
+    return rows
 
 
 def main() -> None:
+    """Train each config, and print its cost and its scores."""
     for config in sys.argv[1:] or [FOLDER / f"{name}.yml" for name in CONFIGS]:
         with tempfile.TemporaryDirectory() as folder:
             started = time.process_time()
             run = algatross.train(
                 config, [f"log_dir={folder}", "ray.address=inline", "env.workers=1"]
             )
-            seconds, steps = (
-                time.process_time() - started,
-                RunFolder(run).metrics()[-1]["env_steps"],
-            )
+            seconds = time.process_time() - started
+            steps = RunFolder(run).metrics()[-1]["env_steps"]
             print(
                 f"{config}: {steps:,} steps, {seconds:.0f} CPU-seconds",
-                *rows(run),
+                *compare_with_random(run),
                 sep="\n",
                 flush=True,
             )

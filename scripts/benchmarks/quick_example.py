@@ -2,7 +2,7 @@
 
     python scripts/benchmarks/quick_example.py [--episodes N] [--run FOLDER] [--set KEY=VALUE]...
 
-Memory is the peak, over all processes, of the sum of their proportional set sizes.
+The memory figure is the peak of the sum of all processes' proportional set sizes.
 """
 
 import argparse
@@ -22,6 +22,7 @@ SCRIPT = Path(__file__).parents[1] / "launch/cleanrl/moaim/test_simple_tag.sh"
 
 
 def train(log_dir: str, overrides: list[str]) -> str:
+    """Run the launch script, print its time and peak memory, and return the run folder."""
     flags = [part for each in [f"log_dir={log_dir}", *overrides] for part in ("--set", each)]
     started, peak = time.perf_counter(), 0
     driver = psutil.Popen([SCRIPT, *flags], stdout=subprocess.PIPE, text=True)
@@ -35,8 +36,8 @@ def train(log_dir: str, overrides: list[str]) -> str:
     return driver.stdout.read().splitlines()[-1]
 
 
-def contacts(team: algatross.Team | None, episodes: int) -> np.ndarray:
-    """Per episode, where every agent that `team` does not play acts uniformly at random."""
+def count_contacts(team: algatross.Team | None, episodes: int) -> np.ndarray:
+    """Count each episode's contacts. Agents that `team` does not play act uniformly at random."""
     env = simple_tag_v4.parallel_env(
         num_good=2, num_adversaries=3, num_obstacles=2, continuous_actions=True
     )
@@ -46,11 +47,12 @@ def contacts(team: algatross.Team | None, episodes: int) -> np.ndarray:
         while env.agents:
             actions = {agent: rng.random(5, np.float32) for agent in env.agents}
             observations, rewards, *_ = env.step(actions | (team.act(observations) if team else {}))
-            counts[episode] += rewards["adversary_0"] / 10  # It is paid for all contacts.
+            counts[episode] += rewards["adversary_0"] / 10  # Each contact gives every predator 10.
     return counts
 
 
 def main() -> None:
+    """Train unless given a run, then print the contacts of random play and of each best team."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=1000)
     parser.add_argument("--run", help="score this run, and train nothing")
@@ -63,7 +65,7 @@ def main() -> None:
             for name in ("predators", "prey")
         }
     for name, team in {"random": None, **teams}.items():
-        counts = contacts(team, arguments.episodes)
+        counts = count_contacts(team, arguments.episodes)
         error = counts.std() / len(counts) ** 0.5
         print(f"{name}: {counts.mean():.2f} ± {error:.2f} contacts an episode")
 

@@ -1,4 +1,4 @@
-"""Against onnxruntime."""
+"""Checks exported models by comparing onnxruntime's actions with those of `load_team`."""
 
 import json
 
@@ -31,15 +31,15 @@ CASES = {
 }
 
 
-def leaves(value, name):
-    """As the model names them."""
+def flatten(value, name):
+    """Flatten a nested value into its arrays, under the names that the ONNX model gives them."""
     if not isinstance(value, dict | tuple):
         return {name: value}
     parts = value.items() if isinstance(value, dict) else enumerate(value)
-    return {k: x for key, part in parts for k, x in leaves(part, f"{name}/{key}").items()}
+    return {k: x for key, part in parts for k, x in flatten(part, f"{name}/{key}").items()}
 
 
-def spaces_of(config):
+def find_spaces(config):
     if config["env"] is SPREAD:
         env = simple_spread_v4.parallel_env(**SPREAD["params"])
         return {agent: env.observation_space(agent) for agent in env.possible_agents}
@@ -58,10 +58,10 @@ def test_onnxruntime_acts_as_load_team_does(case, tmp_path, capsys):
     assert str(tmp_path).encode() not in path.read_bytes()
     session = onnxruntime.InferenceSession(path)
     inputs, outputs = (
-        [x.name for x in own] for own in (session.get_inputs(), session.get_outputs())
+        [x.name for x in group] for group in (session.get_inputs(), session.get_outputs())
     )
     about = json.loads(session.get_modelmeta().custom_metadata_map["algatross"])
-    teams, spaces = [algatross.load_team(run) for _ in range(3)], spaces_of(config)
+    teams, spaces = [algatross.load_team(run) for _ in range(3)], find_spaces(config)
     assert (about["team"], about["objectives"]) == (teams[0].id, teams[0].objectives)
     for number, space in enumerate(spaces.values()):
         space.seed(number)
@@ -77,14 +77,14 @@ def test_onnxruntime_acts_as_load_team_does(case, tmp_path, capsys):
                 if isinstance(each, dict) and "action_mask" in each:
                     each["action_mask"][step % 3] = 1
                     rows[-1][f"{agent}/mask"] = each["action_mask"].astype(bool)
-                rows[-1] |= leaves(each, f"{agent}/observation")
+                rows[-1] |= flatten(each, f"{agent}/observation")
         feed = {name: np.stack([row[name] for row in rows]) for name in inputs if name not in state}
         result = dict(zip(outputs, session.run(None, feed | state), strict=True))
         state = {name: result.pop(name.replace("/state", "/next_state")) for name in state}
         for row, (team, observations) in enumerate(zip(teams, seen, strict=True)):
             acted = team.act(observations).items()
             expected = {
-                k: x for agent, own in acted for k, x in leaves(own, f"{agent}/action").items()
+                k: x for agent, group in acted for k, x in flatten(group, f"{agent}/action").items()
             }
             assert result.keys() == expected.keys()
             for name, value in expected.items():

@@ -33,20 +33,22 @@ def run(tmp_path_factory):
 
 
 def test_a_batch_gives_each_request_what_its_own_team_would(run):
-    desk = InferenceService(select_fronts(RunFolder(run).checkpoint(), Selector()), 1, Selector())
+    service = InferenceService(
+        select_fronts(RunFolder(run).checkpoint(), Selector()), 1, Selector()
+    )
     rng, weights = np.random.default_rng(0), [{"apples": 1}, {"pears": 1}] * 3
     teams = [algatross.load_team(run, "everyone", preference=each) for each in weights]
     assert teams[0].id != teams[1].id
     states = [None] * len(teams)
     for step in range(4):
         present = [list(SEEN)[: 2 + (step + n) % 2] for n in range(len(teams))]
-        seen = [{a: rng.normal(size=len(SEEN[a])).tolist() for a in own} for own in present]
+        seen = [{a: rng.normal(size=len(SEEN[a])).tolist() for a in agents} for agents in present]
         infos = [{"picker_0": {"action_mask": [n % 2, 0, 1]}} if n % 3 else None for n in range(6)]
         requests = [
             ActRequest(mainland="everyone", observations=o, infos=i, preference=w, state=s)
             for o, i, w, s in zip(seen, infos, weights, states, strict=True)
         ]
-        answers = desk.answer([desk.admit(each) for each in requests])
+        answers = service.answer([service.validate(each) for each in requests])
         for team, observations, info, answer in zip(teams, seen, infos, answers, strict=True):
             expected = team.act(observations, info)
             assert (answer.team, answer.actions.keys()) == (team.id, expected.keys())
@@ -54,20 +56,20 @@ def test_a_batch_gives_each_request_what_its_own_team_would(run):
                 assert answer.actions[agent] == pytest.approx(action, abs=1e-5)
         states = [answer.state for answer in answers]
     with pytest.raises(InputError, match="'porter_0' has 1 numbers, not 8"):
-        desk.admit(ActRequest(**GOOD, state={"porter_0": [0]}))
+        service.validate(ActRequest(**GOOD, state={"porter_0": [0]}))
 
 
 def test_no_request_gets_a_team_that_the_flags_have_left_out(run):
     ends = [algatross.load_team(run, "everyone", preference={x: 1}) for x in ("apples", "pears")]
     flags = Selector(where={"apples": {"min": ends[0].objectives["apples"]}})
-    desk = InferenceService(
+    service = InferenceService(
         {"everyone": read_front(RunFolder(run).checkpoint(), "everyone")}, 1, flags
     )
-    served = [each.team for each in desk.describe()["everyone"].teams]
+    served = [each.team for each in service.describe()["everyone"].teams]
     assert (ends[0].id in served, ends[1].id in served) == (True, False)
-    assert desk.admit(ActRequest(**GOOD, where={}, preference={"pears": 1})).team in served
+    assert service.validate(ActRequest(**GOOD, where={}, preference={"pears": 1})).team in served
     with pytest.raises(InputError, match="has no team"):
-        desk.admit(ActRequest(**GOOD, team=ends[1].id))
+        service.validate(ActRequest(**GOOD, team=ends[1].id))
 
 
 def test_what_cannot_be_served_is_refused_before_ray_starts(run, capsys):

@@ -33,7 +33,7 @@ def trained(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(trained, tmp_path_factory):
-    """The same, with an epoch 2 whose one mainland has the front above."""
+    """Copy the trained run, and add an epoch 2 whose only mainland has the front `SCORES`."""
     folder = RunFolder(shutil.copytree(trained, tmp_path_factory.mktemp("runs") / "made"))
     front = read_front(folder.checkpoint(), "harvest").only([0] * 4)
     front = replace(
@@ -98,7 +98,7 @@ def test_every_row_of_front_csv_loads(trained):
 
 
 def test_a_loaded_team_earns_its_row_of_front_csv(trained, monkeypatch):
-    """One world at a time, with masks in the infos and an agent that leaves."""
+    """The team plays one world at a time, with masks in the infos and an agent that leaves."""
     from algatross.core.seeding import derive
     from algatross.environments.randomness import hashed
 
@@ -127,11 +127,11 @@ def test_a_loaded_team_earns_its_row_of_front_csv(trained, monkeypatch):
 def test_memory_belongs_to_each_clone_and_reset_clears_it(trained):
     team, seen = algatross.load_team(trained, "everyone"), {"porter_0": [1, 0.5]}
     first = team.act(seen)["porter_0"]
-    twin = team.clone()
+    clone = team.clone()
     team.act(SEEN)  # The porter is absent, so its memory stays as it is.
     second = team.act(seen)["porter_0"]
     assert first != second
-    assert [twin.act(seen)["porter_0"] for _ in range(2)] == [first, second]
+    assert [clone.act(seen)["porter_0"] for _ in range(2)] == [first, second]
     team.reset()
     assert team.act(seen)["porter_0"] == first
 

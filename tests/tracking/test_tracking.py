@@ -12,7 +12,7 @@ from algatross.tracking.early_stopping import EarlyStopping
 from tests.support.archipelago import plain
 from tests.support.commands import ROOT
 
-heard = []
+calls = []
 
 
 class Listener(algatross.Logger, algatross.Callback):
@@ -20,10 +20,10 @@ class Listener(algatross.Logger, algatross.Callback):
         self.fails_at, self.stops_at = fails_at, stops_at
 
     def on_start(self, run, config, history):
-        heard.append(("start", config["algorithm"], len(history)))
+        calls.append(("start", config["algorithm"], len(history)))
 
     def log(self, metrics):
-        heard.append(1 / (metrics["epoch"] != self.fails_at) * metrics["epoch"])
+        calls.append(1 / (metrics["epoch"] != self.fails_at) * metrics["epoch"])
 
     def on_epoch(self, run, metrics):
         self.log(metrics)
@@ -31,12 +31,12 @@ class Listener(algatross.Logger, algatross.Callback):
         return metrics["epoch"] == self.stops_at
 
     def on_end(self, run, status):
-        heard.append(status)
+        calls.append(status)
 
 
 @pytest.fixture
 def train(tmp_path):
-    heard.clear()
+    calls.clear()
     for slot in ("logger", "callback"):
         algatross.register(slot, "listener", Listener)
     config = plain(log_dir=str(tmp_path), experiment_name="run", epochs=3)
@@ -59,21 +59,21 @@ def test_no_loggers_leave_no_events(train):
     assert not (train("loggers=[]", "epochs=0") / "tensorboard").exists()
 
 
-def test_a_callback_hears_of_each_saved_epoch_and_can_end_the_run(train):
+def test_a_callback_is_called_for_each_saved_epoch_and_can_end_the_run(train):
     run = RunFolder(train("callbacks={name: listener, params: {stops_at: 1}}"))
     assert (run.status, run.epochs()) == ("finished", [0, 1])
     assert "Listener has asked" in run.info["reason"]
     train("callbacks=listener")
-    assert heard == [("start", "ippo", 0), 0, 1, "finished", ("start", "ippo", 2), 2, 3, "finished"]
+    assert calls == [("start", "ippo", 0), 0, 1, "finished", ("start", "ippo", 2), 2, 3, "finished"]
 
 
 def test_a_logger_that_raises_is_dropped_and_a_callback_fails_the_run(train, capsys):
     run = train("loggers={name: listener, params: {fails_at: 2}}")
-    assert (heard, RunFolder(run).epochs()) == ([0, 1], [0, 1, 2, 3])
+    assert (calls, RunFolder(run).epochs()) == ([0, 1], [0, 1, 2, 3])
     assert capsys.readouterr().err.count("Warning: Listener.log raised ZeroDivisionError") == 1
     with pytest.raises(RunError, match=r"Listener\.on_epoch raised ZeroDivisionError"):
         train("callbacks={name: listener, params: {fails_at: 4}}", "epochs=5")
-    assert (heard[-1], RunFolder(run).status, RunFolder(run).epochs()[-1]) == (
+    assert (calls[-1], RunFolder(run).status, RunFolder(run).epochs()[-1]) == (
         "failed",
         "failed",
         4,

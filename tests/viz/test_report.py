@@ -1,4 +1,4 @@
-"""In a real browser, with the mouse."""
+"""Tests the report. The system tests open it in a real browser, and use the mouse."""
 
 import json
 import re
@@ -20,12 +20,15 @@ from tests.support.commands import command, made, printed, refused, written
 from tests.support.studies import small_study
 
 
-def data_of(path):
+def read_page_data(path):
     return json.loads(re.search('<script id="data".*?>(.*?)</script>', path.read_text())[1])
 
 
-def with_front(run, folder, scores, names="abcde"):
-    """A copy whose epoch 2 has one mainland, with these scores. Every other objective is a min."""
+def copy_with_front(run, folder, scores, names="abcde"):
+    """Copy a run, leaving only an epoch 2 whose one mainland has `scores`.
+
+    The objectives are maximised and minimised in turn.
+    """
     copy = RunFolder(shutil.copytree(run, folder))
     front = read_front(copy.checkpoint(), "prey").only([0] * len(scores))
     goals = {
@@ -51,7 +54,7 @@ def test_a_run_in_progress_is_reported_as_far_as_it_is_whole(tag_run, tmp_path, 
     status, output, errors = command(capsys, "report", run, "--video-seconds=0")
     writer.close()
     assert (status, output) == (0, f"{run / 'report.html'}\n")
-    (shown,) = data_of(run / "report.html")["runs"]
+    (shown,) = read_page_data(run / "report.html")["runs"]
     assert (shown["status"], [each["epoch"] for each in shown["epochs"]]) == ("running", [1])
     assert "Epoch 0 of run is left out" in errors
 
@@ -68,7 +71,7 @@ def test_what_cannot_be_reported_is_refused(tag_run, tmp_path, capsys):
 @pytest.mark.system
 def test_a_click_shows_a_team_and_the_line_that_loads_it(open_page, tag_run, tmp_path, capsys):
     page = open_page(made(capsys, "report", tag_run, "--out", tmp_path, "--video-seconds=100"))
-    films = set()
+    videos = set()
     for number, mainland in enumerate(["prey", "predators"]):
         page.select_option("#contest", index=number)
         for epoch in (0, 1):
@@ -88,13 +91,12 @@ def test_a_click_shows_a_team_and_the_line_that_loads_it(open_page, tag_run, tmp
                 )
                 shown = [float(x) for x in page.locator("#scores td + td").all_inner_texts()]
                 assert shown == pytest.approx(list(team.objectives.values()), rel=1e-3)
-                source_ids = [
-                    front.sources[policy_source].name
-                    for policy_source in front.teams.source_ids[row]
+                sources = [
+                    front.sources[source_id].name for source_id in front.teams.source_ids[row]
                 ]
-                assert page.locator("#members td + td").all_inner_texts() == source_ids
-                films.add(page.get_attribute("#film", "src"))
-    assert len(films) >= 4
+                assert page.locator("#members td + td").all_inner_texts() == sources
+                videos.add(page.get_attribute("#film", "src"))
+    assert len(videos) >= 4
     assert len({page.locator("#film").screenshot() for _ in range(4)}) > 1
 
     page.locator("#archives").scroll_into_view_if_needed()
@@ -120,9 +122,10 @@ def test_the_sliders_pick_the_team_that_load_team_does(
     open_page, tag_run, tmp_path, capsys, objectives
 ):
     rng = np.random.default_rng(objectives)
-    gains = rng.multinomial(7, rng.dirichlet(np.ones(objectives), 30))  # A front with many ties.
-    scores = gains * (-10.0) ** np.arange(-2, objectives - 2)
-    run = with_front(tag_run, tmp_path / "run", scores)
+    # This front has many ties.
+    maximised = rng.multinomial(7, rng.dirichlet(np.ones(objectives), 30))
+    scores = maximised * (-10.0) ** np.arange(-2, objectives - 2)
+    run = copy_with_front(tag_run, tmp_path / "run", scores)
     page = open_page(made(capsys, "report", run, "--video-seconds=0"))
     picked = {chosen(page)}
     assert picked == {algatross.load_team(run).id}
@@ -145,7 +148,7 @@ def test_the_sliders_pick_the_team_that_load_team_does(
 @pytest.mark.system
 def test_names_stay_text(open_page, tag_run, tmp_path, capsys):
     names = ["</script><img src=x onerror=alert(1)>", "<b>%{x}</b> <a href='x'>&amp;</a>"]
-    run = with_front(tag_run, tmp_path / "<i>\"'$x\\", np.array([[1.0, 2], [3, 4]]), names)
+    run = copy_with_front(tag_run, tmp_path / "<i>\"'$x\\", np.array([[1.0, 2], [3, 4]]), names)
     (run / "config.yml").write_text((run / "config.yml").read_text() + f"# <!-- {names[0]}\n")
     page = open_page(made(capsys, "report", run, tag_run, "--out", tmp_path, "--video-seconds=0"))
     assert page.locator("#front .xtitle").text_content() == f"{names[0]} (max)"

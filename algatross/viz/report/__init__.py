@@ -1,1 +1,1 @@
-"""`algatross report`: runs as one HTML page, which needs no server and no network."""
+"""Builds the page of `algatross report`: one HTML file, which needs no server and no network."""

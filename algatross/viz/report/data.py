@@ -1,4 +1,4 @@
-"""What the page shows of a run, as JSON values."""
+"""Reads what the report shows of a run, as JSON values for the page's scripts."""
 
 import hashlib
 import json
@@ -17,17 +17,19 @@ from algatross.runs.checkpoints import Checkpoint
 from algatross.runs.folder import RunFolder
 from algatross.runs.fronts import read_front
 from algatross.runs.metrics import Metrics, headlines
-from algatross.viz.plot_data import evenly
+from algatross.viz.plot_data import subsample
 
-_DIGITS = 5  # Of what is only drawn. Scores stay exact, since preferences are worked out on them.
+# Significant digits of values that are only drawn. Scores stay exact, because the page applies
+# preferences to them.
+_DIGITS = 5
 
 
 @dataclass(frozen=True)
-class Role:
-    """A team that could be filmed."""
+class VideoCandidate:
+    """A team of a saved front, of which the report may include a video."""
 
-    film: str
-    """Equal for teams with the same weights, whichever epoch they are from."""
+    digest: str
+    """A hash that is equal for a mainland's teams with the same weights, whatever their epoch."""
     epoch: int
     mainland: str
     row: int
@@ -35,19 +37,26 @@ class Role:
 
 @dataclass
 class RunData:
+    """One run's part of the report."""
+
     folder: RunFolder
     shown: dict[str, Any]
-    roles: list[Role] = field(default_factory=list)
+    """The JSON values that are embedded in the page."""
+    candidates: list[VideoCandidate] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    """Messages that tell the reader what has been left out, and why."""
 
 
 def read_run(run: RunFolder, name: str, family: str, epochs: int, points: int) -> RunData:
-    """At most so many `epochs`, and `points` on a curve. Runs of a `family` share a colour."""
+    """Read at most `epochs` checkpoints of a run, and at most `points` points of each curve.
+
+    `name` labels the run on the page. Runs with the same `family` are drawn in the same colour.
+    """
     config, path = to_config(run.config_tree()), str(run.path.resolve())
     shown: dict[str, Any] = {
         "name": name,
         "family": family,
-        "python": _literal(path),
+        "python": _quote_for_python(path),
         "shell": shlex.quote(path),
         "algorithm": config.algorithm,
         "env": config.env.name,
@@ -55,15 +64,15 @@ def read_run(run: RunFolder, name: str, family: str, epochs: int, points: int) -
         "config": (run.path / "config.yml").read_text("utf-8-sig", "replace"),
         "mainlands": {},
         "epochs": [],
-        "curves": _curves(run.metrics(), points),
+        "curves": _collect_curves(run.metrics(), points),
     }
     data = RunData(run, shown)
     saved = [each for each in run.epochs() if run.named_epoch is None or each <= run.named_epoch]
-    for epoch in evenly(saved, epochs):
+    for epoch in subsample(saved, epochs):
         try:
-            shown["epochs"].append(_epoch(data, Checkpoint(run.epoch_folder(epoch))))
+            shown["epochs"].append(_describe_epoch(data, Checkpoint(run.epoch_folder(epoch))))
         except InputError as error:
-            if run.epoch_folder(epoch).exists():  # Else a run in progress has just dropped it.
+            if run.epoch_folder(epoch).exists():  # If not, a live run has just deleted it.
                 data.notes.append(f"Epoch {epoch} of {name} is left out: {error}")
     if len(saved) > epochs:
         data.notes.append(f"{name}: {epochs} of its {len(saved)} checkpoints are shown.")
@@ -72,86 +81,101 @@ def read_run(run: RunFolder, name: str, family: str, epochs: int, points: int) -
     return data
 
 
-def _epoch(data: RunData, checkpoint: Checkpoint) -> dict[str, Any]:
+def _describe_epoch(data: RunData, checkpoint: Checkpoint) -> dict[str, Any]:
+    """Describe a checkpoint, and add its mainlands and its video candidates to `data`."""
     fronts = {name: read_front(checkpoint, name) for name in checkpoint.units["mainlands"]}
-    archives = [_archive(checkpoint, name) for name in checkpoint.units["islands"]]
+    archives = [_describe_archive(checkpoint, name) for name in checkpoint.units["islands"]]
     topology, teams = checkpoint.topology(), {}
     for name, front in fronts.items():
-        films = [_digest(data.folder, name, each) for each in front.teams.genomes]
-        data.roles += [Role(film, checkpoint.epoch, name, row) for row, film in enumerate(films)]
-        data.shown["mainlands"][name] = _mainland(name, front)
+        digests = [_hash_team(data.folder, name, item) for item in front.teams.genomes]
+        data.candidates += [
+            VideoCandidate(digest, checkpoint.epoch, name, row)
+            for row, digest in enumerate(digests)
+        ]
+        data.shown["mainlands"][name] = _describe_mainland(name, front)
         teams[name] = {
             "ids": front.teams.ids.tolist(),
             "scores": front.scores.tolist(),
             "homes": front.teams.source_ids.tolist(),
-            "films": films,
+            "films": digests,
         }
     links = [dict(zip(topology.columns, row, strict=True)) for row in topology.rows]
     return {
         "epoch": checkpoint.epoch,
         "steps": checkpoint.env_steps,
         "fronts": list(teams.items()),
-        "archives": [each for each in archives if each],
+        "archives": [item for item in archives if item],
         "links": [
-            [x["mainland"], x["island"], _short(float(x["probability"])), int(x["migrants"])]
-            for x in links
-            if "probability" in x
+            [
+                link["mainland"],
+                link["island"],
+                _round_for_drawing(float(link["probability"])),
+                int(link["migrants"]),
+            ]
+            for link in links
+            if "probability" in link
         ],
     }
 
 
-def _mainland(name: str, front: Front) -> dict[str, Any]:
+def _describe_mainland(name: str, front: Front) -> dict[str, Any]:
     return {
         "name": name,
-        "python": _literal(name),
+        "python": _quote_for_python(name),
         "shell": shlex.quote(name),
         "agents": [slot.agent for slot in front.slots],
-        "homes": [policy_source.name for policy_source in front.sources],
+        "homes": [source.name for source in front.sources],
         "objectives": [{"name": n, "goal": each.goal} for n, each in front.objectives.items()],
     }
 
 
-def _archive(checkpoint: Checkpoint, name: str) -> dict[str, Any] | None:
-    """A plain learner's policy has a folder like an island's, but no archive."""
+def _describe_archive(checkpoint: Checkpoint, name: str) -> dict[str, Any] | None:
+    """Describe an island's archive, or return None if it has none.
+
+    A single-team learner's policy is saved like an island, but without an archive.
+    """
     arrays = checkpoint.record("islands", name).arrays
     if "members.descriptors" not in arrays:
         return None
     return {
         "name": name,
         "ids": arrays["members.ids"].tolist(),
-        "fitness": [*map(_short, arrays["members.fitness"].tolist())],
-        "axes": [[*map(_short, axis)] for axis in arrays["members.descriptors"].T[:2].tolist()],
+        "fitness": [*map(_round_for_drawing, arrays["members.fitness"].tolist())],
+        "axes": [
+            [*map(_round_for_drawing, axis)]
+            for axis in arrays["members.descriptors"].T[:2].tolist()
+        ],
     }
 
 
-def _curves(history: Sequence[Metrics], points: int) -> dict[str, Any]:
-    lines = evenly(history, points)
+def _collect_curves(history: Sequence[Metrics], points: int) -> dict[str, Any]:
+    lines = subsample(history, points)
     keys = dict.fromkeys(key for line in lines for key in line)
-    main = dict.fromkeys(key for line in lines for key in _main_keys(line))
-    series = [[key, [_short(line.get(key)) for line in lines]] for key in keys]
+    main = dict.fromkeys(key for line in lines for key in _find_main_keys(line))
+    series = [[key, [_round_for_drawing(line.get(key)) for line in lines]] for key in keys]
     return {"series": series, "main": list(main)}
 
 
-def _main_keys(line: Metrics) -> list[str]:
-    """The mainlands' first."""
+def _find_main_keys(line: Metrics) -> list[str]:
+    """Return the metrics that the page plots by default, with those of the mainlands first."""
     units = {unit for unit, _, _ in headlines(line)}
     ends = ("/hypervolume", "/best_fitness", "/episode_return")
     best = [key for key in line if key.partition("/")[0] in units and "/best/" in key]
     volumes, *rest = ([key for key in line if key.endswith(end)] for end in ends)
-    return [*volumes, *best, *(key for own in rest for key in own)]
+    return [*volumes, *best, *(key for keys in rest for key in keys)]
 
 
-def _short(value: Any) -> float | None:
+def _round_for_drawing(value: Any) -> float | None:
     if type(value) is int:
         return value
     return float(f"{value:.{_DIGITS}g}") if type(value) is float and math.isfinite(value) else None
 
 
-def _digest(run: RunFolder, mainland: str, genomes: Any) -> str:
+def _hash_team(run: RunFolder, mainland: str, genomes: Any) -> str:
     place = ascii((str(run.path), mainland)).encode()
     return hashlib.sha256(place + np.ascontiguousarray(genomes).tobytes()).hexdigest()[:12]
 
 
-def _literal(text: str) -> str:
-    """As Python reads it."""
+def _quote_for_python(text: str) -> str:
+    """Return `text` as a Python string literal."""
     return json.dumps(text, ensure_ascii=False) if text.isprintable() else repr(text)

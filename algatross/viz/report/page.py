@@ -1,4 +1,4 @@
-"""Puts the page together."""
+"""Assembles the report from its runs' data, its scripts and its HTML template."""
 
 import csv
 import html
@@ -11,98 +11,106 @@ from string import Template
 from typing import Any
 
 from algatross.core.errors import InputError
-from algatross.runs.files import output_kind, write_output
-from algatross.runs.folder import DEFAULT_LOG_DIR, RunFolder, runs_below
+from algatross.runs.files import check_output_format, write_output
+from algatross.runs.folder import DEFAULT_LOG_DIR, RunFolder, find_runs
 from algatross.runs.trust import Trust
 from algatross.viz.report.data import RunData, read_run
 
-# Shared among the runs, so that a page is about as large for any number.
-_EPOCHS, _POINTS = 100, 500
-_LEAST_EPOCHS, _LEAST_POINTS, _RUNS_IN_FULL = 3, 20, 3
+# The most epochs, and points on a curve, that a run may show. With more than `_RUNS_IN_FULL` runs,
+# each gets a share of them, so that the page is about as large for any number of runs.
+_MAX_EPOCHS, _MAX_POINTS = 100, 500
+_MIN_EPOCHS, _MIN_POINTS, _RUNS_IN_FULL = 3, 20, 3
 _SCRIPTS = ("charts.js", "choice.js", "front.js", "team.js", "panels.js", "main.js")
 
 
 def write_report(
     names: Sequence[str], out: str | None, seconds: float, trust: Trust, say: Callable[[str], None]
 ) -> Path:
-    """Each name is a run, a study or a folder of runs. Filming teams takes at most `seconds`."""
-    output_kind(out, "html", "htm")
-    places = [_place(name) for name in names]
-    runs = _read([run for place in places for run in _runs_at(place)])
+    """Write the report, and return its path.
+
+    Each of `names` is a run, a study or a folder of runs. No new video of a team is begun after
+    `seconds` of recording. `say` is called with each note about what the page leaves out.
+    """
+    check_output_format(out, "html", "htm")
+    places = [_locate(name) for name in names]
+    runs = _read_runs([run for place in places for run in _list_runs_at(place)])
     if not any(run.shown["epochs"] for run in runs):
         raise InputError(" ".join(note for run in runs for note in run.notes))
-    films = {}
+    videos = {}
     if seconds:
-        from algatross.viz.report.videos import films_of
+        from algatross.viz.report.videos import record_videos
 
-        films = films_of(runs, seconds, trust)
+        videos = record_videos(runs, seconds, trust)
     notes = [note for run in runs for note in run.notes]
     for note in notes:
         say(note)
-    source_ids = [each if isinstance(each, Path) else each.path for each in places]
+    folders = [each if isinstance(each, Path) else each.path for each in places]
     data = {
         "runs": [{**x.shown, "mainlands": list(x.shown["mainlands"].values())} for x in runs],
-        "films": films,
+        "films": videos,
         "notes": notes,
         "summaries": [
-            _rows(x / "summary.csv") for x in source_ids if (x / "summary.csv").is_file()
+            _read_csv(x / "summary.csv") for x in folders if (x / "summary.csv").is_file()
         ],
     }
-    title = ", ".join(policy_source.resolve().name for policy_source in source_ids)
-    default = source_ids[0] / "report.html" if len(source_ids) == 1 else Path("report.html")
-    return write_output(out, default, _page(title, data).encode(errors="replace"))
+    title = ", ".join(folder.resolve().name for folder in folders)
+    default = folders[0] / "report.html" if len(folders) == 1 else Path("report.html")
+    return write_output(out, default, _fill_template(title, data).encode(errors="replace"))
 
 
-def _place(name: str) -> RunFolder | Path:
-    """A run, or a folder that has runs below it."""
+def _locate(name: str) -> RunFolder | Path:
+    """Return the run that `name` stands for, or the path of a folder that has runs below it."""
     path = Path(name).expanduser()
     path = path if path.exists() else DEFAULT_LOG_DIR / path
-    if path.is_dir() and not (path / "run.json").exists() and runs_below(path):
+    if path.is_dir() and not (path / "run.json").exists() and find_runs(path):
         return path
     return RunFolder(name)
 
 
-def _runs_at(place: RunFolder | Path) -> list[tuple[RunFolder, bool]]:
-    """Each, and whether it is a study's. Of those, only the ones that it reports on."""
+def _list_runs_at(place: RunFolder | Path) -> list[tuple[RunFolder, bool]]:
+    """List the runs at `place`, each with whether it belongs to a study.
+
+    Of a study's runs, only those that its own report covers are listed.
+    """
     if isinstance(place, RunFolder):
         return [(place, False)]
     if not (place / "runs").is_dir() or not (
         (place / ".lock").exists() or (place / "runs.csv").exists()
     ):
-        return [(RunFolder(path), False) for path in runs_below(place)]
-    found = runs_below(place / "runs")
+        return [(RunFolder(path), False) for path in find_runs(place)]
+    found = find_runs(place / "runs")
     if (place / "runs.csv").is_file():
-        listed = {Path(row[-1]).parts[-4:] for row in _rows(place / "runs.csv") if row}
+        listed = {Path(row[-1]).parts[-4:] for row in _read_csv(place / "runs.csv") if row}
         found = [path for path in found if path.parts[-4:] in listed] or found
     return [(RunFolder(path), True) for path in found]
 
 
-def _read(found: Sequence[tuple[RunFolder, bool]]) -> list[RunData]:
-    """A run is named by as much of its path as tells it from the others."""
-    distinct = {run.path.resolve(): (run, studied) for run, studied in found}
+def _read_runs(found: Sequence[tuple[RunFolder, bool]]) -> list[RunData]:
+    """Read each run once, and name it by as much of its path as tells it from the others."""
+    distinct = {run.path.resolve(): (run, in_study) for run, in_study in found}
     common = os.path.commonpath([path.parent for path in distinct])
     share = min(1, _RUNS_IN_FULL / len(distinct))
-    limits = max(int(_EPOCHS * share), _LEAST_EPOCHS), max(int(_POINTS * share), _LEAST_POINTS)
+    limits = max(int(_MAX_EPOCHS * share), _MIN_EPOCHS), max(int(_MAX_POINTS * share), _MIN_POINTS)
     runs = []
-    for path, (run, studied) in distinct.items():
+    for path, (run, in_study) in distinct.items():
         name = path.relative_to(common).as_posix()
         method = ": ".join(path.parts[-3:-1]).removesuffix(": default")
-        runs.append(read_run(run, name, method if studied else name, *limits))
+        runs.append(read_run(run, name, method if in_study else name, *limits))
     return runs
 
 
-def _rows(path: Path) -> list[list[str]]:
+def _read_csv(path: Path) -> list[list[str]]:
     return list(csv.reader(path.read_text("utf-8-sig", "replace").splitlines()))
 
 
-def _page(title: str, data: Any) -> str:
-    own = resources.files(__package__) / "assets"
+def _fill_template(title: str, data: Any) -> str:
+    assets = resources.files(__package__) / "assets"
     plotly = resources.files("plotly") / "package_data" / "plotly.min.js"
-    return Template((own / "page.html").read_text("utf-8")).substitute(
+    return Template((assets / "page.html").read_text("utf-8")).substitute(
         title=html.escape(title),
-        style=(own / "page.css").read_text("utf-8"),
-        # With no "<" in it, no name can end the element.
+        style=(assets / "page.css").read_text("utf-8"),
+        # Escaping "<" keeps a name in the data from closing the <script> element.
         data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
         plotly=plotly.read_text("utf-8"),
-        script="\n".join((own / name).read_text("utf-8") for name in _SCRIPTS),
+        script="\n".join((assets / name).read_text("utf-8") for name in _SCRIPTS),
     )

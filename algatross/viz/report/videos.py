@@ -1,4 +1,4 @@
-"""An episode of as many teams as time and room allow, for the page."""
+"""Records an episode for the report of as many teams as the limits on time and size allow."""
 
 import base64
 import time
@@ -13,71 +13,78 @@ from algatross.inference.loaded_run import LoadedRun
 from algatross.policies.front import Front
 from algatross.runs.fronts import read_front
 from algatross.runs.trust import Trust
-from algatross.viz.episodes import Camera
-from algatross.viz.report.data import Role, RunData
-from algatross.viz.videos import encoded
+from algatross.viz.episodes import EpisodeRecorder
+from algatross.viz.report.data import RunData, VideoCandidate
+from algatross.viz.videos import encode_video
 
-_MOST_BYTES = 8_000_000
-_SIDE, _MOST_FRAMES = 260, 60
+_MAX_BYTES = 8_000_000
+_MAX_SIDE, _MAX_FRAMES = 260, 60
 
 
-def films_of(runs: Sequence[RunData], seconds: float, trust: Trust) -> dict[str, str]:
-    """Data URIs, by `Role.film`. A run that cannot be filmed gets a note that says why."""
-    films: dict[str, str] = {}
+def record_videos(runs: Sequence[RunData], seconds: float, trust: Trust) -> dict[str, str]:
+    """Return GIFs as data URIs, keyed by `VideoCandidate.digest`.
+
+    If a run cannot be recorded, a note that says why is added to its `notes`.
+    """
+    videos: dict[str, str] = {}
     deadline, size, failed = time.monotonic() + seconds, 0, set()
     with ExitStack() as stack:
 
         @cache
-        def loaded_run(number: int) -> LoadedRun:
+        def load_run(number: int) -> LoadedRun:
             run = runs[number]
-            made = LoadedRun.of(run.folder, run.roles[-1].epoch, trust, render=True)
-            return stack.enter_context(closing(made))
+            loaded_run = LoadedRun.of(run.folder, run.candidates[-1].epoch, trust, render=True)
+            return stack.enter_context(closing(loaded_run))
 
         @cache
-        def front(number: int, epoch: int, mainland: str) -> Front:
+        def load_front(number: int, epoch: int, mainland: str) -> Front:
             found = read_front(runs[number].folder.checkpoint(epoch), mainland)
-            loaded_run(number).vet(found)
+            load_run(number).check_trust(found)
             return found
 
-        for number, role in _by_importance(runs):
-            if time.monotonic() >= deadline or size >= _MOST_BYTES:
+        for number, candidate in _order_by_importance(runs):
+            if time.monotonic() >= deadline or size >= _MAX_BYTES:
                 break
-            if role.film in films or number in failed:
+            if candidate.digest in videos or number in failed:
                 continue
             try:
-                team = front(number, role.epoch, role.mainland).only([role.row])
-                with watch_environment(loaded_run(number).config.faults.env_timeout):
-                    camera = Camera(loaded_run(number), {}, _SIDE, _MOST_FRAMES)
-                    video = encoded(camera.episodes(team, role.mainland), "gif")
+                team = load_front(number, candidate.epoch, candidate.mainland).only([candidate.row])
+                with watch_environment(load_run(number).config.faults.env_timeout):
+                    recorder = EpisodeRecorder(load_run(number), {}, _MAX_SIDE, _MAX_FRAMES)
+                    video = encode_video(recorder.record(team, candidate.mainland), "gif")
             except AlgatrossError as error:
-                if runs[number].folder.epoch_folder(role.epoch).exists():
+                if runs[number].folder.epoch_folder(candidate.epoch).exists():
                     failed.add(number)
                     runs[number].notes.append(
                         f"No episodes of {runs[number].shown['name']}: {error}"
                     )
                 continue
-            films[role.film] = "data:image/gif;base64," + base64.b64encode(video).decode()
-            size += len(films[role.film])
-    return films
+            videos[candidate.digest] = "data:image/gif;base64," + base64.b64encode(video).decode()
+            size += len(videos[candidate.digest])
+    return videos
 
 
-def _by_importance(runs: Sequence[RunData]) -> Iterator[tuple[int, Role]]:
-    """Every run's latest epoch before any earlier one, and each front in turn."""
+def _order_by_importance(runs: Sequence[RunData]) -> Iterator[tuple[int, VideoCandidate]]:
+    """Yield each candidate with the index of its run, the most important first.
+
+    Every run's latest epoch comes before any earlier one. Among epochs of the same age, the fronts
+    take turns.
+    """
     by_age = []
     for number, run in enumerate(runs):
-        epochs = [list(own) for _, own in groupby(run.roles, lambda role: role.epoch)][::-1]
-        by_age.append([(number, own) for own in epochs])
-    for generation in zip_longest(*by_age):
+        epochs = [list(group) for _, group in groupby(run.candidates, lambda x: x.epoch)][::-1]
+        by_age.append([(number, group) for group in epochs])
+    for same_age in zip_longest(*by_age):
         fronts = [
-            [(number, role) for role in _coarse_to_fine(list(own))]
-            for number, roles in filter(None, generation)
-            for _, own in groupby(roles, lambda role: role.mainland)
+            [(number, candidate) for candidate in _order_coarse_to_fine(list(group))]
+            for number, candidates in filter(None, same_age)
+            for _, group in groupby(candidates, lambda x: x.mainland)
         ]
         yield from (each for turn in zip_longest(*fronts) for each in turn if each)
 
 
-def _coarse_to_fine(roles: list[Role]) -> list[Role]:
-    """Its ends, then its middle, and so on: however few are filmed, they span the front."""
-    return sorted(
-        roles, key=lambda x: -(len(roles) if x.row in (0, len(roles) - 1) else x.row & -x.row)
-    )
+def _order_coarse_to_fine(candidates: list[VideoCandidate]) -> list[VideoCandidate]:
+    """Put a front's ends first, then bisect it, so that even a few videos span the whole front."""
+    count = len(candidates)
+    # `row & -row` is the largest power of two that divides the row.
+    return sorted(candidates, key=lambda x: -(count if x.row in (0, count - 1) else x.row & -x.row))

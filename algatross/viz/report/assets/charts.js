@@ -1,4 +1,4 @@
-// What every part of the page draws with. A name reaches the page only as text.
+// Helpers that every part of the page draws with. Names from a run are inserted only as text.
 const DATA = JSON.parse(document.getElementById("data").textContent);
 // Okabe and Ito's colours, which people with colour blindness can tell apart.
 const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555", "#b8a800"];
@@ -8,7 +8,7 @@ const byId = (id) => document.getElementById(id);
 const colourAt = (place) => COLOURS[place % COLOURS.length];
 const colourOf = (run) => colourAt(FAMILIES.indexOf(run.family));
 const rounded = (number) => String(Number(number.toPrecision(4)));
-// Plotly reads some HTML in its labels, and fills in %{…}.
+// Escape a label, because Plotly interprets some HTML in it, and fills in %{…}.
 const plain = (text) => String(text).replace(/[&<>%$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 
 function element(tag, ...children) {
@@ -44,7 +44,7 @@ function draw(place, traces, layout, title) {
   return Plotly.react(place, traces, { ...shared, ...layout }, tools);
 }
 
-// One chart for each item, in the container's own elements where it has them.
+// Draw one chart for each item, reusing the elements that the container already has.
 function drawEach(container, items, drawOne) {
   while (container.children.length > items.length) {
     waiting.delete(container.lastChild);

@@ -1,11 +1,11 @@
-// The front's chart. A point's customdata is its entry's place in the contest, and its team's id.
-let webGL;  // Asking takes a while, so it waits for a front that needs it.
+// Draws the front. A point's customdata holds its entry's index in the group, and its team's id.
+let webGL;  // Testing for WebGL is slow, so it is put off until a front needs it.
 const has3D = () => (webGL ??= Boolean(document.createElement("canvas").getContext("webgl")));
 const CHOSEN = "#c1121f";
 const labelOf = (objective) => `${objective.name} (${objective.goal})`;
 
 function drawFront(view) {
-  const { objectives, entries } = view.contest;
+  const { objectives, entries } = view.group;
   const layers = entries.flatMap((entry, place) => {
     const epoch = epochBeside(entry.run, view);
     return epoch ? [{ entry, place, epoch, front: frontOf(entry, epoch) }] : [];
@@ -14,7 +14,7 @@ function drawFront(view) {
   const either = count === 2 || (count === 3 && has3D());
   const parallel = either ? byId("parallel").checked : count > 1;
   byId("parallel-label").hidden = !either;
-  const { traces, layout } = (parallel ? asLines : asPoints)(view, layers, extentsOf(view.contest));
+  const { traces, layout } = (parallel ? asLines : asPoints)(view, layers, extentsOf(view.group));
   const listed = new Set();
   for (const trace of traces) {
     trace.showlegend = Boolean(trace.name) && !listed.has(trace.name);
@@ -22,29 +22,29 @@ function drawFront(view) {
     listed.add(trace.name);
   }
   const legend = { orientation: "h", y: 1, yanchor: "bottom" };
-  const uirevision = `${view.contest.title} ${parallel}`;
+  const uirevision = `${view.group.title} ${parallel}`;
   return draw(byId("front"), traces, { ...layout, legend, uirevision, showlegend: entries.length > 1 });
 }
 
-// Over all epochs, so that the front moves while the axes stand still.
-function extentsOf(contest) {
-  const fronts = contest.entries.flatMap((entry) => entry.run.epochs.map((x) => frontOf(entry, x)));
-  contest.extents ??= contest.objectives.map((_, n) => {
+// Find each objective's range over all epochs, so that the axes stand still while the front moves.
+function extentsOf(group) {
+  const fronts = group.entries.flatMap((entry) => entry.run.epochs.map((x) => frontOf(entry, x)));
+  group.extents ??= group.objectives.map((_, n) => {
     const values = fronts.flatMap((front) => front.scores.map((row) => row[n]));
     const [low, high] = [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b)));
     return low < high ? [low, high] : [low - 0.5, high + 0.5];
   });
-  return contest.extents;
+  return group.extents;
 }
 
 function tipOf(view, layer, row) {
-  const scores = view.contest.objectives.map((x, n) => `${x.name}: ${rounded(layer.front.scores[row][n])}`);
+  const scores = view.group.objectives.map((x, n) => `${x.name}: ${rounded(layer.front.scores[row][n])}`);
   const source = `${layer.entry.run.name}, epoch ${layer.epoch.epoch}`;
   return [`team ${layer.front.ids[row]}`, ...scores, source].map(plain).join("<br>");
 }
 
 function asPoints(view, layers, extents) {
-  const { objectives, entries } = view.contest;
+  const { objectives, entries } = view.group;
   const solid = objectives.length === 3;
   const placed = (rows, place) => ({
     type: solid ? "scatter3d" : "scatter",
@@ -83,10 +83,10 @@ function asPoints(view, layers, extents) {
   return { traces, layout: solid ? { scene } : { xaxis, yaxis: yaxis ?? rows } };
 }
 
-// Parallel coordinates, with each objective's best end at the top.
+// Lay the front out in parallel coordinates, with each objective's best end at the top.
 function asLines(view, layers, extents) {
-  const { objectives } = view.contest;
-  const ends = extents.map((own, n) => (objectives[n].goal === "max" ? own : [own[1], own[0]]));
+  const { objectives } = view.group;
+  const ends = extents.map((range, n) => (objectives[n].goal === "max" ? range : [range[1], range[0]]));
   const heights = (row) => row.map((x, n) => (x - ends[n][0]) / (ends[n][1] - ends[n][0]));
   const across = [...objectives.keys()];
   const traces = layers.map((layer) => {
@@ -107,8 +107,8 @@ function asLines(view, layers, extents) {
   });
   const chosen = heights(view.front.scores[view.row]);
   traces.push({ x: across, y: chosen, line: { width: 3, color: CHOSEN }, hoverinfo: "skip" });
-  const annotations = ends.flatMap((own, x) =>
-    own.map((value, y) => ({ x, y, text: rounded(value), showarrow: false, yshift: y ? 14 : -14 })));
+  const annotations = ends.flatMap((range, x) =>
+    range.map((value, y) => ({ x, y, text: rounded(value), showarrow: false, yshift: y ? 14 : -14 })));
   const ticktext = objectives.map((objective) => plain(labelOf(objective)));
   const xaxis = axis("", { tickvals: across, ticktext, gridcolor: "#888", range: [-0.3, across.length - 0.7] });
   const yaxis = axis("", { tickvals: [0, 1], ticktext: ["worst", "best"], range: [-0.12, 1.12] });

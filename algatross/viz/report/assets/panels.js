@@ -1,4 +1,4 @@
-// Archives, topology, curves and a study's summary.
+// Draws the archives, the topology, the learning curves and a study's summary.
 function drawArchives({ epoch: { archives } }) {
   byId("archive-section").hidden = !archives.length;
   drawEach(byId("archives"), archives, (place, archive) => {
@@ -35,8 +35,8 @@ function drawTopology({ entry: { run, mainland }, epoch }) {
   const flows = { type: "sankey", node, link, valueformat: ".0%" };
   drawLater(byId("links"), [flows], {}, `Islands to mainlands at epoch ${epoch.epoch}`);
 
-  const feeders = epoch.links.filter((each) => each[0] === mainland.name).map((each) => each[1]);
-  const overTime = (column, type) => feeders.map((island) => ({
+  const sourceIslands = epoch.links.filter((each) => each[0] === mainland.name).map((each) => each[1]);
+  const overTime = (column, type) => sourceIslands.map((island) => ({
     type,
     name: plain(island),
     x: run.epochs.map((each) => each.epoch),

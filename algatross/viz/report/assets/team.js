@@ -1,4 +1,4 @@
-// The chosen team, and the sliders that choose one.
+// Shows the chosen team, and makes the sliders that choose one.
 function drawTeam(view) {
   const { entry: { run, mainland }, front, row, epoch: { epoch } } = view;
   const id = front.ids[row];
@@ -8,10 +8,10 @@ function drawTeam(view) {
   const members = mainland.agents.map((agent, n) => [agent, mainland.homes[front.homes[row][n]]]);
   fillTable(byId("members"), [["Agent", run.algorithm === "moaim" ? "Home island" : "Policy"], ...members]);
 
-  const film = DATA.films[front.films[row]];
-  byId("film").hidden = !film;
-  byId("no-film").hidden = Boolean(film);
-  if (film && byId("film").src !== film) byId("film").src = film;
+  const video = DATA.films[front.films[row]];
+  byId("film").hidden = !video;
+  byId("no-film").hidden = Boolean(video);
+  if (video && byId("film").src !== video) byId("film").src = video;
 
   byId("python").textContent =
     `team = algatross.load_team(${run.python}, mainland=${mainland.python}, epoch=${epoch}, team=${id})`;

@@ -11,7 +11,7 @@ from typer.main import get_command
 
 import algatross
 from algatross.cli.commands import app
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from tests.support.commands import ROOT
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
@@ -91,5 +91,5 @@ def test_every_message_in_the_faq_is_one_of_ours():
 def test_the_kuberay_job_holds_a_config_that_checks(tmp_path):
     files, job = yaml.safe_load_all((ROOT / "examples/cluster/kuberay.yaml").read_text())
     (tmp_path / "run.yml").write_text(files["data"]["run.yml"])
-    assert prepare(tmp_path / "run.yml", requeued=True).config.ray.address == "auto"
+    assert prepare_job(tmp_path / "run.yml", requeued=True).config.ray.address == "auto"
     assert job["spec"]["entrypoint"].endswith("run.yml --resume")

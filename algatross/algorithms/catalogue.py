@@ -12,7 +12,7 @@ from algatross.algorithms.single_team.spec import SINGLE_TEAM
 from algatross.config import registry
 from algatross.config.base import Component
 from algatross.config.evolution import IslandSettings, MainlandSettings
-from algatross.config.operations import WatchingSettings
+from algatross.config.operations import MonitoringSettings
 from algatross.config.schema import Config, RunSettings
 from algatross.core.errors import ConfigError
 from algatross.core.snapshot import Snapshot
@@ -57,7 +57,7 @@ def check_resume(plan: Plan, before: Config, snapshot: Snapshot) -> None:
 def list_unused_settings(plan: Plan) -> list[str]:
     """Return the settings that the plan does not read, and that are not at their defaults."""
     config = plan.config
-    used = {*RunSettings.model_fields, *WatchingSettings.model_fields} - {"ray"}
+    used = {*RunSettings.model_fields, *MonitoringSettings.model_fields} - {"ray"}
     used |= {"ray.address", "ray.files", "ray.cpus_per_unit", "ray.gpus_per_unit"}
     used |= plan.used_settings
     defaults = Config(env=config.env, algorithm=config.algorithm)

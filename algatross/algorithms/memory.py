@@ -48,7 +48,7 @@ class Need:
     """Whether it lasts the whole run, on the driver too. The rest take turns on a worker."""
 
 
-def total(needs: Sequence[Need]) -> float:
+def estimate_peak(needs: Sequence[Need]) -> float:
     """Return the most bytes that are in use at once."""
     passing = max((need.size for need in needs if not need.kept), default=0)
     return sum(need.size for need in needs if need.kept) + passing
@@ -56,10 +56,11 @@ def total(needs: Sequence[Need]) -> float:
 
 def check_fits(needs: Sequence[Need], limit: float, holder: str) -> None:
     """Raise ConfigError if the needs exceed the `limit` of bytes that `holder` has."""
-    if total(needs) > limit:
+    if estimate_peak(needs) > limit:
         worst = max(needs, key=lambda need: need.size)
         raise ConfigError(
-            f"the run needs at least {total(needs) / GIB:,.1f} GiB of memory, most of it for "
+            f"the run needs at least {estimate_peak(needs) / GIB:,.1f} GiB of memory, "
+            "most of it for "
             f"{worst.what}, and {holder} has {limit / GIB:,.1f}. Lower this setting.",
             worst.key,
         )

@@ -78,9 +78,9 @@ def resolve_config_file(given: str | None) -> str:
 
 def qualify_overrides(texts: Texts, settings: Collection[str]) -> list[str]:
     """Prefix `env.params.` to each `--set` text whose top-level key is not among `settings`."""
-    from algatross.config.loader import top_key
+    from algatross.config.loader import get_top_key
 
-    return [x if top_key(x) in settings else f"env.params.{x}" for x in texts or ()]
+    return [x if get_top_key(x) in settings else f"env.params.{x}" for x in texts or ()]
 
 
 def parse_selector(
@@ -89,10 +89,10 @@ def parse_selector(
     """Combine the flags that choose a team into a `Selector`."""
     from algatross.inference.selection import make_selector
 
-    return make_selector(mainland, epoch, team, bounds_of(where), preference_of(prefer))
+    return make_selector(mainland, epoch, team, parse_bounds(where), parse_preference(prefer))
 
 
-def preference_of(texts: Texts) -> dict[str, Any] | None:
+def parse_preference(texts: Texts) -> dict[str, Any] | None:
     """Parse `--prefer`: `name=weight` items, bare names that weigh 1, or a YAML mapping."""
     weights: dict[str, Any] = {}
     for text in _split_items(texts or ()):
@@ -106,7 +106,7 @@ def preference_of(texts: Texts) -> dict[str, Any] | None:
     return weights or None
 
 
-def bounds_of(texts: Texts) -> dict[str, dict[str, Any]] | None:
+def parse_bounds(texts: Texts) -> dict[str, dict[str, Any]] | None:
     """Parse `--where`: bounds such as `effort<=50` or `effort.max=50`, or a YAML mapping."""
     bounds: dict[str, dict[str, Any]] = {}
     for text in _split_items(texts or ()):

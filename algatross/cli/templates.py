@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from algatross.config import registry
-from algatross.config.base import safe_name
+from algatross.config.base import make_safe_name
 from algatross.config.loader import locate_errors, merge, read_tree, to_config, with_overrides
 from algatross.config.schema import DEFAULT_EPOCHS, Config
-from algatross.config.shipped import SCHEMA, shipped_files
+from algatross.config.shipped import SCHEMA, list_shipped_files
 from algatross.config.yaml_io import Node, dump_yaml
-from algatross.core.errors import InputError, unknown
+from algatross.core.errors import InputError, describe_unknown
 
 if TYPE_CHECKING:
     from algatross.core.spec import EnvSpec
@@ -22,10 +22,10 @@ _USUAL = ("seed", "log_dir", "policy.hidden", "learner.lr", "learner.gamma", "le
 _LISTED = 40
 
 
-def example_text(name: str) -> str:
-    files, name = shipped_files("example"), name.removesuffix(".yml")
+def read_example(name: str) -> str:
+    files, name = list_shipped_files("example"), name.removesuffix(".yml")
     if name not in files:
-        raise InputError(f"--example: {unknown('example', name, files)}")
+        raise InputError(f"--example: {describe_unknown('example', name, files)}")
 
     def shipped(base: re.Match[str]) -> str:
         return f"extends: 'example:{posixpath.normpath(posixpath.join(name, '..', base[1]))}'"
@@ -34,7 +34,7 @@ def example_text(name: str) -> str:
     return text if name.startswith("studies/") else _FOR_EDITORS + text
 
 
-def config_text(env: str, overrides: Sequence[str]) -> str:
+def format_config(env: str, overrides: Sequence[str]) -> str:
     """It has been checked against the environment."""
     from algatross.algorithms.catalogue import find_algorithm
     from algatross.environments.catalogue import open_environment
@@ -93,7 +93,7 @@ def _goals(config: Config, spec: "EnvSpec") -> dict[str, Any]:
         return {"mainlands": {"teams": {"objectives": objectives}}}
     mainlands: dict[str, Any] = {}
     for side in sides:
-        name = safe_name(f"{side[0]}_team", mainlands, 40)
+        name = make_safe_name(f"{side[0]}_team", mainlands, 40)
         mainlands[name] = {"team": side, "objectives": dict(objectives)}
     return {"mainlands": mainlands}
 

@@ -36,7 +36,7 @@ def init(
     """
     from pathlib import Path
 
-    from algatross.cli.templates import config_text, example_text
+    from algatross.cli.templates import format_config, read_example
     from algatross.config.schema import Config
     from algatross.config.shipped import QUICK_EXAMPLE
     from algatross.runs.files import write_output
@@ -52,7 +52,7 @@ def init(
     settings = flags.qualify_overrides(overrides, Config.model_fields)
     settings += [f"algorithm={algorithm}"] if algorithm else []
     with redirect_stdout(sys.stderr):
-        text = config_text(env, settings) if env else example_text(example or QUICK_EXAMPLE)
+        text = format_config(env, settings) if env else read_example(example or QUICK_EXAMPLE)
     print(write_output(str(path), path, text.encode()))
 
 
@@ -92,14 +92,14 @@ def check(config: flags.ConfigFile = None, overrides: flags.Overrides = None) ->
     The config is checked against its environment, then printed as JSON with every default filled
     in.
     """
-    from algatross.algorithms.memory import GIB, total
-    from algatross.experiments.jobs import prepare
+    from algatross.algorithms.memory import GIB, estimate_peak
+    from algatross.experiments.jobs import prepare_job
 
     with redirect_stdout(sys.stderr):  # An environment may print.
-        job = prepare(flags.resolve_config_file(config), overrides or ())
+        job = prepare_job(flags.resolve_config_file(config), overrides or ())
     for note in job.notes:
         say(note)
-    if (needed := total(job.needs) / GIB) >= 0.1:
+    if (needed := estimate_peak(job.needs) / GIB) >= 0.1:
         say(f"Its arrays need at least {needed:,.1f} GiB of memory.")
     print(json.dumps(job.config.model_dump(mode="json"), indent=2))
 

@@ -39,7 +39,7 @@ def report(
     runs: Annotated[list[str], typer.Argument(help="Runs, studies, or folders of runs.")],
     out: flags.Out = None,
     video_seconds: Annotated[
-        float, typer.Option(min=0, help="The most time to spend on filming teams.")
+        float, typer.Option(min=0, help="The most time to spend on recording videos of teams.")
     ] = 12,
     trust_code: flags.TrustCode = False,
 ) -> None:
@@ -61,7 +61,7 @@ def render(
         typer.Option(help="A .gif or .mp4, or for a sheet a .png. By default in the run."),
     ] = None,
     episodes: Annotated[int, typer.Option(min=1, max=100, help="They play one after another.")] = 1,
-    island: Annotated[str | None, typer.Option(help="Film a member of this island.")] = None,
+    island: Annotated[str | None, typer.Option(help="Record a member of this island.")] = None,
     member: Annotated[
         int | None,
         typer.Option(help="A value of archive.csv's policy column. By default the fittest."),
@@ -91,7 +91,7 @@ def render(
     if member is not None and island is None:
         raise InputError("--member needs --island, to say whose member it is.")
     if island is not None and (sheet or mainland or team or prefer or where):
-        raise InputError("--island films one member. Leave out the flags that choose teams.")
+        raise InputError("--island records one member. Leave out the flags that choose teams.")
     if sheet and (team or prefer):
         raise InputError("--sheet shows several teams. Narrow them with --where, not to one.")
 
@@ -104,7 +104,7 @@ def render(
     with (
         flags.quiet_single_thread(),
         closing(
-            LoadedRun.of(RunFolder(run), epoch, trust_code, True, overrides or ())
+            LoadedRun.from_folder(RunFolder(run), epoch, trust_code, True, overrides or ())
         ) as loaded_run,
         watch_environment(loaded_run.config.faults.env_timeout),
     ):
@@ -162,7 +162,7 @@ def evaluate(
     with (
         flags.quiet_single_thread(),
         closing(
-            LoadedRun.of(RunFolder(run), epoch, trust_code, False, overrides or ())
+            LoadedRun.from_folder(RunFolder(run), epoch, trust_code, False, overrides or ())
         ) as loaded_run,
     ):
         evaluation = Evaluation(loaded_run, selector, episodes, opponents, seed, rival)

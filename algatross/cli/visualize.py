@@ -30,14 +30,14 @@ def visualize(
 
     from algatross.inference.loaded_run import LoadedRun
     from algatross.runs.files import write_output
-    from algatross.viz.episodes import unit_videos
+    from algatross.viz.episodes import record_unit_videos
 
     epoch = named if epoch is None else epoch
     with (
         flags.quiet_single_thread(),
-        closing(LoadedRun.of(run, epoch, trust_code or trusted, True)) as loaded_run,
+        closing(LoadedRun.from_folder(run, epoch, trust_code or trusted, True)) as loaded_run,
     ):
-        videos = unit_videos(loaded_run, num_episodes, "gif")
+        videos = record_unit_videos(loaded_run, num_episodes, "gif")
     for name, video in videos.items():
         path = loaded_run.checkpoint.folder / name
         elsewhere = None if os.access(path.parent, os.W_OK) else f"{path.parent.name}.gif"

@@ -23,16 +23,16 @@ class Settings(BaseModel):
     )
 
 
-def case_blind(name: str) -> str:
+def fold_case(name: str) -> str:
     """What a disk that ignores case, as on macOS and Windows, takes `name` for."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def safe_name(wanted: str, taken: Iterable[str], longest: int) -> str:
+def make_safe_name(wanted: str, taken: Iterable[str], longest: int) -> str:
     """A folder's name for any text, unlike all that are `taken`."""
     name = re.sub(r"[^\w-]|^-", "_", wanted)[:longest].encode()[:90].decode(errors="ignore") or "_"
-    others = set(map(case_blind, taken))
-    while case_blind(name) in others or _RESERVED_ON_WINDOWS.fullmatch(name):
+    others = set(map(fold_case, taken))
+    while fold_case(name) in others or _RESERVED_ON_WINDOWS.fullmatch(name):
         name += "_"
     return name
 

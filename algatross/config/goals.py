@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from algatross.config.base import AnyCase, Natural, NonNegative, Number, OneOrMany, Settings
-from algatross.core.errors import unknown
+from algatross.core.errors import describe_unknown
 
 Weights = Annotated[dict[str, Number], Field(min_length=1)]
 
@@ -98,7 +98,7 @@ class Reference(Selector):
     def _expand_bare_word(cls, value: Any) -> Any:
         if isinstance(value, str) and value.lower() not in ("random", "scripted"):
             forms = ["random", "scripted", "{mainland: name}", "{island: name}", "{run: path}"]
-            raise ValueError(unknown("policy", value, forms))
+            raise ValueError(describe_unknown("policy", value, forms))
         return {"policy": value.lower()} if isinstance(value, str) else value
 
     @model_validator(mode="after")

@@ -60,7 +60,7 @@ def fields_at(model: type[BaseModel], key: Key) -> dict[str, FieldInfo]:
     return block.model_fields if is_model(block) else {}
 
 
-def homes_of(model: type[BaseModel], name: str) -> list[Key]:
+def find_parent_blocks(model: type[BaseModel], name: str) -> list[Key]:
     """Every place where `name` is a setting, the shallowest first."""
     return sorted((key for key in _all_keys(model) if key[-1] == name), key=len)
 

@@ -38,7 +38,7 @@ class PolicyConfig(Settings):
     normalise_observations: bool = True
     """Standardise observations by running statistics, which are saved with the weights."""
     share: Annotated[Literal["none", "type", "all"], AnyCase] | None = None
-    """Which agents of a plain learner share a network. By default each `type` does under `ippo`,
+    """Which agents of a learner share a network. By default each `type` does under `ippo`,
     `mappo` and the baselines, and `none` under the rest."""
     log_std_init: Annotated[Number, Field(ge=-10, le=5)] = -0.5
     """The log of a continuous action's first deviation, in half-ranges."""
@@ -61,7 +61,8 @@ class _Common(Settings):
     rollout_steps: Count = 32
     """Steps per world between updates. Episodes carry on from one rollout to the next."""
     updates_per_epoch: Count | None = None
-    """For a plain learner. By default 20, or more until every world has finished two episodes."""
+    """The updates in an epoch of a single-team learner. By default there are 20, or more until
+    every world has finished two episodes."""
     lr: NonNegative = 1e-3
     """Adam's learning rate."""
     critic_lr: NonNegative | None = None

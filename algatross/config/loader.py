@@ -14,13 +14,14 @@ from pydantic_core import ErrorDetails
 
 from algatross.config.base import Component, ComponentSettings
 from algatross.config.environment import EnvConfig
+from algatross.config.evolution import Algorithm
 from algatross.config.goals import Objective, Reference, WarmStart
 from algatross.config.keys import fields_at, is_block, is_list, is_model, item_type, type_at
 from algatross.config.messages import explain, unknown_key
 from algatross.config.schema import DEFAULT_EPOCHS, Config, ResumeConfig
-from algatross.config.shipped import shipped_files
+from algatross.config.shipped import list_shipped_files
 from algatross.config.yaml_io import MAX_BYTES, Node, parse_yaml, read_yaml, scalar
-from algatross.core.errors import ConfigError, InputError, Key, unknown
+from algatross.core.errors import ConfigError, InputError, Key, describe_unknown
 
 ConfigSource = str | PathLike[str] | Mapping[str, Any]
 Model = TypeVar("Model", bound=BaseModel)
@@ -39,18 +40,18 @@ _BARE_FIELDS: dict[type, str] = {
 def read_tree(source: ConfigSource) -> Node:
     """A file or a dict, merged over whatever it extends."""
     if isinstance(source, Mapping):
-        return extended(Node.of(source, "config"), Path(), ())
+        return merge_extends(Node.of(source, "config"), Path(), ())
     if not isinstance(source, str | PathLike):
         raise InputError(f"A config is the path of a YAML file or a dict, not {source!r:.60}.")
     path = _expanded(source)
-    return extended(read_yaml(path), path.parent, (path.resolve(),))
+    return merge_extends(read_yaml(path), path.parent, (path.resolve(),))
 
 
 def _expanded(path: str | PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111  Path's own raises on ~unknown.
 
 
-def extended(
+def merge_extends(
     root: Node, folder: Path, chain: tuple[Path, ...] = (), read: list[Path] | None = None
 ) -> Node:
     """A block, merged over the files in `folder` that it extends. `read` gathers them all."""
@@ -63,9 +64,9 @@ def extended(
         if not name:
             raise InputError(f"{base.origin}: extends: expected the path of a YAML file.")
         kind, colon, _ = name.partition(":")
-        shipped = {f"{kind}:{n}": x for n, x in shipped_files(kind).items()} if colon else {}
+        shipped = {f"{kind}:{n}": x for n, x in list_shipped_files(kind).items()} if colon else {}
         if shipped and name not in shipped:
-            raise InputError(f"{base.origin}: extends: {unknown(kind, name, shipped)}")
+            raise InputError(f"{base.origin}: extends: {describe_unknown(kind, name, shipped)}")
         path = shipped.get(name) or folder / _expanded(name)
         if not os.path.isfile(path):  # noqa: PTH113  Path's own raises on a name too long.
             raise InputError(
@@ -83,7 +84,9 @@ def extended(
                 f"{base.origin}: extends: over {MAX_FILES} files or {MAX_BYTES:,} bytes are merged "
                 "in all. Extend fewer."
             )
-        tree = merge(tree, extended(read_yaml(path), path.parent, (*chain, path.resolve()), read))
+        tree = merge(
+            tree, merge_extends(read_yaml(path), path.parent, (*chain, path.resolve()), read)
+        )
     return merge(tree, replace(root, value=entries))
 
 
@@ -112,7 +115,7 @@ def _keep_on_rename(block: Node, name: Node | None, key: Key) -> dict[str, Node]
     because one task may go by several names.
     """
     entries, kind = dict(block.value), item_type(type_at(Config, key))
-    is_component = is_model(kind, Component) or is_model(kind, ComponentSettings)
+    is_component = kind in (Component, Algorithm) or is_model(kind, ComponentSettings)
     if not (is_component and name and "name" in entries) or name.is_blank:
         return entries
     if str(entries["name"].value).lower() != str(name.value).lower():
@@ -153,7 +156,7 @@ def with_overrides(tree: Node, overrides: Iterable[str]) -> Node:
     return tree
 
 
-def top_key(override: str) -> str:
+def get_top_key(override: str) -> str:
     return re.split("[.=]", override)[0].strip()
 
 

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
 from algatross.config.base import ComponentSettings
-from algatross.config.keys import ANY_NAME, fields_at, homes_of, is_model, type_at
-from algatross.core.errors import Key, unknown
+from algatross.config.keys import ANY_NAME, fields_at, find_parent_blocks, is_model, type_at
+from algatross.core.errors import Key, describe_unknown
 
 _EXPECTED = {
     "int": "a whole number",
@@ -54,7 +54,7 @@ def explain(error: ErrorDetails) -> str:
         return f"'{error['loc'][-1]}' is required. Add it."
     if kind == "literal_error":
         choices = re.split(r", | or ", error["ctx"]["expected"])
-        return unknown("value", given, [each.strip("'") for each in choices])
+        return describe_unknown("value", given, [each.strip("'") for each in choices])
     if kind == "too_short":
         return f"needs at least {error['ctx']['min_length']} entry."
     shown = "nothing" if given is None else f"{given!r:.60}"
@@ -85,14 +85,14 @@ def unknown_key(model: type[BaseModel], key: Key, also: Iterable[str] = ()) -> s
     name, siblings = str(key[-1]), [*fields_at(model, key[:-1]), *also]
     if advice := slip_advice(name):
         return advice
-    homes = homes_of(model, name)
+    homes = find_parent_blocks(model, name)
     if name in ("name", "params"):  # So many blocks have these that only the top level has a guess.
         homes = [home for home in homes if len(key) == 1 and home[0] == "env"]
     has_settings = is_model(type_at(model, key[:-1]), ComponentSettings)
     if "params" in siblings and not (homes and has_settings):
-        return f"{unknown('key', name, siblings)} A parameter belongs under `params`."
+        return f"{describe_unknown('key', name, siblings)} A parameter belongs under `params`."
     if not homes:
-        return unknown("key", name, siblings)
+        return describe_unknown("key", name, siblings)
     # A setting that was written inside a unit was meant for that unit.
     unit = key[:2] if len(key) > 2 else ()
     inside = [(*unit, *home[2:]) for home in homes if unit and home[:2] == (unit[0], ANY_NAME)]

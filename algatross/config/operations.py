@@ -104,7 +104,7 @@ class RetentionConfig(Settings):
     every_epochs: Count | None = None
     """Also keep the checkpoints whose epoch is a multiple of this."""
 
-    def dropped(self, epochs: list[int]) -> list[int]:
+    def select_dropped(self, epochs: list[int]) -> list[int]:
         """Return the epochs whose checkpoints to delete, given all the saved epochs in order."""
         if self.last is None and self.every_epochs is None:
             return []
@@ -129,7 +129,7 @@ class EarlyStoppingConfig(Settings):
     """Stop as soon as the metric reaches this value."""
 
 
-class WatchingSettings(Settings):
+class MonitoringSettings(Settings):
     """The top-level settings for logging, callbacks, plots, videos and keeping checkpoints."""
 
     loggers: Annotated[tuple[Component, ...], OneOrMany] = (Component(name="tensorboard"),)

@@ -14,10 +14,21 @@ from pydantic_core import to_jsonable_python
 from algatross.config import registry
 from algatross.config.base import Component
 from algatross.config.baselines import SweepSettings
-from algatross.config.evolution import IslandSettings, LearningSettings, MainlandSettings, Overrides
+from algatross.config.evolution import (
+    Algorithm,
+    IslandSettings,
+    LearningSettings,
+    MainlandSettings,
+    Overrides,
+)
 from algatross.config.goals import Reference, WarmStart
-from algatross.config.operations import WatchingSettings
-from algatross.config.schema import ArchipelagoSettings, PlainSettings, ResumeConfig, RunSettings
+from algatross.config.operations import MonitoringSettings
+from algatross.config.schema import (
+    ArchipelagoSettings,
+    ResumeConfig,
+    RunSettings,
+    SingleTeamSettings,
+)
 
 
 def _own_defaults() -> str:
@@ -31,9 +42,9 @@ def _own_defaults() -> str:
 
 _SECTIONS: dict[str, tuple[type[BaseModel], str]] = {
     "The run": (RunSettings, ""),
-    "Watching": (WatchingSettings, ""),
+    "Watching": (MonitoringSettings, ""),
     "Learning": (LearningSettings, "An island or a mainland may override each of these."),
-    "Plain learners": (PlainSettings, ""),
+    "Single-team learners": (SingleTeamSettings, ""),
     "MO-AIM": (ArchipelagoSettings, ""),
     "Islands": (IslandSettings, "Given at the top level, or inside an island for it alone."),
     "Mainlands": (MainlandSettings, "Given at the top level, or inside a mainland for it alone."),
@@ -72,7 +83,7 @@ def _walk(model: type[BaseModel], prefix: str, skip: Collection[str]) -> Iterato
         is_block = (
             inspect.isclass(inner)
             and issubclass(inner, BaseModel)
-            and not issubclass(inner, Component | Reference)
+            and inner not in (Component, Algorithm, Reference)
         )
         yield Setting(prefix + name, field, is_block)
         if is_block:

@@ -13,7 +13,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from algatross.config.messages import comma_advice, explain
-from algatross.core.errors import AlgatrossError, ConfigError, Key, unknown
+from algatross.core.errors import AlgatrossError, ConfigError, Key, describe_unknown
 
 ComponentSlot = Literal[
     "env", "network", "archive", "emitter", "descriptor", "algorithm", "logger", "callback",
@@ -106,7 +106,7 @@ _registered: dict[str, dict[str, Any]] = {slot: {} for slot in BUILT_IN}
 def register(slot: ComponentSlot, name: str, component: Any) -> None:
     """Make a class available to YAML as `name`. Call it in a module that `plugins` lists."""
     if slot not in BUILT_IN:
-        raise ConfigError(unknown("slot", slot, BUILT_IN))
+        raise ConfigError(describe_unknown("slot", slot, BUILT_IN))
     if name.lower() in (*BUILT_IN[slot], *WHOLE_RUNS) or ":" in name or "/" in name:
         raise ConfigError(f"The {slot} name '{name}' is built in, or has a : or /. Choose another.")
     _registered[slot][name] = component
@@ -117,7 +117,7 @@ def normalise_algorithm_name(name: str) -> str:
     return name.lower() if name.lower() in (*WHOLE_RUNS, *BUILT_IN["algorithm"]) else name
 
 
-def registered(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+def find_registered(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     """Those of `names` that another process could not find: registered, or in `__main__`."""
     found: dict[str, dict[str, Any]] = {slot: {} for slot in _registered}
     for name, slot in itertools.product(names, found):
@@ -128,7 +128,7 @@ def registered(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     return found
 
 
-def adopt_registered(entries: Mapping[str, Mapping[str, Any]]) -> None:
+def merge_registered(entries: Mapping[str, Mapping[str, Any]]) -> None:
     for slot, components in entries.items():
         _registered[slot] = {**components, **_registered[slot]}
 
@@ -137,7 +137,7 @@ def is_built_in(slot: ComponentSlot, name: str) -> bool:
     return name.lower() in BUILT_IN[slot]
 
 
-def is_at_hand(slot: ComponentSlot, name: str) -> bool:
+def is_registered(slot: ComponentSlot, name: str) -> bool:
     """Whether `name` is built in or already registered, so that it needs no import."""
     return is_built_in(slot, name) or (name in _registered[slot] and ":" not in name)
 
@@ -177,12 +177,14 @@ def find(slot: ComponentSlot, name: str, key: Key) -> Any:
                 f"{name} is a whole run. Use one of {', '.join(BUILT_IN[slot])}.", key
             )
         known = [*(WHOLE_RUNS if slot == "algorithm" else ()), *BUILT_IN[slot], *_registered[slot]]
-        raise ConfigError(f"{unknown(slot, name, known)} Or give package.module:Class.", key)
+        raise ConfigError(
+            f"{describe_unknown(slot, name, known)} Or give package.module:Class.", key
+        )
     module_name, _, attribute = path.partition(":")
     module = import_module(module_name, key)
     if not hasattr(module, attribute):
         classes = [each for each, value in vars(module).items() if inspect.isclass(value)]
-        raise ConfigError(unknown(f"class in {module_name}", attribute, classes), key)
+        raise ConfigError(describe_unknown(f"class in {module_name}", attribute, classes), key)
     return getattr(module, attribute)
 
 
@@ -208,7 +210,7 @@ def construct(cls: type, params: Mapping[str, Any], key: Key, *arguments: Any) -
         raise ConfigError(f"making '{cls.__name__}' raised {error!r}.", key) from error
 
 
-def accepted(target: Callable[..., Any], offered: Mapping[str, Any]) -> dict[str, Any]:
+def filter_accepted(target: Callable[..., Any], offered: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `offered` that `target` names as parameters."""
     names = inspect.signature(target).parameters
     return {name: value for name, value in offered.items() if name in names}
@@ -236,7 +238,7 @@ def check_params(
     checked = {}
     for name, value in params.items():
         if name in supplied or (name not in named and not open_ended):
-            raise ConfigError(unknown("parameter", name, named), (*key, name))
+            raise ConfigError(describe_unknown("parameter", name, named), (*key, name))
         default = named[name].default if name in named else inspect.Parameter.empty
         if name in hints and not (value is None and default is None):
             value = _typed(value, hints[name], (*key, name))

@@ -16,7 +16,7 @@ from algatross.config.evolution import (
     Overrides,
 )
 from algatross.config.goals import WarmStart, Weights
-from algatross.config.operations import FaultConfig, RayConfig, WatchingSettings
+from algatross.config.operations import FaultConfig, MonitoringSettings, RayConfig
 from algatross.config.registry import ALGORITHM_DEFAULTS
 
 Pooling = Annotated[Literal["own", "sum", "mean"], AnyCase]
@@ -25,7 +25,7 @@ DEFAULT_EPOCHS = 10
 STOPPING = ("epochs", "max_env_steps")
 INCIDENTAL = (
     *(*STOPPING, "ckpt_interval_epochs", "device", "threads", "ray", "faults", "memory_gb"),
-    *WatchingSettings.model_fields,
+    *MonitoringSettings.model_fields,
 )
 # The settings that the first release lacked: whole ones, and keys within its blocks.
 _ADDED_SETTINGS: dict[str, tuple[str, ...]] = {
@@ -88,7 +88,7 @@ class OtherLearner(Overrides):
     """What differs for some agents. The rest comes from the top level."""
 
     algorithm: Algorithm | None = None
-    """The plain learner that trains them."""
+    """The single-team learner that trains them."""
     team_reward: Pooling | None = None
     """How their reward is pooled."""
 
@@ -102,9 +102,10 @@ class SelfPlayConfig(Settings):
     """Epochs between them."""
 
 
-class PlainSettings(Settings):
+class SingleTeamSettings(Settings):
     reward: Weights = Field(default_factory=lambda: {"reward": 1.0})
-    """What a plain learner trains on: a signed weight per utility. A vector reward needs them."""
+    """What a single-team learner trains on, as a signed weight for each utility. A task with a
+    vector reward needs them."""
     team_reward: Pooling | None = None
     """How that is pooled within a team. By default `mean` with a centralised critic and in MO-AIM's
     refinement, else `own`."""
@@ -119,11 +120,11 @@ class PlainSettings(Settings):
 
 class Config(
     SweepSettings,
-    PlainSettings,
+    SingleTeamSettings,
     ArchipelagoSettings,
     MainlandSettings,
     IslandSettings,
-    WatchingSettings,
+    MonitoringSettings,
     RunSettings,
 ):
     """Everything that a YAML file can set."""

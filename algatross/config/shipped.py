@@ -10,7 +10,7 @@ SCHEMA = _HERE / "schema.json"
 QUICK_EXAMPLE = "simple_tag/test_algatross"
 
 
-def shipped_files(kind: str) -> dict[str, Path]:
+def list_shipped_files(kind: str) -> dict[str, Path]:
     """Return the YAML files of a kind, `preset` or `example`, by name. Other kinds have none."""
     if kind not in _FOLDERS:
         return {}

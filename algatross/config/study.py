@@ -22,7 +22,7 @@ from algatross.config.base import (
 from algatross.config.evolution import Algorithm
 from algatross.config.loader import locate_errors, read_tree, validate, with_overrides
 from algatross.config.yaml_io import Node
-from algatross.core.errors import ConfigError, InputError, Key, unknown
+from algatross.core.errors import ConfigError, InputError, Key, describe_unknown
 
 DEFAULT_SETTING = "default"
 _NAMED_BLOCKS = ("tasks", "algorithms", "settings")
@@ -164,7 +164,7 @@ class StudyConfig(Settings):
     tuning: Tuning | None = None
     """A search over hyper-parameters to run before the reported runs. By default there is none."""
 
-    def settings_of(self, task: str, algorithm: str) -> list[str]:
+    def list_settings(self, task: str, algorithm: str) -> list[str]:
         """Return the names of the settings, `default` too, that apply to this task and
         algorithm."""
         return [
@@ -219,7 +219,9 @@ def _lists_to_blocks(tree: Node, before: dict[str, Node]) -> Node:
             if item.text is None:
                 raise InputError(f"{item.origin}: {key}: expected `name: {{…}}` lines, with no -.")
             if key != "algorithms" and item.text not in (*entries, DEFAULT_SETTING):
-                raise InputError(f"{item.origin}: {key}: {unknown(key[:-1], item.text, entries)}")
+                raise InputError(
+                    f"{item.origin}: {key}: {describe_unknown(key[:-1], item.text, entries)}"
+                )
             picked[item.text] = entries.get(item.text, Node({}, item.origin))
         top[key] = replace(node, value=picked)
     return replace(tree, value=top)
@@ -248,7 +250,7 @@ def _check_names(study: StudyConfig, tasks: Collection[str], algorithms: Collect
 
 def _check_known(what: str, name: str, known: Collection[str], key: Key) -> None:
     if name not in known:
-        raise ConfigError(unknown(what, name, known), key)
+        raise ConfigError(describe_unknown(what, name, known), key)
 
 
 def _check_coverage(study: StudyConfig) -> None:
@@ -258,7 +260,7 @@ def _check_coverage(study: StudyConfig) -> None:
             raise ConfigError(
                 "it has no budget. Add `env_steps` here or at the top level.", ("tasks", name)
             )
-        if not any(study.settings_of(name, each) for each in study.algorithms):
+        if not any(study.list_settings(name, each) for each in study.algorithms):
             raise ConfigError("no setting is for this task. Widen one.", ("tasks", name))
 
 

@@ -20,7 +20,7 @@ class Turn:
     """(D, A, B) standard normal noise, or None if no controller is stochastic."""
 
 
-def gather(values: Tensor, cells: Tensor) -> Tensor:
+def gather_cells(values: Tensor, cells: Tensor) -> Tensor:
     """Pick the (K, N) `cells` out of (..., A, B) `values`, and return them as (..., K, N)."""
     flat = values.reshape(-1, values.shape[-2] * values.shape[-1])
     return flat.index_select(1, cells.flatten()).view(*values.shape[:-2], *cells.shape)
@@ -62,7 +62,7 @@ class Controller(ABC):
     def forget(self, ended: Tensor) -> None:  # noqa: B027
         """Clear the memory of the agents whose trajectories are marked in (A, B) `ended`."""
 
-    def remembers(self) -> bool:
+    def has_memory(self) -> bool:
         """Return whether the controller keeps state, so that `forget` must be called each step."""
         return False
 
@@ -80,4 +80,4 @@ class Controller(ABC):
         """
         if values is None or not entries:
             return None
-        return gather(values[:entries], self.cells).transpose(0, 1)
+        return gather_cells(values[:entries], self.cells).transpose(0, 1)

@@ -56,7 +56,7 @@ class EnvTimeout(Fault, EnvError):
     """A call into the environment did not return in time."""
 
 
-def unknown(what: str, name: object, known: Iterable[object]) -> str:
+def describe_unknown(what: str, name: object, known: Iterable[object]) -> str:
     """Return a message that `name` is not among `known`, which suggests the closest match.
 
     `what` is the kind of thing that was looked for, such as "agent".
@@ -71,7 +71,7 @@ def unknown(what: str, name: object, known: Iterable[object]) -> str:
     return f"unknown {what} '{name}'.{guess}{listing}"
 
 
-def extra_command(extra: str) -> str:
+def format_install_command(extra: str) -> str:
     """Return the pip command that installs one of Algatross's extras.
 
     The command names the extra's packages, so it works however Algatross was installed.

@@ -17,7 +17,7 @@ Path = tuple[Any, ...]
 _LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
-def leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def iterate_leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     """Yield the path to each space inside `space` that is not a Dict or a Tuple, and that space.
 
     Dict keys are visited in sorted order, so the order in which they were declared never matters.
@@ -25,10 +25,10 @@ def leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     """
     if isinstance(space, spaces.Dict):
         for key in sorted(space.spaces, key=str):
-            yield from leaves(space[key], (*path, key))
+            yield from iterate_leaves(space[key], (*path, key))
     elif isinstance(space, spaces.Tuple):
         for index, part in enumerate(space.spaces):
-            yield from leaves(part, (*path, index))
+            yield from iterate_leaves(part, (*path, index))
     elif isinstance(space, _LEAVES):
         yield path, space
     else:
@@ -143,7 +143,7 @@ class ObservationCodec:
         self.parts: list[tuple[Path, Any, slice, bool]] = []
         self.one_hot: dict[Path, tuple[NDArray[np.int64], ...]] = {}
         images = []
-        for path, leaf in leaves(space):
+        for path, leaf in iterate_leaves(space):
             if MASK_KEY in path:
                 continue
             width = int(np.prod(leaf.shape))
@@ -193,7 +193,7 @@ class ObservationCodec:
                 flat = starts + [part.argmax() for part in np.split(flat, counts.cumsum()[:-1])]
             values[path] = _to_element(leaf, flat * 255 if is_bytes else flat)
         start = 0
-        for path, leaf in leaves(self.space):
+        for path, leaf in iterate_leaves(self.space):
             if MASK_KEY in path:
                 width = int(np.prod(leaf.shape))
                 allowed = np.ones(width) if mask is None else mask[start : start + width]
@@ -222,7 +222,7 @@ class ActionCodec:
 
     def __init__(self, space: spaces.Space) -> None:
         self.space = space
-        parts = list(leaves(space))
+        parts = list(iterate_leaves(space))
         self.boxes = [part for part in parts if isinstance(part[1], spaces.Box)]
         self.discrete = [
             (path, leaf, *_categories(leaf))
@@ -353,7 +353,7 @@ def space_to_json(space: spaces.Space) -> dict[str, Any]:
         return {"kind": "dict", "keys": keys, "parts": [space_to_json(space[key]) for key in keys]}
     if isinstance(space, spaces.Tuple):
         return {"kind": "tuple", "parts": [space_to_json(part) for part in space.spaces]}
-    ((_, leaf),) = leaves(space)
+    ((_, leaf),) = iterate_leaves(space)
     if isinstance(leaf, spaces.Discrete):
         return {"kind": "discrete", "n": int(leaf.n), "start": int(leaf.start)}
     if isinstance(leaf, spaces.MultiDiscrete):

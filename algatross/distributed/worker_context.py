@@ -90,7 +90,7 @@ class WorkerContext:
         for module, entries in (
             cloudpickle.loads(self.registered).items() if self.registered else ()
         ):
-            importlib.import_module(module).adopt_registered(entries)
+            importlib.import_module(module).merge_registered(entries)
         limit_threads(self.threads)
         keep_freed_memory()
 

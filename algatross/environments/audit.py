@@ -11,8 +11,8 @@ from torch import Tensor
 
 from algatross.core.errors import AlgatrossError
 from algatross.core.protocol import BatchedEnv, Observation, Transition, Wrapper
-from algatross.core.spaces import MASK_KEY, ObservationCodec, leaves
-from algatross.environments.adapters.copies import describe
+from algatross.core.spaces import MASK_KEY, ObservationCodec, iterate_leaves
+from algatross.environments.adapters.copies import describe_error
 
 NOT_FINITE_CURE = (
     "Look for a division by zero, the root or log of a negative number, or an overflow."
@@ -279,7 +279,7 @@ class AuditedEnv(Wrapper):
         except AlgatrossError:
             raise
         except Exception as error:
-            message = f"At step {int(self._steps.max())}, {what} raised {describe(error)}."
+            message = f"At step {int(self._steps.max())}, {what} raised {describe_error(error)}."
             raise FatalProblem(Problem("error", message, "Mend the code at that line.")) from error
 
     def _alive_flags(self, observation: Observation) -> Tensor:
@@ -329,7 +329,7 @@ class _LeafBounds:
 
 def _list_leaf_bounds(space: spaces.Space) -> Iterator[_LeafBounds]:
     start = 0
-    for path, leaf in leaves(space):
+    for path, leaf in iterate_leaves(space):
         if MASK_KEY in path:
             continue
         codec, path_text = ObservationCodec(leaf), "".join(f"[{key!r}]" for key in path)

@@ -9,7 +9,7 @@ import torch
 
 from algatross.config import registry
 from algatross.config.environment import EnvConfig
-from algatross.core.errors import AlgatrossError, ConfigError, unknown
+from algatross.core.errors import AlgatrossError, ConfigError, describe_unknown
 from algatross.core.protocol import BatchedEnv, EnvSource
 from algatross.core.spec import EnvSpec
 from algatross.distributed.watchdog import time_limited
@@ -47,7 +47,7 @@ def _find_source(config: EnvConfig, plugins: Sequence[str]) -> EnvSource:
     library, slash, _ = config.name.partition("/")
     if slash and library not in LIBRARIES:
         hint = " Write a module as in an import: my.module:Class." if ":" in config.name else ""
-        raise ConfigError(unknown("library", library, LIBRARIES) + hint, ("env", "name"))
+        raise ConfigError(describe_unknown("library", library, LIBRARIES) + hint, ("env", "name"))
     if slash and library in _DEDICATED_ADAPTERS:
         _refuse_adapter_settings(config)
         adapter = importlib.import_module(f"algatross.environments.adapters.{library}")
@@ -59,7 +59,9 @@ def _find_source(config: EnvConfig, plugins: Sequence[str]) -> EnvSource:
         if is_mpe2_task:
             known = [*list(inspect.signature(found).parameters)[2:], *sorted(MPE2_ONLY)]
             for name in (name for name in config.params if name not in known):
-                raise ConfigError(unknown("parameter", name, known), ("env", "params", name))
+                raise ConfigError(
+                    describe_unknown("parameter", name, known), ("env", "params", name)
+                )
         if is_mpe2_task and MPE2_ONLY & config.params.keys():
             from algatross.environments.adapters import mpe2_fallback
 
@@ -72,11 +74,11 @@ def _find_source(config: EnvConfig, plugins: Sequence[str]) -> EnvSource:
     from algatross.environments.adapters import factories, probe
 
     if not slash:
-        factory = factories.from_object(config.name, found, config.params)
+        factory = factories.make_object_factory(config.name, found, config.params)
     elif library == "rllib":
-        factory = factories.from_rllib(config.name, config.params)
+        factory = factories.make_rllib_factory(config.name, config.params)
     else:
-        factory = factories.from_library(config.name, config.params)
+        factory = factories.make_library_factory(config.name, config.params)
     return probe.open_source(factory, config, plugins)
 
 
@@ -120,7 +122,7 @@ def _apply_types(spec: EnvSpec, config: EnvConfig) -> EnvSpec:
         for position, agent in enumerate(agents):
             key = ("env", "types", name, position)
             if agent not in spec.index:
-                raise ConfigError(unknown("agent", agent, spec.agents), key)
+                raise ConfigError(describe_unknown("agent", agent, spec.agents), key)
             if agent_types.setdefault(agent, name) != name:
                 raise ConfigError(
                     f"'{agent}' is also a '{agent_types[agent]}'. Give it one type.", key

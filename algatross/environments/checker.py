@@ -15,8 +15,8 @@ from algatross.config.environment import EnvConfig
 from algatross.core.errors import EnvError
 from algatross.core.protocol import BatchedEnv, EnvSource, Observation, Wrapper
 from algatross.core.spec import EnvSpec
-from algatross.environments.adapters.batch import CopiesEnv
-from algatross.environments.adapters.copies import Blueprint
+from algatross.environments.adapters.batch import PythonBatchedEnv
+from algatross.environments.adapters.copies import EnvDefinition
 from algatross.environments.adapters.generators import borrowed_generators, seed_generators
 from algatross.environments.audit import (
     NOT_FINITE_CURE,
@@ -224,7 +224,7 @@ def _check_seeding(env: AuditedEnv) -> tuple[Problem | None, list[str]]:
             "algatross.environments.randomness.uniform."
         )
         return Problem("seed", message, cure), []
-    if (blueprint := _find_blueprint(env)) and _reset_uses_global_generators(blueprint):
+    if (definition := _find_definition(env)) and _reset_uses_global_generators(definition):
         message = (
             "reset() ignores its seed, and draws from a global generator. Training seeds those "
             "itself, but anywhere else the same seed starts another episode."
@@ -238,24 +238,24 @@ def _check_seeding(env: AuditedEnv) -> tuple[Problem | None, list[str]]:
     return None, []
 
 
-def _find_blueprint(env: BatchedEnv) -> Blueprint | None:
+def _find_definition(env: BatchedEnv) -> EnvDefinition | None:
     """Return what builds the copies of an adapted Python environment, or None for other kinds."""
     while isinstance(env, Wrapper):
         env = env.inner
-    return env._blueprint if isinstance(env, CopiesEnv) else None
+    return env._definition if isinstance(env, PythonBatchedEnv) else None
 
 
-def _reset_uses_global_generators(blueprint: Blueprint) -> bool:
+def _reset_uses_global_generators(definition: EnvDefinition) -> bool:
     """Return whether the start of an episode depends on the global random generators.
 
     New copies are reset with the same seed, each with the global generators in another state.
     """
-    codecs = dict(zip(blueprint.agents, blueprint.spec.observation_codecs, strict=True))
+    codecs = dict(zip(definition.agents, definition.spec.observation_codecs, strict=True))
     starts = set()
     with borrowed_generators():
         for state in range(4):
             seed_generators(0, 0)
-            world = blueprint.build(False)
+            world = definition.build(False)
             with closing(world.env):
                 seed_generators(state, 0)
                 moment = world.reset(0)

@@ -13,7 +13,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from algatross.core.errors import ConfigError, unknown
+from algatross.core.errors import ConfigError, describe_unknown
 from algatross.core.protocol import (
     BatchedEnv,
     EnvSource,
@@ -216,7 +216,7 @@ def _check_names(spec: EnvSpec, groups: Mapping[str, Sequence[str]]) -> None:
         if unmatched := [member for member in members if member not in spec.index]:
             raise ConfigError(
                 f"the group '{name}' has ids that match no agent: {unmatched}; "
-                + unknown("agent", unmatched[0], spec.agents),
+                + describe_unknown("agent", unmatched[0], spec.agents),
                 (*_KEY, name, members.index(unmatched[0])),
             )
         if quoted := [member for member in members if member in spec.integer_ids]:

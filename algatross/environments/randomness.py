@@ -13,7 +13,7 @@ def _xor_shift(x: Tensor, bits: int) -> Tensor:
     return x ^ ((x >> bits) & (2 ** (64 - bits) - 1))
 
 
-def hashed(seeds: Tensor | int, counters: Tensor) -> Tensor:
+def hash_counters(seeds: Tensor | int, counters: Tensor) -> Tensor:
     """Return the non-negative int64 at position `counters` of each seed's random stream.
 
     The shapes of `seeds` and `counters` broadcast.
@@ -27,4 +27,4 @@ def hashed(seeds: Tensor | int, counters: Tensor) -> Tensor:
 def uniform(seeds: Tensor, count: int, dtype: torch.dtype = torch.float32) -> Tensor:
     """Draw (count, B) numbers in [0, 1) from (B,) seeds. They are the same on every device."""
     counters = torch.arange(count, device=seeds.device)[:, None]
-    return (hashed(seeds, counters) >> 39).to(dtype) / 2**24
+    return (hash_counters(seeds, counters) >> 39).to(dtype) / 2**24

@@ -21,7 +21,7 @@ from algatross.core.protocol import BatchedEnv, EnvSource, Observation, Transiti
 from algatross.core.rollout import Rollout
 from algatross.core.seeding import derive
 from algatross.distributed.watchdog import time_limited
-from algatross.environments.randomness import hashed
+from algatross.environments.randomness import hash_counters
 
 # `run_episodes` checks whether every episode is over only once in this many steps, because each
 # check waits for the device.
@@ -96,7 +96,7 @@ class RolloutCollector:
     ) -> None:
         self.env, self.controllers, self.utilities = env, controllers, utilities
         self._period = period or env.num_worlds
-        self._world_seeds = hashed(
+        self._world_seeds = hash_counters(
             seed, torch.arange(env.num_worlds, device=env.device) % self._period
         )
         self._episode = torch.zeros_like(self._world_seeds)
@@ -108,7 +108,7 @@ class RolloutCollector:
         # `step` runs in inference mode. So must `reset`, which may change tensors that `step` made.
         with torch.inference_mode():
             self._observation = self._call_env(
-                env.reset, hashed(self._world_seeds, self._episode), None
+                env.reset, hash_counters(self._world_seeds, self._episode), None
             )
 
     def collect(self, steps: int, restart: bool = True) -> Rollout:
@@ -188,7 +188,7 @@ class RolloutCollector:
         all_actions = torch.zeros(
             len(ends), self.env.spec.action_size, *self._shape, device=self.env.device
         )
-        remembering = [controller for controller in self.controllers if controller.remembers()]
+        remembering = [controller for controller in self.controllers if controller.has_memory()]
         steps = zip(ends, all_actions.unbind(), self._repeat_noise(noise, len(ends)), strict=True)
         with torch.inference_mode():
             for t, (may_end, actions, step_noise) in enumerate(steps):
@@ -222,7 +222,7 @@ class RolloutCollector:
                     controller.forget(result.terminated | result.truncated | result.done)
                 if may_end and restart:
                     self._episode = self._episode + result.done
-                    seeds = hashed(self._world_seeds, self._episode)
+                    seeds = hash_counters(self._world_seeds, self._episode)
                     where = None if self.env.spec.fixed_length else result.done
                     self._observation = self._call_env(self.env.reset, seeds, where)
         acting = _acting_flags(self._observation)

@@ -70,12 +70,12 @@ def register_utility(name: str, function: UtilityFunction) -> None:
     _registered[name] = function
 
 
-def registered(names: Iterable[str]) -> dict[str, UtilityFunction]:
+def find_registered(names: Iterable[str]) -> dict[str, UtilityFunction]:
     """Return the registered functions that are among `names`, to send to another process."""
     return {name: _registered[name] for name in names if name in _registered}
 
 
-def adopt_registered(functions: Mapping[str, UtilityFunction]) -> None:
+def merge_registered(functions: Mapping[str, UtilityFunction]) -> None:
     """Add the functions that another process registered. Those registered here take priority."""
     _registered.update({**functions, **_registered})
 

@@ -14,7 +14,7 @@ from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
 _WORLDS, _STRETCH, _STRETCHES = 8, 32, 20
 
 
-def rare_infos(
+def find_rare_infos(
     config: EnvConfig, source: EnvSource, named: Iterable[str], plugins: Sequence[str]
 ) -> list[str]:
     """Those of the utilities `named` that `source` lacks, and some 5,000 random steps show."""

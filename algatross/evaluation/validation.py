@@ -6,7 +6,7 @@ from typing import Literal
 
 from algatross.config.goals import RANDOM, Objective, Reference
 from algatross.config.schema import Config
-from algatross.core.errors import ConfigError, Key, unknown
+from algatross.core.errors import ConfigError, Key, describe_unknown
 from algatross.core.spec import EnvSpec
 from algatross.policies.front import Front, Slot
 from algatross.policies.teams import PolicyPool
@@ -29,7 +29,7 @@ def find_agents(spec: EnvSpec, name: str, key: Key) -> tuple[int, ...]:
     if name in spec.index:
         return (spec.index.position(name),)
     raise ConfigError(
-        unknown("agent type", name, dict.fromkeys([*spec.families, *spec.types])), key
+        describe_unknown("agent type", name, dict.fromkeys([*spec.families, *spec.types])), key
     )
 
 
@@ -44,7 +44,7 @@ def find_types(spec: EnvSpec, name: str, key: Key) -> list[str]:
             "of its own in env.types.",
             key,
         )
-    raise ConfigError(unknown("agent type", name, {**spec.families, **spec.types}), key)
+    raise ConfigError(describe_unknown("agent type", name, {**spec.families, **spec.types}), key)
 
 
 def team_types(spec: EnvSpec, names: Sequence[str], key: Key) -> list[str]:
@@ -70,7 +70,7 @@ def make_slots(spec: EnvSpec, seats: Iterable[int]) -> tuple[Slot, ...]:
 def check_utility(spec: EnvSpec, name: str, key: Key) -> None:
     if name in spec.utilities:
         return
-    message = unknown("utility", name, spec.utilities)
+    message = describe_unknown("utility", name, spec.utilities)
     if name == "reward" and "reward_0" in spec.utilities:
         parts = [each for each in spec.utilities if each.startswith("reward_")]
         message = f"the reward is a vector. Name its parts instead: {', '.join(parts)}."
@@ -101,7 +101,7 @@ def resolve_objectives(
     return tuple(objective_specs)
 
 
-def references_by_agent(
+def map_references_to_agents(
     spec: EnvSpec,
     references: Mapping[str, Reference],
     external_teams: Mapping[str, Front],
@@ -122,7 +122,7 @@ def references_by_agent(
     return spread
 
 
-def fixed_references(
+def resolve_fixed_references(
     spec: EnvSpec,
     references: Mapping[str, Reference],
     external_teams: Mapping[str, Front],
@@ -135,18 +135,20 @@ def fixed_references(
                 "these opponents must stay fixed. Use random, scripted or {run: path}.",
                 (*key, name),
             )
-    return references_by_agent(spec, references, external_teams, key)
+    return map_references_to_agents(spec, references, external_teams, key)
 
 
-def eval_references(
+def resolve_eval_references(
     spec: EnvSpec, config: Config, mainland: str | None, external_teams: Mapping[str, Front]
 ) -> dict[int, Reference]:
     """For every agent: the mainland's own `eval_opponents`, else the top level's, else random."""
     chosen = dict.fromkeys(range(len(spec.agents)), RANDOM)
-    chosen |= fixed_references(spec, config.eval_opponents, external_teams, ("eval_opponents",))
+    chosen |= resolve_fixed_references(
+        spec, config.eval_opponents, external_teams, ("eval_opponents",)
+    )
     if mainland is not None and (own := config.mainlands.get(mainland)):
         key = ("mainlands", mainland, "eval_opponents")
-        chosen |= fixed_references(spec, own.eval_opponents, external_teams, key)
+        chosen |= resolve_fixed_references(spec, own.eval_opponents, external_teams, key)
     return chosen
 
 

@@ -20,8 +20,8 @@ def build_worker_context(config: Config, address: str | None = None) -> WorkerCo
     from algatross.environments import utilities
 
     names = set(iterate_texts(config.model_dump(mode="json")))
-    entries: dict[str, Any] = {registry.__name__: registry.registered(names)}
-    if functions := utilities.registered(names):  # Adopting them imports torch.
+    entries: dict[str, Any] = {registry.__name__: registry.find_registered(names)}
+    if functions := utilities.find_registered(names):  # Adopting them imports torch.
         entries[utilities.__name__] = functions
     try:
         packed = cloudpickle.dumps(entries)

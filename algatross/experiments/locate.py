@@ -4,8 +4,8 @@ from pathlib import Path
 
 from algatross.config.loader import read_tree, to_config
 from algatross.core.errors import InputError
-from algatross.experiments.resumes import same_results, split_resume
-from algatross.runs.folder import RunFolder, runs_in
+from algatross.experiments.resumes import gives_same_results, split_resume
+from algatross.runs.folder import RunFolder, list_run_folders
 from algatross.runs.trust import Trust, list_code
 
 
@@ -24,14 +24,14 @@ def find_run(name: str) -> tuple[RunFolder, int | None, Trust]:
         return run, request.resume_epoch, request.trust_code
     config = to_config(tree)
     log_dir = Path(config.log_dir).expanduser()
-    for folder in runs_in(log_dir):
+    for folder in list_run_folders(log_dir):
         try:
             run = RunFolder(folder)
             saved = to_config(run.config_tree())
         except InputError:
             continue
         named = config.experiment_name
-        if (folder.name == named if named else same_results(saved, config)) and run.epochs():
+        if (folder.name == named if named else gives_same_results(saved, config)) and run.epochs():
             return run, None, list_code(config)
     raise InputError(
         f"No run in {log_dir} was trained from {name}. Train it, or name a run folder."

@@ -14,7 +14,7 @@ from algatross.runs.metrics import Metrics
 from algatross.runs.writer import RunWriter
 
 
-def play_epochs(
+def run_epochs(
     job: Job,
     config: Config,
     writer: RunWriter,
@@ -46,7 +46,7 @@ def play_epochs(
             while last is None or not (reason or config.finished(last.epoch, last.env_steps)):
                 report = supervisor.evolve()
                 last, metrics = report.snapshot, recorder.record(report)
-                stopper.see(metrics)
+                stopper.update(metrics)
                 reason = stopper.reason
                 if callback_list.callbacks:
                     recorder.wait()

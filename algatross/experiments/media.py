@@ -74,7 +74,7 @@ class MediaWriter:
         sketches = collect_plot_data(snapshot) if due else []
         stale = due and time.monotonic() - self._curves_drawn > _PROGRESS_INTERVAL
         if self._plots.interval and (stale or last):
-            sketches.append(PlotData.of_curves(PROGRESS, self._curves))
+            sketches.append(PlotData.from_curves(PROGRESS, self._curves))
             self._curves_drawn = time.monotonic()
         if sketches:
             self._held.append(partial(self._plots.order, epoch, _draw, lambda: sketches))
@@ -85,7 +85,7 @@ class MediaWriter:
             self._held.pop(0)()
 
     def _set(self, epoch: int) -> tuple[Any, ...]:
-        plan, checkpoint = self._plan, Checkpoint(self._run.epoch_folder(epoch)).loaded()
+        plan, checkpoint = self._plan, Checkpoint(self._run.epoch_folder(epoch)).load_into_memory()
         inline = plan.config.ray.address == "inline"
         worker_context = build_worker_context(plan.config) if inline else plan.worker_context
         return worker_context, plan.config, checkpoint, plan.external_teams
@@ -173,9 +173,9 @@ def _draw(sketches: Sequence[PlotData], _: None) -> Pictures:
 
 def _film(material: tuple[Any, ...], _: None) -> Pictures:
     from algatross.inference.loaded_run import LoadedRun
-    from algatross.viz.episodes import unit_videos
+    from algatross.viz.episodes import record_unit_videos
 
     worker_context, config, checkpoint, external_teams = material
     worker_context.apply()
     with closing(LoadedRun(config, checkpoint, external_teams, render=True)) as loaded_run:
-        return unit_videos(loaded_run, 1, config.video_format)
+        return record_unit_videos(loaded_run, 1, config.video_format)

@@ -106,11 +106,11 @@ def plan_job(
 def _opened(config: Config) -> tuple[Config, "EnvSource"]:
     """With the infos that the config names, if they are so rare that they had to be sought."""
     from algatross.environments.catalogue import open_environment
-    from algatross.evaluation.rare_infos import rare_infos
+    from algatross.evaluation.rare_infos import find_rare_infos
 
     source = open_environment(config.env, config.plugins)
     named = [text for text in iterate_texts(config.model_dump()) if text.startswith("info.")]
-    if not (rare := rare_infos(config.env, source, named, config.plugins)):
+    if not (rare := find_rare_infos(config.env, source, named, config.plugins)):
         return config, source
     env = config.env.model_copy(update={"info_keys": (*config.env.info_keys, *rare)})
     return config.model_copy(update={"env": env}), open_environment(env, config.plugins)

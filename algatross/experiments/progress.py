@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from algatross.config.schema import Config
-from algatross.runs.metrics import Metrics, headlines
+from algatross.runs.metrics import Metrics, extract_headlines
 
 
 class Progress:
@@ -34,7 +34,7 @@ class Lines(Progress):
         print(message, file=sys.stderr, flush=True)
 
     def show(self, metrics: Metrics, before: Metrics) -> None:
-        scores = [f"{unit} {name} {value:.4g}" for unit, name, value in headlines(metrics)]
+        scores = [f"{unit} {name} {value:.4g}" for unit, name, value in extract_headlines(metrics)]
         self.say(" | ".join([self._status(metrics, before)[1], *scores]))
 
     def _status(self, metrics: Metrics, before: Metrics) -> tuple[float, str]:
@@ -69,7 +69,7 @@ class Bar(Lines):
         share, status = self._status(metrics, before)
         top, scores = Table.grid(padding=(0, 2)), Table.grid(padding=(0, 2))
         top.add_row(ProgressBar(total=1, completed=share, width=20), Text(status))
-        for unit, name, value in headlines(metrics):
+        for unit, name, value in extract_headlines(metrics):
             scores.add_row(Text(unit, "bold"), Text(name), f"{value:.4g}")
         self._live.start()
         self._live.update(Group(top, scores), refresh=True)
@@ -78,7 +78,7 @@ class Bar(Lines):
         self._live.stop()
 
 
-def progress_for(config: Config) -> Progress:
+def make_progress(config: Config) -> Progress:
     console = Console(stderr=True)
     return (
         Bar(config, console)

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from algatross.algorithms.memory import check_fits
-from algatross.config.base import case_blind
+from algatross.config.base import fold_case
 from algatross.config.loader import ConfigSource, locate_errors
 from algatross.core.errors import ConfigError, InputError, RunError
 from algatross.distributed.cluster import open_executor_for
@@ -15,9 +15,9 @@ from algatross.distributed.executor import Executor
 from algatross.distributed.ray_executor import RayExecutor
 from algatross.distributed.watchdog import watch_environment
 from algatross.distributed.worker_context import interrupt_on_sigterm
-from algatross.experiments.jobs import prepare
-from algatross.experiments.loop import play_epochs
-from algatross.experiments.progress import Progress, progress_for
+from algatross.experiments.jobs import prepare_job
+from algatross.experiments.loop import run_epochs
+from algatross.experiments.progress import Progress, make_progress
 from algatross.experiments.supervisor import Supervisor
 from algatross.runs.folder import LOCK
 from algatross.runs.trust import list_code
@@ -35,9 +35,9 @@ class RayExperiment:
         resume: bool = False,
         progress: bool = True,
     ) -> None:
-        self.job = prepare(config, overrides, resume)
+        self.job = prepare_job(config, overrides, resume)
         self.config = self.job.config
-        self._progress = progress_for(self.config) if progress else Progress()
+        self._progress = make_progress(self.config) if progress else Progress()
 
     def register_environments(self) -> None:
         """Put the native tasks and this run's environment in RLlib's registry.
@@ -68,7 +68,7 @@ class RayExperiment:
                 executor, supervisor = self._placed(stack, writer)
                 writer.begin(self.config, job.history)
                 with locate_errors(job.tree):
-                    play_epochs(job, self.config, writer, supervisor, executor, self._progress)
+                    run_epochs(job, self.config, writer, supervisor, executor, self._progress)
         return path
 
     def _already_finished(self) -> Path:
@@ -118,7 +118,7 @@ class RayExperiment:
         if not nearest.is_dir():
             raise ConfigError(f"{nearest} is a file. Name a folder.", ("log_dir",))
         for other in path.parent.glob("*"):
-            if other.name != path.name and case_blind(other.name) == case_blind(path.name):
+            if other.name != path.name and fold_case(other.name) == fold_case(path.name):
                 message = f"on macOS or Windows this would be {other}. Choose another name."
                 raise ConfigError(message, ("experiment_name",))
         return path

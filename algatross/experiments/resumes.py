@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from algatross.config.loader import (
+    get_top_key,
     locate_errors,
     merge,
     to_config,
-    top_key,
     validate,
     with_overrides,
 )
@@ -42,7 +42,7 @@ def split_resume(tree: Node) -> tuple[ResumeConfig, RunFolder, Node]:
     return request, run, replace(tree, value=rest)
 
 
-def requeued(config: Config, tree: Node) -> Job:
+def plan_requeued_job(config: Config, tree: Node) -> Job:
     """The job of `train --resume`: the config's own run if that exists, and else a new one."""
     with locate_errors(tree):
         if config.experiment_name is None:
@@ -71,12 +71,12 @@ def requeued(config: Config, tree: Node) -> Job:
     return _with_replay(job, config)
 
 
-def resumed(given: Node, sets: list[str]) -> Job:
+def plan_resumed_job(given: Node, sets: list[str]) -> Job:
     """The job of a resume file, with `sets` applied to the run's own config."""
     request, run, overrides = split_resume(given)
     saved = run.config_tree()
     before = to_config(saved)
-    if {*overrides.value, *map(top_key, sets)} & set(STOPPING):  # A new one replaces the old.
+    if {*overrides.value, *map(get_top_key, sets)} & set(STOPPING):  # A new one replaces the old.
         saved = replace(saved, value={k: x for k, x in saved.value.items() if k not in STOPPING})
     tree = with_overrides(merge(_without_default_rewards(saved), overrides), sets)
     config = to_config(tree)
@@ -184,5 +184,5 @@ def _first_change(before: Config, after: Config) -> Key:
     return key
 
 
-def same_results(first: Config, second: Config) -> bool:
+def gives_same_results(first: Config, second: Config) -> bool:
     return not _first_change(first, second)

@@ -19,7 +19,7 @@ from algatross.core.errors import RunError
 from algatross.inference.team import select_saved_team
 from algatross.policies.controllers import Actor
 from algatross.policies.front import Front
-from algatross.policies.normalisers import standardised
+from algatross.policies.normalisers import standardise
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import Floats, PolicySpec
 from algatross.runs.checkpoints import epoch_name
@@ -72,7 +72,7 @@ class _AgentModule(nn.Module):
         head = self._policy.head
         mask = inputs.pop().T[None] if head.mask_size else None
         features = torch.cat(list(self._encode_observations(inputs)), 1)
-        features = standardised(features, *self._scaling) if self._scaling else features
+        features = standardise(features, *self._scaling) if self._scaling else features
         outputs, *state = self.network(features, *state) if state else [self.network(features)]
         flat = head.to_env(head.choose(outputs.T[None], self._log_std, mask, None))[0].T
         return [*self._decode_actions(flat), *state]

@@ -48,7 +48,7 @@ class LoadedRun:
         """This raises InputError if a front's networks need code that is not trusted."""
 
     @classmethod
-    def of(
+    def from_folder(
         cls,
         run: RunFolder,
         epoch: int | None,
@@ -70,7 +70,7 @@ class LoadedRun:
         config = to_config(tree)
         trust = trust is True or [*(trust or ()), *list_typed_names(overrides)]
         env = config.env.name
-        is_custom = needs_trust(env) and not registry.is_at_hand("env", env)
+        is_custom = needs_trust(env) and not registry.is_registered("env", env)
         # A short name may be registered by a plugin, and then only the plugin needs trust.
         named = env if ":" in env or not config.plugins else None
         require_trust([*config.plugins, *([named] if is_custom and named else [])], run.path, trust)
@@ -81,12 +81,12 @@ class LoadedRun:
         loaded_run.check_trust = lambda front: allow_networks(run, front, trust)
         return loaded_run
 
-    def mainland(self, name: str | None) -> Front:
+    def load_mainland(self, name: str | None) -> Front:
         """Return a mainland's front. `name` may be None if the run has only one mainland."""
         self.check_trust(front := read_front(self.checkpoint, name))
         return front
 
-    def island(self, name: str) -> Front:
+    def load_island(self, name: str) -> Front:
         """Return an island's members, fittest first, as teams that play every agent of its type."""
         self.check_trust(members := read_island(self.checkpoint, name))
         if (agent_type := members.slots[0].type) not in self.spec.types:
@@ -122,11 +122,11 @@ class LoadedRun:
                     opponent if isinstance(opponent, Front) else self.load_opponent(opponent)
                 )
         try:
-            given = validation.references_by_agent(spec, wanted, external_teams, ())
+            given = validation.map_references_to_agents(spec, wanted, external_teams, ())
         except ConfigError as error:
             raise InputError(f"opponent {error.key[0]}: {error}") from None
         unit = mainland if self._has_mainlands else None
-        references = validation.eval_references(spec, self.config, unit, external_teams)
+        references = validation.resolve_eval_references(spec, self.config, unit, external_teams)
         seats = validation.find_seats(spec, front, ())
         kept = [slot for slot, a in enumerate(seats) if a not in given]
         if len(kept) < len(seats) and kept:
@@ -145,7 +145,9 @@ class LoadedRun:
         if reference.run is not None:
             return load_external_team(reference, self.config.log_dir, self.trust)
         return (
-            self.island(reference.island) if reference.island else self.mainland(reference.mainland)
+            self.load_island(reference.island)
+            if reference.island
+            else self.load_mainland(reference.mainland)
         )
 
     @cached_property

@@ -8,7 +8,7 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from pydantic import ValidationError
 
 from algatross.config.messages import explain
-from algatross.core.errors import InputError, unknown
+from algatross.core.errors import InputError, describe_unknown
 from algatross.inference.messages import ActRequest, ActResponse, Refusal, ServedFront
 from algatross.inference.service import InferenceService, ValidatedRequest
 
@@ -92,5 +92,5 @@ def _parse_request(body: bytes) -> ActRequest:
     cause = explain(error).replace("a block of `key: value` lines", "an object")
     if error["type"] == "extra_forbidden":
         known = ActRequest.model_fields if len(error["loc"]) == 1 else ("min", "max")
-        cause = unknown("key", str(error["loc"][-1])[:100], known)
+        cause = describe_unknown("key", str(error["loc"][-1])[:100], known)
     raise HTTPException(422, f"{place}: {cause}"[:_MAX_DETAIL_LENGTH])

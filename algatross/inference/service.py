@@ -10,12 +10,12 @@ import numpy as np
 from pydantic_core import to_jsonable_python
 
 from algatross.config.goals import Selector
-from algatross.core.errors import InputError, unknown
+from algatross.core.errors import InputError, describe_unknown
 from algatross.inference.messages import ActRequest, ActResponse, ServedFront
 from algatross.inference.team_policy import PolicyInput, RecurrentStates, TeamPolicy
 from algatross.policies.front import Front
 from algatross.policies.stacked import stacked_policy
-from algatross.runs.fronts import filter_teams, select
+from algatross.runs.fronts import filter_teams, select_team
 
 _CACHED_CHOICES = 1024
 
@@ -62,7 +62,7 @@ class InferenceService:
         if request.mainland is None and len(names) > 1:
             raise InputError(f"Several mainlands are served. Name one of: {', '.join(names)}.")
         if (name := names[0] if request.mainland is None else request.mainland) not in names:
-            raise InputError(unknown("mainland", name[:100], names))
+            raise InputError(describe_unknown("mainland", name[:100], names))
         team = self._cached_choice(name, self._make_selector(request).model_dump_json())
         policy = self._cached_policy(name, team)
         noise = None if request.deterministic else np.random.default_rng(request.seed)
@@ -102,7 +102,7 @@ class InferenceService:
 
     def _choose_team(self, mainland: str, selector: str) -> int:
         """Return the id of the selected team. `selector` is JSON, so that it can be a cache key."""
-        chosen = select(
+        chosen = select_team(
             self._fronts[mainland], Selector.model_validate_json(selector), self._served[mainland]
         )
         return int(chosen.teams.ids[0])
@@ -131,7 +131,7 @@ def _parse_states(
 ) -> RecurrentStates:
     for agent, values in state.items():
         if agent not in sizes:
-            raise InputError(f"state: {unknown('agent', agent[:100], sizes)}")
+            raise InputError(f"state: {describe_unknown('agent', agent[:100], sizes)}")
         if len(values) != sizes[agent]:
             raise InputError(
                 f"The state of '{agent}' has {len(values)} numbers, not {sizes[agent]}."

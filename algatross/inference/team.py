@@ -14,7 +14,7 @@ from algatross.inference.selection import make_selector
 from algatross.inference.team_policy import RecurrentStates, TeamPolicy
 from algatross.policies.front import Front
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import read_front, resolve_mainland, select
+from algatross.runs.fronts import read_front, resolve_mainland, select_team
 from algatross.runs.trust import allow_networks
 
 Agent = TypeVar("Agent", bound=Hashable)
@@ -164,6 +164,6 @@ def select_saved_team(
     """Return the selected team as a front of one row, with its mainland's name and its epoch."""
     checkpoint = run.checkpoint(selector.epoch)
     name = resolve_mainland(checkpoint, selector.mainland)
-    chosen = select(read_front(checkpoint, name), selector)
+    chosen = select_team(read_front(checkpoint, name), selector)
     allow_networks(run, chosen, trust_code)
     return chosen, name, checkpoint.epoch

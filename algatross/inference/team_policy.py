@@ -57,7 +57,7 @@ class _Stack:
     def __init__(self, agents: list[str], actor: Actor) -> None:
         self.agents, self.policy, self._actor = agents, actor.policy, actor
         self.state_size: int = actor.policy.actor.state_size
-        self._small = NumpyActor(actor) if NumpyActor.suits(actor) else None
+        self._small = NumpyActor(actor) if NumpyActor.supports(actor) else None
 
     def act(self, batch: Sequence[_StackInput]) -> tuple[Floats, Floats | None]:
         """Return the actions and the next recurrent state, each as (agents, size, requests)."""

@@ -23,7 +23,7 @@ def front_ranks(scores: SignedScores) -> Indices:
     return (ranks - ranks.min()).astype(np.int64)
 
 
-def spans(scores: SignedScores) -> NDArray[np.float64]:
+def objective_ranges(scores: SignedScores) -> NDArray[np.float64]:
     """Return each objective's range over the rows, or 1 if it is constant, for use as a divisor."""
     span = np.ptp(scores, axis=0)
     return np.where(span > 0, span, 1)
@@ -40,7 +40,7 @@ def crowding_distance(scores: SignedScores) -> NDArray[np.float64]:
     return distance
 
 
-def best_first(scores: SignedScores) -> Indices:
+def sort_best_first(scores: SignedScores) -> Indices:
     """Return the row indices sorted by Pareto rank, and then by falling crowding distance.
 
     Among identical rows only the first has a crowding distance. Its duplicates come last in their

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from algatross.pareto.dominance import Indices, SignedScores, non_dominated_rows, spans
+from algatross.pareto.dominance import Indices, SignedScores, non_dominated_rows, objective_ranges
 from algatross.pareto.indicators import hypervolume
 
 _MARGIN = 0.1
@@ -36,7 +36,7 @@ class ObjectiveBounds:
     width: SignedScores
 
     @classmethod
-    def around(cls, scores: SignedScores, reference: SignedScores) -> Self:
+    def from_scores(cls, scores: SignedScores, reference: SignedScores) -> Self:
         """Return bounds that hold every row of `scores`.
 
         The corner is `reference`, but is lowered where needed to lie a margin below every row,
@@ -91,7 +91,7 @@ def sample_gaps(scores: SignedScores, count: int, rng: np.random.Generator) -> I
     Neighbours are the edges of the front's minimum spanning tree. The draws are stratified, and an
     edge's chance is proportional to its squared length.
     """
-    points = scores / spans(scores)
+    points = scores / objective_ranges(scores)
     distances = np.linalg.norm(points[:, None] - points, axis=2)
     in_tree, pairs = [0], []
     while len(in_tree) < len(points):  # Grow the tree by Prim's algorithm.

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from algatross.core.controller import Controller, Turn, gather
-from algatross.policies.cpu_kernel import CompiledActor, dense_layout, usable
+from algatross.core.controller import Controller, Turn, gather_cells
+from algatross.policies.cpu_kernel import CompiledActor, can_use_kernels, dense_layout
 from algatross.policies.distributions import ActionHead
-from algatross.policies.gpu_kernel import fused_outputs
+from algatross.policies.gpu_kernel import compute_outputs
 from algatross.policies.stacked import StackedPolicy
 
 
@@ -30,7 +30,7 @@ class ScriptedController(Controller):
     """Follows the environment's hand-written policy, `BatchedEnv.scripted_actions`."""
 
     def act(self, turn: Turn) -> Tensor:
-        return gather(turn.env.scripted_actions(), self.cells).transpose(0, 1)
+        return gather_cells(turn.env.scripted_actions(), self.cells).transpose(0, 1)
 
 
 class Actor:
@@ -58,7 +58,7 @@ class Actor:
         All arguments and results are (K, ·, N). Without `noise`, the actions are greedy.
         """
         inputs = self.scaling(features)
-        outputs = fused_outputs(self.policy, "actor", self.genomes, inputs)
+        outputs = compute_outputs(self.policy, "actor", self.genomes, inputs)
         if outputs is None:
             outputs, state = self.policy.actor.stacked(self.weights.actor, inputs, state)
         return self.policy.head.choose(outputs, self.weights.log_std, mask, noise), outputs, state
@@ -91,7 +91,11 @@ class NetworkController(Controller):
         self.actor, self._compiled = Actor(self.policy, genomes), None
         # The kernel bypasses `act`, so it cannot serve a subclass that overrides it.
         default_act = type(self).act is NetworkController.act
-        if default_act and usable(genomes) and dense_layout(self.policy, "actor") is not None:
+        if (
+            default_act
+            and can_use_kernels(genomes)
+            and dense_layout(self.policy, "actor") is not None
+        ):
             self._compiled = CompiledActor(self.policy, genomes, self.actor.scaling, self.cells)
 
     def write(self, turn: Turn, actions: Tensor) -> None:
@@ -106,14 +110,16 @@ class NetworkController(Controller):
 
     def act(self, turn: Turn) -> Tensor:
         head = self.policy.head
-        features = gather(turn.observation.features[: self.policy.observations.size], self.cells)
+        features = gather_cells(
+            turn.observation.features[: self.policy.observations.size], self.cells
+        )
         noise = self.select_cells(turn.noise, head.size) if self.stochastic else None
         mask = self.select_cells(turn.observation.mask, head.mask_size)
         raw, outputs, state = self.actor(features.transpose(0, 1), self.state, mask, noise)
         if self.stochastic:
             self.decisions.append((raw, outputs, self.state))
         if state is not None and self.state is not None and turn.acting is not None:
-            state = state.where(gather(turn.acting, self.cells)[:, None], self.state)
+            state = state.where(gather_cells(turn.acting, self.cells)[:, None], self.state)
         self.state = state
         return head.to_env(raw)
 
@@ -126,9 +132,9 @@ class NetworkController(Controller):
             raw, outputs = (torch.zeros(count, n, columns) for n in (head.size, head.outputs))
             self.decisions.append((raw, outputs, self.state))
 
-    def remembers(self) -> bool:
+    def has_memory(self) -> bool:
         return self.state is not None
 
     def forget(self, ended: Tensor) -> None:
         if self.state is not None:
-            self.state = self.state.masked_fill(gather(ended, self.cells)[:, None], 0)
+            self.state = self.state.masked_fill(gather_cells(ended, self.cells)[:, None], 0)

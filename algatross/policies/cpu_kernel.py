@@ -19,9 +19,9 @@ _MAX_WEIGHTS = 300_000
 _EMPTY = np.zeros((0, 0, 0), np.float32)
 
 
-def usable(genomes: Tensor) -> bool:
+def can_use_kernels(genomes: Tensor) -> bool:
     """Return whether the CPU kernels are enabled and can work on `genomes`."""
-    return cpu.accept(genomes) and torch.get_default_dtype() == torch.float32
+    return cpu.accepts(genomes) and torch.get_default_dtype() == torch.float32
 
 
 @lru_cache(maxsize=128)
@@ -53,13 +53,13 @@ def head_layout(policy: StackedPolicy) -> Head:
     return Head(scaling.numpy(), np.array(policy.actions.choices, np.int64))
 
 
-def values_of(policy: StackedPolicy, genomes: Tensor, inputs: Tensor) -> Tensor:
+def compute_values(policy: StackedPolicy, genomes: Tensor, inputs: Tensor) -> Tensor:
     """Return the critics' (K, 1, N) values for (K, O, N) inputs, without a gradient.
 
     The kernel is used if it can be, and torch otherwise.
     """
     layout = dense_layout(policy, "critic")
-    if layout is None or not usable(genomes):
+    if layout is None or not can_use_kernels(genomes):
         weights = policy.weights(genomes[:, : policy.trained_size])
         return policy.critic.stacked(weights.critic, inputs, None)[0]
     from algatross.backends.cpu.dense import run

@@ -10,7 +10,7 @@ from algatross.policies.stacked import StackedPolicy
 _VERIFIED_SAMPLES = 4096
 
 
-def fused_outputs(
+def compute_outputs(
     policy: StackedPolicy, role: str, genomes: Tensor, inputs: Tensor
 ) -> Tensor | None:
     """Run the `actor` or the `critic` of (K, G) `genomes` on (K, O, N) `inputs` in one kernel.
@@ -18,7 +18,7 @@ def fused_outputs(
     Returns the (K, ·, N) outputs, or None if the kernel cannot run this network here.
     """
     layout = dense_layout(policy, role)
-    if layout is None or not dense.suits("forward", dense.FORWARD, layout, genomes):
+    if layout is None or not dense.supports("forward", dense.FORWARD, layout, genomes):
         return None
 
     def run_in_torch() -> Tensor:

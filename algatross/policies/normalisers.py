@@ -53,7 +53,7 @@ class Normaliser:
         self.mean.add_(share * shift)
 
 
-def standardised(features: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
+def standardise(features: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
     """Return `(features - mean) * scale`, clipped to ±`CLIP`.
 
     `features` is (K, F, N), and the statistics are (K, F, 1). The K axis may be left out.
@@ -63,7 +63,7 @@ def standardised(features: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
     if (
         not stacked
         or features.shape[2] < _MIN_KERNEL_SAMPLES
-        or not cpu.accept(features, mean, scale)
+        or not cpu.accepts(features, mean, scale)
     ):
         return (features - mean).mul_(scale).clamp_(-CLIP, CLIP)
     from algatross.backends.cpu import samples
@@ -76,7 +76,7 @@ def standardised(features: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
 
 def _moments(samples: Tensor, weights: Tensor, count: Tensor) -> Sequence[Tensor]:
     """Return the weighted mean and variance of (K, F, N) `samples`, each (K, F, 1)."""
-    if not cpu.accept(samples, weights):
+    if not cpu.accepts(samples, weights):
         mean = (samples * weights).sum(2, keepdim=True) / count
         return mean, ((samples - mean).square() * weights).sum(2, keepdim=True) / count
     from algatross.backends.cpu.samples import moments

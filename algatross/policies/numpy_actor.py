@@ -46,7 +46,7 @@ class NumpyActor:
         self._to_env = [part.numpy() for part in head.scaling]
 
     @staticmethod
-    def suits(actor: Actor) -> bool:
+    def supports(actor: Actor) -> bool:
         """Return whether `actor` can run in NumPy: it is an MLP or a GRU, and has no images."""
         network = actor.policy.actor
         return type(network) in (MLP, NearestFirst, GRU) and not network.encoders

@@ -13,7 +13,7 @@ from algatross.core.errors import AlgatrossError, ConfigError
 from algatross.core.spaces import ActionCodec, ObservationCodec, space_from_json
 from algatross.policies.distributions import ActionHead
 from algatross.policies.networks import Network
-from algatross.policies.normalisers import Normaliser, standardised
+from algatross.policies.normalisers import Normaliser, standardise
 from algatross.policies.off_policy_heads import DeterministicHead, EpsilonGreedyHead, SquashedHead
 from algatross.policies.teams import PolicySpec
 
@@ -184,8 +184,8 @@ class StackedPolicy:
         cls = registry.find_class("network", component.name, Network, (role, "name"))
         shared = {"hidden": self.config.hidden, "activation": self.config.activation, "gain": gain}
         given = {"inputs": self.observations.size, "outputs": outputs}
-        given |= registry.accepted(cls, {"images": self.observations.images})
-        params = registry.accepted(cls, shared) | component.params
+        given |= registry.filter_accepted(cls, {"images": self.observations.images})
+        params = registry.filter_accepted(cls, shared) | component.params
         params = registry.check_params(cls, params, (role, "params"), supplied=given)
         try:
             return cls(**given, **params).eval().requires_grad_(False)
@@ -239,7 +239,7 @@ class InputScaling:
         """Turn (K, O, N) flat observations into a network's inputs."""
         if self.mean_and_scale is None:
             return features
-        return standardised(features, *self.mean_and_scale)
+        return standardise(features, *self.mean_and_scale)
 
 
 def _split_by_layout(flat: Tensor, layout: dict[str, tuple[int, ...]]) -> dict[str, Tensor]:

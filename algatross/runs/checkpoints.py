@@ -16,7 +16,7 @@ import safetensors.numpy
 
 from algatross.core.errors import InputError
 from algatross.core.snapshot import Record, Snapshot, Table
-from algatross.runs.files import json_bytes, read_json, sync_folder, write_synced
+from algatross.runs.files import encode_json, read_json, sync_folder, write_synced
 from algatross.runs.replay import Pieces, write_replay
 
 Kind = Literal["islands", "mainlands"]
@@ -57,8 +57,8 @@ def write_checkpoint(folder: Path, snapshot: Snapshot) -> None:
             arrays = {key: np.array(array, order="C") for key, array in record.arrays.items()}
             files[f"{kind}/{name}/{table}"] = record.table.to_csv().encode()
             files[f"{kind}/{name}/{weights}"] = safetensors.numpy.save(arrays)
-            files[f"{kind}/{name}/state.json"] = json_bytes(record.state)
-    files[MANIFEST] = json_bytes(
+            files[f"{kind}/{name}/state.json"] = encode_json(record.state)
+    files[MANIFEST] = encode_json(
         {
             "epoch": snapshot.epoch,
             "env_steps": snapshot.env_steps,
@@ -119,7 +119,7 @@ class Checkpoint:
         except (TypeError, AttributeError, ValueError):
             return False
 
-    def loaded(self) -> "Checkpoint":
+    def load_into_memory(self) -> "Checkpoint":
         """Return a copy with its files in memory, for a process that cannot see the folder."""
         in_memory = copy.copy(self)
         in_memory._loaded = {name: self._read(name) for name in self._checksums}

@@ -22,7 +22,7 @@ from algatross.core.snapshot import Record, Table
 from algatross.policies.front import Front
 from algatross.runs.files import replace_file
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import read_front, select
+from algatross.runs.fronts import read_front, select_team
 from algatross.runs.trust import Trust, allow_networks, list_code
 
 
@@ -44,7 +44,7 @@ def load_external_team(reference: Reference, log_dir: str, trust: Trust) -> Fron
     """Load the team that `reference` selects from another run, as a front of one row."""
     assert reference.run is not None
     run = RunFolder(reference.run, log_dir)
-    team = select(read_front(run.checkpoint(reference.epoch), reference.mainland), reference)
+    team = select_team(read_front(run.checkpoint(reference.epoch), reference.mainland), reference)
     allow_networks(run, team, trust)
     return team
 

@@ -9,7 +9,7 @@ from typing import Any
 from algatross.core.errors import InputError
 
 
-def json_bytes(data: Any) -> bytes:
+def encode_json(data: Any) -> bytes:
     """Encode `data` as indented JSON in UTF-8, with a final newline."""
     return (json.dumps(data, indent=1, ensure_ascii=False) + "\n").encode()
 

@@ -31,7 +31,7 @@ def find_runs(folder: Path) -> list[Path]:
     return [run for child in children if not child.name.startswith(".") for run in find_runs(child)]
 
 
-def runs_in(log_dir: Path) -> list[Path]:
+def list_run_folders(log_dir: Path) -> list[Path]:
     """List the run folders that are directly in `log_dir`, newest first."""
     found = sorted(log_dir.glob("*/run.json"), key=lambda path: -path.stat().st_mtime)
     return [path.parent for path in found]
@@ -59,7 +59,7 @@ class RunFolder:
         """The epoch whose folder `name` pointed to, if it pointed to one."""
         self.path = given.parent if named or given.is_file() else given
         if not (self.path / "run.json").is_file():
-            runs = [str(run) for run in runs_in(Path(log_dir).expanduser())[:10]]
+            runs = [str(run) for run in list_run_folders(Path(log_dir).expanduser())[:10]]
             listing = (
                 f"Runs, newest first: {', '.join(runs)}."
                 if runs

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from algatross.config.goals import Selector
-from algatross.core.errors import InputError, unknown
+from algatross.core.errors import InputError, describe_unknown
 from algatross.policies.front import Front, PolicySource, Slot
 from algatross.policies.teams import Teams
 from algatross.runs.checkpoints import Checkpoint
@@ -18,7 +18,7 @@ def resolve_mainland(checkpoint: Checkpoint, wanted: str | None) -> str:
     if wanted is None and len(names) > 1:
         raise InputError(f"The run has several mainlands. Name one of: {', '.join(names)}.")
     if wanted is not None and wanted not in names:
-        raise InputError(unknown("mainland", wanted, names))
+        raise InputError(describe_unknown("mainland", wanted, names))
     return wanted or names[0]
 
 
@@ -30,7 +30,7 @@ def read_front(checkpoint: Checkpoint, mainland: str | None) -> Front:
 def read_island(checkpoint: Checkpoint, name: str) -> Front:
     """Read an island's members, fittest first, as a front of one-agent teams without scores."""
     if name not in checkpoint.units["islands"]:
-        raise InputError(unknown("island", name, checkpoint.units["islands"]))
+        raise InputError(describe_unknown("island", name, checkpoint.units["islands"]))
     record = checkpoint.record("islands", name)
     genomes = record.arrays["members.genomes"]
     ids = record.arrays.get("members.ids", np.arange(len(genomes)))
@@ -54,7 +54,7 @@ def select_fronts(checkpoint: Checkpoint, selector: Selector) -> dict[str, Front
         names = [resolve_mainland(checkpoint, selector.mainland)]
     fronts = {name: read_front(checkpoint, name) for name in names}
     return {
-        name: select(front, selector)
+        name: select_team(front, selector)
         if selector.preference
         else front.only(filter_teams(front, selector))
         for name, front in fronts.items()
@@ -69,7 +69,7 @@ def filter_teams(front: Front, selector: Selector, among: Mask | None = None) ->
     names = list(front.objectives)
     for name in [*(selector.where or ()), *(selector.preference or ())]:
         if name not in names:
-            raise InputError(unknown("objective", name, names))
+            raise InputError(describe_unknown("objective", name, names))
     ids = front.teams.ids.astype(str)
     among = np.ones(len(ids), bool) if among is None else among
     kept = among & [selector.team in (None, each) for each in ids]
@@ -89,7 +89,7 @@ def filter_teams(front: Front, selector: Selector, among: Mask | None = None) ->
     return kept
 
 
-def select(front: Front, selector: Selector, among: Mask | None = None) -> Front:
+def select_team(front: Front, selector: Selector, among: Mask | None = None) -> Front:
     """Pick the allowed team that is nearest the front's best corner, as a front of one row.
 
     Each objective is scaled to [0, 1] over the whole front, and the distance is Chebyshev's with

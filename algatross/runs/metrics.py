@@ -7,7 +7,7 @@ Metrics = Mapping[str, Any]
 """One line of `metrics.jsonl`. A unit's metrics have keys of the form `<unit>/<metric>`."""
 
 
-def headlines(metrics: Metrics) -> list[tuple[str, str, float]]:
+def extract_headlines(metrics: Metrics) -> list[tuple[str, str, float]]:
     """Return the metrics that summarise an epoch, as (unit, label, value).
 
     These are each island's best fitness and each mainland's hypervolume. A mainland that has no

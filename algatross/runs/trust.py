@@ -55,7 +55,7 @@ def allow_networks(run: RunFolder, front: Front, trust: Trust) -> None:
     ]
     names = sorted({each.name for policy in policies for each in (policy.actor, policy.critic)})
     plugins: tuple[str, ...] = ()
-    if not all(":" in name or registry.is_at_hand("network", name) for name in names):
+    if not all(":" in name or registry.is_registered("network", name) for name in names):
         plugins = to_config(run.config_tree()).plugins
     require_trust([*(name for name in names if ":" in name), *plugins], run.path, trust)
     registry.load_plugins(plugins)

@@ -10,7 +10,7 @@ from algatross.policies.front import Front
 from algatross.runs.checkpoints import Kind
 from algatross.runs.external_teams import read_external_teams
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import read_front, read_island, select, select_fronts
+from algatross.runs.fronts import read_front, read_island, select_fronts, select_team
 
 KEY = ("warm_start",)
 Scope = Literal["team", "teams", "archives"]
@@ -36,7 +36,9 @@ def load_pretrained(config: Config, run: RunFolder | None, scope: Scope) -> dict
         if wanted.use != "archives":
             fronts = select_fronts(checkpoint, wanted)
             if scope == "team":
-                fronts = {name: select(read_front(checkpoint, name), wanted) for name in fronts}
+                fronts = {
+                    name: select_team(read_front(checkpoint, name), wanted) for name in fronts
+                }
             found |= {("mainlands", name): front for name, front in fronts.items()}
         if wanted.use != "teams" and scope == "archives":
             names = checkpoint.units["islands"]

@@ -18,7 +18,7 @@ from algatross.core.snapshot import Snapshot
 from algatross.policies.front import Front
 from algatross.runs.checkpoints import epoch_name, remove_checkpoint, write_checkpoint
 from algatross.runs.external_teams import write_external_teams
-from algatross.runs.files import append_line, json_bytes, replace_file, write_synced
+from algatross.runs.files import append_line, encode_json, replace_file, write_synced
 from algatross.runs.folder import FORMAT_VERSION, LOCK, RunFolder
 from algatross.runs.metrics import Metrics
 from algatross.runs.readme import format_readme
@@ -92,7 +92,7 @@ class RunWriter:
             write_external_teams(path, external_teams)
             if start:
                 write_checkpoint(path / epoch_name(start.epoch), start)
-            replace_file(path / "run.json", json_bytes(info))
+            replace_file(path / "run.json", encode_json(info))
         except BaseException as error:
             lock.release()
             if not isinstance(error, OSError):
@@ -124,7 +124,9 @@ class RunWriter:
         """Write a checkpoint, delete those that `retention` drops, and return its folder."""
         folder = self.folder.epoch_folder(snapshot.epoch)
         write_checkpoint(folder, snapshot)
-        for epoch in self._config.retention.dropped(self.folder.epochs()) if self._config else ():
+        for epoch in (
+            self._config.retention.select_dropped(self.folder.epochs()) if self._config else ()
+        ):
             with suppress(OSError):  # It is tried again at the next checkpoint.
                 remove_checkpoint(self.folder.epoch_folder(epoch))
         if snapshot.replay:
@@ -139,7 +141,7 @@ class RunWriter:
         self.folder.info["status"] = status
         self.folder.info.pop("reason", None)
         self.folder.info |= {"reason": reason} if reason else {}
-        replace_file(self.folder.path / "run.json", json_bytes(self.folder.info))
+        replace_file(self.folder.path / "run.json", encode_json(self.folder.info))
         self.finished = status == "finished"
         self._write_readme()
 

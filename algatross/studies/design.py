@@ -7,15 +7,15 @@ from os import PathLike
 from pathlib import Path
 
 from algatross.algorithms.single_team.plan import SingleTeamPlan
-from algatross.config.loader import extended, locate_errors, merge, to_config, with_value
-from algatross.config.operations import WatchingSettings
+from algatross.config.loader import locate_errors, merge, merge_extends, to_config, with_value
+from algatross.config.operations import MonitoringSettings
 from algatross.config.schema import Config
 from algatross.config.study import DEFAULT_SETTING, read_study
 from algatross.config.yaml_io import Node
 from algatross.core.errors import ConfigError, InputError
 from algatross.core.seeding import derive
 from algatross.experiments.planning import Job, plan_job
-from algatross.studies.tasks import Task, for_tuning, task_of
+from algatross.studies.tasks import Task, make_task, make_tuning_task
 from algatross.studies.trials import Trial, draw_trials
 
 # What the study decides for every run, with the key that does so.
@@ -28,7 +28,7 @@ _OWNED = {
     "experiment_name": "name",
     "ray": "ray",
 }
-_UNWATCHED = WatchingSettings(loggers=(), plot_interval_epochs=0)
+_UNWATCHED = MonitoringSettings(loggers=(), plot_interval_epochs=0)
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Design:
         self.study, self.tree = study, tree = read_study(file, overrides)
         self.folder = Path(study.log_dir).expanduser() / study.name
         self.tasks = {
-            name: task_of(study, tree, name, self._task_tree(name)) for name in study.tasks
+            name: make_task(study, tree, name, self._task_tree(name)) for name in study.tasks
         }
         self.trials: Mapping[str, list[Trial]] = {
             name: draw_trials(study, name, self._node("algorithms", name, "search"))
@@ -74,19 +74,19 @@ class Design:
             for trial in self.trials[algorithm]:
                 for run in self.reported_runs(task, algorithm, trial)[:: len(study.seeds)]:
                     self._check(run)
-                if study.tuning and DEFAULT_SETTING not in study.settings_of(task, algorithm):
+                if study.tuning and DEFAULT_SETTING not in study.list_settings(task, algorithm):
                     self._check(self.tuning_runs(task, algorithm, trial)[0])
 
     def pairs(self) -> list[tuple[str, str]]:
         """Each task, with each algorithm that runs on it."""
         study = self.study
-        return [(t, a) for t in study.tasks for a in study.algorithms if study.settings_of(t, a)]
+        return [(t, a) for t in study.tasks for a in study.algorithms if study.list_settings(t, a)]
 
     def reported_runs(self, task: str, algorithm: str, trial: Trial) -> list[Run]:
         """By setting, then by seed."""
         return [
             run
-            for setting in self.study.settings_of(task, algorithm)
+            for setting in self.study.list_settings(task, algorithm)
             for run in self._runs(
                 self.tasks[task],
                 Method(algorithm, setting),
@@ -100,7 +100,7 @@ class Design:
         tuning, folder = self.study.tuning, self.folder / "tuning" / task / algorithm
         if tuning is None:
             return []
-        own = for_tuning(self.tasks[task], tuning.env_steps)
+        own = make_tuning_task(self.tasks[task], tuning.env_steps)
         return self._runs(own, Method(algorithm), trial, tuning.seeds, folder)
 
     def _runs(
@@ -146,7 +146,7 @@ class Design:
         if "extends" in block.value:
             file = block.value["extends"].origin.rpartition(":")[0]
             folder = Path() if file.startswith("--set") else Path(file).parent
-            block = extended(block, folder)
+            block = merge_extends(block, folder)
         # A file that also trains alone may have these.
         over = {name: node for name, node in block.value.items() if name not in _OWNED}
         return merge(base, replace(block, value=over))
@@ -166,7 +166,7 @@ class Design:
             with locate_errors(run.tree):
                 _check_trains_the_team(run.task, job)
         notes = [f"{run.task.name}, {run.method}: {note}" for note in job.notes]
-        if unused := [key for key in WatchingSettings.model_fields if key in run.tree.value]:
+        if unused := [key for key in MonitoringSettings.model_fields if key in run.tree.value]:
             notes.append(f"Unused in a study, which has its own report: {', '.join(unused)}.")
         self.notes += [note for note in notes if note not in self.notes]
 

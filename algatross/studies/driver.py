@@ -83,7 +83,7 @@ class _Runner:
         for path, run in distinct.items():
             history, budget = [] if path in causes else read_history(path), run.task.budget
             within = [each for each in history if each.env_steps <= budget]
-            if within and within[-1].env_steps:  # A plain learner's epoch 0 is untrained.
+            if within and within[-1].env_steps:  # A single-team learner's epoch 0 is untrained.
                 results[path] = Result(run, within)
                 continue
             cause = causes.get(path) or (

@@ -16,7 +16,7 @@ from algatross.core.seeding import derive
 from algatross.environments.catalogue import open_environment
 from algatross.environments.runners import VecEnvCache
 from algatross.evaluation import validation
-from algatross.evaluation.rare_infos import rare_infos
+from algatross.evaluation.rare_infos import find_rare_infos
 from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
 from algatross.evaluation.task import EvalTask
 from algatross.policies.front import Front
@@ -52,7 +52,7 @@ def build_protocol(config: Config, mainland: str, episodes: int) -> EvalProtocol
     env, source = config.env, open_environment(config.env, config.plugins)
     utilities = [each.utility or name for name, each in own.objectives.items()]
     infos = [name for name in utilities if name.startswith("info.")]
-    if rare := rare_infos(env, source, infos, config.plugins):
+    if rare := find_rare_infos(env, source, infos, config.plugins):
         env = env.model_copy(update={"info_keys": (*env.info_keys, *rare)})
         source = open_environment(env, config.plugins)
     spec, external_teams = source.spec, load_external_teams(config, None, list_code(config))
@@ -61,7 +61,7 @@ def build_protocol(config: Config, mainland: str, episodes: int) -> EvalProtocol
     objective_specs = validation.resolve_objectives(
         spec, own.objectives, seats, (*key, "objectives")
     )
-    everyone = validation.eval_references(spec, config, mainland, external_teams)
+    everyone = validation.resolve_eval_references(spec, config, mainland, external_teams)
     others = {a: each for a, each in everyone.items() if a not in seats}
     labels = [each.label for each in others.values()]
     return EvalProtocol(
@@ -104,14 +104,14 @@ class Scorer:
         self.envs.close()
 
 
-def random_play(protocol: EvalProtocol) -> Scores:
+def score_random_play(protocol: EvalProtocol) -> Scores:
     """(episodes, objectives)"""
     with closing(Scorer(protocol)) as scorer:
         return scorer.task.run(scorer.envs).episodes[0]
 
 
 def _fingerprints(teams: Teams) -> list[bytes]:
-    """Ids will not do: a plain learner's team keeps its id while it changes."""
+    """Ids will not do: a single-team learner's team keeps its id while it changes."""
     return [
         hashlib.sha256(source_ids.tobytes() + genomes.tobytes()).digest()
         for source_ids, genomes in zip(teams.source_ids, teams.genomes, strict=True)

@@ -8,7 +8,7 @@ import numpy as np
 from algatross.config.study import StudyConfig
 from algatross.core.snapshot import Table
 from algatross.pareto.dominance import non_dominated_rows
-from algatross.runs.files import json_bytes, replace_file
+from algatross.runs.files import encode_json, replace_file
 from algatross.studies import tables
 from algatross.studies.markdown import PLOT_NAMES, format_report
 from algatross.studies.marl_eval import build_marl_eval_data
@@ -40,7 +40,7 @@ def write_report(
     }
     text = format_report(study, tasks, summary, improvement, failures)
     files = {f"{name}.csv": table.to_csv().encode() for name, table in sheets.items()}
-    files["marl_eval.json"] = json_bytes(
+    files["marl_eval.json"] = encode_json(
         build_marl_eval_data(study.name, tasks, study.curve_points)
     )
     for name, content in (files | {"report.md": text.encode()}).items():

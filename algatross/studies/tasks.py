@@ -11,9 +11,9 @@ from algatross.config.loader import locate_errors, to_config
 from algatross.config.schema import Config
 from algatross.config.study import StudyConfig
 from algatross.config.yaml_io import Node
-from algatross.core.errors import ConfigError, Key, unknown
+from algatross.core.errors import ConfigError, Key, describe_unknown
 from algatross.pareto.indicators import derive_reference_point, hypervolume
-from algatross.studies.protocol import EvalProtocol, Scores, build_protocol, random_play
+from algatross.studies.protocol import EvalProtocol, Scores, build_protocol, score_random_play
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Task:
         return self.config.mainlands[self.mainland].objectives
 
 
-def task_of(study: StudyConfig, tree: Node, name: str, own: Node) -> Task:
+def make_task(study: StudyConfig, tree: Node, name: str, own: Node) -> Task:
     """`tree` is the study file's, and `own` that of the task's config."""
     given, key, config = study.tasks[name], ("tasks", name), to_config(own)
     with locate_errors(tree):
@@ -54,7 +54,7 @@ def task_of(study: StudyConfig, tree: Node, name: str, own: Node) -> Task:
         protocol = build_protocol(config, mainland, study.episodes)
 
     signs = np.array([each.sign for each in objectives.values()], float)
-    chance = random_play(protocol)
+    chance = score_random_play(protocol)
     reference = np.array(corner, float) if corner else derive_reference_point(chance, signs)
     true_front = np.array(front, float).T if front else None
     with locate_errors(tree):
@@ -84,7 +84,7 @@ def task_of(study: StudyConfig, tree: Node, name: str, own: Node) -> Task:
     )
 
 
-def for_tuning(task: Task, budget: int | None) -> Task:
+def make_tuning_task(task: Task, budget: int | None) -> Task:
     """With other episodes, so that tuning cannot fit those that are reported."""
     protocol = replace(task.protocol, purpose="tuning")
     return replace(task, budget=budget or task.budget, protocol=protocol)
@@ -99,7 +99,7 @@ def _scored_mainland(config: Config, wanted: str | None, key: Key) -> str:
         message = f"it has several mainlands. Add `mainland`, with one of: {', '.join(names)}."
         raise ConfigError(message, key)
     if wanted is not None and wanted not in names:
-        raise ConfigError(unknown("mainland", wanted, names), (*key, "mainland"))
+        raise ConfigError(describe_unknown("mainland", wanted, names), (*key, "mainland"))
     return wanted or names[0]
 
 
@@ -110,7 +110,7 @@ def _by_objective(
         return None
     for name in values:
         if name not in objectives:
-            raise ConfigError(unknown("objective", name, objectives), (*key, name))
+            raise ConfigError(describe_unknown("objective", name, objectives), (*key, name))
     if missing := [name for name in objectives if name not in values]:
         raise ConfigError(f"it needs every objective. Add {', '.join(missing)}.", key)
     return [values[name] for name in objectives]

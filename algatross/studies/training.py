@@ -12,7 +12,7 @@ from algatross.core.snapshot import EpochReport, Snapshot
 from algatross.distributed.executor import LocalExecutor
 from algatross.distributed.watchdog import watch_environment
 from algatross.experiments.planning import Job
-from algatross.experiments.resumes import requeued
+from algatross.experiments.resumes import plan_requeued_job
 from algatross.policies.front import Front
 from algatross.runs.folder import RunFolder
 from algatross.runs.writer import RunWriter
@@ -66,7 +66,7 @@ def is_finished(run: Run) -> bool:
 def train(run: Run, worker: Worker, stopping: threading.Event) -> None:
     """From the run's last checkpoint, if any, to its budget."""
     with _PLANNING:
-        job = requeued(run.config, run.tree)
+        job = plan_requeued_job(run.config, run.tree)
     writer = (
         RunWriter(run.path)
         if job.source

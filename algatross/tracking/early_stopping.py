@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
 from algatross.config.operations import EarlyStoppingConfig
-from algatross.core.errors import ConfigError, unknown
+from algatross.core.errors import ConfigError, describe_unknown
 from algatross.runs.metrics import Metrics
 
 _DEFAULT_PATIENCE = 5
@@ -35,16 +35,16 @@ class EarlyStopping:
         self.reason: str | None = None
         """This says why the run should stop, or is None if it should go on."""
         for metrics in history:
-            self.see(metrics)
+            self.update(metrics)
 
-    def see(self, metrics: Metrics) -> None:
+    def update(self, metrics: Metrics) -> None:
         """Update `reason` from one epoch's metrics. An epoch without the metric is not counted."""
         name, target, self.reason = self._config.metric, self._config.target, None
         if name is None:
             return
         if name not in metrics:
             if metrics["epoch"] == 1 and not self._known:
-                raise ConfigError(unknown("metric", name, metrics), _METRIC_KEY)
+                raise ConfigError(describe_unknown("metric", name, metrics), _METRIC_KEY)
             return
         value = self._sign * metrics[name]
         improved = value > self._best + self._config.min_delta
@@ -69,8 +69,8 @@ def _resolve_sign(config: EarlyStoppingConfig, scores: Mapping[str, int]) -> int
     if name not in scores:
         units = {each.partition("/")[0] for each in scores} | {"seconds", "env_steps"}
         if name.partition("/")[0] not in units or get_close_matches(name, scores, 1, 0.9):
-            raise ConfigError(unknown("metric", name, scores), _METRIC_KEY)
+            raise ConfigError(describe_unknown("metric", name, scores), _METRIC_KEY)
         if config.goal is None:
             advice = "For another key of metrics.jsonl, set early_stopping.goal too."
-            raise ConfigError(f"{unknown('score', name, scores)} {advice}", _METRIC_KEY)
+            raise ConfigError(f"{describe_unknown('score', name, scores)} {advice}", _METRIC_KEY)
     return scores[name] if config.goal is None else 1 if config.goal == "max" else -1

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
-from algatross.core.errors import ConfigError, extra_command
+from algatross.core.errors import ConfigError, format_install_command
 from algatross.runs.metrics import Metrics
 from algatross.tracking.hooks import Logger
 
@@ -24,7 +24,7 @@ class WeightsAndBiases(Logger):
         mode: Literal["online", "offline"] | None = None,
     ) -> None:
         if find_spec("wandb") is None:
-            raise ConfigError(f"wandb is not installed. Run: {extra_command('wandb')}")
+            raise ConfigError(f"wandb is not installed. Run: {format_install_command('wandb')}")
         self._options: dict[str, Any] = {"project": project, "entity": entity, "group": group}
         self._options |= {"tags": tags, "mode": mode}
 

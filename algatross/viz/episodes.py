@@ -13,7 +13,7 @@ from algatross.core.seeding import derive
 from algatross.distributed.watchdog import time_limited
 from algatross.inference.loaded_run import LoadedRun
 from algatross.policies.front import Front
-from algatross.runs.fronts import select
+from algatross.runs.fronts import select_team
 from algatross.viz.videos import encode_video
 
 
@@ -77,16 +77,17 @@ def _render_frame(env: BatchedEnv, name: str) -> Image.Image:
     return Image.fromarray(picture)
 
 
-def unit_videos(loaded_run: LoadedRun, episodes: int, kind: str) -> dict[str, bytes]:
+def record_unit_videos(loaded_run: LoadedRun, episodes: int, kind: str) -> dict[str, bytes]:
     """Record each island's fittest member, and each mainland's team for equal weights.
 
     The other agents are played by the run's own mainlands or islands, where it has any for them.
     `kind` is `gif` or `mp4`. The result maps a path within the epoch's folder to the video's bytes.
     """
     units = loaded_run.checkpoint.units
-    teams = {("islands", name): loaded_run.island(name).only([0]) for name in units["islands"]}
+    teams = {("islands", name): loaded_run.load_island(name).only([0]) for name in units["islands"]}
     teams |= {
-        ("mainlands", m): select(loaded_run.mainland(m), Selector()) for m in units["mainlands"]
+        ("mainlands", m): select_team(loaded_run.load_mainland(m), Selector())
+        for m in units["mainlands"]
     }
     players = {
         slot.agent: Reference(island=name) if folder == "islands" else Reference(mainland=name)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from algatross.core.snapshot import Snapshot
 from algatross.policies.front import Front
-from algatross.runs.metrics import Metrics, headlines
+from algatross.runs.metrics import Metrics, extract_headlines
 
 Curves = dict[str, list[tuple[int, float]]]
 """Learning curves by title. Each point is a number of world steps, and the value at that time."""
@@ -35,7 +35,7 @@ class PlotData:
         return cls(path, "front", title, _copy_arrays(arrays), labels)
 
     @classmethod
-    def of_curves(cls, path: str, curves: Curves) -> Self:
+    def from_curves(cls, path: str, curves: Curves) -> Self:
         """Describe a plot of learning curves.
 
         If there are too many, the last are kept: mainlands come last in the metrics, and matter
@@ -64,7 +64,7 @@ def collect_plot_data(snapshot: Snapshot) -> list[PlotData]:
 
 def add_to_curves(curves: Curves, metrics: Metrics) -> None:
     """Append an epoch's headline metrics to `curves`, in place."""
-    for unit, name, value in headlines(metrics):
+    for unit, name, value in extract_headlines(metrics):
         curves.setdefault(f"{unit}: {name}", []).append((metrics["env_steps"], value))
 
 

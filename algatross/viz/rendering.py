@@ -8,7 +8,7 @@ import numpy as np
 from algatross.config.goals import Selector
 from algatross.core.errors import InputError
 from algatross.runs.files import check_output_format, write_output
-from algatross.runs.fronts import filter_teams, resolve_mainland, select
+from algatross.runs.fronts import filter_teams, resolve_mainland, select_team
 from algatross.viz.episodes import EpisodeRecorder
 from algatross.viz.videos import encode_video
 
@@ -26,7 +26,7 @@ class Renderer:
         """Write a video of the team that `selector` picks."""
         kind, loaded_run = check_output_format(self.out, "gif", "mp4"), self.recorder.loaded_run
         name = resolve_mainland(loaded_run.checkpoint, selector.mainland)
-        team = select(loaded_run.mainland(name), selector)
+        team = select_team(loaded_run.load_mainland(name), selector)
         video = encode_video(self.recorder.record(team, name, self.episodes), kind, self.fps)
         return self._write(f"{name}-team-{team.teams.ids[0]}", kind, video)
 
@@ -37,7 +37,7 @@ class Renderer:
         """
         kind, members = (
             check_output_format(self.out, "gif", "mp4"),
-            self.recorder.loaded_run.island(island),
+            self.recorder.loaded_run.load_island(island),
         )
         ids = members.teams.ids.tolist()
         if member is not None and member not in ids:
@@ -61,7 +61,7 @@ class Renderer:
             self.recorder.loaded_run,
         )
         name = resolve_mainland(loaded_run.checkpoint, selector.mainland)
-        front = loaded_run.mainland(name)
+        front = loaded_run.load_mainland(name)
         allowed = np.flatnonzero(filter_teams(front, selector))
         rows = allowed[pick_spread_rows(front.only(allowed), count)].tolist()
         videos = [self.recorder.record(front.only([row]), name, self.episodes) for row in rows]

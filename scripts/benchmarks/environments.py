@@ -18,7 +18,7 @@ from algatross.evaluation.task import EvalTask
 from algatross.evaluation.validation import resolve_objectives
 from algatross.inference.loaded_run import LoadedRun
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import select
+from algatross.runs.fronts import select_team
 
 FOLDER = Path(__file__).parents[2] / "config"
 CONFIGS = [
@@ -35,17 +35,17 @@ EPISODES = 256
 def compare_with_random(run: Path) -> list[str]:
     """Return a table row for each objective, with the scores of its best team and random play."""
     rows = []
-    with closing(LoadedRun.of(RunFolder(run), None, False)) as loaded_run:
+    with closing(LoadedRun.from_folder(RunFolder(run), None, False)) as loaded_run:
         for name in loaded_run.checkpoint.units["mainlands"]:
             rollout_spec, front = loaded_run.make_rollout_spec(
-                loaded_run.mainland(name), name, {}, EPISODES, derive("fresh")
+                loaded_run.load_mainland(name), name, {}, EPISODES, derive("fresh")
             )
             objectives = resolve_objectives(
                 loaded_run.spec, front.objectives, rollout_spec.seats, ()
             )
             random_play = EvalTask(rollout_spec, objectives).run(loaded_run.worlds).episodes[0]
             for column, (objective, settings) in enumerate(front.objectives.items()):
-                best = select(front, Selector(preference={objective: 1}))
+                best = select_team(front, Selector(preference={objective: 1}))
                 trained = (
                     EvalTask(rollout_spec, objectives, best.policy_pool)
                     .run(loaded_run.worlds)

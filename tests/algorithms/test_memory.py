@@ -1,9 +1,9 @@
 import pytest
 
 import algatross
-from algatross.algorithms.memory import total
+from algatross.algorithms.memory import estimate_peak
 from algatross.core.errors import InputError
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from tests.support.commands import QUICK, launch
 
 SPREAD = {
@@ -36,9 +36,10 @@ def test_what_cannot_fit_is_refused_by_the_setting_to_lower(config, setting, tmp
 
 def test_the_limit_can_be_stated():
     with pytest.raises(InputError, match=r"memory_gb has 1\.0"):
-        prepare(SPREAD, ["learner.num_envs=1e5", "memory_gb=1"])
+        prepare_job(SPREAD, ["learner.num_envs=1e5", "memory_gb=1"])
     assert (
-        prepare(SPREAD, ["learner.num_envs=1e12", "memory_gb=1e9"]).config.learner.num_envs == 1e12
+        prepare_job(SPREAD, ["learner.num_envs=1e12", "memory_gb=1e9"]).config.learner.num_envs
+        == 1e12
     )
 
 
@@ -54,4 +55,4 @@ for sets in (["learner.num_envs=16"], []):
     print(1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
 """
     small, large = map(int, launch("-c", script).communicate()[0].split())
-    assert 1 < (large - small) / total(prepare(config | {"learner": learner}).needs) < 5
+    assert 1 < (large - small) / estimate_peak(prepare_job(config | {"learner": learner}).needs) < 5

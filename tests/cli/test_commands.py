@@ -9,7 +9,7 @@ import yaml
 from PIL import Image, ImageSequence
 
 import algatross
-from algatross.cli.options import bounds_of, preference_of
+from algatross.cli.options import parse_bounds, parse_preference
 from algatross.config.reference import markdown
 from algatross.experiments.locate import find_run
 from algatross.inference.loaded_run import LoadedRun
@@ -145,8 +145,13 @@ def test_evaluate_refuses_bad_flags(capsys, run, flags, message):
 
 
 def test_selector_flags_are_read_in_each_form():
-    assert preference_of(["a=0.8, b=2e-1", "c", "{d: 3}"]) == {"a": 0.8, "b": 0.2, "c": 1, "d": 3}
-    assert bounds_of(["a<=5,a >= -1", "info.b.max=2", "{c: {min: 0}}"]) == {
+    assert parse_preference(["a=0.8, b=2e-1", "c", "{d: 3}"]) == {
+        "a": 0.8,
+        "b": 0.2,
+        "c": 1,
+        "d": 3,
+    }
+    assert parse_bounds(["a<=5,a >= -1", "info.b.max=2", "{c: {min: 0}}"]) == {
         "a": {"max": 5, "min": -1},
         "info.b": {"max": 2},
         "c": {"min": 0},
@@ -182,8 +187,8 @@ def test_a_config_vouches_only_for_the_code_that_it_names(tmp_path):
     file = written(tmp_path / "run.yml", orchard(log_dir=str(tmp_path), epochs=0))
     algatross.train(file)
     folder, _, trust = find_run(str(file))
-    loaded_run = LoadedRun.of(folder, None, trust)
-    front = loaded_run.mainland("harvest")
+    loaded_run = LoadedRun.from_folder(folder, None, trust)
+    front = loaded_run.load_mainland("harvest")
     edited = [
         replace(
             policy_source,

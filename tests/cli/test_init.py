@@ -5,11 +5,11 @@ import pytest
 import yaml
 
 from algatross.config import json_schema
-from algatross.config.shipped import SCHEMA, shipped_files
+from algatross.config.shipped import SCHEMA, list_shipped_files
 from tests.support.commands import QUICK, ROOT, made, printed, refused
 from tests.support.configs import SAMPLE, in_scratch_folder, load  # noqa: F401
 
-EXAMPLES = {name: x for name, x in shipped_files("example").items() if "studies/" not in name}
+EXAMPLES = {name: x for name, x in list_shipped_files("example").items() if "studies/" not in name}
 EDITOR = jsonschema.Draft202012Validator(json.loads(SCHEMA.read_text()))
 
 
@@ -72,7 +72,11 @@ def test_an_example_that_extends_another_works_away_from_it(capsys):
 def test_the_schema_is_up_to_date_and_takes_every_shipped_file():
     assert SCHEMA.read_text() == json_schema.text()
     EDITOR.check_schema(EDITOR.schema)
-    files = [*EXAMPLES.values(), *shipped_files("preset").values(), *ROOT.glob("examples/*/*.yml")]
+    files = [
+        *EXAMPLES.values(),
+        *list_shipped_files("preset").values(),
+        *ROOT.glob("examples/*/*.yml"),
+    ]
     for text in [SAMPLE, *(path.read_text() for path in files)]:
         EDITOR.validate(yaml.safe_load(text))
     EDITOR.validate(load(SAMPLE).model_dump(mode="json"))

@@ -6,7 +6,7 @@ from pettingzoo.classic import tictactoe_v3
 
 import algatross
 from algatross.core.errors import InputError
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from tests.support.quiz import Quiz
 
 
@@ -79,21 +79,21 @@ def quiz(**more):
 
 def test_a_rare_info_is_found_and_one_that_never_appears_is_refused():
     config = quiz(env="tests.support.quiz:Quiz", reward={"info.jackpot": 1})
-    assert prepare(config).config.env.info_keys == ("info.jackpot",)
+    assert prepare_job(config).config.env.info_keys == ("info.jackpot",)
     with pytest.raises(InputError, match=r"unknown utility 'info\.jakpot'"):
-        prepare(config, "reward={info.jakpot: 1}")
+        prepare_job(config, "reward={info.jakpot: 1}")
 
 
 def test_integer_keys_in_a_parameter_stay_integers_in_the_saved_config(tmp_path):
     run = train_run(tmp_path, {"params": {"bonus": {0: 5, "1": 6}}}, algorithm="ippo", epochs=0)
-    assert prepare({"checkpoint_folder": run, "trust_code": True}).config.env.params == {
+    assert prepare_job({"checkpoint_folder": run, "trust_code": True}).config.env.params == {
         "bonus": {0: 5, "1": 6}
     }
 
 
 def test_an_agents_name_means_that_agent_alone_when_its_family_is_split():
     env = {"name": "tests.support.quiz:Quiz", "params": {"kinds": ["plain", "masked", "plain"]}}
-    plan = prepare(quiz(env=env, opponents={"0": "random"})).plan
+    plan = prepare_job(quiz(env=env, opponents={"0": "random"})).plan
     assert [(slot.agent, slot.type) for slot in plan.slots] == [("1", "1"), ("2", "0-like")]
 
 

@@ -15,7 +15,7 @@ from algatross.core.errors import EnvError, InputError, RunError
 from algatross.distributed.cluster import embedded_ray, open_executor_for
 from algatross.distributed.ray_executor import RayExecutor
 from algatross.distributed.resources import Resources, even_share, pack
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from tests.support.archipelago import orchard, plain, saved_bytes
 from tests.support.commands import command, launch, written
 from tests.support.processes import addresses_of, running
@@ -68,7 +68,7 @@ class TestOnARayThatIsUp:
     @pytest.mark.system
     def test_island_servers_ask_for_their_share_of_the_gpus(self, address, device, share):
         settings = [f"ray={{address: '{address}', island_servers: 3}}", f"device={device}"]
-        plan = prepare(orchard(), settings).plan
+        plan = prepare_job(orchard(), settings).plan
         archipelago = MOAIMRayArchipelago(plan, RayExecutor(), plan.gpus(RayExecutor()))
 
         def placed(server):
@@ -100,7 +100,7 @@ class TestOnARayThatIsUp:
         with pytest.raises(InputError, match=rf"ray\.address: .* the Ray at {address}\."):
             algatross.train(config)
         assert list(tmp_path.iterdir()) == []
-        with open_executor_for(prepare(config, f"ray.address='{address}'").config) as executor:
+        with open_executor_for(prepare_job(config, f"ray.address='{address}'").config) as executor:
             assert executor.gpus() == 2
 
     def test_what_the_callers_program_registered_reaches_the_workers(self, address, tmp_path):

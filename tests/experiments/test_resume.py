@@ -7,7 +7,7 @@ import torch
 import algatross
 from algatross.core.errors import EnvError, InputError
 from algatross.distributed.worker_context import use_threads
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from algatross.runs.folder import RunFolder
 from algatross.runs.writer import RunWriter
 from tests.support.archipelago import orchard, saved_bytes
@@ -161,13 +161,13 @@ def test_a_requeued_job_takes_a_folder_of_logs_and_a_file_in_another_order(strai
 def test_overrides_reach_into_the_runs_own_components_and_replace_default_weights(run, monkeypatch):
     monkeypatch.chdir(run)
     request = {"checkpoint_folder": ".", "trust_code": True}
-    config = prepare(
+    config = prepare_job(
         request, ["emitters.params.batch_size=3", "islands.porter.reward={push: 1}"]
     ).config
     assert config.emitters[0].params == {"sigma": 0.2, "batch_size": 3}
     assert config.islands["porter"].reward == {"push": 1}
     assert config.log_dir == str(run.parent)
-    typed = prepare({"checkpoint_folder": run}, "env.name=tests.support.tasks:Orchard")
+    typed = prepare_job({"checkpoint_folder": run}, "env.name=tests.support.tasks:Orchard")
     assert typed.in_place
 
 
@@ -242,6 +242,6 @@ def test_first_weights_do_not_depend_on_the_threads_that_the_driver_happens_to_h
     founders = set()
     for count in (1, 2, 4):
         with use_threads(count):
-            plan = prepare({"extends": "example:simple_tag/test_algatross"}).plan
+            plan = prepare_job({"extends": "example:simple_tag/test_algatross"}).plan
         founders.add(b"".join(island.initial_genome.tobytes() for island in plan.islands))
     assert len(founders) == 1

@@ -100,12 +100,12 @@ def test_every_row_of_front_csv_loads(trained):
 def test_a_loaded_team_earns_its_row_of_front_csv(trained, monkeypatch):
     """The team plays one world at a time, with masks in the infos and an agent that leaves."""
     from algatross.core.seeding import derive
-    from algatross.environments.randomness import hashed
+    from algatross.environments.randomness import hash_counters
 
     team = algatross.load_team(trained, "everyone")
-    streams = hashed(derive(derive(1000, "everyone", "front"), "test"), torch.arange(8))
+    streams = hash_counters(derive(derive(1000, "everyone", "front"), "test"), torch.arange(8))
     env, total = Orchard(1), 0.0
-    for seed in hashed(streams, torch.zeros(8, dtype=torch.int64)):
+    for seed in hash_counters(streams, torch.zeros(8, dtype=torch.int64)):
         seen, done = env.reset(seed[None]), False
         team.reset()
         while not done:

@@ -13,9 +13,9 @@ from ray.tune.trainable import trainable
 import algatross
 import tests.support.tripwire  # noqa: F401
 from algatross.core.errors import EnvError, InputError, RunError
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from algatross.inference.team import Team
-from algatross.integrations.rllib.parts import contained
+from algatross.integrations.rllib.parts import isolate_rllib
 from algatross.integrations.rllib.trainer import RLlibTrainer
 from algatross.policies.front import Front
 from tests.support.baselines import baseline, quiz, timetable
@@ -36,7 +36,7 @@ def started():
     trainers = []
 
     def start(config, *overrides, snapshot=None):
-        trainers.append(RLlibTrainer(prepare(config, overrides).plan))
+        trainers.append(RLlibTrainer(prepare_job(config, overrides).plan))
         trainers[-1].restore(snapshot)
         return trainers[-1]
 
@@ -53,7 +53,7 @@ def second_epoch(trainer):
 def assert_our_team_plays_as_rllib_does(trainer, snapshot):
     """RLlib's own runner plays greedily, and each action that reaches the task is compared."""
     team = Team(Front.from_record(snapshot.mainlands["team"]), "team", snapshot.epoch)
-    world, compared = trainer.arena.opened[0], []
+    world, compared = trainer.context.opened[0], []
     spec, step = world.inner.spec, world.inner.step
 
     def watched(actions):
@@ -70,9 +70,9 @@ def assert_our_team_plays_as_rllib_does(trainer, snapshot):
         return step(actions)
 
     world.inner.step = watched
-    with contained(0):
+    with isolate_rllib(0):
         trainer.algorithm.env_runner.sample(
-            num_timesteps=15 * len(trainer.arena.opened), explore=False, force_reset=True
+            num_timesteps=15 * len(trainer.context.opened), explore=False, force_reset=True
         )
     ours, theirs = map(np.concatenate, zip(*compared, strict=True))
     assert len(set(theirs)) > 2
@@ -136,7 +136,7 @@ def test_each_setting_reaches_rllib(started):
     names = "gamma lambda_ clip_param entropy_coeff kl_coeff lr grad_clip num_epochs minibatch_size"
     found = [getattr(trainer.algorithm.config, name) for name in names.split()]
     assert found == [0.5, 0.6, 0.7, 0.8, 0.9, 0.1, 2, 3, 8]
-    assert len(trainer.arena.opened) == 2
+    assert len(trainer.context.opened) == 2
     arrays = second_epoch(trainer).snapshot.islands["picker"].arrays
     assert arrays["learner.kl_coef"] == pytest.approx(0.9)
 
@@ -157,7 +157,7 @@ def test_opponents_play_and_the_weighted_reward_is_pooled_with_theirs(started):
     assert [slot["agent"] for slot in report.snapshot.mainlands["team"].state["slots"]] == [
         "picker_1"
     ]
-    with contained(0):
+    with isolate_rllib(0):
         episodes = trainer.algorithm.env_runner.sample(num_episodes=6)
     assert {len(each.agent_episodes["picker_1"]) for each in episodes} == {4}
     assert {x for e in episodes for x in e.agent_episodes["picker_1"].get_rewards()} == {2, 4}
@@ -210,11 +210,11 @@ def test_inline_it_leaves_no_trace_but_a_run_folder_of_plain_files(tmp_path, mon
     assert kinds <= {".json", ".jsonl", ".yml", ".csv", ".safetensors", ".md", ".algatross", ""}
     assert algatross.load_team(run, epoch=2).agents == ("picker_0", "picker_1", "porter_0")
     with pytest.raises(InputError, match="cannot change on a resume"):
-        prepare(resume | {"epochs": 3, "opponents": {"porter": "random"}})
+        prepare_job(resume | {"epochs": 3, "opponents": {"porter": "random"}})
 
 
 def test_a_call_that_would_start_ray_is_stopped():
-    with pytest.raises(RunError, match="Set that to local"), contained(0):
+    with pytest.raises(RunError, match="Set that to local"), isolate_rllib(0):
         ray.put(1)
 
 
@@ -247,9 +247,9 @@ def test_it_trains_in_an_actor_of_the_private_ray(tmp_path):
 )
 def test_what_it_does_not_support_is_refused_before_training(changes, message):
     with pytest.raises(InputError, match=message):
-        prepare(rllib(**changes))
+        prepare_job(rllib(**changes))
 
 
 def test_a_setting_that_it_does_not_read_is_reported():
-    notes = prepare(rllib(), ["learner.critic_lr=0.1"]).notes
+    notes = prepare_job(rllib(), ["learner.critic_lr=0.1"]).notes
     assert notes == ("Unused by rllib_ppo: learner.critic_lr.",)

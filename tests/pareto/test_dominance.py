@@ -6,10 +6,10 @@ from hypothesis.extra.numpy import arrays
 
 from algatross.core.errors import InputError
 from algatross.pareto.dominance import (
-    best_first,
     crowding_distance,
     front_ranks,
     non_dominated_rows,
+    sort_best_first,
 )
 from algatross.pareto.indicators import hypervolume
 
@@ -23,7 +23,7 @@ def test_crowding_is_the_box_between_neighbours():
 
 def test_rows_are_ordered_by_front_then_crowding_and_copies_come_last():
     scores = np.array([[0.0, 0], [1, 6], [0, 10], [0, 10], [3, 5], [4, 0], [1, 1]])
-    assert best_first(scores).tolist() == [2, 5, 4, 1, 3, 6, 0]
+    assert sort_best_first(scores).tolist() == [2, 5, 4, 1, 3, 6, 0]
 
 
 def test_a_front_over_its_limit_loses_its_most_crowded_rows():
@@ -37,7 +37,7 @@ def test_a_front_over_its_limit_loses_its_most_crowded_rows():
 def test_rank_zero_is_what_nothing_dominates(scores):
     dominated = [any((o >= row).all() and (o > row).any() for o in scores) for row in scores]
     assert (front_ranks(scores) > 0).tolist() == dominated
-    assert sorted(best_first(scores)) == list(range(len(scores)))
+    assert sorted(sort_best_first(scores)) == list(range(len(scores)))
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ FRONT = np.array([[1.0, 9], [5, 8], [5.1, 7], [9, 2]])
 @pytest.mark.parametrize("unit", [1, 1000])
 def test_additions_and_the_gradient_of_hypervolume_hold_in_any_unit(unit):
     scores = FRONT * [1, unit]
-    bounds = ObjectiveBounds.around(scores, np.zeros(2))
+    bounds = ObjectiveBounds.from_scores(scores, np.zeros(2))
     rows, added = bounds.best_additions(scores, scores[:0], 2)
     assert rows.tolist() == [1, 3]
     assert added * 9 * 9 == pytest.approx([5 * 8, 4 * 2])
@@ -24,7 +24,7 @@ def test_additions_and_the_gradient_of_hypervolume_hold_in_any_unit(unit):
 
 def test_a_dominated_row_below_the_reference_still_has_a_positive_gradient():
     scores = np.array([[-3.0, -1], [1, 1]])
-    weights = ObjectiveBounds.around(scores, np.zeros(2)).hypervolume_gradient(
+    weights = ObjectiveBounds.from_scores(scores, np.zeros(2)).hypervolume_gradient(
         scores[:1], scores[1:]
     )
     assert (weights > 0).all()

@@ -7,8 +7,8 @@ import algatross
 from algatross import EnvSpec, Observation
 from algatross.core.errors import InputError
 from algatross.core.spaces import ObservationCodec
-from algatross.environments.randomness import hashed
-from algatross.experiments.jobs import prepare
+from algatross.environments.randomness import hash_counters
+from algatross.experiments.jobs import prepare_job
 from algatross.policies.attention import Attention
 from algatross.policies.tokens import Entities
 from tests.support.archipelago import orchard, reports
@@ -86,7 +86,7 @@ class Lineup(Toy):
         self.spec = EnvSpec(agents, [vector(8)] * 2, [spaces.Discrete(2)] * 2, 1, fixed_length=True)
 
     def observe(self):
-        draws = hashed(self.seeds, torch.arange(10).view(5, 2, 1))
+        draws = hash_counters(self.seeds, torch.arange(10).view(5, 2, 1))
         flags, signs = torch.arange(4)[:, None, None] == draws[4] % 4, draws[:4] % 2 == 1
         self.answers = (flags & signs).any(0)
         return Observation(torch.stack([flags, signs], 1).flatten(0, 1).float())
@@ -150,6 +150,6 @@ def test_it_finds_the_flagged_token_inside_moaim():
 )
 def test_tokens_that_do_not_fit_are_refused(params, message):
     with pytest.raises(InputError, match=message):
-        prepare(
+        prepare_job(
             lineup("ippo", "attention"), [f"policy.actor={{name: attention, params: {params}}}"]
         )

@@ -4,7 +4,7 @@ import pytest
 
 from algatross.config import study as schema
 from algatross.studies.design import Design
-from algatross.studies.protocol import random_play
+from algatross.studies.protocol import score_random_play
 from tests.support.commands import ROOT, command, written
 from tests.support.studies import orchard_task, small_study
 
@@ -141,4 +141,6 @@ def test_trials_are_scored_on_other_episodes_than_the_reported_runs(tmp_path):
     (trial,), (reported,) = (
         runs("orchard", "nsga2", {}) for runs in (design.tuning_runs, design.reported_runs)
     )
-    assert (random_play(trial.task.protocol) != random_play(reported.task.protocol)).any()
+    assert (
+        score_random_play(trial.task.protocol) != score_random_play(reported.task.protocol)
+    ).any()

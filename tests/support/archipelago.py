@@ -7,7 +7,7 @@ import yaml
 
 from algatross.algorithms.catalogue import start_trainer
 from algatross.distributed.executor import LocalExecutor
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 
 ORCHARD = """
 env: tests.support.tasks:Orchard
@@ -41,13 +41,13 @@ def orchard(**changes):
 
 
 def plain(algorithm="ippo", **changes):
-    """The same task and networks, for a plain learner."""
+    """The same task and networks, for a single-team learner."""
     shared = {key: orchard()[key] for key in ("env", "ray", "device", "policy", "learner", "front")}
     return {"algorithm": algorithm, **shared, **changes}
 
 
 def started(config, *overrides, snapshot=None):
-    trainer = start_trainer(prepare(config, overrides).plan, LocalExecutor())
+    trainer = start_trainer(prepare_job(config, overrides).plan, LocalExecutor())
     trainer.restore(snapshot)
     return trainer
 

@@ -4,7 +4,7 @@ import torch
 from gymnasium import spaces
 
 from algatross import BatchedEnv, EnvSpec, Observation, Transition
-from algatross.environments.randomness import hashed
+from algatross.environments.randomness import hash_counters
 
 
 class Orchard(BatchedEnv):
@@ -58,7 +58,7 @@ class Orchard(BatchedEnv):
         return torch.stack([self._ripe(), self._ripe(), self._ripe() - 0.5])[None]
 
     def _ripe(self):
-        return (hashed(self.seeds, self.clock) % 2).float()
+        return (hash_counters(self.seeds, self.clock) % 2).float()
 
     def _observe(self):
         features = torch.stack([2 * self._ripe() - 1, self.clock / 13, 0 * self.clock])

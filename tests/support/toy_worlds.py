@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 from algatross.core.protocol import BatchedEnv, EnvSource, Observation, Transition
 from algatross.core.spec import EnvSpec
-from algatross.environments.randomness import hashed, uniform
+from algatross.environments.randomness import hash_counters, uniform
 
 UNBOUNDED = spaces.Box(-np.inf, np.inf, (1,))
 
@@ -194,7 +194,7 @@ class Spot(Toy):
         return Observation(torch.where(lit, self.levels[1], self.levels[0]))
 
     def pixel(self):
-        return hashed(self.seeds, self.t) % 64
+        return hash_counters(self.seeds, self.t) % 64
 
     def step(self, actions):
         return self.outcome(actions[0] == (self.pixel() < 32), self.t >= 0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from algatross.algorithms.genetic.component import SearchComponent
 from algatross.config.evolution import SelectionConfig
-from algatross.pareto.dominance import Indices, SignedScores, best_first
+from algatross.pareto.dominance import Indices, SignedScores, sort_best_first
 
 
 class Selection(SearchComponent, ABC):
@@ -62,7 +62,7 @@ class CrowdingSelection(Selection):
     """Ranks teams by non-dominated front and then by crowding distance, as NSGA-II does."""
 
     def rank(self, scores: SignedScores, n_elites: int, rng: np.random.Generator) -> Indices:
-        return best_first(scores)
+        return sort_best_first(scores)
 
 
 def run_tournaments(order: Indices, winners: int, size: int, rng: np.random.Generator) -> Indices:

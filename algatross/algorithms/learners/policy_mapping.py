@@ -10,7 +10,7 @@ import torch
 from algatross.algorithms.learners.assignment import Assignment, PolicyPlan
 from algatross.algorithms.learners.base import Learner, action_kind
 from algatross.config import registry
-from algatross.config.base import safe_name
+from algatross.config.base import make_safe_name
 from algatross.config.evolution import Algorithm
 from algatross.config.learning import LearnerConfig, PolicyConfig
 from algatross.config.schema import Config
@@ -93,7 +93,7 @@ def group_by_policy(
                 )
     named: dict[str, tuple[int, ...]] = {}
     for name, group in groups.items():  # An agent's name may hold anything, and names a folder.
-        named[safe_name(name, [*taken, *named], 50)] = group
+        named[make_safe_name(name, [*taken, *named], 50)] = group
     return named
 
 

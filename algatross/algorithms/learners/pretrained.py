@@ -15,7 +15,7 @@ from algatross.core.spec import EnvSpec
 from algatross.pareto.dominance import non_dominated_rows
 from algatross.policies.front import Front, PolicySource
 from algatross.policies.teams import Floats
-from algatross.runs.fronts import select
+from algatross.runs.fronts import select_team
 from algatross.runs.warm_start import KEY, pretrained_fronts
 
 _ACTOR = ("hidden", "activation", "actor", "normalise_observations")
@@ -82,7 +82,7 @@ def with_pretrained(
         seated = [(front, find_slot(front, agent, plan.type)) for _, front in fronts]
         for front, slot in [each for each in seated if each[1] is not None][:1]:
             rows = non_dominated_rows(front.scores * front.signs, count)
-            teams = (select(front, Selector()) if count == 1 else front.only(rows)).teams
+            teams = (select_team(front, Selector()) if count == 1 else front.only(rows)).teams
             blank = make_initial_genome(plan, config.seed).numpy()
             members = zip(teams.genomes[:, slot], teams.source_ids[:, slot], strict=True)
             genomes = [

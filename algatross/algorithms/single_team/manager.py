@@ -19,7 +19,7 @@ from algatross.config.loader import (
     to_config,
     with_overrides,
 )
-from algatross.core.controller import Controller, gather
+from algatross.core.controller import Controller, gather_cells
 from algatross.core.errors import ConfigError, InputError
 from algatross.core.rollout import Rollout
 from algatross.core.seeding import derive
@@ -134,7 +134,7 @@ class PolicyManager:
         own, seed, self._unlearnt = self.rewards(rollout), derive(self._seed, self._updates), None
         frozen = {p.name for p in self._plan.policies if p.agents[0] in self.opponents}
         frozen |= {
-            n for n, c in self._exploring.items() if not gather(rollout.acting, c.cells).any()
+            n for n, c in self._exploring.items() if not gather_cells(rollout.acting, c.cells).any()
         }
         metrics: dict[str, float] = {}
         for learner, rewards in zip(self.learners, self._rewards, strict=True):

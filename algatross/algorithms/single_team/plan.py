@@ -80,8 +80,8 @@ def plan_single_team(
     validation.check_reward(spec, config.reward, ("reward",))
     meant = {name: each for name, each in config.opponents.items() if not _names_a_unit(each)}
     given = {name: each for name, each in meant.items() if each.earlier is None}
-    opponents = validation.fixed_references(spec, given, external_teams, ("opponents",))
-    everyone = validation.references_by_agent(spec, meant, external_teams, ("opponents",))
+    opponents = validation.resolve_fixed_references(spec, given, external_teams, ("opponents",))
+    everyone = validation.map_references_to_agents(spec, meant, external_teams, ("opponents",))
     seats = tuple(a for a in range(len(spec.agents)) if a not in everyone)
     if not seats:
         raise ConfigError("no agent is left to learn. Remove an entry.", ("opponents",))
@@ -89,7 +89,7 @@ def plan_single_team(
     for name in config.eval_opponents:
         if set(validation.find_agents(spec, name, ("eval_opponents", name))) <= set(seats):
             unused.append(f"eval_opponents.{name}")
-    fixed = validation.eval_references(spec, config, None, external_teams)
+    fixed = validation.resolve_eval_references(spec, config, None, external_teams)
     assignments = tuple(
         replace(each, policies=with_pretrained(each.policies, config, spec, external_teams, TEAM))
         for each in _assign_learners(config, spec, seats)

@@ -15,7 +15,7 @@ ENABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") in ("", "0")
 """Whether kernels may be used. If this is false, everything runs in plain torch."""
 
 
-def accept(*tensors: "Tensor") -> bool:
+def accepts(*tensors: "Tensor") -> bool:
     """Return whether all tensors are contiguous float32 CPU arrays that need no gradient.
 
     Kernels can work on such tensors without a copy. The answer is false if kernels are turned off.

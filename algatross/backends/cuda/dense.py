@@ -74,7 +74,7 @@ class Loss:
     kl_coefs: Tensor  # (P,)
 
 
-def suits(kernel: str, tuning: Tuning, layout: Dense | None, genomes: Tensor) -> bool:
+def supports(kernel: str, tuning: Tuning, layout: Dense | None, genomes: Tensor) -> bool:
     """Return whether `kernel`, forward or gradient, can run this network of (P, G) genomes."""
     if not ENABLED or layout is None or not _has_triton(genomes.device):
         return False

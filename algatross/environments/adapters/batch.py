@@ -15,7 +15,7 @@ from torch import Tensor
 from algatross.core.errors import EnvError
 from algatross.core.protocol import BatchedEnv, Observation, Transition
 from algatross.environments.adapters import workers
-from algatross.environments.adapters.copies import Blueprint, SyncVectorEnv
+from algatross.environments.adapters.copies import EnvDefinition, SyncVectorEnv
 from algatross.environments.adapters.cores import IdleCores
 
 # With `workers: auto`, a batch steps for this long before each look for idle cores, so that a
@@ -37,16 +37,16 @@ class WorldDispatcher:
 
     def __init__(
         self,
-        blueprint: Blueprint,
+        definition: EnvDefinition,
         num_worlds: int,
         render: bool,
         processes: int | Literal["auto"],
         plugins: Sequence[str],
     ) -> None:
-        self.local = SyncVectorEnv(blueprint, num_worlds, render)
+        self.local = SyncVectorEnv(definition, num_worlds, render)
         self.workers: list[workers.EnvWorker] = []
         self.owners = np.zeros(num_worlds, np.int64)
-        self._serialise = partial(workers.serialise_batch, blueprint, num_worlds, render, plugins)
+        self._serialise = partial(workers.serialise_batch, definition, num_worlds, render, plugins)
         self._batch_id = next(_batch_ids)
         weakref.finalize(self, workers.release, self._batch_id, self.workers)
         self._idle = IdleCores() if processes == "auto" and num_worlds > 1 else None
@@ -131,7 +131,7 @@ class WorldDispatcher:
                 raise
 
 
-class CopiesEnv(BatchedEnv):
+class PythonBatchedEnv(BatchedEnv):
     """A batch of B copies of a Python environment.
 
     A world whose episode is done is not stepped again until it is reset. `processes` is the value
@@ -140,7 +140,7 @@ class CopiesEnv(BatchedEnv):
 
     def __init__(
         self,
-        blueprint: Blueprint,
+        definition: EnvDefinition,
         num_worlds: int,
         device: torch.device | str = "cpu",
         render: bool = False,
@@ -149,12 +149,12 @@ class CopiesEnv(BatchedEnv):
         plugins: Sequence[str] = (),
     ) -> None:
         super().__init__(num_worlds, device)
-        self.spec = blueprint.spec
-        self.dispatcher = WorldDispatcher(blueprint, num_worlds, render, processes, plugins)
-        self._blueprint, self._render = blueprint, render
-        records = self.dispatcher.local.bytes.view(blueprint.record)[:, 0]
+        self.spec = definition.spec
+        self.dispatcher = WorldDispatcher(definition, num_worlds, render, processes, plugins)
+        self._definition, self._render = definition, render
+        records = self.dispatcher.local.bytes.view(definition.record)[:, 0]
         # These views have their axes reversed, which puts worlds last.
-        self._fields = {name: records[name].T for name in blueprint.record.names or ()}
+        self._fields = {name: records[name].T for name in definition.record.names or ()}
         self._done = self._fields["done"][0]
         self._done[:] = True
         self._fields["mask"][:] = True
@@ -206,12 +206,12 @@ class CopiesEnv(BatchedEnv):
         return tensor if self._on_host else tensor.to(self.device)
 
     def _observe(self) -> Observation:
-        blueprint, fields = self._blueprint, self._fields
+        definition, fields = self._definition, self._fields
         return Observation(
             self._to_tensor(fields["features"]),
-            alive=None if blueprint.fast_path else self._to_tensor(fields["flags"][0]),
-            acting=None if blueprint.simultaneous else self._to_tensor(fields["flags"][1]),
-            mask=self._to_tensor(fields["mask"]) if blueprint.masked else None,
+            alive=None if definition.fast_path else self._to_tensor(fields["flags"][0]),
+            acting=None if definition.simultaneous else self._to_tensor(fields["flags"][1]),
+            mask=self._to_tensor(fields["mask"]) if definition.masked else None,
             state=self._to_tensor(fields["state"]) if self.spec.state_size else None,
         )
 
@@ -228,7 +228,7 @@ class CopiesEnv(BatchedEnv):
 class _Utilities(Mapping[str, Tensor]):
     """Reads a step's utilities on demand, so it is valid only until the next step or reset."""
 
-    def __init__(self, env: CopiesEnv) -> None:
+    def __init__(self, env: PythonBatchedEnv) -> None:
         self._env = env
 
     def __getitem__(self, name: str) -> Tensor:

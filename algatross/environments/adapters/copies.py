@@ -30,7 +30,7 @@ _NUMBERS = (float, int, np.floating, np.integer)
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class EnvDefinition:
     """Holds all that a process needs to make copies of an environment and read their outputs."""
 
     name: str
@@ -64,7 +64,7 @@ class Blueprint:
         return np.dtype(fields, align=True)
 
 
-def describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Format an exception with the file and line that raised it."""
     frames = traceback.extract_tb(error.__traceback__)
     return f"{error!r} at {frames[-1].filename}:{frames[-1].lineno}" if frames else repr(error)
@@ -95,17 +95,17 @@ class EnvCopy:
     """
 
     def __init__(
-        self, blueprint: Blueprint, render: bool = False, out: NDArray[np.uint8] | None = None
+        self, definition: EnvDefinition, render: bool = False, out: NDArray[np.uint8] | None = None
     ) -> None:
-        self.blueprint = blueprint
-        self.reward_size = blueprint.reward_size
+        self.definition = definition
+        self.reward_size = definition.reward_size
         self.world: World | None = None
         self._render = render
-        self._positions = {agent: a for a, agent in enumerate(blueprint.agents)}
-        self.bytes = np.zeros(blueprint.record.itemsize, np.uint8) if out is None else out
-        record = self.bytes.view(blueprint.record)
+        self._positions = {agent: a for a, agent in enumerate(definition.agents)}
+        self.bytes = np.zeros(definition.record.itemsize, np.uint8) if out is None else out
+        record = self.bytes.view(definition.record)
         self.features, self.state, self.rewards, self.mask, self.flags, self.done = (
-            record[name][0] for name in blueprint.record.names or ()
+            record[name][0] for name in definition.record.names or ()
         )
         floats = self.features.nbytes + self.state.nbytes + self.rewards.nbytes
         self._floats = self.bytes[:floats].view(np.float32)
@@ -117,20 +117,20 @@ class EnvCopy:
     def reset(self, seed: int) -> None:
         """Start the episode of `seed`, making the environment first if there is none."""
         self.seed, self.steps = seed, 0
-        if self.blueprint.single_use:
+        if self.definition.single_use:
             self.close()
         call = "making it"
         try:
             if self.world is None:
                 seed_generators(0, 0)  # Whatever a constructor draws, all copies are alike.
-                self.world = self.blueprint.build(self._render)
+                self.world = self.definition.build(self._render)
             call = "reset()"
             seed_generators(seed, 0)
             result = self.world.reset(shorten_seed(seed))
         except ProtocolError as error:
             raise self.error(f"{error}.") from None
         except Exception as error:
-            raise self.error(f"{call} raised {describe(error)}.") from error
+            raise self.error(f"{call} raised {describe_error(error)}.") from error
         if result.done or (self.world.simultaneous and not result.live):
             raise self.error("it has no agents. List those that start the episode in `agents`.")
         self.bytes[:] = 0
@@ -141,13 +141,13 @@ class EnvCopy:
     def step(self, actions: NDArray[np.float32]) -> None:
         """Apply (A, D) actions, and truncate the episode if it reaches the spec's `max_steps`."""
         assert self.world is not None
-        spec, positions = self.blueprint.spec, self._positions
+        spec, positions = self.definition.spec, self._positions
         self.steps += 1
         chosen = {}
         for agent in self.last.acting:
             a = positions[agent]
             chosen[agent] = spec.action_codecs[a].decode(actions[a])
-        if not self.blueprint.fast_path:
+        if not self.definition.fast_path:
             seed_generators(self.seed, self.steps)
         try:
             result = self.world.step(chosen)
@@ -159,7 +159,7 @@ class EnvCopy:
             who = ", ".join(f"'{agent}'" for agent in list(self.last.acting)[:5]) or "nobody"
             more = " and others" if len(self.last.acting) > 5 else ""
             raise self.error(
-                f"step() raised {describe(error)}, given the actions of {who}{more}."
+                f"step() raised {describe_error(error)}, given the actions of {who}{more}."
             ) from error
         self._write(self.world, result)
 
@@ -186,7 +186,7 @@ class EnvCopy:
         except NotImplementedError:
             return None
         except Exception as error:
-            raise self.error(f"render() raised {describe(error)}.") from error
+            raise self.error(f"render() raised {describe_error(error)}.") from error
         if not isinstance(frame, np.ndarray) or frame.ndim != 3 or frame.shape[2] < 3:
             return None
         return np.array(frame[..., :3], np.uint8, order="C")
@@ -201,8 +201,8 @@ class EnvCopy:
         """Build an error that says in which step of which episode `problem` happened."""
         when = f"step {self.steps}" if self.steps else "reset (step 0)"
         return EnvError(
-            f"{self.blueprint.name}, at {when} of the episode with seed {shorten_seed(self.seed)}: "
-            f"{problem}"
+            f"{self.definition.name}, at {when} of the episode with seed "
+            f"{shorten_seed(self.seed)}: {problem}"
         )
 
     def _find_agent(self, agent: Agent, field: str) -> int:
@@ -211,22 +211,22 @@ class EnvCopy:
         return self._positions[agent]
 
     def _write(self, world: World, result: StepResult) -> None:
-        blueprint, self.last = self.blueprint, result
-        if result.done or not (self.steps and blueprint.fast_path):
+        definition, self.last = self.definition, result
+        if result.done or not (self.steps and definition.fast_path):
             self._write_flags(result)
         for agent in result.acting:
             a, observation = self._positions[agent], result.observations.get(agent)
             if observation is None:
                 raise self.error(f"the observation of '{agent}' is missing, though it acts next.")
             self._write_observation(agent, a, observation)
-            if blueprint.masked:
+            if definition.masked:
                 self._write_mask(agent, a, observation, result.infos.get(agent))
-        if len(result.rewards) < len(blueprint.agents):
+        if len(result.rewards) < len(definition.agents):
             self.rewards[:] = 0
         for agent, reward in result.rewards.items():
             self._write_reward(agent, self._find_agent(agent, "rewards"), reward)
-        if blueprint.state_codec is not None:
-            self._write_state(world, blueprint.state_codec, result.done)
+        if definition.state_codec is not None:
+            self._write_state(world, definition.state_codec, result.done)
         if b"\0" in np.isfinite(self._floats).tobytes():  # This is far quicker than all().
             raise self._non_finite_error()
 
@@ -247,12 +247,12 @@ class EnvCopy:
 
     def _write_observation(self, agent: Agent, a: int, observation: Any) -> None:
         try:
-            self.blueprint.spec.observation_codecs[a].encode(observation, self._rows[a])
+            self.definition.spec.observation_codecs[a].encode(observation, self._rows[a])
         except ValueError as error:
             raise self.error(f"the observation of '{agent}' does not fit: {error}.") from None
 
     def _write_mask(self, agent: Agent, a: int, observation: Any, info: Any) -> None:
-        codec = self.blueprint.spec.action_codecs[a]
+        codec = self.definition.spec.action_codecs[a]
         try:
             mask = codec.mask(observation, info) if codec.mask_size else None
         except ValueError as error:
@@ -294,14 +294,14 @@ class EnvCopy:
             # Many environments build the state from `agents`, which is empty once the episode
             # is done. The previous state is then kept.
             if not done:
-                cause = error if isinstance(error, ValueError) else describe(error)
+                cause = error if isinstance(error, ValueError) else describe_error(error)
                 raise self.error(f"the state cannot be used: {cause}.") from error
 
     def _non_finite_error(self) -> EnvError:
         for field, values in (("observation", self.features), ("reward", self.rewards)):
             for a, entry in np.argwhere(~np.isfinite(values)):
                 value = "NaN" if np.isnan(values[a, entry]) else "an infinite value"
-                agent = self.blueprint.agents[a]
+                agent = self.definition.agents[a]
                 return self.error(f"the {field} of '{agent}' has {value} at entry {entry}.")
         return self.error("the state has NaN or an infinite value.")
 
@@ -314,11 +314,11 @@ class SyncVectorEnv:
     argument has one row for each of `worlds`.
     """
 
-    def __init__(self, blueprint: Blueprint, num_worlds: int, render: bool) -> None:
-        self._blueprint, self._render = blueprint, render
+    def __init__(self, definition: EnvDefinition, num_worlds: int, render: bool) -> None:
+        self._definition, self._render = definition, render
         self._copies: dict[int, EnvCopy] = {}
-        self.bytes = np.zeros((num_worlds, blueprint.record.itemsize), np.uint8)
-        self.infos = np.zeros((num_worlds, len(blueprint.agents)), np.float32)
+        self.bytes = np.zeros((num_worlds, definition.record.itemsize), np.uint8)
+        self.infos = np.zeros((num_worlds, len(definition.agents)), np.float32)
         siblings = self._find_siblings()
         self._spares: list[World] = siblings[0]._spares if siblings else []
         """Open batches share the worlds that closed ones left, since making one may be slow."""
@@ -329,13 +329,13 @@ class SyncVectorEnv:
         with borrowed_generators():
             for world, seed in zip(worlds, seeds.tolist(), strict=True):
                 if world not in self._copies:
-                    self._copies[world] = EnvCopy(self._blueprint, self._render, self.bytes[world])
+                    self._copies[world] = EnvCopy(self._definition, self._render, self.bytes[world])
                     self._copies[world].world = self._spares.pop() if self._spares else None
                 self._copies[world].reset(seed)
 
     def step(self, worlds: Sequence[int], actions: NDArray[np.float32]) -> None:
         """Apply (worlds, A, D) actions."""
-        with nullcontext() if self._blueprint.fast_path else borrowed_generators():
+        with nullcontext() if self._definition.fast_path else borrowed_generators():
             for row, world in enumerate(worlds):
                 self._copies[world].step(actions[row])
 
@@ -375,7 +375,7 @@ class SyncVectorEnv:
         return [
             other
             for other in _open_batches
-            if other._blueprint is self._blueprint and other._render == self._render
+            if other._definition is self._definition and other._render == self._render
         ]
 
 

@@ -17,9 +17,14 @@ from typing import Any
 import numpy as np
 
 from algatross.config import registry
-from algatross.core.errors import AlgatrossError, ConfigError, extra_command, unknown
+from algatross.core.errors import (
+    AlgatrossError,
+    ConfigError,
+    describe_unknown,
+    format_install_command,
+)
 from algatross.distributed.watchdog import time_limited
-from algatross.environments.adapters.copies import describe
+from algatross.environments.adapters.copies import describe_error
 from algatross.environments.adapters.quirks import REQUIRED_PARAMS, find_special_driver
 from algatross.environments.adapters.worlds import RLlibWorld, World, find_driver
 
@@ -66,10 +71,10 @@ class EnvFactory:
             match = _UNEXPECTED.search(str(error)) if isinstance(error, TypeError) else None
             if match and match[2] in self.params:
                 valid = _find_valid_parameters(error, match[1])
-                message = unknown("parameter", match[2], valid)
+                message = describe_unknown("parameter", match[2], valid)
                 raise ConfigError(message, (*_PARAMS, match[2])) from None
             raise ConfigError(
-                f"making '{self.name}' raised {describe(error)}. Check env.params.", ("env",)
+                f"making '{self.name}' raised {describe_error(error)}. Check env.params.", ("env",)
             ) from error
         modes = (getattr(world.env, "metadata", None) or {}).get("render_modes") or ()
         if "rgb_array" in modes and (self.takes_config or _accepts(self.function, "render_mode")):
@@ -86,9 +91,9 @@ class EnvFactory:
         for name in self.params if self.takes_config else ():
             if name not in self.read_keys:
                 others = sorted(map(str, self.read_keys - self.params.keys()))
-                message = unknown("parameter", name, others)
+                message = describe_unknown("parameter", name, others)
                 if not self.keeps_config or "Did you mean" in message:
-                    message = unknown("parameter", name, sorted(map(str, self.read_keys)))
+                    message = describe_unknown("parameter", name, sorted(map(str, self.read_keys)))
                     raise ConfigError(message, (*_PARAMS, name))
                 notes.append(f"{self.name} did not read its parameter '{name}' in a short trial.")
         return notes
@@ -181,7 +186,7 @@ def _list_spellings(name: str) -> dict[str, str]:
     return spellings
 
 
-def from_library(name: str, params: Mapping[str, Any]) -> EnvFactory:
+def make_library_factory(name: str, params: Mapping[str, Any]) -> EnvFactory:
     """Make the factory of `pettingzoo/<module>` or `momaland/<env>`.
 
     No module but one of those libraries' environments can be imported this way.
@@ -192,7 +197,9 @@ def from_library(name: str, params: Mapping[str, Any]) -> EnvFactory:
     modules = _list_spellings(name)
     if not modules:
         command = (
-            extra_command("momaland") if library == "momaland" else "pip install pettingzoo mpe2"
+            format_install_command("momaland")
+            if library == "momaland"
+            else "pip install pettingzoo mpe2"
         )
         raise ConfigError(
             f"'{name}' needs {library}, which is not installed. Run: {command}",
@@ -202,7 +209,7 @@ def from_library(name: str, params: Mapping[str, Any]) -> EnvFactory:
         known = [module.removeprefix("pettingzoo.") for module in dict.fromkeys(modules.values())]
         if library == "momaland" or "." not in short:
             known = [module.rpartition(".")[2] for module in known]
-        raise ConfigError(unknown(f"{library} environment", short, known), _NAME)
+        raise ConfigError(describe_unknown(f"{library} environment", short, known), _NAME)
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # It greets on standard output.
     try:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -238,7 +245,7 @@ def _check_library_params(params: Mapping[str, Any], raw_env: Any) -> dict[str, 
     return checked
 
 
-def from_rllib(name: str, params: Mapping[str, Any]) -> EnvFactory:
+def make_rllib_factory(name: str, params: Mapping[str, Any]) -> EnvFactory:
     """Make the factory of `rllib/<registered name>`."""
     from algatross.environments.adapters.rllib_registry import find_creator
 
@@ -246,7 +253,7 @@ def from_rllib(name: str, params: Mapping[str, Any]) -> EnvFactory:
     return EnvFactory(name, creator, dict(params), takes_config=True)
 
 
-def from_object(name: str, found: Any, params: Mapping[str, Any]) -> EnvFactory:
+def make_object_factory(name: str, found: Any, params: Mapping[str, Any]) -> EnvFactory:
     """Make the factory of `found`, the object that `name` refers to.
 
     It may be an environment class, a PettingZoo factory called `env` or `parallel_env`, or any
@@ -272,7 +279,7 @@ def from_object(name: str, found: Any, params: Mapping[str, Any]) -> EnvFactory:
         listed = f"{'momaland' if module.startswith('momaland') else 'pettingzoo'}/{module}"
         # What is known of a library's task holds under any of its names.
         if listed in _list_spellings(listed):
-            return replace(from_library(listed, params), name=name)
+            return replace(make_library_factory(listed, params), name=name)
     if inspect.isclass(found) and find_driver(found) is RLlibWorld and _wants_config(found, params):
         return EnvFactory(name, found, dict(params), takes_config=True)
     return EnvFactory(name, found, registry.check_params(found, params, _PARAMS))

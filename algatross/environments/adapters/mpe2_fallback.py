@@ -63,7 +63,7 @@ class WithNativeUtilities(Wrapper):
 def open_source(config: EnvConfig, native: EnvSource, plugins: Sequence[str] = ()) -> EnvSource:
     """Open the task of `config` on mpe2. `native` is that task without mpe2's extra options."""
     task = config.name.lower()
-    factory = factories.from_library(f"pettingzoo/mpe2.{task}", config.params)
+    factory = factories.make_library_factory(f"pettingzoo/mpe2.{task}", config.params)
     source = probe.open_source(replace(factory, driver=MpeBodiesWorld), config, plugins)
     utilities = tuple(dict.fromkeys((*native.spec.utilities, *source.spec.utilities)))
     spec = replace(source.spec, utilities=utilities, state_size=0, scripted=True)

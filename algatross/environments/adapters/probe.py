@@ -21,12 +21,12 @@ from algatross.core.protocol import BatchedEnv, EnvSource
 from algatross.core.spaces import MASK_KEY, ObservationCodec
 from algatross.core.spec import EnvSpec
 from algatross.distributed.watchdog import time_limited
-from algatross.environments.adapters.batch import CopiesEnv
+from algatross.environments.adapters.batch import PythonBatchedEnv
 from algatross.environments.adapters.copies import (
-    Blueprint,
     EnvCopy,
+    EnvDefinition,
     as_number,
-    describe,
+    describe_error,
     flatten_info,
 )
 from algatross.environments.adapters.factories import EnvFactory
@@ -58,8 +58,10 @@ class _Episode:
 class _ProbeCopy(EnvCopy):
     """Plays at random, and notes the length of the rewards and which infos are numeric."""
 
-    def __init__(self, blueprint: Blueprint, world: World | None, reward_size: int | None) -> None:
-        super().__init__(blueprint)
+    def __init__(
+        self, definition: EnvDefinition, world: World | None, reward_size: int | None
+    ) -> None:
+        super().__init__(definition)
         self.world = world
         self.reward_size, self._knows_reward_size = reward_size or 0, reward_size is not None
         self.numeric: dict[str, bool] = {}
@@ -83,7 +85,7 @@ class _ProbeCopy(EnvCopy):
 
     def _write_mask(self, agent: Agent, a: int, observation: Any, info: Any) -> None:
         super()._write_mask(agent, a, observation, info)
-        codec = self.blueprint.spec.action_codecs[a]
+        codec = self.definition.spec.action_codecs[a]
         if codec.mask_size and codec.mask(observation) is None:
             self.masks_in_info |= codec.mask(observation, info) is not None
 
@@ -99,11 +101,11 @@ class _ProbeCopy(EnvCopy):
         self.rewards[a] = values.sum()
 
     def _sample_actions(self, generator: np.random.Generator) -> NDArray[np.float32]:
-        spec = self.blueprint.spec
+        spec = self.definition.spec
         actions = np.zeros((len(spec.agents), spec.action_size), np.float32)
         for a in np.flatnonzero(self.flags[:, 1]):
             codec = spec.action_codecs[a]
-            mask = self.mask[a] if self.blueprint.masked else None
+            mask = self.mask[a] if self.definition.masked else None
             actions[a, : codec.size] = codec.sample(generator, mask)
         return actions
 
@@ -114,28 +116,28 @@ def open_source(factory: EnvFactory, config: EnvConfig, plugins: Sequence[str] =
         seed_generators(0, 0)
         world = factory.make_first()
         try:
-            blueprint, notes = _probe(factory, world, config)
+            definition, notes = _probe(factory, world, config)
         finally:
             world.close()
 
     def make(num_worlds: int, device: torch.device, render: bool = False) -> BatchedEnv:
-        return CopiesEnv(
-            blueprint, num_worlds, device, render, processes=config.workers, plugins=plugins
+        return PythonBatchedEnv(
+            definition, num_worlds, device, render, processes=config.workers, plugins=plugins
         )
 
-    fitting = max(1, min(MAX_WORLDS, BATCH_BYTES // blueprint.record.itemsize))
-    return EnvSource(blueprint.spec, make, tuple(notes), fitting, reads_infos=True)
+    fitting = max(1, min(MAX_WORLDS, BATCH_BYTES // definition.record.itemsize))
+    return EnvSource(definition.spec, make, tuple(notes), fitting, reads_infos=True)
 
 
-def _probe(factory: EnvFactory, world: World, config: EnvConfig) -> tuple[Blueprint, list[str]]:
+def _probe(factory: EnvFactory, world: World, config: EnvConfig) -> tuple[EnvDefinition, list[str]]:
     """Play the trial. Return the environment's full description, and notes for the user."""
     notes: list[str] = []
-    blueprint = _add_state(_read_spaces(factory, world), world, notes)
-    probe = _ProbeCopy(blueprint, world, _declared_reward_size(blueprint, world))
+    definition = _add_state(_read_spaces(factory, world), world, notes)
+    probe = _ProbeCopy(definition, world, _declared_reward_size(definition, world))
     known, hints = world.known_time_limit(), set(_find_limit_hints(factory, world))
 
     # An environment with large pictures plays fewer steps, since opening it must stay quick.
-    affordable = 2 if known else max(4, 2**26 // blueprint.record.itemsize)
+    affordable = 2 if known else max(4, 2**26 // definition.record.itemsize)
     longest = min(affordable, config.max_steps or affordable)
     episodes = [probe.play(0, min(FIRST_STEPS, longest))]
     while len(episodes) < EPISODES:
@@ -147,7 +149,7 @@ def _probe(factory: EnvFactory, world: World, config: EnvConfig) -> tuple[Bluepr
     single_use = not known and _needs_new_copies(probe, episodes[0], notes)
 
     hints &= set(_find_limit_hints(factory, world))  # A value that changed is no limit.
-    turns = 1 if world.simultaneous else len(blueprint.agents)
+    turns = 1 if world.simultaneous else len(definition.agents)
     limit = known[0] if known else _confirm_limit(hints, turns, episodes)
     if limit:
         max_steps = min(limit, config.max_steps or limit)
@@ -176,19 +178,19 @@ def _probe(factory: EnvFactory, world: World, config: EnvConfig) -> tuple[Bluepr
         keys.add(key)
     rewards = [f"reward_{i}" for i in range(probe.reward_size)] or ["reward"]
     spec = replace(
-        blueprint.spec,
+        definition.spec,
         max_steps=max_steps,
         masks_in_info=probe.masks_in_info,
         fixed_length=bool(known and known[1]),
         utilities=(*rewards, *(f"info.{key}" for key in sorted(keys))),
     )
     return replace(
-        blueprint, spec=spec, reward_size=probe.reward_size, single_use=single_use
+        definition, spec=spec, reward_size=probe.reward_size, single_use=single_use
     ), notes
 
 
 @time_limited
-def _read_spaces(factory: EnvFactory, world: World) -> Blueprint:
+def _read_spaces(factory: EnvFactory, world: World) -> EnvDefinition:
     """Start a description of the environment from its agents and their spaces."""
 
     def read() -> tuple[list[Agent], list[tuple[spaces.Space, spaces.Space]]]:
@@ -208,11 +210,11 @@ def _read_spaces(factory: EnvFactory, world: World) -> Blueprint:
         spec = replace(spec, integer_ids=tuple(str(a) for a in agents if isinstance(a, int)))
         _ = spec.index, spec.observation_size, spec.action_size
     except Exception as error:
-        cause = str(error).rstrip(".") if isinstance(error, ValueError) else describe(error)
+        cause = str(error).rstrip(".") if isinstance(error, ValueError) else describe_error(error)
         raise ConfigError(
             f"the agents and spaces of '{factory.name}' cannot be used: {cause}.", ("env", "name")
         ) from error
-    return Blueprint(
+    return EnvDefinition(
         factory.name,
         factory,
         tuple(agents),
@@ -223,13 +225,13 @@ def _read_spaces(factory: EnvFactory, world: World) -> Blueprint:
     )
 
 
-def _add_state(blueprint: Blueprint, world: World, notes: list[str]) -> Blueprint:
+def _add_state(definition: EnvDefinition, world: World, notes: list[str]) -> EnvDefinition:
     """Add the global state to the description, or add a note on why it cannot be used."""
-    _ProbeCopy(blueprint, world, None).reset(0)
+    _ProbeCopy(definition, world, None).reset(0)
     try:
         state = world.state()
         if state is None:
-            return blueprint
+            return definition
         space = getattr(world.env, "state_space", None)
         # A plain array is taken as it is, because a declared Box is often out of date.
         if not isinstance(space, spaces.Dict | spaces.Tuple):
@@ -243,23 +245,23 @@ def _add_state(blueprint: Blueprint, world: World, notes: list[str]) -> Blueprin
             raise ValueError(f"it has {codec.size} values, and the limit is {LARGEST_STATE}")
         codec.encode(state)
     except Exception as error:
-        cause = error if isinstance(error, ValueError) else describe(error)
-        notes.append(f"The state() of {blueprint.name} is not used: {cause}.")
-        return blueprint
-    spec = replace(blueprint.spec, state_size=codec.size)
-    return replace(blueprint, spec=spec, state_codec=codec)
+        cause = error if isinstance(error, ValueError) else describe_error(error)
+        notes.append(f"The state() of {definition.name} is not used: {cause}.")
+        return definition
+    spec = replace(definition.spec, state_size=codec.size)
+    return replace(definition, spec=spec, state_codec=codec)
 
 
-def _declared_reward_size(blueprint: Blueprint, world: World) -> int | None:
+def _declared_reward_size(definition: EnvDefinition, world: World) -> int | None:
     """Return the length that `reward_space` declares: 0 for a number, or None without one."""
     for holder in (world.env, getattr(world.env, "unwrapped", None)):
         try:
-            shapes = {holder.reward_space(agent).shape for agent in blueprint.agents}  # type: ignore[union-attr]
+            shapes = {holder.reward_space(agent).shape for agent in definition.agents}  # type: ignore[union-attr]
         except (AttributeError, NotImplementedError, TypeError, KeyError):
             continue
         if len(shapes) > 1:
             raise ConfigError(
-                f"the agents of '{blueprint.name}' have rewards of the shapes {sorted(shapes)}. "
+                f"the agents of '{definition.name}' have rewards of the shapes {sorted(shapes)}. "
                 "Give them all the same length, with zeros for what an agent cannot earn.",
                 ("env", "name"),
             )
@@ -295,10 +297,10 @@ def _confirm_limit(hints: set[int], turns: int, episodes: Sequence[_Episode]) ->
 
 def _needs_new_copies(probe: _ProbeCopy, first: _Episode, notes: list[str]) -> bool:
     """Replay the first episode, and see whether it depends on more than its seed."""
-    steps, name = len(first.checksums) - 1, probe.blueprint.name
+    steps, name = len(first.checksums) - 1, probe.definition.name
     if probe.play(0, steps).checksums == first.checksums:
         return False
-    fresh = _ProbeCopy(replace(probe.blueprint, single_use=True), None, probe.reward_size)
+    fresh = _ProbeCopy(replace(probe.definition, single_use=True), None, probe.reward_size)
     try:
         same, again, other = (fresh.play(seed, steps).checksums for seed in (0, 0, 1))
         # An environment that is seeded only when it is made would repeat one episode for ever.

@@ -14,9 +14,9 @@ from ray.tune.registry import ENV_CREATOR, _global_registry, register_env
 from algatross.config import registry
 from algatross.config.environment import EnvConfig
 from algatross.config.loader import read_tree, to_config
-from algatross.core.errors import ConfigError, EnvError, unknown
+from algatross.core.errors import ConfigError, EnvError, describe_unknown
 from algatross.core.protocol import EnvSource, Observation
-from algatross.core.spaces import MASK_KEY, ActionCodec, leaves
+from algatross.core.spaces import MASK_KEY, ActionCodec, iterate_leaves
 from algatross.environments.catalogue import open_environment
 from algatross.environments.groups import GroupTransition
 
@@ -158,7 +158,7 @@ def _observed_flags(observation: spaces.Space, action: spaces.Space) -> list[boo
     ):
         pairs = zip(observation.spaces, action.spaces, strict=True)
         return [flag for pair in pairs for flag in _observed_flags(*pair)]
-    held = any(MASK_KEY in path for path, _ in leaves(observation))
+    held = any(MASK_KEY in path for path, _ in iterate_leaves(observation))
     return [held] * ActionCodec(action).mask_size
 
 
@@ -167,7 +167,7 @@ def _reward_weights(source: EnvSource, reward: Mapping[str, float] | None) -> Ma
     if reward:
         for name in reward:
             if name not in names:
-                raise ConfigError(unknown("utility", name, names), ("reward", name))
+                raise ConfigError(describe_unknown("utility", name, names), ("reward", name))
         return reward
     if "reward" in names:
         return {"reward": 1}

@@ -8,7 +8,7 @@ from ray.rllib.env.env_context import EnvContext
 from ray.tune.registry import ENV_CREATOR, _global_registry
 
 from algatross.config import registry
-from algatross.core.errors import ConfigError, unknown
+from algatross.core.errors import ConfigError, describe_unknown
 
 
 def find_creator(name: str) -> Callable[[Any], Any]:
@@ -20,8 +20,8 @@ def find_creator(name: str) -> Callable[[Any], Any]:
         entries = {*_global_registry._to_flush, *_global_registry._registered}
         known = sorted(key for kind, key in entries if kind == ENV_CREATOR)
         raise ConfigError(
-            f"{unknown('RLlib environment', name, known)} Call ray.tune.register_env in a module "
-            "that `plugins` lists.",
+            f"{describe_unknown('RLlib environment', name, known)} "
+            "Call ray.tune.register_env in a module that `plugins` lists.",
             ("env", "name"),
         )
     return _global_registry.get(ENV_CREATOR, name)

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from algatross.config import registry
 from algatross.config.base import Count
 from algatross.config.environment import EnvConfig
-from algatross.core.errors import AlgatrossError, ConfigError, EnvError, unknown
+from algatross.core.errors import AlgatrossError, ConfigError, EnvError, describe_unknown
 from algatross.core.protocol import EnvSource
 from algatross.core.spec import EnvSpec
 from algatross.environments.adapters.smac_base import SmacBaseEnv, make_smac_spec
@@ -227,7 +227,7 @@ def _build_arguments(scenario: str, given: Mapping[str, Any]) -> dict[str, Any]:
     match = re.fullmatch(rf"({races})_([1-9]\d*)_vs_([1-9]\d*)|10gen_({races})", scenario)
     if not match:
         known = [f"{race}_{size}" for race in RACES for size in SIZES]
-        raise ConfigError(unknown("SMACv2 scenario", scenario, known), _NAME)
+        raise ConfigError(describe_unknown("SMACv2 scenario", scenario, known), _NAME)
     for name in given.keys() & _NOT_PARAMETERS.keys():
         raise ConfigError(f"{_NOT_PARAMETERS[name]} Remove this key.", (*_PARAMS, name))
     race = match[1] or match[4]

@@ -19,7 +19,7 @@ from pydantic import Field, ValidationError
 from algatross.config.base import Count, NonNegative, Positive, Settings
 from algatross.config.environment import EnvConfig
 from algatross.config.messages import explain
-from algatross.core.errors import ConfigError, extra_command, unknown
+from algatross.core.errors import ConfigError, describe_unknown, format_install_command
 from algatross.core.protocol import EnvSource
 from algatross.environments.adapters.smac_base import UTILITIES, SmacBaseEnv, make_smac_spec
 
@@ -224,7 +224,7 @@ def open_source(config: EnvConfig) -> EnvSource:
     scenarios = _import_smax().smax_env.MAP_NAME_TO_SCENARIO
     scenario = config.name.removeprefix("smax/")
     if scenario not in scenarios:
-        raise ConfigError(unknown("SMAX scenario", scenario, scenarios), ("env", "name"))
+        raise ConfigError(describe_unknown("SMAX scenario", scenario, scenarios), ("env", "name"))
     simulator = _cached_simulator(scenario, settings.model_copy(update={"keep_dead": False}))
     return EnvSource(
         simulator.spec,
@@ -239,7 +239,9 @@ _cached_simulator = cache(SmaxSimulator)
 def _check_params(config: EnvConfig) -> SmaxParams:
     for name in config.params:
         if name not in SmaxParams.model_fields:
-            raise ConfigError(unknown("parameter", name, SmaxParams.model_fields), (*_PARAMS, name))
+            raise ConfigError(
+                describe_unknown("parameter", name, SmaxParams.model_fields), (*_PARAMS, name)
+            )
     try:
         return SmaxParams(**config.params)
     except ValidationError as error:
@@ -257,7 +259,8 @@ def _import_smax() -> ModuleType:
         return importlib.import_module("jaxmarl.environments.smax")
     except ImportError as error:
         raise ConfigError(
-            f"SMAX needs jaxmarl, which cannot be imported ({error}). Run: {extra_command('smax')}",
+            f"SMAX needs jaxmarl, which cannot be imported ({error}). "
+            f"Run: {format_install_command('smax')}",
             ("env", "name"),
         ) from error
     finally:

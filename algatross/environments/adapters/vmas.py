@@ -13,7 +13,7 @@ from torch import Tensor
 from algatross.config.environment import EnvConfig
 from algatross.core.errors import AlgatrossError, ConfigError
 from algatross.core.protocol import BatchedEnv, EnvSource, LazyUtilities, Observation, Transition
-from algatross.core.spaces import MASK_KEY, leaves
+from algatross.core.spaces import MASK_KEY, iterate_leaves
 from algatross.core.spec import EnvSpec
 from algatross.environments.adapters.vmas_scenario import ScenarioSettings, resolve_scenario
 from algatross.environments.adapters.vmas_simulator import Tree, VmasSimulator, explain_failure
@@ -31,7 +31,9 @@ class VmasEnv(BatchedEnv):
         super().__init__(simulator.num_worlds, simulator.device)
         self.simulator, self.spec = simulator, spec
         self._shape = (len(spec.agents), self.num_worlds)
-        self._paths = [[path for path, _ in leaves(space)] for space in spec.observation_spaces]
+        self._paths = [
+            [path for path, _ in iterate_leaves(space)] for space in spec.observation_spaces
+        ]
         self._sizes = [codec.size for codec in spec.action_codecs]
         bounds = np.zeros((2, spec.action_size, len(spec.agents), 1), np.float32)
         for a, codec in enumerate(spec.action_codecs):
@@ -140,7 +142,11 @@ def _probe(scenario: ScenarioSettings) -> EnvSpec:
         raise ConfigError(
             f"'{scenario.name}' names two agents alike: {agents}. Rename one.", ("env",)
         )
-    if any(MASK_KEY in path for space in simulator.observation_spaces for path, _ in leaves(space)):
+    if any(
+        MASK_KEY in path
+        for space in simulator.observation_spaces
+        for path, _ in iterate_leaves(space)
+    ):
         raise ConfigError(
             f"'{scenario.name}' observes an '{MASK_KEY}', but VMAS has no masks. Rename that "
             "entry.",

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from algatross.environments.randomness import hashed
+from algatross.environments.randomness import hash_counters
 
 _BLOCK = 16  # At least this many numbers are hashed at a time for each world.
 
@@ -110,7 +110,7 @@ class PerWorldRandomMode(TorchFunctionMode):
         if len(self._pool) < count:
             end = self._hashed + max(count, _BLOCK)
             counters = torch.arange(self._hashed, end, device=self._seeds.device)[:, None]
-            more = ((hashed(self._seeds, counters) >> 40).float() + 0.5) / 2**23
+            more = ((hash_counters(self._seeds, counters) >> 40).float() + 0.5) / 2**23
             self._pool, self._hashed = torch.cat([self._pool, more]), end
         taken, self._pool = self._pool[:count], self._pool[count:]
         return taken.T.reshape(like.shape)

@@ -15,7 +15,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from algatross.config import registry
 from algatross.config.base import Count, Integer, Number
 from algatross.config.messages import explain
-from algatross.core.errors import ConfigError, unknown
+from algatross.core.errors import ConfigError, describe_unknown
 
 # VMAS imports the old `gym`, which prints advice to migrate that our users cannot act on.
 with contextlib.redirect_stderr(io.StringIO()):
@@ -120,7 +120,7 @@ def resolve_scenario(scenario: str | type, params: Mapping[str, Any]) -> Scenari
 def unknown_parameter_error(scenario: type, name: str) -> ConfigError:
     """Build the error for a parameter that `scenario` lacks, with the nearest known name."""
     known = [*_find_defaults(scenario), *inspect.signature(_common_settings).parameters]
-    return ConfigError(unknown("parameter", name, known), (*PARAMS, name))
+    return ConfigError(describe_unknown("parameter", name, known), (*PARAMS, name))
 
 
 def _find(name: str) -> Any:
@@ -128,7 +128,7 @@ def _find(name: str) -> Any:
         return registry.find("env", name, NAME)
     if name not in SHIPPED:
         hint = " Or give vmas/package.module:Class."
-        raise ConfigError(unknown("VMAS scenario", name, SHIPPED) + hint, NAME)
+        raise ConfigError(describe_unknown("VMAS scenario", name, SHIPPED) + hint, NAME)
     return importlib.import_module(SHIPPED[name]).Scenario
 
 

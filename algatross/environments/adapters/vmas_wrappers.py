@@ -14,11 +14,11 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 from torch import Tensor
 
-from algatross.core.errors import InputError, unknown
+from algatross.core.errors import InputError, describe_unknown
 from algatross.core.seeding import derive
 from algatross.environments.adapters.vmas_scenario import resolve_scenario
 from algatross.environments.adapters.vmas_simulator import Tree, VmasSimulator, map_trees
-from algatross.environments.randomness import hashed
+from algatross.environments.randomness import hash_counters
 
 
 class VmasMultiGroupEnv:
@@ -65,7 +65,7 @@ class VmasMultiGroupEnv:
             for name, members in self._positions.items()
         }
         self._seed(int(np.random.default_rng().integers(2**63)) if seed is None else seed)
-        simulator.reset(hashed(self._world_seeds, self._episodes))
+        simulator.reset(hash_counters(self._world_seeds, self._episodes))
 
     def reset(
         self, *, seed: int | None = None, options: Mapping[str, Any] | None = None
@@ -118,7 +118,7 @@ class VmasMultiGroupEnv:
                 All but the flags are keyed by group.
         """
         for name in actions.keys() - self.groups.keys():
-            raise InputError(unknown("group", name, self.groups))
+            raise InputError(describe_unknown("group", name, self.groups))
         by_agent: dict[int, Tensor] = {}
         for name, members in self._positions.items():
             if name not in actions:
@@ -144,14 +144,16 @@ class VmasMultiGroupEnv:
         self._simulator.close()
 
     def _seed(self, seed: int) -> None:
-        self._world_seeds = hashed(
+        self._world_seeds = hash_counters(
             derive(int(seed)), torch.arange(self.num_envs, device=self.device)
         )
         self._episodes = torch.zeros_like(self._world_seeds)
 
     def _reset_where(self, where: Tensor) -> tuple[dict[str, Tree], dict[str, Tree]]:
         self._episodes = self._episodes + where
-        observations = self._simulator.reset(hashed(self._world_seeds, self._episodes), where)
+        observations = self._simulator.reset(
+            hash_counters(self._world_seeds, self._episodes), where
+        )
         return self._observations(observations), self._by_group(self._simulator.infos())
 
     def _stack_spaces(self, by_agent: Sequence[spaces.Space]) -> spaces.Dict:

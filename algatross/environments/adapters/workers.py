@@ -16,7 +16,7 @@ from filelock import BaseFileLock
 from algatross.core.errors import EnvError, EnvLost
 from algatross.distributed.child_processes import ChildProcess, exit_callbacks
 from algatross.environments.adapters import cores
-from algatross.environments.adapters.copies import Blueprint, SyncVectorEnv, describe
+from algatross.environments.adapters.copies import EnvDefinition, SyncVectorEnv, describe_error
 
 _SHUTDOWN_SECONDS = 3
 
@@ -93,18 +93,18 @@ def release(batch_id: int, workers: list[EnvWorker]) -> None:
 
 
 def serialise_batch(
-    blueprint: Blueprint, num_worlds: int, render: bool, plugins: Sequence[str]
+    definition: EnvDefinition, num_worlds: int, render: bool, plugins: Sequence[str]
 ) -> tuple[Any, ...]:
     """Build the arguments of the request "open". A script's or notebook's classes go by value."""
     try:
         return (
             list(map(str, sys.path)),
             list(plugins),
-            cloudpickle.dumps((blueprint, num_worlds, render)),
+            cloudpickle.dumps((definition, num_worlds, render)),
         )
     except Exception as error:
         raise EnvError(
-            f"{blueprint.name} cannot be sent to another process: {error!r}. Define it in a "
+            f"{definition.name} cannot be sent to another process: {error!r}. Define it in a "
             "module, or set env.workers to 1."
         ) from error
 
@@ -131,7 +131,7 @@ def _handle_request(
     except EnvError:
         raise
     except Exception as error:
-        message = f"A worker process raised {describe(error)}. Set env.workers to 1."
+        message = f"A worker process raised {describe_error(error)}. Set env.workers to 1."
         raise EnvError(message) from error
 
 

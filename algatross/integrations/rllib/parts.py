@@ -71,7 +71,7 @@ class GenomeModule(TorchRLModule, ValueFunctionAPI):
         return self.critic(batch[Columns.OBS][:, : self._size])[:, 0]
 
 
-class ArenaEnv(RLlibEnv):
+class TrainingEnv(RLlibEnv):
     """The environment that RLlib trains in.
 
     RLlib copies `env_config`, so `env_config["source"]` is a function that returns the live source.
@@ -110,7 +110,7 @@ def _explain_missing_name(name: str) -> str:
 
 
 @contextmanager
-def contained(seed: int) -> Iterator[None]:
+def isolate_rllib(seed: int) -> Iterator[None]:
     """Run RLlib so that it starts no Ray, opens no connection, writes nothing and prints nothing.
 
     RLlib draws from the global random generators, so they are seeded here and restored afterwards.

@@ -22,7 +22,7 @@ from algatross.core.spec import EnvSpec
 from algatross.distributed.worker_context import WorkerContext
 from algatross.environments.catalogue import open_environment
 from algatross.environments.runners import VecEnvCache
-from algatross.integrations.rllib.worlds import waiting
+from algatross.integrations.rllib.worlds import find_waiting_agents
 from algatross.policies.front import Front, PolicySource
 
 ACTIONS = ("Box", "Discrete", "MultiDiscrete")
@@ -117,7 +117,7 @@ def _takes_turns(config: Config) -> bool:
     """RLlib loses a decision that is still open when a rollout ends, and may then fail."""
     source = open_environment(config.env, config.plugins)
     with closing(source.make(1, torch.device("cpu"), False)) as env:
-        return bool(waiting(env.reset(torch.zeros(1, dtype=torch.int64))).any())
+        return bool(find_waiting_agents(env.reset(torch.zeros(1, dtype=torch.int64))).any())
 
 
 def _as_cleanrl(config: Config) -> Config:

@@ -19,8 +19,8 @@ from algatross.core.protocol import EnvSource
 from algatross.core.seeding import derive
 from algatross.core.snapshot import EpochReport, Record, Snapshot, Table
 from algatross.environments.runners import VecEnvCache
-from algatross.integrations.rllib.parts import ArenaEnv, GenomeModule, contained
-from algatross.integrations.rllib.worlds import Arena, flat_spaces
+from algatross.integrations.rllib.parts import GenomeModule, TrainingEnv, isolate_rllib
+from algatross.integrations.rllib.worlds import TrainingContext, flat_spaces
 
 _METRICS = {
     "policy_loss": "policy_loss",
@@ -32,15 +32,15 @@ _METRICS = {
 _ADAM = ("step", "exp_avg", "exp_avg_sq")
 
 
-def ppo_config(arena: Arena) -> PPOConfig:
+def ppo_config(context: TrainingContext) -> PPOConfig:
     """Configure one local EnvRunner and one local Learner, with an RLModule for each policy."""
-    plan, config, steps = arena.plan, arena.plan.config.learner, arena.env_steps
-    source = EnvSource(arena.spec, arena.open_world)
-    module_of = {str(arena.worlds.spec.agents[a]): name for a, name in arena.policy_of.items()}
+    plan, config, steps = context.plan, context.plan.config.learner, context.env_steps
+    source = EnvSource(context.spec, context.open_world)
+    module_of = {str(context.worlds.spec.agents[a]): name for a, name in context.policy_of.items()}
     modules = {
         p.name: RLModuleSpec(
             GenomeModule,
-            *flat_spaces(arena.policies[p.name]),
+            *flat_spaces(context.policies[p.name]),
             model_config={"policy": p.policy_source.policy.text},
         )
         for p in plan.policies
@@ -56,7 +56,7 @@ def ppo_config(arena: Arena) -> PPOConfig:
     return (
         PPOConfig()
         .environment(
-            ArenaEnv,
+            TrainingEnv,
             env_config={"source": lambda: source},
             normalize_actions=False,
             disable_env_checking=True,
@@ -98,17 +98,19 @@ class RLlibTrainer:
         """Build RLlib's algorithm afresh, and load the snapshot into it if there is one."""
         self.close()
         self._epoch = snapshot.epoch + 1 if snapshot else 0
-        self.arena = arena = Arena(self.plan, self._worlds, snapshot.env_steps if snapshot else 0)
+        self.context = context = TrainingContext(
+            self.plan, self._worlds, snapshot.env_steps if snapshot else 0
+        )
         saved = {name: each.arrays for name, each in snapshot.islands.items()} if snapshot else {}
         for name, arrays in saved.items():
-            arena.genomes[name].copy_(torch.tensor(arrays["members.genomes"]))
-        arena.update_normalisers()
-        with contained(0):
-            self.algorithm = ppo_config(arena).build_algo()
+            context.genomes[name].copy_(torch.tensor(arrays["members.genomes"]))
+        context.update_normalisers()
+        with isolate_rllib(0):
+            self.algorithm = ppo_config(context).build_algo()
             (found,) = self.algorithm.learner_group.foreach_learner(lambda learner: learner)
             self.learner = found.get()
-            for name, policy in arena.policies.items():
-                trained = arena.genomes[name][0, : policy.trained_size].clone()
+            for name, policy in context.policies.items():
+                trained = context.genomes[name][0, : policy.trained_size].clone()
                 torch.nn.utils.vector_to_parameters(trained, self.learner.module[name].genes())
                 if name in saved:
                     self._load(name, saved[name])
@@ -122,32 +124,32 @@ class RLlibTrainer:
         islands = {policy.name: self._record(policy) for policy in plan.policies}
         self._epoch += 1
         return report_epoch(
-            plan, self._worlds, self._epoch - 1, self.arena.env_steps, islands, metrics
+            plan, self._worlds, self._epoch - 1, self.context.env_steps, islands, metrics
         )
 
     def close(self) -> None:
         """Stop RLlib's algorithm."""
         if self.algorithm is not None:
-            with contained(0):
+            with isolate_rllib(0):
                 self.algorithm.stop()
             self.algorithm = None
 
     def _train(self) -> dict[str, float]:
-        plan, arena, agents = self.plan, self.arena, self._worlds.spec.agents
+        plan, context, agents = self.plan, self.context, self._worlds.spec.agents
         measured, updates = defaultdict(list), 0
-        with contained(derive(plan.config.seed, "rllib", self._epoch)):
+        with isolate_rllib(derive(plan.config.seed, "rllib", self._epoch)):
             while not self._epoch_is_over(updates):
                 learnt, updates = self.algorithm.train()["learners"], updates + 1
-                arena.update_normalisers()
-                for name in arena.policies:
+                context.update_normalisers()
+                for name in context.policies:
                     self._take_weights(name)
-                for a, name in arena.policy_of.items():
+                for a, name in context.policy_of.items():
                     for ours, theirs in _METRICS.items():
                         # A policy whose agents never acted has no value, or NaN.
                         if math.isfinite(value := learnt.get(name, {}).get(theirs, math.nan)):
                             measured[f"{agents[a]}/{ours}"].append(float(value))
-        returns = [each for world in arena.opened for each in world.returns]
-        for world in arena.opened:
+        returns = [each for world in context.opened for each in world.returns]
+        for world in context.opened:
             world.returns.clear()
         earned = torch.stack(returns).mean(0).tolist() if returns else None
         metrics = {f"{agents[a]}/episode_return": earned[a] for a in plan.seats if earned}
@@ -156,18 +158,18 @@ class RLlibTrainer:
     def _epoch_is_over(self, updates: int) -> bool:
         if count := self.plan.config.learner.updates_per_epoch:
             return updates >= count
-        fewest = min(len(world.returns) for world in self.arena.opened)
+        fewest = min(len(world.returns) for world in self.context.opened)
         return updates >= MIN_UPDATES and fewest >= MIN_EPISODES
 
     def _take_weights(self, name: str) -> None:
         trained = torch.nn.utils.parameters_to_vector(self.learner.module[name].genes()).detach()
         check_finite(name, trained.numpy())
-        self.arena.genomes[name][0, : len(trained)] = trained
+        self.context.genomes[name][0, : len(trained)] = trained
 
     def _record(self, policy: PolicyPlan) -> Record:
         name, adam = policy.name, self.learner.get_optimizer(policy.name).state
         tensors = {
-            "members.genomes": self.arena.genomes[name],
+            "members.genomes": self.context.genomes[name],
             "learner.kl_coef": self.learner.curr_kl_coeffs_per_module[name],
         }
         for label, parameter in self.learner.module[name].named_parameters():

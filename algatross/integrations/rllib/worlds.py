@@ -37,7 +37,7 @@ def flat_spaces(policy: StackedPolicy) -> tuple[spaces.Space, spaces.Space]:
     return observations, spaces.Discrete(codec.choices[0])
 
 
-def waiting(observation: Observation) -> Tensor:
+def find_waiting_agents(observation: Observation) -> Tensor:
     """Return (A, B) booleans, true for the agents that are alive but do not act next."""
     if observation.acting is None:
         return torch.zeros(observation.features.shape[1:], dtype=torch.bool)
@@ -48,7 +48,7 @@ def waiting(observation: Observation) -> Tensor:
     )
 
 
-class Arena:
+class TrainingContext:
     """Holds what the training worlds of a run share: normalisers, rewards and the step count."""
 
     def __init__(self, plan: SingleTeamPlan, worlds: VecEnvCache, env_steps: int) -> None:
@@ -96,12 +96,12 @@ class TrainingWorld(Wrapper):
     It plays the opponents itself. Its episodes derive from `seed`, and not from RLlib's seeds.
     """
 
-    def __init__(self, arena: Arena, inner: BatchedEnv, seed: int) -> None:
+    def __init__(self, context: TrainingContext, inner: BatchedEnv, seed: int) -> None:
         super().__init__(inner)
-        plan, self.spec, self._arena = arena.plan, arena.spec, arena
+        plan, self.spec, self._context = context.plan, context.spec, context
         self._seed, self._episodes, self._seats = seed, 0, list(plan.seats)
         others = resolve_fixed_opponents(plan.opponents, plan.external_teams)
-        self._opponents = RolloutSpec(plan.seats, others, 1, seed).make_opponents(arena.worlds, 1)
+        self._opponents = RolloutSpec(plan.seats, others, 1, seed).make_opponents(context.worlds, 1)
         self._noise = torch.Generator().manual_seed(seed)
         self._everyone = torch.ones(len(inner.spec.agents), 1, dtype=torch.bool)
         self.returns: list[Tensor] = []
@@ -117,7 +117,11 @@ class TrainingWorld(Wrapper):
         return self._flatten_observation()
 
     def step(self, actions: Tensor) -> Transition:
-        rewards, seats, joint = self._arena.rewards, self._seats, self._build_joint_action(actions)
+        rewards, seats, joint = (
+            self._context.rewards,
+            self._seats,
+            self._build_joint_action(actions),
+        )
         with _as_env_error("step"):
             result = self.inner.step(joint)
             utilities = torch.stack([result.utilities[name] for name in rewards.utilities])
@@ -131,11 +135,13 @@ class TrainingWorld(Wrapper):
                 # RLlib takes the episode to be over, and gives the newcomer no action.
                 self._refuse(self._seen.alive & ~ended, "joined just as all before it ended")
         if self._seen.acting is not None and not result.done:
-            self._refuse(waiting(self._seen) & ~ended & ~self._ended, "waits for its turn")
+            self._refuse(
+                find_waiting_agents(self._seen) & ~ended & ~self._ended, "waits for its turn"
+            )
         self._ended, self._return = self._ended | ended, self._return + agent_rewards[:, 0]
         for opponent in self._opponents:
             opponent.forget(ended)
-        self._arena.env_steps += 1
+        self._context.env_steps += 1
         if result.done:
             self.returns.append(self._return)
         pooled = {"reward": rewards.pool(agent_rewards)[seats]}
@@ -149,15 +155,15 @@ class TrainingWorld(Wrapper):
 
     def _build_joint_action(self, raw: Tensor) -> Tensor:
         """Return all agents' actions in the environment's units, given the learners' raw ones."""
-        arena, observation = self._arena, self._seen
+        context, observation = self._context, self._seen
         joint = torch.zeros(self.inner.spec.action_size, *self._everyone.shape)
         for position, a in enumerate(self._seats):
-            name = arena.policy_of[a]
-            policy = arena.policies[name]
+            name = context.policy_of[a]
+            policy = context.policies[name]
             size = policy.head.size
             joint[:size, a] = policy.head.to_env(raw[None, :size, position])[0]
             if observation.alive is None or observation.alive[a]:
-                arena.observed[name].append(observation.features[: policy.observations.size, a])
+                context.observed[name].append(observation.features[: policy.observations.size, a])
         if self._opponents:
             turn = Turn(
                 self.inner,
@@ -171,18 +177,18 @@ class TrainingWorld(Wrapper):
         return joint
 
     def _flatten_observation(self) -> Observation:
-        arena, observation = self._arena, self._seen
+        context, observation = self._context, self._seen
         self._check_finite(observation.features, "observation")
         features = torch.ones(self.spec.observation_size, len(self._seats), 1)
         for position, a in enumerate(self._seats):
-            name = arena.policy_of[a]
+            name = context.policy_of[a]
             size, flags = (
-                arena.policies[name].observations.size,
-                arena.policies[name].head.mask_size,
+                context.policies[name].observations.size,
+                context.policies[name].head.mask_size,
             )
-            features[:size, position] = arena.scalings[name](observation.features[None, :size, a])[
-                0
-            ]
+            features[:size, position] = context.scalings[name](
+                observation.features[None, :size, a]
+            )[0]
             if observation.mask is not None:
                 features[size : size + flags, position] = observation.mask[:flags, a]
         return Observation(

@@ -16,7 +16,7 @@ from algatross.policies.front import Front
 from algatross.runs.checkpoints import Checkpoint
 from algatross.runs.folder import RunFolder
 from algatross.runs.fronts import read_front
-from algatross.runs.metrics import Metrics, headlines
+from algatross.runs.metrics import Metrics, extract_headlines
 from algatross.viz.plot_data import subsample
 
 # Significant digits of values that are only drawn. Scores stay exact, because the page applies
@@ -158,7 +158,7 @@ def _collect_curves(history: Sequence[Metrics], points: int) -> dict[str, Any]:
 
 def _find_main_keys(line: Metrics) -> list[str]:
     """Return the metrics that the page plots by default, with those of the mainlands first."""
-    units = {unit for unit, _, _ in headlines(line)}
+    units = {unit for unit, _, _ in extract_headlines(line)}
     ends = ("/hypervolume", "/best_fitness", "/episode_return")
     best = [key for key in line if key.partition("/")[0] in units and "/best/" in key]
     volumes, *rest = ([key for key in line if key.endswith(end)] for end in ends)

@@ -33,7 +33,9 @@ def record_videos(runs: Sequence[RunData], seconds: float, trust: Trust) -> dict
         @cache
         def load_run(number: int) -> LoadedRun:
             run = runs[number]
-            loaded_run = LoadedRun.of(run.folder, run.candidates[-1].epoch, trust, render=True)
+            loaded_run = LoadedRun.from_folder(
+                run.folder, run.candidates[-1].epoch, trust, render=True
+            )
             return stack.enter_context(closing(loaded_run))
 
         @cache

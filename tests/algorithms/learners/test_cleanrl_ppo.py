@@ -13,7 +13,7 @@ from algatross.algorithms.learners.on_policy.advantages import generalised_advan
 from algatross.algorithms.single_team.manager import PolicyManager
 from algatross.core.errors import InputError
 from algatross.environments.runners import RolloutCollector
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from algatross.policies.stacked import CPU
 from tests.support.archipelago import digest, reports, saved_bytes
 from tests.support.baselines import ANSWERS, Quiz, baseline, quiz, timetable
@@ -87,7 +87,7 @@ def test_it_learns_the_orchard_with_a_network_per_type():
 
 
 def test_copies_on_the_population_axis_learn_each_from_its_own_worlds():
-    plan, env = prepare(cleanrl(env=quiz("Discrete"))).plan, Quiz(64)
+    plan, env = prepare_job(cleanrl(env=quiz("Discrete"))).plan, Quiz(64)
     learner = CleanRLPPO(plan.assignments[0], env.spec, CPU, population=2)
     controllers = learner.begin(torch.arange(64).view(1, 2, 32))
     collector, wanted = (
@@ -132,9 +132,9 @@ def test_every_setting_that_it_claims_changes_what_is_learnt():
 
 
 def test_what_it_cannot_do_is_reported_or_refused():
-    notes = prepare(cleanrl(), ["learner.kl_coef=0.1"]).notes
+    notes = prepare_job(cleanrl(), ["learner.kl_coef=0.1"]).notes
     assert notes == ("Unused by cleanrl_ppo: learner.kl_coef.",)
     with pytest.raises(InputError, match="cannot be recurrent"):
-        prepare(cleanrl(), ["policy.actor=gru"])
+        prepare_job(cleanrl(), ["policy.actor=gru"])
     with pytest.raises(InputError, match="too few for 17 minibatches"):
-        prepare(cleanrl(), ["learner.minibatches=17"])
+        prepare_job(cleanrl(), ["learner.minibatches=17"])

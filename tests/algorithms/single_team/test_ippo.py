@@ -6,7 +6,7 @@ import torch
 import algatross
 from algatross.algorithms.learners.rewards import Returns, Rewards
 from algatross.core.errors import InputError
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from tests.support.archipelago import digest, orchard, plain, reports, saved_bytes
 
 
@@ -83,14 +83,14 @@ def test_returns_count_whole_episodes_across_rollouts():
 
 
 def test_settings_of_the_other_algorithm_are_reported_once():
-    (note,) = prepare(orchard(), ["algorithm=ippo"]).notes
+    (note,) = prepare_job(orchard(), ["algorithm=ippo"]).notes
     assert note.startswith("Unused by ippo: archive_size, candidate_updates, emitters,")
     assert "islands" in note
-    notes = prepare(orchard(), ["reward={pears: 1}", "learner.updates_per_epoch=3"]).notes
+    notes = prepare_job(orchard(), ["reward={pears: 1}", "learner.updates_per_epoch=3"]).notes
     assert notes == ("Unused by moaim: learner.updates_per_epoch, reward.",)
     meant = plain(opponents={"porter": {"island": "porter"}}, eval_opponents={"porter": "scripted"})
-    assert prepare(meant).notes == ("Unused by ippo: eval_opponents.porter, opponents.porter.",)
-    assert prepare(plain()).notes == prepare(orchard()).notes == ()
+    assert prepare_job(meant).notes == ("Unused by ippo: eval_opponents.porter, opponents.porter.",)
+    assert prepare_job(plain()).notes == prepare_job(orchard()).notes == ()
 
 
 @pytest.mark.parametrize(
@@ -103,4 +103,4 @@ def test_settings_of_the_other_algorithm_are_reported_once():
 )
 def test_mistakes_are_refused(override, message):
     with pytest.raises(InputError, match=message):
-        prepare(plain(), [override])
+        prepare_job(plain(), [override])

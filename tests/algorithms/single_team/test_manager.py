@@ -2,7 +2,7 @@ import pytest
 
 import algatross
 from algatross.core.errors import InputError
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from algatross.policies.controllers import NetworkController
 from tests.support.archipelago import digest, plain, reports, started
 
@@ -141,7 +141,7 @@ def test_different_learners_share_one_run():
 
 def test_self_play_meets_earlier_snapshots_and_resumes_exactly():
     """In Nim from ten stones the first player can always win."""
-    first, second = prepare(plain(env=NIM)).plan.slots
+    first, second = prepare_job(plain(env=NIM)).plan.slots
     config = plain(
         env=NIM, opponents={second.agent: {"earlier": first.agent}}, self_play={"snapshots": 2}
     )
@@ -187,7 +187,7 @@ def test_self_play_meets_earlier_snapshots_and_resumes_exactly():
 )
 def test_mistakes_are_refused(override, message):
     with pytest.raises(InputError, match=message):
-        prepare(plain(), [override])
+        prepare_job(plain(), [override])
 
 
 def test_the_example_algorithm_learns_resumes_and_loads_without_its_code(tmp_path):

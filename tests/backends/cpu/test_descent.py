@@ -12,7 +12,7 @@ from algatross.algorithms.learners.on_policy import cpu_kernel
 from algatross.algorithms.learners.on_policy.batches import RolloutBatch, Shuffles
 from algatross.algorithms.learners.on_policy.ppo import StackedA2C, StackedPPO
 from algatross.config.learning import LearnerConfig, PolicyConfig
-from algatross.policies.cpu_kernel import values_of
+from algatross.policies.cpu_kernel import compute_values
 from algatross.policies.stacked import StackedPolicy
 from algatross.policies.teams import PolicySpec
 from tests.support.kernels import CASES, random_genomes, random_mask
@@ -149,7 +149,7 @@ def test_values_are_the_critics(case):
     genomes, inputs = random_genomes(policy, 2), torch.randn(2, policy.observations.size, 37)
     weights = policy.weights(genomes[:, : policy.trained_size])
     expected, _ = policy.critic.stacked(weights.critic, inputs, None)
-    assert_close(values_of(policy, genomes, inputs), expected, atol=1e-5, rtol=1e-5)
+    assert_close(compute_values(policy, genomes, inputs), expected, atol=1e-5, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from algatross.core.protocol import Observation
 from algatross.environments.native.spread import SimpleSpread
 from algatross.environments.native.tag import SimpleTag
 from algatross.policies.controllers import NetworkController
-from algatross.policies.normalisers import Normaliser, standardised
+from algatross.policies.normalisers import Normaliser, standardise
 from tests.support.kernels import CASES, random_genomes, random_mask
 from tests.support.learners import Learners
 
@@ -112,7 +112,7 @@ def test_statistics_and_scaling_are_those_of_float64():
     for dtype in (torch.float32, torch.float64):
         own = Normaliser(*(torch.zeros(2, n, 1, dtype=dtype) for n in (3, 3, 1)))
         own.update(samples.to(dtype), weights.to(dtype), 1e6)
-        scaled = standardised(samples.to(dtype), own.mean, own.deviation().reciprocal())
+        scaled = standardise(samples.to(dtype), own.mean, own.deviation().reciprocal())
         results.append((own.mean.float(), own.variance.float(), scaled.float()))
     assert_close(results[0][:2], results[1][:2], rtol=1e-5, atol=0)
     assert_close(results[0][2], results[1][2], rtol=0, atol=1e-3)

@@ -5,7 +5,7 @@ import torch
 from gymnasium import spaces
 
 from algatross.core.errors import InputError
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from tests.support.learners import Learners
 from tests.support.toy_worlds import Cue, Recall
 
@@ -27,12 +27,12 @@ def hardware(monkeypatch, **capabilities):
 def test_a_cpu_without_bf16_is_refused_before_training(config, key, monkeypatch):
     hardware(monkeypatch, avx512_bf16=False, avx2=True)
     with pytest.raises(InputError, match=f"{key}.*no bf16 instructions.*Use float32"):
-        prepare(RUN | config, (), False)
+        prepare_job(RUN | config, (), False)
 
 
 def test_a_learner_that_does_not_read_it_says_so(monkeypatch):
     hardware(monkeypatch)
-    job = prepare(RUN | BF16 | {"algorithm": "hasac"}, (), False)
+    job = prepare_job(RUN | BF16 | {"algorithm": "hasac"}, (), False)
     assert job.notes == ("Unused by hasac: learner.precision.",)
 
 

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from algatross.algorithms.genetic.mo_aim.mainlands.planning import list_fed_mainlands
-from algatross.config.base import safe_name
+from algatross.config.base import make_safe_name
 from algatross.config.evolution import IslandConfig, IslandSettings
 from algatross.config.schema import Config
 from algatross.core.protocol import EnvSource
@@ -61,7 +61,9 @@ def _make_islands(config: Config, source: EnvSource) -> dict[str, IslandConfig]:
                 reward = dict.fromkeys((each.utility for each in specs), 0.0)
                 for number, (each, unit) in enumerate(zip(specs, units, strict=True)):
                     reward[each.utility] += unit * (1 if number == favoured else _MINOR_WEIGHT)
-                island = safe_name(f"{agent_type}_{objective}", [*islands, *config.mainlands], 24)
+                island = make_safe_name(
+                    f"{agent_type}_{objective}", [*islands, *config.mainlands], 24
+                )
                 rounded = {utility: float(f"{x:.3g}") for utility, x in reward.items()}
                 islands[island] = IslandConfig(plays=agent_type, reward=rounded)
     return islands

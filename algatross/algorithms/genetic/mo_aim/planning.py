@@ -12,7 +12,7 @@ from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan
 from algatross.algorithms.genetic.mo_aim.roster import Roster
 from algatross.algorithms.genetic.mo_aim.warm_start import apply_warm_start
 from algatross.config.schema import Config
-from algatross.core.errors import ConfigError, unknown
+from algatross.core.errors import ConfigError, describe_unknown
 from algatross.core.spec import EnvSpec
 from algatross.distributed.worker_context import WorkerContext
 from algatross.evaluation.validation import check_utility
@@ -34,7 +34,9 @@ def plan_archipelago(
     names = [*roster.islands, *config.mainlands]
     strangers = [name for name in config.ray.units if name not in names]
     if strangers and has_islands:
-        raise ConfigError(unknown("unit", strangers[0], names), ("ray", "units", strangers[0]))
+        raise ConfigError(
+            describe_unknown("unit", strangers[0], names), ("ray", "units", strangers[0])
+        )
 
     islands = tuple(plan_island(roster, name, number) for number, name in enumerate(roster.islands))
     mainlands = tuple(plan_mainland(roster, name, islands) for name in config.mainlands)

@@ -7,10 +7,10 @@ from functools import cached_property
 from algatross.algorithms.genetic.component import SearchComponent
 from algatross.algorithms.genetic.mo_aim.slots import Choice
 from algatross.config import registry
-from algatross.config.base import case_blind
+from algatross.config.base import fold_case
 from algatross.config.goals import RANDOM, Reference
 from algatross.config.schema import Config
-from algatross.core.errors import ConfigError, Key, unknown
+from algatross.core.errors import ConfigError, Key, describe_unknown
 from algatross.core.spec import EnvSpec
 from algatross.evaluation import validation
 from algatross.policies.front import Front
@@ -65,7 +65,7 @@ class Roster:
         seen: dict[str, str] = {}
         for kind, names in (("islands", self.islands), ("mainlands", self.config.mainlands)):
             for name in names:
-                if (folded := case_blind(name)) in seen:
+                if (folded := fold_case(name)) in seen:
                     raise ConfigError(
                         f"this name is too like that of {seen[folded]}: they would share a folder "
                         "or a metric. Rename one.",
@@ -102,7 +102,7 @@ class Roster:
                 kind, unit = "island", reference.island
                 types = {island: [each] for island, each in self.island_types.items()}
             if unit not in types:
-                raise ConfigError(unknown(kind, unit, types), (*key, name))
+                raise ConfigError(describe_unknown(kind, unit, types), (*key, name))
             for a in validation.find_agents(self.spec, name, (*key, name)):
                 if (wanted := validation.get_type(self.spec, a)) not in types[unit]:
                     raise ConfigError(
@@ -110,7 +110,7 @@ class Roster:
                         "Name another.",
                         (*key, name),
                     )
-        return validation.references_by_agent(self.spec, given, self.external_teams, key)
+        return validation.map_references_to_agents(self.spec, given, self.external_teams, key)
 
 
 def choose_uda(config: Config, kind: str, unit: str, default: Choice) -> Choice:

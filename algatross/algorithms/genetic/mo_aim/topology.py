@@ -99,7 +99,7 @@ class SoftmaxTopology(Topology):
 
     def load_state(self, state: State) -> None:
         super().load_state(state)
-        self.logits = np.array(state["logits"])
+        self.logits = np.array(state["logits"], np.float64)
 
 
 def _log_softmax(logits: Vector) -> Vector:

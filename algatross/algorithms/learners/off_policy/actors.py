@@ -32,7 +32,7 @@ class Explorer(NetworkController):
     def act(self, turn: Turn) -> Tensor:
         return self._random.act(turn) if self.warming_up and self.stochastic else super().act(turn)
 
-    def remembers(self) -> bool:
+    def has_memory(self) -> bool:
         return True
 
     def forget(self, ended: Tensor) -> None:

@@ -12,7 +12,7 @@ from torch import Tensor
 from algatross.algorithms.learners.adam import BETAS, EPSILON
 from algatross.algorithms.learners.on_policy.batches import RolloutBatch, Shuffles
 from algatross.algorithms.learners.on_policy.state import PPOState
-from algatross.policies.cpu_kernel import dense_layout, head_layout, usable
+from algatross.policies.cpu_kernel import can_use_kernels, dense_layout, head_layout
 
 # The activations of this many samples are kept until their gradient is summed. They fit in a
 # core's own cache.
@@ -24,7 +24,7 @@ def supports(ppo: PPOState) -> bool:
     roles = ppo.policy.roles
     enough_work = torch.get_num_threads() <= 2 * len(roles) * len(ppo.genomes)
     all_dense = all(dense_layout(ppo.policy, role) is not None for role in roles)
-    if not (usable(ppo.genomes) and all_dense and enough_work):
+    if not (can_use_kernels(ppo.genomes) and all_dense and enough_work):
         return False
     from algatross.backends.cpu import pairs
 
@@ -97,7 +97,7 @@ def log_probs(ppo: PPOState, outputs: Tensor, mask: Tensor | None, raw: Tensor) 
     """
     policy, end = ppo.policy, ppo.policy.actor_size
     log_std = ppo.genomes[:, end - policy.head.continuous : end]
-    if not usable(outputs) or dense_layout(policy, "actor") is None:
+    if not can_use_kernels(outputs) or dense_layout(policy, "actor") is None:
         return policy.head.log_prob_and_entropy(outputs, log_std[..., None], mask, raw)[0][:, None]
     from algatross.backends.cpu import ppo as kernel
     from algatross.backends.cpu.vectors import workspace

@@ -11,8 +11,8 @@ from algatross.algorithms.learners.assignment import Assignment
 from algatross.algorithms.learners.central import get_global_state, global_state_space, unbounded
 from algatross.algorithms.learners.on_policy.batches import RolloutBatch
 from algatross.algorithms.learners.on_policy.experience import Experience, gather_experience
-from algatross.algorithms.learners.on_policy.ppo import Estimate
-from algatross.core.controller import gather
+from algatross.algorithms.learners.on_policy.ppo import AdvantageEstimate
+from algatross.core.controller import gather_cells
 from algatross.core.rollout import Rollout
 from algatross.core.spec import EnvSpec
 from algatross.policies.teams import PolicySpec
@@ -53,10 +53,10 @@ class TeamCritic:
         agent_ids = (everyone[:, None, None] == cells // count).float()
 
         def build_inputs(features: Tensor, state: Tensor | None) -> Tensor:  # to (..., F, P, N)
-            world = gather(get_global_state(self.spec, features, state)[..., None, :], worlds)
+            world = gather_cells(get_global_state(self.spec, features, state)[..., None, :], worlds)
             if not self.by_agent:
                 return world
-            local = gather(features[..., : self._width, :, :], cells)
+            local = gather_cells(features[..., : self._width, :, :], cells)
             return torch.cat(
                 [local, world, agent_ids.expand(*local.shape[:-3], *agent_ids.shape)], -3
             )
@@ -69,8 +69,8 @@ class TeamCritic:
         per_agent = gather_experience(cells, rollout, rewards, features, finals)
         if self.by_agent:
             return per_agent
-        done = gather(rollout.done[:, None], worlds)
-        truncated = self._split_by_agent(gather(rollout.truncated, cells)).any(-2)
+        done = gather_cells(rollout.done[:, None], worlds)
+        truncated = self._split_by_agent(gather_cells(rollout.truncated, cells)).any(-2)
         return replace(
             per_agent,
             rewards=self._split_by_agent(per_agent.rewards)[..., 0, :],
@@ -82,14 +82,16 @@ class TeamCritic:
 
     def estimates(
         self, batch: RolloutBatch, rollout: Rollout, cells: Tensor
-    ) -> dict[int, Estimate]:
+    ) -> dict[int, AdvantageEstimate]:
         """Split the batch that was prepared from `experience` into (P, 1, T, E) for each agent."""
-        acting = self._split_by_agent(gather(rollout.acting, cells)).transpose(0, 1)[:, None]
+        acting = self._split_by_agent(gather_cells(rollout.acting, cells)).transpose(0, 1)[:, None]
         shape = (len(rollout.done), len(self.team) if self.by_agent else 1, -1)
         columns = [
             x.unflatten(2, shape) * acting for x in (batch.advantages, batch.targets, batch.weights)
         ]
-        return {a: Estimate(*(x[:, :, :, i] for x in columns)) for i, a in enumerate(self.team)}
+        return {
+            a: AdvantageEstimate(*(x[:, :, :, i] for x in columns)) for i, a in enumerate(self.team)
+        }
 
     def _split_by_agent(self, values: Tensor) -> Tensor:
         """Reshape (..., agents·E) to (..., agents, E)."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from algatross.backends import cpu
-from algatross.core.controller import gather
+from algatross.core.controller import gather_cells
 from algatross.core.rollout import Rollout
 from algatross.policies.controllers import NetworkController
 
@@ -72,18 +72,18 @@ def gather_experience(
     return Experience(
         features,
         finals,
-        rewards=gather(rewards, cells),
-        acting=gather(rollout.acting, cells),
-        terminated=gather(rollout.terminated, cells),
-        truncated=gather(rollout.truncated | rollout.done[:, None], cells),
-        acting_next=gather(rollout.acting_next, cells),
+        rewards=gather_cells(rewards, cells),
+        acting=gather_cells(rollout.acting, cells),
+        terminated=gather_cells(rollout.terminated, cells),
+        truncated=gather_cells(rollout.truncated | rollout.done[:, None], cells),
+        acting_next=gather_cells(rollout.acting_next, cells),
     )
 
 
 def group_by_learner(values: Tensor, rows: int, cells: Tensor) -> Tensor:
     """Gather the first `rows` of (T, ·, A, B) values in (P, N) `cells`, as (P, rows, T, N)."""
-    if not cpu.accept(values):
-        return gather(values[:, :rows], cells).permute(2, 1, 0, 3).contiguous()
+    if not cpu.accepts(values):
+        return gather_cells(values[:, :rows], cells).permute(2, 1, 0, 3).contiguous()
     from algatross.backends.cpu.samples import regroup
 
     source, indices = values.flatten(2).numpy(), cells.contiguous().numpy()
@@ -113,7 +113,7 @@ def take_experience(controller: NetworkController, rollout: Rollout, rewards: Te
     controller.decisions = []
     size, mask_size = policy.observations.size, policy.head.mask_size
 
-    finals = {t: gather(x[:size], cells).transpose(0, 1) for t, x in rollout.finals.items()}
+    finals = {t: gather_cells(x[:size], cells).transpose(0, 1) for t, x in rollout.finals.items()}
     masks = rollout.mask if mask_size else None
     return replace(
         gather_experience(

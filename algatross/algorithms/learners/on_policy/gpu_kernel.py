@@ -19,7 +19,7 @@ def supports(ppo: PPOState) -> bool:
     """Return whether the kernel can compute the gradients of all the networks in these genomes."""
     layouts = [dense_layout(ppo.policy, role) for role in ppo.policy.roles]
     tuning = dense.GRADIENT[ppo.precision]
-    return all(dense.suits("gradient", tuning, layout, ppo.genomes) for layout in layouts)
+    return all(dense.supports("gradient", tuning, layout, ppo.genomes) for layout in layouts)
 
 
 def gradients(

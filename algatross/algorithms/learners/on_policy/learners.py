@@ -12,7 +12,12 @@ from algatross.algorithms.learners.base import Learner, LearnerMetrics
 from algatross.algorithms.learners.on_policy.batches import check_minibatches
 from algatross.algorithms.learners.on_policy.critics import TeamCritic
 from algatross.algorithms.learners.on_policy.experience import Experience, take_experience
-from algatross.algorithms.learners.on_policy.ppo import METRICS, Estimate, StackedA2C, StackedPPO
+from algatross.algorithms.learners.on_policy.ppo import (
+    METRICS,
+    AdvantageEstimate,
+    StackedA2C,
+    StackedPPO,
+)
 from algatross.algorithms.learners.on_policy.trpo import StackedTRPO
 from algatross.config.learning import SCHEDULE
 from algatross.core.errors import ConfigError
@@ -136,7 +141,7 @@ class MAPPO(OnPolicyLearner):
         self, rollout: Rollout, rewards: Tensor, env_steps: int, seed: int, frozen: Collection[str]
     ) -> LearnerMetrics:
         self.schedule(env_steps)
-        estimates: dict[int, Estimate] = {}
+        estimates: dict[int, AdvantageEstimate] = {}
         losses: dict[int, Tensor] = {}
         for critic in self.critics:
             trainee = self.trainees[critic.name]
@@ -163,14 +168,17 @@ class MAPPO(OnPolicyLearner):
         return metrics
 
     def train_actors(
-        self, experiences: Mapping[str, Experience], estimates: Mapping[int, Estimate], seed: int
+        self,
+        experiences: Mapping[str, Experience],
+        estimates: Mapping[int, AdvantageEstimate],
+        seed: int,
     ) -> dict[str, Tensor]:
         """Train on each agent's (P, 1, T, E) estimates, and return (4, P) metrics by policy."""
         metrics = {}
         for plan in self.assignment.policies:
             if plan.name in experiences:
                 columns = zip(*(vars(estimates[a]).values() for a in plan.agents), strict=True)
-                pooled = Estimate(*(torch.stack(each, 3).flatten(2) for each in columns))
+                pooled = AdvantageEstimate(*(torch.stack(each, 3).flatten(2) for each in columns))
                 trainee = self.trainees[plan.name]
                 metrics[plan.name] = trainee.train(
                     trainee.prepare(experiences[plan.name], pooled), seed
@@ -190,14 +198,17 @@ class HAPPO(MAPPO):
         super().check(assignment, spec)
 
     def train_actors(
-        self, experiences: Mapping[str, Experience], estimates: Mapping[int, Estimate], seed: int
+        self,
+        experiences: Mapping[str, Experience],
+        estimates: Mapping[int, AdvantageEstimate],
+        seed: int,
     ) -> dict[str, Tensor]:
         # Prepare all first, so that a shared policy's ratios are against the one that played.
         batches = {}
         for a, plan in self._policy_of.items():
             if plan.name in experiences:
                 own = experiences[plan.name].part(plan.agents.index(a), len(plan.agents))
-                estimate = Estimate(*(x.flatten(2) for x in vars(estimates[a]).values()))
+                estimate = AdvantageEstimate(*(x.flatten(2) for x in vars(estimates[a]).values()))
                 batches[a] = self.trainees[plan.name].prepare(own, estimate)
         metrics: dict[str, Tensor] = {}
         for team in self.assignment.own_teams:

@@ -14,8 +14,8 @@ from algatross.algorithms.learners.on_policy.experience import Experience
 from algatross.backends.cuda.graphs import GRAPHS
 from algatross.backends.cuda.numerics import check_precision, products_in
 from algatross.config.learning import LearnerConfig
-from algatross.policies.cpu_kernel import values_of
-from algatross.policies.gpu_kernel import fused_outputs
+from algatross.policies.cpu_kernel import compute_values
+from algatross.policies.gpu_kernel import compute_outputs
 from algatross.policies.stacked import StackedPolicy, Weights
 
 METRICS = ("policy_loss", "value_loss", "entropy", "kl")
@@ -23,7 +23,7 @@ _RETURN_MEMORY = 20  # rollouts
 
 
 @dataclass(frozen=True)
-class Estimate:
+class AdvantageEstimate:
     """A critic's advantages and value targets. Each is (P, 1, T·N), and 0 outside the samples."""
 
     advantages: Tensor
@@ -90,7 +90,9 @@ class StackedPPO:
         """Update the observation normaliser. Call it after training, which needs the old one."""
         GRAPHS.call(self.genomes.device, self._observe, experience.features, experience.acting)
 
-    def prepare(self, experience: Experience, estimate: Estimate | None = None) -> RolloutBatch:
+    def prepare(
+        self, experience: Experience, estimate: AdvantageEstimate | None = None
+    ) -> RolloutBatch:
         """Turn experience into samples, using `estimate` or else the genomes' own critics."""
         return GRAPHS.call(self.genomes.device, self._prepare, experience, estimate)
 
@@ -181,7 +183,7 @@ class StackedPPO:
     def _observe(self, features: Tensor, acting: Tensor) -> None:
         self.policy.observe(self.genomes, features.flatten(2), flat(acting).float())
 
-    def _prepare(self, experience: Experience, estimate: Estimate | None) -> RolloutBatch:
+    def _prepare(self, experience: Experience, estimate: AdvantageEstimate | None) -> RolloutBatch:
         policy, steps = self.policy, len(experience.rewards)
         inputs = policy.input_scaling(self.genomes)(experience.features.flatten(2))
         estimate = estimate or self._estimate(experience, inputs)
@@ -199,13 +201,13 @@ class StackedPPO:
         sequences = {name: x.unflatten(2, (steps, -1)) for name, x in columns.items()}
         return RolloutBatch(**sequences, first_state=experience.first_state)
 
-    def _estimate(self, experience: Experience, inputs: Tensor) -> Estimate:
+    def _estimate(self, experience: Experience, inputs: Tensor) -> AdvantageEstimate:
         policy, steps = self.policy, len(experience.rewards)
         _, returns = policy.normalisers(self.genomes)
 
         def value(inputs: Tensor, length: int) -> Tensor:  # (P, O, length·N) to (length, P, N)
-            output = fused_outputs(policy, "critic", self.genomes, inputs)
-            output = values_of(policy, self.genomes, inputs) if output is None else output
+            output = compute_outputs(policy, "critic", self.genomes, inputs)
+            output = compute_values(policy, self.genomes, inputs) if output is None else output
             output = output * returns.deviation() + returns.mean
             return output[:, 0].unflatten(1, (length, -1)).transpose(0, 1)
 
@@ -231,7 +233,7 @@ class StackedPPO:
         advantages = advantages - mean_over(advantages, counted)[:, None, None]
         advantage_std = mean_over(advantages.square(), counted).sqrt()[:, None, None] + 1e-5
         targets = (targets - returns.mean) / deviation
-        return Estimate(advantages / advantage_std * counted, targets * counted, counted)
+        return AdvantageEstimate(advantages / advantage_std * counted, targets * counted, counted)
 
 
 class StackedA2C(StackedPPO):

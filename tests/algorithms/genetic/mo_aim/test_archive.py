@@ -6,7 +6,7 @@ import pytest
 from algatross.algorithms.genetic.mo_aim.islands.archive import IslandArchive, thinned
 from algatross.algorithms.genetic.mo_aim.islands.descriptors import Behaviours, PCADescriptor
 from algatross.algorithms.genetic.mo_aim.islands.members import Assessment
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from tests.support.archipelago import digest, orchard, reports, started
 
 BY_APPLES = "descriptor={name: utilities, params: {utilities: apples, standardise: false}}"
@@ -14,7 +14,7 @@ PLUGIN = "plugins=tests.support.components"
 
 
 def archive_of(*overrides):
-    return IslandArchive(prepare(orchard(), [BY_APPLES, *overrides]).plan.islands[0], seed=0)
+    return IslandArchive(prepare_job(orchard(), [BY_APPLES, *overrides]).plan.islands[0], seed=0)
 
 
 def tell(archive, places, fitness):

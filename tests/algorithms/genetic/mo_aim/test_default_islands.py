@@ -3,7 +3,7 @@
 import pytest
 
 import algatross
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from algatross.runs.folder import RunFolder
 from tests.support.archipelago import orchard, reports
 
@@ -17,7 +17,7 @@ def bare(**changes):
 
 def test_each_type_gets_an_island_for_each_objective_weighted_by_random_play():
     config = {"env": "simple_tag", "mainlands": {"all": {"objectives": {"effort": "min"}}}}
-    islands = prepare(config).config.islands
+    islands = prepare_job(config).config.islands
     assert {name: x.plays for name, x in islands.items()} == {
         "adversary_effort": "adversary",
         "agent_effort": "agent",
@@ -41,8 +41,8 @@ def test_they_are_recorded_and_a_requeued_job_goes_on(tmp_path):
     config = bare(log_dir=str(tmp_path), experiment_name="run", epochs=0)
     run = RunFolder(algatross.train(config))
     assert list(run.config_tree().plain()["islands"]) == ["picker_apples", "picker_ripe"]
-    assert prepare(config | {"epochs": 1}, requeued=True).snapshot.epoch == 0
-    larger = prepare(
+    assert prepare_job(config | {"epochs": 1}, requeued=True).snapshot.epoch == 0
+    larger = prepare_job(
         {"checkpoint_folder": run.path, "trust_code": True, "epochs": 1, "archive_size": 12}
     )
     assert [island.config.archive_size for island in larger.plan.islands] == [12, 12]

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from algatross.algorithms.genetic.mo_aim.islands.problem import IslandProblem, MainlandProblem
 
 from algatross.algorithms.genetic.mo_aim import topology
-from algatross.algorithms.genetic.mo_aim.islands.problem import IslandProblem, MainlandProblem
 from algatross.config.evolution import TopologyConfig
 from algatross.policies.teams import PolicyPool, Teams
 from tests.support.archipelago import orchard, reports, started

@@ -6,7 +6,7 @@ import pytest
 from algatross.algorithms.catalogue import check_resume
 from algatross.config.baselines import SweepSettings
 from algatross.core.errors import InputError
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from algatross.policies.front import Front
 from tests.support.archipelago import digest, orchard, reports, started
 from tests.support.tasks import Orchard
@@ -70,7 +70,7 @@ def test_a_goal_of_min_and_the_agents_of_an_objective_are_trained_on():
 )
 def test_a_utility_is_shared_out_from_the_agents_that_are_measured(pooling, expected):
     mainlands = {"all": {"objectives": {"apples": {"goal": "min", "of": "picker"}}}}
-    (mainland,) = prepare(momappo(mainlands=mainlands, team_reward=pooling)).plan.mainlands
+    (mainland,) = prepare_job(momappo(mainlands=mainlands, team_reward=pooling)).plan.mainlands
     assert mainland.reward_shares(3, mainland.assignment.team_reward).tolist() == [expected]
 
 
@@ -153,7 +153,7 @@ def test_ols_goes_on_from_a_snapshot_exactly():
 
 def test_a_sweep_of_ippo_has_local_critics_and_goes_on_from_a_snapshot_exactly():
     changes = (*OLS, "sweep_algorithm=ippo")
-    (mainland,) = prepare(momappo(), changes).plan.mainlands
+    (mainland,) = prepare_job(momappo(), changes).plan.mainlands
     assert mainland.assignment.team_reward == "own"
     history = outcome(*changes)
     widths = [last(each[1]).arrays["teams.genomes"].shape[2] for each in (history, outcome())]
@@ -163,7 +163,7 @@ def test_a_sweep_of_ippo_has_local_critics_and_goes_on_from_a_snapshot_exactly()
 
 
 def test_a_resume_cannot_change_the_learner():
-    before, after = (prepare(momappo(), [*QUICK, *x]) for x in ([], ["sweep_algorithm=ippo"]))
+    before, after = (prepare_job(momappo(), [*QUICK, *x]) for x in ([], ["sweep_algorithm=ippo"]))
     with pytest.raises(InputError, match="the run's is mappo"):
         check_resume(after.plan, before.config, outcome()[1].snapshot)
 
@@ -177,8 +177,8 @@ def test_three_objectives_get_nine_weights_and_one_objective_gets_one():
 
 
 def test_weights_are_reported_as_unused_where_they_cannot_matter():
-    assert "ols_interval_epochs" in prepare(momappo(), ["ols_interval_epochs=3"]).notes[0]
-    alone = prepare(momappo(), ["mainlands.harvest.objectives.pears=null", "n_weights=4"])
+    assert "ols_interval_epochs" in prepare_job(momappo(), ["ols_interval_epochs=3"]).notes[0]
+    alone = prepare_job(momappo(), ["mainlands.harvest.objectives.pears=null", "n_weights=4"])
     assert "n_weights" in alone.notes[0]
 
 
@@ -194,4 +194,4 @@ def test_weights_are_reported_as_unused_where_they_cannot_matter():
 )
 def test_mistakes_are_refused(overrides, message):
     with pytest.raises(InputError, match=message):
-        prepare(momappo(), overrides)
+        prepare_job(momappo(), overrides)

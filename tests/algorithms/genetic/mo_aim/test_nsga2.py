@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from algatross.config.evolution import VariationConfig
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from algatross.policies.front import Front
 from tests.support.archipelago import orchard, reports
 
@@ -40,9 +40,9 @@ def test_its_defaults_learn_a_continuous_action_from_random_weights():
 
 
 def test_its_own_defaults_give_way_to_the_user_and_leave_moaim_alone():
-    own = prepare(nsga2(), ["variation.sigma=0.2"]).config.variation
+    own = prepare_job(nsga2(), ["variation.sigma=0.2"]).config.variation
     assert (own.mutation, own.sigma) == (1, 0.2)
-    assert prepare(orchard()).config.variation == VariationConfig()
+    assert prepare_job(orchard()).config.variation == VariationConfig()
 
 
 @pytest.mark.parametrize(("share", "alike"), [("type", True), ("none", False)])

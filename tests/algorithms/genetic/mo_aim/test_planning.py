@@ -5,7 +5,7 @@ import re
 import pytest
 
 from algatross.core.errors import InputError
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from tests.support.archipelago import ORCHARD, orchard, started
 
 
@@ -60,7 +60,7 @@ def test_a_mistake_is_named_with_its_line(tmp_path, old, new, message):
     (tmp_path / "run.yml").write_text(text)
     line = text[: ORCHARD.index(old) + 1].count("\n") + 1
     with pytest.raises(InputError, match=rf"run\.yml:{line}: .*{re.escape(message)}"):
-        prepare(tmp_path / "run.yml")
+        prepare_job(tmp_path / "run.yml")
 
 
 @pytest.mark.parametrize(
@@ -80,12 +80,12 @@ def test_a_mistake_is_named_with_its_line(tmp_path, old, new, message):
 )
 def test_settings_that_contradict_each_other_are_refused(overrides, message):
     with pytest.raises(InputError, match=message):
-        prepare(orchard(), overrides)
+        prepare_job(orchard(), overrides)
 
 
 def test_default_opponents_are_a_mainland_then_an_island_then_random():
     def opponents(*overrides):
-        plan = prepare(orchard(), overrides).plan
+        plan = prepare_job(orchard(), overrides).plan
         return [each.model_dump() for each in plan.islands[0].opponents.values()]
 
     elites = {"mainland": "harvest"}

@@ -5,18 +5,18 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.learner import _Stack
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.scalarisers import Aims, Courses
 
 import algatross
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.interpolation import (
     WeightInterpolation,
 )
-from algatross.algorithms.genetic.mo_aim.mainlands.refinement.learner import _Stack
-from algatross.algorithms.genetic.mo_aim.mainlands.refinement.scalarisers import Aims, Courses
 from algatross.core.errors import InputError
 from algatross.environments.catalogue import open_environment
 from algatross.environments.runners import VecEnvCache
 from algatross.evaluation.rollout_spec import RolloutSpec
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from algatross.pareto.indicators import hypervolume
 from algatross.policies.front import Front
 from algatross.policies.stacked import CPU
@@ -38,7 +38,7 @@ def bare(task, **objectives):
 
 def paid(config, targets, pooling, *stretches, steady=True):
     """For one world, given stretches of (T, objectives, A) utilities and (T,) ends of episodes."""
-    plan = prepare(config).plan
+    plan = prepare_job(config).plan
     envs = VecEnvCache(open_environment(plan.config.env, ()), CPU)
     match = RolloutSpec((0, 1), {}, 1, 0)
     courses = Courses(np.array([[1.0, 2]]), np.array([targets], float), steady)
@@ -79,7 +79,7 @@ def test_where_episodes_vary_the_weight_goes_to_the_objective_that_lags():
 def test_a_blend_takes_each_type_from_the_parent_that_depends_on_it():
     config = bare("Votes") | {"env": "harvest"}
     config["mainlands"]["m"]["objectives"] = {"ore": "max", "timber": "max"}
-    plan = prepare(config).plan
+    plan = prepare_job(config).plan
     genomes = np.stack(
         [np.full((3, len(plan.islands[0].initial_genome)), x, np.float32) for x in (1, 2)]
     )
@@ -98,7 +98,7 @@ def test_a_blend_takes_each_type_from_the_parent_that_depends_on_it():
 
 @pytest.mark.parametrize("actor", ["mlp", "gru"])
 def test_reheating_restores_exploration_and_keeps_the_greedy_choice(actor):
-    plan = prepare(bare("Votes"), [f"policy.actor={actor}"]).plan
+    plan = prepare_job(bare("Votes"), [f"policy.actor={actor}"]).plan
     island, cells = plan.islands[0], torch.zeros(1, 1, 1, dtype=torch.int64)
     teams = Teams.of([island.initial_genome[None]], [0])
     stack = _Stack(plan.mainlands[0], island.policy_source.policy, teams, [(0, [0])], cells)
@@ -187,7 +187,7 @@ def test_a_resume_that_drops_the_reference_point_gets_the_default():
 def test_members_with_no_critics_of_their_own_are_not_refined_by_default():
     change = "islands.pear.algorithm=mappo"
     assert reports(orchard(), change, epochs=1)[-1].metrics["harvest/steps/refinement"] == 0
-    assert prepare(orchard(), change).notes == ("Unused by moaim: refinement.updates.",)
+    assert prepare_job(orchard(), change).notes == ("Unused by moaim: refinement.updates.",)
 
 
 @pytest.mark.parametrize(
@@ -203,4 +203,4 @@ def test_members_with_no_critics_of_their_own_are_not_refined_by_default():
 )
 def test_what_cannot_be_refined_is_refused(changes, message):
     with pytest.raises(InputError, match=message):
-        prepare(orchard(), changes)
+        prepare_job(orchard(), changes)

@@ -11,13 +11,13 @@ from algatross.config.goals import Selector
 from algatross.core.errors import InputError
 from algatross.environments.catalogue import open_environment
 from algatross.environments.runners import VecEnvCache
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from algatross.inference.evaluate import Evaluation
 from algatross.inference.loaded_run import LoadedRun
 from algatross.policies.front import Front
 from algatross.policies.stacked import CPU
 from algatross.runs.folder import RunFolder
-from algatross.viz.episodes import unit_videos
+from algatross.viz.episodes import record_unit_videos
 from tests.support.archipelago import orchard, reports, saved_bytes, started
 
 BOTH = pytest.mark.parametrize("algorithm", ["momappo", "nsga2"])
@@ -59,10 +59,10 @@ def test_its_teams_can_be_loaded_evaluated_and_filmed(runs):
     assert list(rows[0]) == ["team", "tag_score", "closest_landmark_distance"]
     team = algatross.load_team(run, mainland="prey", team=rows[0]["team"])
     assert team.act({"agent_1": np.ones(18, np.float32)})["agent_1"].shape == (5,)
-    stage = LoadedRun.of(RunFolder(run), None, False, render=True)
+    stage = LoadedRun.from_folder(RunFolder(run), None, False, render=True)
     scores = Evaluation(stage, Selector(mainland="prey"), 2, {}).scores()
     assert [str(score.team) for score in scores] == [row["team"] for row in rows]
-    gifs = unit_videos(stage, 1, "gif")
+    gifs = record_unit_videos(stage, 1, "gif")
     assert [path.split("/")[1] for path, gif in gifs.items() if gif] == ["prey", "predators"]
     assert {"prey/hypervolume", "predators/front_size", "prey/best/tag_score"} <= set(
         RunFolder(run).metrics()[-1]
@@ -80,7 +80,7 @@ def test_its_teams_can_be_loaded_evaluated_and_filmed(runs):
 )
 def test_a_resume_with_other_teams_is_refused(runs, override, message):
     with pytest.raises(InputError, match=message):
-        prepare({"checkpoint_folder": runs[0], "epochs": 4}, [override])
+        prepare_job({"checkpoint_folder": runs[0], "epochs": 4}, [override])
 
 
 @pytest.mark.parametrize(
@@ -89,11 +89,11 @@ def test_a_resume_with_other_teams_is_refused(runs, override, message):
 )
 def test_only_a_sweep_must_keep_its_weights_and_objectives(runs, override, message):
     request = {"checkpoint_folder": runs[0], "epochs": 4}
-    if prepare(request).config.algorithm.name == "momappo":
+    if prepare_job(request).config.algorithm.name == "momappo":
         with pytest.raises(InputError, match=message):
-            prepare(request, [override])
+            prepare_job(request, [override])
     else:
-        job = prepare(request, [override])
+        job = prepare_job(request, [override])
         snapshot = started(request, override, snapshot=job.snapshot).evolve().snapshot
         objectives = job.config.mainlands["predators"].objectives
         assert snapshot.mainlands["predators"].table.columns == ["team", *objectives]
@@ -102,7 +102,7 @@ def test_only_a_sweep_must_keep_its_weights_and_objectives(runs, override, messa
 @BOTH
 def test_moaim_would_give_its_front_the_same_scores(algorithm):
     record = reports(orchard(algorithm=algorithm), epochs=0)[0].snapshot.mainlands["harvest"]
-    front, plan = Front.from_record(record), prepare(orchard()).plan
+    front, plan = Front.from_record(record), prepare_job(orchard()).plan
     judge = plan.mainlands[0].judge(plan, VecEnvCache(open_environment(plan.config.env, ()), CPU))
     pareto_archive, _ = judge.add(None, front.scored(0 * front.scores))
     assert pareto_archive.to_record().table == record.table
@@ -150,7 +150,7 @@ def test_settings_that_are_not_read_are_reported_once(algorithm, unused):
     own |= {"selection": {"episodes": 3, "tournament": 3}, "learner": {"updates_per_epoch": 3}}
     config = orchard(algorithm=algorithm)
     config["mainlands"]["harvest"] |= own
-    (note,) = prepare(config).notes
+    (note,) = prepare_job(config).notes
     keys = note.removeprefix(f"Unused by {algorithm}: ").removesuffix(".").split(", ")
     assert [key.split(".", 2)[2] for key in keys if key.startswith("mainlands")] == unused
     assert ("islands" in keys) == (algorithm != "moaim")
@@ -162,7 +162,7 @@ def test_settings_that_are_not_read_are_reported_once(algorithm, unused):
     [
         ("mainlands=null", "mainlands: (momappo|nsga2) needs a mainland"),
         ("opponents={porter: {island: porter}}", "opponents.porter: this run has no islands"),
-        ("opponents={porter: {earlier: picker}}", "for plain learners. Use {mainland: name}"),
+        ("opponents={porter: {earlier: picker}}", "for single-team learners. Use {mainland: name}"),
         ("opponents={porter: {mainland: harvest}}", "'harvest' has no 'porter'"),
         ("mainlands.harvest.objectives.pear=max", "Did you mean 'pears'"),
         ("mainlands.harvest.reference_point={apples: 0}", "Add pears"),
@@ -172,11 +172,13 @@ def test_settings_that_are_not_read_are_reported_once(algorithm, unused):
 )
 def test_mistakes_are_refused(algorithm, override, message):
     with pytest.raises(InputError, match=message):
-        prepare(orchard(algorithm=algorithm), [override])
+        prepare_job(orchard(algorithm=algorithm), [override])
 
 
 @BOTH
 def test_the_shipped_config_has_the_mainland_of_moaim(algorithm):
-    own, theirs = (prepare(f"config/simple_spread/{x}.yml").config for x in (algorithm, "moaim"))
+    own, theirs = (
+        prepare_job(f"config/simple_spread/{x}.yml").config for x in (algorithm, "moaim")
+    )
     assert (own.algorithm, own.env, own.front) == (algorithm, theirs.env, theirs.front)
     assert own.mainlands["teams"].objectives == theirs.mainlands["teams"].objectives

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from algatross.config.goals import WarmStart
-from algatross.config.operations import EarlyStoppingConfig, WatchingSettings
+from algatross.config.operations import EarlyStoppingConfig, MonitoringSettings
 from algatross.config.reference import settings
 from algatross.config.schema import RunSettings
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from tests.support.archipelago import digest, orchard, reports, started
 
 BASE = (
@@ -92,7 +92,7 @@ CHANGES = [
     "mainlands.harvest.objectives.apples.of=picker_1",
     "mainlands.harvest.reference_point={apples: -5, pears: -5, push: -99}",
 ]
-# Tested with experiments, environments, and plain learners.
+# Tested with experiments, environments, and single-team learners.
 ELSEWHERE = {
     *("algorithm", "epochs", "max_env_steps", "ckpt_interval_epochs", "log_dir", "device"),
     *("experiment_name", "threads", "plugins", "ray.address", "ray.island_servers"),
@@ -140,8 +140,8 @@ def test_no_setting_is_left_untested():
             key[1] = "<name>"
         if "objectives" in key:
             key[3] = "<name>"
-    used = prepare(CONFIG).plan.used_settings | RunSettings.model_fields.keys()
-    used |= WatchingSettings.model_fields.keys()
+    used = prepare_job(CONFIG).plan.used_settings | RunSettings.model_fields.keys()
+    used |= MonitoringSettings.model_fields.keys()
     read = {
         setting.key
         for setting in settings()
@@ -151,7 +151,7 @@ def test_no_setting_is_left_untested():
 
 
 def test_a_unit_overrides_the_top_level_key_by_key():
-    plan = prepare(
+    plan = prepare_job(
         orchard(),
         [
             "islands.pear={learner: {gamma: 0.5}, archive_size: 2}",

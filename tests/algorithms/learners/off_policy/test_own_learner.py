@@ -9,7 +9,7 @@ import torch
 
 import algatross
 from algatross import learning
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from tests.support import q_learner
 from tests.support.archipelago import saved_bytes
 from tests.support.off_policy import Doors, managed
@@ -105,4 +105,4 @@ def test_a_misused_buffer_says_what_is_wrong():
 def test_a_buffer_that_is_too_small_is_refused_before_training():
     config = {"algorithm": ALGORITHM, "env": "simple_spread", "learner": {"buffer_size": 8}}
     with pytest.raises(algatross.InputError, match=r"buffer_size.*whole rollout"):
-        prepare(config | {"ray": {"address": "inline"}})
+        prepare_job(config | {"ray": {"address": "inline"}})

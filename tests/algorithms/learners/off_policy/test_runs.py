@@ -8,7 +8,7 @@ import pytest
 import algatross
 from algatross.config.goals import Selector
 from algatross.core.errors import InputError
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from algatross.inference.evaluate import Evaluation
 from algatross.inference.loaded_run import LoadedRun
 from algatross.runs import replay
@@ -68,7 +68,7 @@ def test_a_run_goes_on_from_its_empty_first_replay(original, tmp_path):
 
 
 def test_a_requeued_job_gets_its_replay_back(run):
-    job = prepare(orchard(run.parent, experiment_name=run.name, epochs=4), requeued=True)
+    job = prepare_job(orchard(run.parent, experiment_name=run.name, epochs=4), requeued=True)
     assert job.snapshot.replay["picker_0.written"].tolist() == [24]
 
 
@@ -76,7 +76,7 @@ def test_only_the_last_two_checkpoints_keep_their_replay(run):
     listed = [RunFolder(run).checkpoint(epoch).replay.values() for epoch in (2, 3)]
     assert pieces(run).keys() == {f"{x}.safetensors" for e in listed for own in e for x in own}
     with pytest.raises(InputError, match=r"epoch 1.*last two checkpoints.*epoch 2 or 3"):
-        prepare(resume(run, resume_epoch=1))
+        prepare_job(resume(run, resume_epoch=1))
 
 
 def test_a_fork_repeats_its_parent_and_outlives_it(run):
@@ -85,7 +85,7 @@ def test_a_fork_repeats_its_parent_and_outlives_it(run):
     assert saved_bytes(fork, 3) == expected
     assert pieces(run) == before
     shutil.rmtree(run)
-    assert prepare(resume(fork, resume_epoch=2)).snapshot.replay["picker_0.written"] == 16
+    assert prepare_job(resume(fork, resume_epoch=2)).snapshot.replay["picker_0.written"] == 16
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_a_fork_repeats_its_parent_and_outlives_it(run):
     [({"reward": {"pears": 1}}, 8), ({"learner": {"num_envs": 2}}, 40 + 8)],
 )
 def test_a_fork_keeps_replay_unless_its_rewards_are_of_another_task(run, changes, rows):
-    notes = prepare(resume(run, **changes)).notes
+    notes = prepare_job(resume(run, **changes)).notes
     assert any("Replay starts empty" in note for note in notes) == ("reward" in changes)
     fork = algatross.train(resume(run, **changes))
     assert RunFolder(fork).replay(RunFolder(fork).checkpoint(4))["picker_0.written"] == rows
@@ -111,8 +111,8 @@ def test_damaged_replay_stops_only_further_training(run, harm, message):
     (name,) = RunFolder(run).checkpoint().replay["picker_0.after"]
     harm(run / "replay" / f"{name}.safetensors")
     with pytest.raises(InputError, match=message):
-        prepare(resume(run))
-    assert prepare(resume(run, epochs=3)).finished
+        prepare_job(resume(run))
+    assert prepare_job(resume(run, epochs=3)).finished
     assert len(algatross.load_team(run).agents) == 3
 
 
@@ -140,5 +140,7 @@ def test_a_saved_team_acts_greedily_or_samples_within_masks_and_bounds(changes, 
     assert {each["picker_0"] for each in sampled} == {0, 2}
     pushes = np.array([each["porter_0"] for each in sampled])
     assert 0.2 < pushes.std() < np.abs(pushes).max() <= 1
-    (score,) = Evaluation(LoadedRun.of(RunFolder(run), None, True), Selector(), 4, {}).scores()
+    (score,) = Evaluation(
+        LoadedRun.from_folder(RunFolder(run), None, True), Selector(), 4, {}
+    ).scores()
     assert np.isfinite(score.objectives["reward"])

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from algatross.algorithms.learners.policy_mapping import find_learner
 from algatross.config.off_policy import OffPolicySettings
 from algatross.core.errors import InputError
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from tests.support.learners import RESIDUAL
 from tests.support.off_policy import ALGORITHMS, Signs, managed, trained
 from tests.support.toy_worlds import Echo, Spot, source_of
@@ -104,7 +104,7 @@ def spread(algorithm, continuous=True, agents=3):
 )
 def test_what_cannot_be_trained_is_refused(config, override, message):
     with pytest.raises(InputError, match=message):
-        prepare(config, [override])
+        prepare_job(config, [override])
 
 
 @pytest.mark.parametrize("algorithm", ["hasac", "haddpg"])
@@ -115,7 +115,7 @@ def test_unbounded_actions_are_refused(algorithm):
 
 def test_another_learners_settings_are_reported():
     given = ["learner.epsilon=0.5", "learner.clip=0.1", "learner.tau=0.5"]
-    assert prepare(spread("maddpg"), given).notes == (
+    assert prepare_job(spread("maddpg"), given).notes == (
         "Unused by maddpg: learner.clip, learner.epsilon.",
     )
 

@@ -11,7 +11,7 @@ from algatross.algorithms.learners.on_policy.ppo import StackedPPO
 from algatross.algorithms.learners.on_policy.trpo import conjugate_gradient
 from algatross.config.learning import LearnerConfig
 from algatross.core.errors import InputError
-from algatross.experiments.jobs import prepare
+from algatross.experiments.jobs import prepare_job
 from tests.support.archipelago import digest, orchard, plain, reports, started
 
 FAMILY = ["ippo", "mappo", "happo", "hatrpo", "haa2c"]
@@ -112,12 +112,12 @@ def test_a_teams_one_value_runs_on_after_a_death_and_the_dead_get_no_samples():
     assert estimates[1].weights[0, 0].equal(alive.float())
     assert estimates[1].advantages.equal(estimates[0].advantages * alive)
     with pytest.raises(InputError, match="one value cannot serve"):
-        prepare(plain("happo", team_reward="own"), ["learner.critic_values=team"])
+        prepare_job(plain("happo", team_reward="own"), ["learner.critic_values=team"])
 
 
 def test_competing_types_have_their_own_teams_and_critics():
     def teams(*overrides):
-        plan = prepare({"algorithm": "mappo", "env": "simple_tag"}, overrides).plan
+        plan = prepare_job({"algorithm": "mappo", "env": "simple_tag"}, overrides).plan
         return plan.assignments[0].own_teams, plan.assignments[0].team_reward
 
     assert teams() == ([(0, 1, 2), (3,)], "mean")
@@ -199,10 +199,10 @@ def test_a_schedule_goes_on_from_where_it_stopped(monkeypatch):
     assert halted.env_steps == 600
     assert [each.actor for each in rates] == pytest.approx([0.4, 0.3, 0.2, 0.1, 0, 0])
     assert (rates[0].critic, rates[0].entropy, rates[-1].entropy) == pytest.approx((0.2, 0.16, 0.2))
-    floor = prepare(config, [*settings, "learner.final_lr_share=0.1"]).config.learner
+    floor = prepare_job(config, [*settings, "learner.final_lr_share=0.1"]).config.learner
     assert floor.rates_at(5000).actor == pytest.approx(0.1)
     with pytest.raises(InputError, match=r"needs learner\.schedule_steps"):
-        prepare(config, ["learner.final_lr_share=0.1"])
+        prepare_job(config, ["learner.final_lr_share=0.1"])
 
 
 @pytest.mark.parametrize("algorithm", FAMILY[1:])
@@ -219,7 +219,7 @@ def test_an_epoch_is_a_function_of_the_snapshot(algorithm):
 
 def test_each_algorithm_reports_the_settings_that_it_does_not_read():
     def notes(algorithm):
-        return prepare(plain(algorithm), ["learner={clip: 0.1, max_kl: 0.1}"]).notes
+        return prepare_job(plain(algorithm), ["learner={clip: 0.1, max_kl: 0.1}"]).notes
 
     assert notes("happo") == ("Unused by happo: learner.max_kl.",)
     assert notes("hatrpo") == ("Unused by hatrpo: learner.clip.",)

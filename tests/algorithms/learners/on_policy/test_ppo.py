@@ -23,12 +23,12 @@ TASKS = {
 }
 
 
-def watch_losses(ppo, see):
-    """Call `see(weights, minibatch)` before each gradient step."""
+def watch_losses(ppo, record):
+    """Call `record(weights, minibatch)` before each gradient step."""
     loss = ppo.loss
 
     def watched(weights, batch, entropy_coef):
-        see(weights, batch)
+        record(weights, batch)
         return loss(weights, batch, entropy_coef)
 
     ppo.loss = watched
@@ -155,11 +155,11 @@ def test_ratios_are_one_in_the_first_minibatch_of_every_update(task, actor):
     )
     ppo, drifts = learners.ppo, []
 
-    def see(weights, batch):
+    def record(weights, batch):
         log_ratio, _ = ppo.ratios_and_entropy(weights, batch)
         drifts.append((log_ratio.detach() * batch.weights.flatten(2)).abs().max().item())
 
-    watch_losses(ppo, see)
+    watch_losses(ppo, record)
     learners.train(4)
     assert max(drifts[::2]) < 1e-5
     assert min(drifts[1::2]) > 1e-3

@@ -10,7 +10,7 @@ from algatross.algorithms.genetic.mo_aim.islands.descriptors import Behaviours
 from algatross.algorithms.genetic.mo_aim.islands.members import Assessment
 from algatross.algorithms.genetic.mo_aim.plan import IslandPlan
 from algatross.algorithms.learners.rewards import Rewards
-from algatross.core.controller import gather
+from algatross.core.controller import gather_cells
 from algatross.core.rollout import Rollout
 from algatross.environments.runners import VecEnvCache
 from algatross.evaluation.rollout_spec import RolloutSpec
@@ -52,7 +52,7 @@ class PolicyEvaluator:
         for count, rollout, live in spec.play(envs, pool, utilities, self._observed):
             cells = spec.cells(envs, live.shape[1] // spec.episodes)[list(spec.seats), :count]
             totals = rollout.utilities.where(live[:, None, None], 0).sum(0)
-            sums.append(gather(totals, cells).mean(1))
+            sums.append(gather_cells(totals, cells).mean(1))
             trajectories.append(self._sample_trajectories(rollout, live, cells[0]))
             steps += int(live[:, : cells[0].numel()].sum())
         by_utility = torch.cat(sums, 1).double()
@@ -63,7 +63,7 @@ class PolicyEvaluator:
     def _sample_trajectories(self, rollout: Rollout, live: Tensor, cells: Tensor) -> Tensor:
         """Return (N, E, decisions, F) for (N, E) cells, sampled evenly from each episode."""
         assert rollout.features is not None
-        acted = gather(rollout.acting & live[:, None], cells)
+        acted = gather_cells(rollout.acting & live[:, None], cells)
         taken = acted.cumsum(0).permute(1, 2, 0).contiguous()
         shares = (torch.arange(_DECISIONS, device=cells.device) + 0.5) / _DECISIONS
         steps = torch.searchsorted(taken, (shares * taken[..., -1:]).long() + 1)

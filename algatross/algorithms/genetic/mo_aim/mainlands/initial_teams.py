@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from algatross.algorithms.genetic.mo_aim.mainlands.mainland import Mainland
-from algatross.core.controller import gather
+from algatross.core.controller import gather_cells
 from algatross.core.seeding import derive
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import Teams
@@ -41,8 +41,8 @@ def _fix_statistics(mainland: Mainland, members: Sequence[Tensor]) -> None:
     mainland.count_steps(int(live[:, : spec.episodes].sum()))
     for each, genomes in zip(mainland.plan.policies, members, strict=True):
         policy, own = stacked_policy(each.policy_source.policy), cells[list(each.agents)]
-        seen = gather(rollout.features[:, : policy.observations.size], own).transpose(0, 1)
-        counted = gather(rollout.acting & live[:, None], own).float()
+        seen = gather_cells(rollout.features[:, : policy.observations.size], own).transpose(0, 1)
+        counted = gather_cells(rollout.acting & live[:, None], own).float()
         policy.observe(genomes[:1], seen.flatten(1)[None].cpu(), counted.view(1, 1, -1).cpu())
         # What random play never changes keeps its own scale, since better play may change it.
         statistics, _ = policy.normalisers(genomes[:1])

@@ -26,7 +26,7 @@ from algatross.config import registry
 from algatross.config.base import Component
 from algatross.config.evolution import MainlandConfig, MainlandSettings, inherit
 from algatross.config.schema import Config
-from algatross.core.errors import ConfigError, Key, unknown
+from algatross.core.errors import ConfigError, Key, describe_unknown
 from algatross.core.seeding import derive
 from algatross.evaluation import validation
 from algatross.evaluation.rollout_spec import RolloutSpec
@@ -65,7 +65,7 @@ def plan_mainland(roster: Roster, name: str, islands: Sequence[IslandPlan]) -> M
     for block in ("opponents", "eval_opponents"):
         validation.check_not_seated(spec, getattr(own, block), seats, (*key, block))
     opponents = roster.resolve_opponents(key, own.opponents, seats)
-    fixed = validation.eval_references(spec, roster.config, name, roster.external_teams)
+    fixed = validation.resolve_eval_references(spec, roster.config, name, roster.external_teams)
     fixed = {a: each for a, each in fixed.items() if a not in seats}
 
     seed, episodes = derive(roster.config.seed, name, "front"), config.front.episodes
@@ -192,7 +192,7 @@ def _check_reference_point(config: MainlandConfig, key: Key) -> None:
         return
     for name in config.reference_point:
         if name not in config.objectives:
-            message = unknown("objective", name, config.objectives)
+            message = describe_unknown("objective", name, config.objectives)
             raise ConfigError(message, (*key, "reference_point", name))
     if missing := [name for name in config.objectives if name not in config.reference_point]:
         raise ConfigError(

@@ -16,7 +16,7 @@ from algatross.algorithms.genetic.mo_aim.mainlands.refinement.scheduler import (
 )
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
 from algatross.algorithms.learners.training import MIN_UPDATES
-from algatross.pareto.dominance import spans
+from algatross.pareto.dominance import objective_ranges
 from algatross.pareto.gaps import ObjectiveBounds, find_largest_gap, sample_gaps
 from algatross.policies.teams import Teams
 
@@ -74,7 +74,10 @@ class FrontImprover:
                 if gap is None
                 else gap[None]
             )
-            weights[len(ends) :], targets[len(ends) :] = 1 / spans(front), front[pairs].mean(1)
+            weights[len(ends) :], targets[len(ends) :] = (
+                1 / objective_ranges(front),
+                front[pairs].mean(1),
+            )
             if gap is None or not self._scheduler.is_inside_gap(front[gap]):
                 halfway = self._interpolation.interpolate(pairs, np.full((n_interior, 1), 0.5))
                 teams = teams[: len(ends)] + halfway
@@ -121,7 +124,7 @@ class FrontImprover:
                 return
             rng, bounds = (
                 mainland.next_rng(),
-                ObjectiveBounds.around(before, self._front.reference_point),
+                ObjectiveBounds.from_scores(before, self._front.reference_point),
             )
             if low_noise:
                 teams = self._interpolation.screen(count, bounds, rng)
@@ -142,7 +145,7 @@ class FrontImprover:
         before, stats, interior = self._front_before, self._get_stats(), scores[self._interior]
         noise = np.mean([each.std(0) for each in self._episodes.values()], 0)
         errors = noise / self._plan.config.front.episodes**0.5
-        bounds = ObjectiveBounds.around(np.concatenate([scores, before]), stats.reference)
+        bounds = ObjectiveBounds.from_scores(np.concatenate([scores, before]), stats.reference)
         gain = (
             bounds.volume(before, interior) / bounds.volume(before) - 1 if len(interior) else None
         )

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from algatross.algorithms.genetic.mo_aim.mainlands.front import KeptFront
 from algatross.algorithms.genetic.mo_aim.plan import IslandPlan, MainlandPlan
 from algatross.algorithms.genetic.variation import interpolate_teams, perturb_teams
-from algatross.pareto.dominance import Indices, SignedScores, spans
+from algatross.pareto.dominance import Indices, SignedScores, objective_ranges
 from algatross.pareto.gaps import ObjectiveBounds, sample_gaps
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import Floats, Teams
@@ -76,7 +76,10 @@ class WeightInterpolation:
             scores = self._quick_evaluate(ablated).reshape(len(new), types + 1, -1)
             self._losses |= zip(new.ids.tolist(), scores[:, :1] - scores[:, 1:], strict=True)
         losses = np.array([self._losses[team] for team in teams.ids.tolist()])
-        return _MIN_IMPORTANCE + (losses.clip(0) / spans(self._front.scores)).sum(2)[:, self._types]
+        return (
+            _MIN_IMPORTANCE
+            + (losses.clip(0) / objective_ranges(self._front.scores)).sum(2)[:, self._types]
+        )
 
     def _quick_evaluate(self, teams: Teams) -> SignedScores:
         return self._front.quick_evaluate(teams, -(-self._plan.config.front.episodes // _SCREENING))

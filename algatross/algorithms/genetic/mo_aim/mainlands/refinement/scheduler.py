@@ -48,7 +48,7 @@ class FrontStats:
 
     def find_bounds(self, scores: SignedScores) -> ObjectiveBounds:
         """Return the bounds that hold these scores and the front's ends."""
-        return ObjectiveBounds.around(np.concatenate([scores, self.ends]), self.reference)
+        return ObjectiveBounds.from_scores(np.concatenate([scores, self.ends]), self.reference)
 
 
 @dataclass(frozen=True)
@@ -156,6 +156,6 @@ class RefinementScheduler:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> Self | None:
         """Undo `to_arrays`, or return None if no scheduler was saved."""
-        if _SAVED[0] not in arrays:
+        if "climbers.ids" not in arrays:
             return None
         return cls(Teams.from_arrays(arrays, "climbers"), *(arrays[name] for name in _SAVED))

@@ -18,7 +18,7 @@ from pathlib import Path
 CONFIGS = Path(__file__).parents[2] / "config"
 SPREAD, TAG = CONFIGS / "benchmarks/spread_1x256.yml", CONFIGS / "simple_tag/moaim.yml"
 SEEDS = (1000, 1001, 1002)
-# The command itself, which on leaving also tells what it took from the GPU.
+# This runs the `algatross` command, and at its exit prints the GPU memory that it reserved.
 COMMAND = """
 import atexit, torch
 from algatross.cli import main
@@ -31,11 +31,11 @@ main()
 class Run:
     metrics: list[dict[str, float]]
     first_epoch: float
-    """Seconds from launch until epoch 1 was logged."""
+    """The seconds from launch until epoch 1 was logged."""
     peak_gib: float
 
     def rate(self, skipped: int) -> float:
-        """World steps a second, after the first epochs."""
+        """Return the world steps a second, without the first `skipped` epochs."""
         first, last = self.metrics[skipped], self.metrics[-1]
         return (last["env_steps"] - first["env_steps"]) / (last["seconds"] - first["seconds"])
 
@@ -83,7 +83,7 @@ def speed() -> None:
 
 
 def learning() -> None:
-    """With the learner's defaults. The runs share the GPU, so nothing is timed."""
+    """Print the returns in each precision. The runs share the GPU, so nothing is timed."""
     settings = "learner.num_envs=1024", "learner.updates_per_epoch=200", "front.episodes=2000"
 
     def returns(precision: str, seed: int) -> str:

@@ -1,4 +1,4 @@
-"""For the benchmarks: a run that notes its time and memory at the end of each epoch."""
+"""Gives the benchmarks a run that notes its time and memory at the end of each epoch."""
 
 import tempfile
 import time
@@ -14,19 +14,23 @@ import psutil
 from algatross.experiments.ray_experiment import RayExperiment
 from algatross.experiments.supervisor import Supervisor
 
-ACTORS = ("MOAIMRayArchipelago", "PopulationServer", "IslandServer")
+ACTORS = ("IslandServer",)
+"""The Ray actors of an MO-AIM run. The archipelago and the PopulationServer live in the driver."""
 
 
 @dataclass(frozen=True)
 class Mark:
+    """What a run has used up to one moment."""
+
     clock: float
     cpu: float
-    """Seconds, over a process and all that it started."""
+    """The CPU-seconds of a process and of all that it has started."""
     memory: Counter[str]
-    """Private megabytes, by kind of process. Libraries' code and the object store are shared."""
+    """The private MB of each kind of process, without shared libraries or the object store."""
 
 
 def mark(pid: int | None = None) -> Mark:
+    """Measure a process, by default this one, together with its descendants."""
     clock, cpu, memory, first = time.time(), 0.0, Counter(), psutil.Process(pid)
     for process in [first, *first.children(recursive=True)]:
         with suppress(psutil.Error), process.oneshot():
@@ -38,7 +42,10 @@ def mark(pid: int | None = None) -> Mark:
 
 
 class MarkedRun(RayExperiment):
-    """The span between two marks holds an epoch, and the checkpoint and plots before it."""
+    """Trains in a temporary folder, and takes a mark at the end of each epoch.
+
+    The span between two marks holds an epoch, and the checkpoint and plots of the one before it.
+    """
 
     def __init__(self, config: Any, overrides: Iterable[str]) -> None:
         self._folder = tempfile.TemporaryDirectory()
@@ -47,6 +54,7 @@ class MarkedRun(RayExperiment):
         self.marks: list[Mark] = []
 
     def run(self) -> list[Mark]:
+        """Train to the end, and return the marks."""
         evolve = Supervisor.evolve
 
         def marked(supervisor: Supervisor) -> Any:
@@ -61,13 +69,14 @@ class MarkedRun(RayExperiment):
         return self.marks
 
     def before_epoch(self, supervisor: Supervisor) -> None:
-        pass
+        """Let a subclass act before each epoch."""
 
     def after_epoch(self, supervisor: Supervisor) -> None:
-        pass
+        """Let a subclass act after each epoch's mark has been taken."""
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table in Markdown."""
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)

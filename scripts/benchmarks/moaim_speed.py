@@ -1,9 +1,9 @@
-"""Where an MO-AIM epoch's time goes, inline and on Ray, and what a second core gains. Linux only.
+"""Measures where an MO-AIM epoch's time goes, inline and on Ray, and what a second core gains.
 
     python scripts/benchmarks/moaim_speed.py [CONFIG] [--epochs N] [--set KEY=VALUE]...
 
-Each run is a fresh process, held to its cores. Epochs 0 and 1 are not counted, and the five after
-them hold one checkpoint of the default config, with its plots.
+Each run is a fresh process that is pinned to its cores, which needs Linux. Epochs 0 and 1 are not
+counted, and the five after them hold one checkpoint of the default config, with its plots.
 """
 
 import argparse
@@ -26,7 +26,7 @@ RUNS = {"inline": ("inline", 1), "Ray, 1 core": ("local", 1), "Ray, 2 cores": ("
 
 @dataclass(frozen=True)
 class Epoch:
-    """The mean of those counted."""
+    """The mean of the epochs that are counted."""
 
     seconds: float
     cpu: float
@@ -48,27 +48,27 @@ class Run(MarkedRun):
 
     def after_epoch(self, supervisor: Any) -> None:
         if self.config.ray.address == "inline" and self.report.snapshot.epoch == self.config.epochs:
-            self.plain_rate = plain_rate(supervisor._trainer)
+            self.plain_rate = measure_plain_rate(supervisor._trainer)
 
 
-def plain_rate(archipelago: Any) -> float:
-    """Samples per CPU-second of the islands' learners in their loops of rollouts and updates."""
+def measure_plain_rate(archipelago: Any) -> float:
+    """Train each island four more times, and return its training loop's samples per CPU-second."""
     started, (server,) = time.time(), archipelago.servers
-    for name in 4 * list(archipelago.plan.config.islands):
-        island = server._islands[name]
-        island.algorithm.train(island.problem, archipelago.population.ask(name), 0)
-    spent = phases.logged(started, time.time())
+    for name in archipelago.population.islands:
+        server.evolve(name, archipelago.population.make_task(name, iterations=4))
+    spent = phases.read_totals(started, time.time())
     return spent[phases.SAMPLES] / (spent[phases.UPDATES] + spent[phases.ROLLOUTS])
 
 
 def measure(arguments: argparse.Namespace, address: str, cores: int) -> Epoch:
+    """Train once in this process, with this `ray.address` and on this many cores."""
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     with tempfile.NamedTemporaryFile() as log:
         os.environ[phases.LOG] = log.name
         fixed = [f"ray.address={address}", f"epochs={arguments.epochs + 1}", "plugins=phases"]
         run = Run(arguments.config, [*fixed, *arguments.set])
         _, first, *_, last = run.run()
-        spent = phases.logged(first.clock, last.clock)
+        spent = phases.read_totals(first.clock, last.clock)
     return Epoch(
         (last.clock - first.clock) / arguments.epochs,
         (last.cpu - first.cpu) / arguments.epochs,
@@ -79,6 +79,8 @@ def measure(arguments: argparse.Namespace, address: str, cores: int) -> Epoch:
 
 
 def report(epochs: dict[str, Epoch]) -> None:
+    """Print the tables, with a column for each run."""
+
     def row(name: str, text: Any) -> list[str]:
         return [name, *map(text, epochs.values())]
 
@@ -122,10 +124,11 @@ def report(epochs: dict[str, Epoch]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config", nargs="?", default=CONFIG)
-    parser.add_argument("--epochs", type=int, default=5, help="those that are counted")
+    parser.add_argument("--epochs", type=int, default=5, help="how many epochs to count")
     parser.add_argument("--runs", nargs="+", choices=RUNS, default=list(RUNS))
     parser.add_argument("--set", action="append", default=[])
     arguments, epochs = parser.parse_args(), {}
+    phases.check_targets()
     for name in arguments.runs:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             epochs[name] = fresh.submit(measure, arguments, *RUNS[name]).result()

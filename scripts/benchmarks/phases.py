@@ -1,11 +1,13 @@
-"""A plugin for moaim_speed.py: each process of a run logs the CPU time of its phases.
+"""A plugin for moaim_speed.py, with which each process of a run logs the CPU time of its phases.
 
-It times only the modules that a process has imported already, so that it adds none.
+It times only the modules that a process has imported already, so that it adds no imports.
 """
 
 import functools
 import json
 import os
+import pickle
+import pkgutil
 import sys
 import threading
 import time
@@ -16,50 +18,67 @@ from pathlib import Path
 from typing import Any
 
 LOG = "ALGATROSS_PHASES"
+"""The environment variable that names the file to which all processes append."""
 SAMPLES, BYTES = "samples", "bytes"
 UPDATES, ROLLOUTS, REFINEMENT = "Islands' updates", "Islands' rollouts", "Refinement's PPO"
-_MOAIM = "algorithms.genetic.mo_aim"
+_MOAIM = "algatross.algorithms.genetic.mo_aim"
+_TRAINING = "algatross.algorithms.learners.training"
+
+
+def _name_methods(cls: str, *methods: str) -> list[str]:
+    return [f"{cls}.{method}" for method in methods]
+
+
+# Each phase has the methods whose time it counts. A phase that runs inside another is taken out of
+# the outer one, so `train` is left with what it spends outside the training loop.
 PLAY = {
-    UPDATES: ["algorithms.learner:Learner.learn"],
+    UPDATES: ["algatross.algorithms.learners.base:Learner.learn"],
     ROLLOUTS: [],
     REFINEMENT: [],
     "Setting learners up": [
-        f"{_MOAIM}.islands.algorithm:QualityDiversityPPO.train",
-        f"{_MOAIM}.islands.problem:MainlandProblem.refine",
+        f"{_MOAIM}.islands.island:Island.train",
+        f"{_MOAIM}.mainlands.mainland:Mainland.train",
     ],
-    "Islands' fitness": [f"{_MOAIM}.islands.problem:IslandProblem.assess"],
-    "Scoring teams": [f"{_MOAIM}.islands.problem:MainlandProblem.score"],
-    "Scoring the front": [
-        f"{_MOAIM}.islands.problem:MainlandProblem.{name}" for name in ("judge", "screen")
-    ],
+    "Islands' fitness": [f"{_MOAIM}.islands.island:Island.evaluate"],
+    "Scoring teams": [f"{_MOAIM}.mainlands.mainland:Mainland._play"],
+    "Scoring the front": _name_methods(
+        f"{_MOAIM}.mainlands.front:KeptFront", "add", "quick_evaluate"
+    ),
 }
 OVERHEAD = {
-    "Emitters, PCA and archives": [
-        f"{_MOAIM}.archive:IslandArchive.{name}" for name in ("ask", "tell", "rescore")
+    "Emitters, PCA and archives": _name_methods(
+        f"{_MOAIM}.islands.archive:IslandArchive", "ask", "tell", "rescore"
+    ),
+    "Selection and variation": [f"{_MOAIM}.mainlands.unit:MainlandUnit.evolve"],
+    "Migration and snapshots": [
+        *_name_methods(
+            f"{_MOAIM}.population:PopulationServer", "make_task", "add_results", "end_epoch"
+        ),
+        *_name_methods(f"{_MOAIM}.islands.archive:IslandArchive", "load", "save"),
     ],
-    "Selection and variation": [f"{_MOAIM}.islands.algorithm:NSGA2.evolve"],
-    "Migration and snapshots": [f"{_MOAIM}.population:PopulationServer.conclude"],
-    "Packing genomes": [f"{_MOAIM}.parcels:Depot.{name}" for name in ("pack", "unpack")],
-    "Checkpoints": [f"runs.writer:RunWriter.{name}" for name in ("save", "log")],
-    "Ordering and filing plots": [
-        "experiments.studio:Studio.notice",
-        "experiments.studio:_Desk._file",
+    "Checkpoints": _name_methods("algatross.runs.writer:RunWriter", "save", "log"),
+    "Requesting and saving plots": [
+        "algatross.experiments.media:MediaWriter.notice",
+        "algatross.experiments.media:_RenderQueue._file",
     ],
 }
+_TARGETS = {target: phase for phase, targets in (PLAY | OVERHEAD).items() for target in targets}
 
 
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.open: list[str] = []
         self.spent: Counter[str] = Counter()
+        self.loop_phase = ROLLOUTS
+        """The phase of the training loop, which islands and refinement share."""
 
 
 _thread = _Thread()
-_installed: set[tuple[type, str]] = set()
+_installed: set[str] = set()
 
 
-def logged(start: float, end: float) -> Counter[str]:
-    """The totals of the phases that ended between two readings of `time.time`."""
+def read_totals(start: float, end: float) -> Counter[str]:
+    """Return the totals of the phases that ended between two readings of `time.time`."""
     totals: Counter[str] = Counter()
     for line in Path(os.environ[LOG]).read_text().splitlines():
         clock, spent = json.loads(line)
@@ -67,9 +86,15 @@ def logged(start: float, end: float) -> Counter[str]:
     return totals
 
 
+def check_targets() -> None:
+    """Import all that is to be timed, and raise an error for anything that no longer exists."""
+    for target in _TARGETS:
+        pkgutil.resolve_name(target)
+
+
 @contextmanager
 def _phase(name: str) -> Iterator[None]:
-    """Its time is taken out of that of the phase around it."""
+    """Count a block's CPU time under `name`, and take it out of the phase around it."""
     _thread.open.append(name)
     started = time.thread_time()
     try:
@@ -85,41 +110,51 @@ def _phase(name: str) -> Iterator[None]:
             _thread.spent.clear()
 
 
-def _timed(method: Callable[..., Any], name: str) -> Callable[..., Any]:
+def _count_bytes(message: Any) -> int:
+    """Return the size of a message when it is pickled as Ray does it, without copying arrays."""
+    arrays: list[pickle.PickleBuffer] = []
+    rest = pickle.dumps(message, protocol=5, buffer_callback=arrays.append)
+    return len(rest) + sum(memoryview(array).nbytes for array in arrays)
+
+
+def _time_method(method: Callable[..., Any], phase: str) -> Callable[..., Any]:
+    name = method.__name__
+
     @functools.wraps(method)
     def timed(owner: Any, *arguments: Any, **options: Any) -> Any:
-        with _phase(name):
+        with _phase(phase):
+            if name == "train":
+                _thread.loop_phase = REFINEMENT if type(owner).__name__ == "Mainland" else ROLLOUTS
             result = method(owner, *arguments, **options)
-            if method.__name__ == "learn":
+            if name == "learn":
                 _thread.spent[SAMPLES] += arguments[0].done.numel() * len(owner.assignment.agents)
-            elif method.__name__ == "pack":
-                _thread.spent[BYTES] += len(result.message) + result.genes.size
+            elif name in ("make_task", "add_results") and owner.plan.config.ray.address != "inline":
+                messages = [result] if name == "make_task" else arguments[0].values()
+                _thread.spent[BYTES] += sum(map(_count_bytes, messages))
             return result
 
     return timed
 
 
-def _training_loop(name: str, *arguments: Any) -> Iterator[Any]:
-    from algatross.algorithms.learners.training import rollouts
+def _time_loop(run_updates: Callable[..., Any]) -> Callable[..., Any]:
+    def timed(*arguments: Any) -> Any:
+        with _phase(_thread.loop_phase):
+            return run_updates(*arguments)
 
-    with _phase(name):
-        yield from rollouts(*arguments)
+    return timed
 
 
 def install() -> None:
-    for name, targets in (PLAY | OVERHEAD).items():
-        for target in targets:
-            path, _, attribute = target.partition(":")
-            if module := sys.modules.get(f"algatross.{path}"):
-                cls, method = getattr(module, attribute.split(".")[0]), attribute.split(".")[1]
-                # An actor's class is a subclass, with its own copy of each method.
-                for each in {cls, *cls.__subclasses__()}:
-                    if method in vars(each) and (each, method) not in _installed:
-                        _installed.add((each, method))
-                        setattr(each, method, _timed(vars(each)[method], name))
-    for name, path in ((ROLLOUTS, "algorithm"), (REFINEMENT, "refinement")):
-        if module := sys.modules.get(f"algatross.{_MOAIM}.islands.{path}"):
-            module.rollouts = functools.partial(_training_loop, name)
+    """Start timing whatever this process has imported. It may be called again later."""
+    for target in _TARGETS.keys() - _installed:
+        if target.partition(":")[0] in sys.modules:
+            path, _, method = target.rpartition(".")
+            cls = pkgutil.resolve_name(path)
+            setattr(cls, method, _time_method(getattr(cls, method), _TARGETS[target]))
+            _installed.add(target)
+    if _TRAINING not in _installed and (module := sys.modules.get(_TRAINING)):
+        module.run_updates = _time_loop(module.run_updates)
+        _installed.add(_TRAINING)
 
 
 install()

@@ -1,4 +1,4 @@
-"""What ten times the teams, the archive, the islands or the epochs cost MO-AIM, in time and memory.
+"""Measures MO-AIM's time and memory with ten times the teams, archive, islands or epochs.
 
     python scripts/benchmarks/scaling.py [--scale N] [teams] [archive] [islands] [epochs]
 
@@ -35,7 +35,8 @@ SMALL = {
 SIZES = {"teams": 100, "archive": 50, "islands": 3, "epochs": 10}
 
 
-def config_for(case: str, size: int) -> dict[str, Any]:
+def make_config(case: str, size: int) -> dict[str, Any]:
+    """Return the small config, with the setting that `case` names raised to `size`."""
     if case == "teams":
         return SMALL | {"n_teams": size}
     if case == "islands":
@@ -51,7 +52,8 @@ def config_for(case: str, size: int) -> dict[str, Any]:
     return SMALL | {"epochs": 1 + size, "ckpt_interval_epochs": 10}
 
 
-def marks_of(config: dict[str, Any]) -> list[Mark]:
+def collect_marks(config: dict[str, Any]) -> list[Mark]:
+    """Train, and return the marks from the end of epoch 1 on."""
     run = MarkedRun(config, ())
     marks = run.run()
     if "archive" in config:
@@ -59,12 +61,13 @@ def marks_of(config: dict[str, Any]) -> list[Mark]:
     return marks[1:]
 
 
-def fresh(config: dict[str, Any]) -> list[Mark]:
+def run_in_new_process(config: dict[str, Any]) -> list[Mark]:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(marks_of, config).result()
+        return process.submit(collect_marks, config).result()
 
 
-def row(name: str, size: int, small: list[Mark], large: list[Mark]) -> list[str]:
+def make_row(name: str, size: int, small: list[Mark], large: list[Mark]) -> list[str]:
+    """Compare the marks of a small run with those of one that is ten times its size."""
     cpu = [marks[-1].cpu - marks[0].cpu for marks in (small, large)]
     memory = [f"{marks[-1].memory.total():.0f}" for marks in (small, large)]
     times = [f"{cpu[0]:.2f} to {cpu[1]:.2f}", f"{cpu[1] / cpu[0]:.1f}×"]
@@ -78,13 +81,14 @@ def main() -> None:
     arguments, rows = parser.parse_args(), []
     for case in arguments.cases:
         size = SIZES[case] * arguments.scale
-        large = config_for(case, 10 * size)
+        large = make_config(case, 10 * size)
         if case == "epochs":  # The short run is the start of the long one.
             for name, address in (("epochs", "inline"), ("epochs, on Ray", "local")):
-                marks = fresh(large | {"ray": {"address": address}})
-                rows.append(row(name, size, marks[: size + 1], marks))
+                marks = run_in_new_process(large | {"ray": {"address": address}})
+                rows.append(make_row(name, size, marks[: size + 1], marks))
         else:
-            rows.append(row(case, size, fresh(config_for(case, size)), fresh(large)))
+            small = run_in_new_process(make_config(case, size))
+            rows.append(make_row(case, size, small, run_in_new_process(large)))
     print_table(["Ten times the", "Size", "CPU-seconds", "Ratio", "Private MB at the end"], rows)
 
 

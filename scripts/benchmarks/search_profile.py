@@ -1,4 +1,4 @@
-"""Where MO-AIM's steps went in a study, and whose teams its fronts kept.
+"""Shows how MO-AIM spent its steps in a study, and where the teams of its fronts came from.
 
 python scripts/benchmarks/search_profile.py experiments/suite
 """
@@ -33,10 +33,10 @@ def main() -> None:
             for name, value in line.items():
                 totals[run["task"]][name.partition("/")[2]] += value
     rows = []
-    for task, own in totals.items():
-        steps = [own[f"steps/{stage}"] for stage in STAGES]
-        kept = [own[f"kept/{origin}"] for origin in ORIGINS]
-        shares = [x / own["steps"] for x in (own["steps"] - sum(steps), *steps)]
+    for task, total in totals.items():
+        steps = [total[f"steps/{stage}"] for stage in STAGES]
+        kept = [total[f"kept/{origin}"] for origin in ORIGINS]
+        shares = [x / total["steps"] for x in (total["steps"] - sum(steps), *steps)]
         rows.append([task, *(f"{x:.0%}" for x in (*shares, *(x / sum(kept) for x in kept)))])
     print_table(["Task", "Steps: islands", *STAGES, "Kept: refined", *ORIGINS[1:]], rows)
 

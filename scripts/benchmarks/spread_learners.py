@@ -27,8 +27,8 @@ EPISODES = 2000
 EARLY = 2_000_000
 
 
-def in_mpe2(run: RunFolder, epoch: int) -> list[float]:
-    """The mean per-agent return, and its standard error."""
+def play_in_mpe2(run: RunFolder, epoch: int) -> list[float]:
+    """Return the mean per-agent return of an epoch's team, and its standard error."""
     team = algatross.load_team(run.path, epoch=epoch)
     env = simple_spread_v4.parallel_env(**run.config_tree().plain()["env"]["params"])
     returns = np.zeros(EPISODES)
@@ -48,10 +48,10 @@ def measure(algorithm: str, seed: int, changes: list[str]) -> None:
         run = RunFolder(algatross.train(ROOT / f"config/simple_spread/{algorithm}.yml", overrides))
         seconds, metrics = time.process_time() - started, run.metrics()
         result = {"steps": metrics[-1]["env_steps"], "cpu_seconds": round(seconds)}
-        result["mpe2"] = in_mpe2(run, metrics[-1]["epoch"])
+        result["mpe2"] = play_in_mpe2(run, metrics[-1]["epoch"])
         if algorithm == "mappo":
             early = max(epoch for epoch in run.epochs() if metrics[epoch]["env_steps"] <= EARLY)
-            result["early"] = in_mpe2(run, early)
+            result["early"] = play_in_mpe2(run, early)
     print(algorithm, seed, result, flush=True)
     if changes:
         return

@@ -1,4 +1,4 @@
-"""Seconds from launching `algatross` to its help, and to the end of its first update.
+"""Measures the time from launching `algatross` to its help, and to the end of its first update.
 
     python scripts/benchmarks/startup.py [--repeats N]
 
@@ -26,6 +26,7 @@ RUNS = {
 
 
 def note_updates(learner: Any) -> None:
+    """Have a learner's class create a file, named for the time, at the end of each update."""
     learn = learner.learn
 
     def noted(*arguments: Any) -> Any:
@@ -36,13 +37,15 @@ def note_updates(learner: Any) -> None:
     learner.learn = noted
 
 
-def show_help() -> tuple[float, float]:
+def time_help() -> tuple[float, float]:
+    """Return the seconds and the CPU-seconds that `algatross --help` takes."""
     started, before = time.time(), sum(os.times()[2:4])
     subprocess.run([*COMMAND, "--help"], check=True, capture_output=True)
     return time.time() - started, sum(os.times()[2:4]) - before
 
 
-def first_update(config: str, address: str) -> tuple[float, float]:
+def time_first_update(config: str, address: str) -> tuple[float, float]:
+    """Return the seconds and the CPU-seconds from a run's launch until its first update ends."""
     from marks import mark
 
     with tempfile.TemporaryDirectory() as runs, tempfile.TemporaryDirectory() as notes:
@@ -74,14 +77,13 @@ def main() -> None:
         medians = [f"{statistics.median(each):.2f}" for each in (seconds, cpu)]
         return [name, medians[0], f"{min(seconds):.2f} to {max(seconds):.2f}", medians[1]]
 
-    rows = [row("`algatross --help`", show_help)]
-    rows += [row(name, first_update, *run) for name, run in RUNS.items()]
+    rows = [row("`algatross --help`", time_help)]
+    rows += [row(name, time_first_update, *run) for name, run in RUNS.items()]
     print_table(["From launch to", "Median seconds", "Range", "CPU-seconds"], rows)
 
 
 if __name__ == "__main__":
     main()
-elif module := sys.modules.get(
-    "algatross.algorithms.learners.base"
-):  # Only where there is training.
+elif module := sys.modules.get("algatross.algorithms.learners.base"):
+    # As a plugin, this file imports nothing, and so acts only in a process that can train.
     note_updates(module.Learner)

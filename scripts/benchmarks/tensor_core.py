@@ -60,19 +60,19 @@ class Timing:
     size: str
     path: str
     rate: float
-    """World steps a second: the median of the repeats."""
+    """The median of the repeats' world steps a second."""
     slowest: float
     fastest: float
     first_update: float
-    """Seconds, with any compiling."""
+    """The seconds that the first update takes, with any compiling."""
     peak_gib: float
-    """What torch has taken from the GPU."""
+    """The most memory that torch has reserved on the GPU."""
 
 
-def workload(
+def make_update(
     learners: int, worlds: int, precision: str, device: torch.device
 ) -> Callable[[], None]:
-    """One rollout and one update, for `learners` networks that three agents share."""
+    """Return a function that plays a rollout and updates `learners` networks of three agents."""
     env = SimpleSpread(learners * worlds, device)
     spaces = env.spec.observation_spaces[0], env.spec.action_spaces[0]
     policy = StackedPolicy(PolicySpec.of(*spaces, PolicyConfig(hidden=(64, 64))), device)
@@ -91,7 +91,9 @@ def workload(
     return update
 
 
-def timed(size: str, path: str, device: torch.device, seconds: float, repeats: int) -> Timing:
+def time_updates(
+    size: str, path: str, device: torch.device, seconds: float, repeats: int
+) -> Timing:
     GRAPHS.enabled, dense.ENABLED, precision = PATHS[path]
     cpu.ENABLED = dense.ENABLED and bool(find_spec("numba"))
     GRAPHS.clear()
@@ -100,7 +102,7 @@ def timed(size: str, path: str, device: torch.device, seconds: float, repeats: i
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
     learners, worlds = map(int, size.split("x"))
-    update = workload(learners, worlds, precision, device)
+    update = make_update(learners, worlds, precision, device)
 
     def take(updates: int) -> float:
         start = time.perf_counter()
@@ -119,7 +121,7 @@ def timed(size: str, path: str, device: torch.device, seconds: float, repeats: i
 
 
 def pack(folder: Path, python: str) -> None:
-    """pydantic has a compiled part, so it is fetched for the host's version of Python."""
+    """Copy Algatross and what it needs to `folder`, with pydantic built for the host's Python."""
     leave = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(algatross.__file__).parent, folder / "algatross", ignore=leave)
     shutil.copy(__file__, folder)
@@ -159,7 +161,7 @@ def main() -> None:
     timings = []
     for size in given.sizes or SIZES[device.type]:
         for path in paths:
-            timings.append(x := timed(size, path, device, given.seconds, given.repeats))
+            timings.append(x := time_updates(size, path, device, given.seconds, given.repeats))
             rates = f"{x.rate:,.0f} | {x.slowest:,.0f}–{x.fastest:,.0f}"
             print(f"| {size} | {path} | {rates} | {x.first_update:.2f} | {x.peak_gib:.2f} |")
     if given.json:

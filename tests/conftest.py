@@ -18,16 +18,16 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _no_pictures():
-    """Each run would start a process to draw them. A test that wants that asks for `pictures`."""
-    order = MediaWriter._order
+    """Turn off plots and videos, which cost a process. The `pictures` fixture turns them on."""
+    request = MediaWriter._request
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(MediaWriter, "_order", lambda *_, **__: None)
-        yield order
+        patch.setattr(MediaWriter, "_request", lambda *_, **__: None)
+        yield request
 
 
 @pytest.fixture
 def pictures(_no_pictures, monkeypatch):
-    monkeypatch.setattr(MediaWriter, "_order", _no_pictures)
+    monkeypatch.setattr(MediaWriter, "_request", _no_pictures)
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def no_kernels(monkeypatch):
 
 @pytest.fixture(scope="session")
 def tag_config(tmp_path_factory):
-    """The quick example, cut down."""
+    """A smaller version of the quick example."""
     folder = tmp_path_factory.mktemp("tag")
     place = {"ray": {"address": "inline"}, "log_dir": str(folder / "mes essais é")}
     small = {"epochs": 1, "warmup_iterations": 1, "mainland_iterations": 1, "candidate_updates": 1}

@@ -94,7 +94,8 @@ class StudyAlgorithm(Settings):
     """One of the algorithms that a study compares."""
 
     algorithm: Algorithm | None = None
-    """The algorithm to run. By default it is the name of this entry."""
+    """The algorithm to run, as a name or as `{name: …, params: {…}}`. By default it is the name of
+    this entry."""
     config: Block = Field(default_factory=dict)
     """Config that applies to this algorithm on every task."""
     search: dict[str, Domain] = Field(default_factory=dict)

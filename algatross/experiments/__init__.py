@@ -1,1 +1,1 @@
-"""From a config to a run folder."""
+"""The driver of one run: it checks a config, trains epoch by epoch, and writes the run folder."""

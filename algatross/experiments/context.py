@@ -1,4 +1,4 @@
-"""Packs what other processes need of the driver's own program."""
+"""Collects what a worker process needs in order to see the user's components."""
 
 import sys
 from collections.abc import Iterable
@@ -16,12 +16,16 @@ from algatross.distributed.worker_context import WorkerContext
 
 
 def build_worker_context(config: Config, address: str | None = None) -> WorkerContext:
-    """For workers at `address`, by default the config's. Its modules must have been imported."""
+    """Return the context for workers of the Ray at `address`, which by default is the config's.
+
+    The modules that the config names must already have been imported. If the workers may be on
+    other machines, the context also carries those modules and `ray.files`.
+    """
     from algatross.environments import utilities
 
     names = set(iterate_texts(config.model_dump(mode="json")))
     entries: dict[str, Any] = {registry.__name__: registry.find_registered(names)}
-    if functions := utilities.find_registered(names):  # Adopting them imports torch.
+    if functions := utilities.find_registered(names):  # Loading these makes a worker import torch.
         entries[utilities.__name__] = functions
     try:
         packed = cloudpickle.dumps(entries)
@@ -31,27 +35,31 @@ def build_worker_context(config: Config, address: str | None = None) -> WorkerCo
             "`plugins` lists, or use inline.",
             ("ray", "address"),
         ) from error
-    far = is_multi_node(address or config.ray.address)
+    multi_node = is_multi_node(address or config.ray.address)
     return WorkerContext(
         tuple(str(Path(entry).absolute()) for entry in sys.path),
         config.plugins,
         config.threads,
         packed,
         config.faults.env_timeout,
-        shipping.pack(list(sys.modules), config.ray.files) if far else b"",
+        shipping.pack(list(sys.modules), config.ray.files) if multi_node else b"",
         str(Path.cwd()),
-        metadata.version("algatross") if far else "",
+        metadata.version("algatross") if multi_node else "",
     )
 
 
 def is_multi_node(address: str) -> bool:
-    """Whether workers may be on other machines. `local` also joins the Ray of the caller."""
+    """Return whether the workers of the Ray at `address` may be on other machines.
+
+    That can be so for `local` too, since it uses the caller's Ray if one is already connected.
+    """
     if address == "local" and "ray" in sys.modules and sys.modules["ray"].is_initialized():
         return len(sys.modules["ray"].nodes()) > 1
     return address not in ("local", "inline")
 
 
 def iterate_texts(data: Any) -> Iterable[str]:
+    """Yield every string in nested lists, tuples and dicts, including the dicts' keys."""
     if isinstance(data, str):
         yield data
     elif isinstance(data, list | tuple | dict):

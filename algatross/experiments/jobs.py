@@ -1,4 +1,4 @@
-"""From a config or a resume file to a job that is ready to run. Nothing is started or written."""
+"""Turns a config or a resume file into a job, without starting or writing anything."""
 
 from collections.abc import Iterable
 
@@ -9,9 +9,18 @@ from algatross.experiments.planning import Job, plan_job
 
 
 def prepare_job(source: ConfigSource, overrides: Iterable[str] = (), requeued: bool = False) -> Job:
-    """Raises InputError for anything wrong. A `requeued` job goes on in its folder, if any."""
+    """Read and check a config, and return its job.
+
+    Args:
+        source: The path of a YAML file, or a dict. One with a `checkpoint_folder` resumes that run.
+        overrides: Settings of the form `a.b=value`, as for `--set`.
+        requeued: Whether to go on with the run of this `experiment_name`, if there is one.
+
+    Raises:
+        InputError: The config, or the run that it resumes, cannot be used.
+    """
     overrides = [overrides] if isinstance(overrides, str) else list(overrides)
-    # On a resume the others apply to the run's own config, which these are needed to find.
+    # These overrides say which run to resume. The others apply to that run's own config.
     first = [
         each for each in overrides if get_top_key(each) in (*ResumeConfig.model_fields, "log_dir")
     ]

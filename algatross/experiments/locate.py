@@ -10,7 +10,7 @@ from algatross.runs.trust import Trust, list_code
 
 
 def find_run(name: str) -> tuple[RunFolder, int | None, Trust]:
-    """The run, the epoch if one is named, and the code that is trusted.
+    """Return the run that `name` means, the epoch if it names one, and the code that is trusted.
 
     `name` is a run folder, a file in one, a resume file, or a config, which stands for the newest
     run that was trained from it.

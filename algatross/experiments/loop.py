@@ -1,4 +1,4 @@
-"""The loop over epochs, and all that hears of each."""
+"""The loop over a run's epochs. Every run goes through it, a study's too."""
 
 from contextlib import closing
 
@@ -22,22 +22,27 @@ def run_epochs(
     executor: Executor,
     progress: Progress,
 ) -> None:
-    """Up to the stopping point. Whatever stops it sooner, the last finished epoch is saved."""
-    callback_list, stopper, last = job.callback_list, job.stopper(), job.snapshot
-    before: Metrics = job.history[-1] if job.history else {}
-    media_writer = MediaWriter(job.plan, writer.folder, executor, job.history, progress.say)
+    """Train until the config, early stopping or a callback ends the run.
 
-    def written(snapshot: Snapshot, metrics: Metrics) -> None:
+    Each epoch is recorded, and passed to the progress display, the loggers, the plots and the
+    callbacks. If an error or an interruption ends the loop, the last finished epoch is still saved.
+    """
+    callback_list, stopper, last = job.callback_list, job.make_stopper(), job.snapshot
+    before: Metrics = job.history[-1] if job.history else {}
+    media_writer = MediaWriter(job.plan, writer.folder, executor, job.history, progress.warn)
+
+    def on_written(snapshot: Snapshot, metrics: Metrics) -> None:
         nonlocal before
         progress.show(metrics, before)
         before = metrics
         callback_list.log(metrics)
-        media_writer.notice(snapshot, metrics)
+        media_writer.add_epoch(snapshot, metrics)
 
-    callback_list.start(writer.folder.path, config, job.history, progress.say)
-    supervisor.ready()
-    recorder = Recorder(writer, config.ckpt_interval_epochs, executor.remote, written)
-    recorder.go_on_from(last, before.get("seconds", 0))
+    callback_list.start(writer.folder.path, config, job.history, progress.warn)
+    supervisor.wait_until_ready()
+    interval = config.ckpt_interval_epochs
+    recorder = Recorder(writer, interval, executor.remote, on_written, job.step_budget)
+    recorder.start(last, before.get("seconds", 0))
     reason = None
     with closing(media_writer), closing(recorder):
         try:
@@ -57,5 +62,5 @@ def run_epochs(
         writer.set_status("finished", reason)
         if reason:
             progress.say(f"Stopping at epoch {last.epoch}: {reason}.")
-        supervisor.close()  # Its cores are of more use to the pictures.
+        supervisor.close()  # This frees its cores for the last plots and videos.
         media_writer.finish(last)

@@ -1,4 +1,4 @@
-"""Has a run's plots and videos made elsewhere, while training goes on, and files them."""
+"""Has other processes draw a run's plots and videos while training goes on, and saves them."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -22,13 +22,24 @@ from algatross.runs.metrics import Metrics
 from algatross.viz.plot_data import Curves, PlotData, add_to_curves, collect_plot_data
 
 Pictures = Mapping[str, bytes]
-"""By path within an epoch's folder."""
+"""The content of image and video files, by their paths within an epoch's folder."""
 PROGRESS = "progress.png"
 _PROGRESS_INTERVAL = 30  # seconds
 
 
 class MediaWriter:
-    """Pictures are Ray tasks, or with `inline` the work of another process. Neither sees a file."""
+    """Decides when plots and videos are due, and writes them to the run folder.
+
+    They are drawn by Ray tasks, or under `inline` by a child process. Those receive data and return
+    bytes, so they need no access to the folder. A picture that fails costs only a warning.
+
+    Args:
+        plan: The run's plan.
+        run: The run's folder.
+        executor: The run's executor.
+        history: The metrics of the epochs so far, for the learning curves.
+        warn: Receives the warnings.
+    """
 
     def __init__(
         self,
@@ -36,55 +47,58 @@ class MediaWriter:
         run: RunFolder,
         executor: Executor,
         history: Sequence[Metrics],
-        say: Callable[[str], None],
+        warn: Callable[[str], None],
     ) -> None:
-        self._plan, self._run, self._say, config = plan, run, say, plan.config
-        self._plots = _RenderQueue("plots", config.plot_interval_epochs, run, executor, say)
-        self._videos = _RenderQueue("videos", config.video_interval_epochs, run, executor, say)
+        self._plan, self._run, config = plan, run, plan.config
+        self._plots = _RenderQueue("plots", config.plot_interval_epochs, run, executor, warn)
+        self._videos = _RenderQueue("videos", config.video_interval_epochs, run, executor, warn)
         self._curves: Curves = {}
         self._curves_drawn = time.monotonic()
-        self._held: list[Callable[[], None]] = []
+        self._deferred: list[Callable[[], None]] = []
         for metrics in history:
             add_to_curves(self._curves, metrics)
 
-    def notice(self, snapshot: Snapshot, metrics: Metrics) -> None:
+    def add_epoch(self, snapshot: Snapshot, metrics: Metrics) -> None:
+        """Extend the learning curves, and request the pictures that are due for a checkpoint."""
         add_to_curves(self._curves, metrics)
         if self._run.epoch_folder(snapshot.epoch).exists():
-            self._order(snapshot, last=False)
+            self._request(snapshot, last=False)
 
     def catch_up(self, snapshot: Snapshot) -> None:
-        """For the checkpoint that a run goes on from, if it was stopped before its plots came."""
+        """Request the pictures of a resumed checkpoint, if the run stopped before they came."""
         if not any(self._run.epoch_folder(snapshot.epoch).glob("*/*/*.png")):
-            self._order(snapshot, last=False)
+            self._request(snapshot, last=False)
 
     def finish(self, snapshot: Snapshot) -> None:
-        """Returns when the last checkpoint has its pictures too."""
-        self._order(snapshot, last=True)
+        """Request the pictures of the last checkpoint, and wait until all are written."""
+        self._request(snapshot, last=True)
         self._plots.wait()
         self._videos.wait()
 
     def close(self) -> None:
-        """Gives up what is left."""
+        """Cancel the pictures that have not been written yet."""
         self._plots.close()
         self._videos.close()
 
-    def _order(self, snapshot: Snapshot, last: bool) -> None:
+    def _request(self, snapshot: Snapshot, last: bool) -> None:
+        """Queue the pictures that are due. `last` says that this is the run's final epoch."""
         epoch = snapshot.epoch
-        due = self._plots.is_due(epoch, last)
-        sketches = collect_plot_data(snapshot) if due else []
+        due = self._plots.claim_if_due(epoch, last)
+        plots = collect_plot_data(snapshot) if due else []
         stale = due and time.monotonic() - self._curves_drawn > _PROGRESS_INTERVAL
         if self._plots.interval and (stale or last):
-            sketches.append(PlotData.from_curves(PROGRESS, self._curves))
+            plots.append(PlotData.from_curves(PROGRESS, self._curves))
             self._curves_drawn = time.monotonic()
-        if sketches:
-            self._held.append(partial(self._plots.order, epoch, _draw, lambda: sketches))
-        if self._videos.is_due(epoch, last):
-            self._held.append(partial(self._videos.order, epoch, _film, lambda: self._set(epoch)))
-        # The first update need not share its cores with a process that imports matplotlib.
-        while self._held and (snapshot.env_steps or last):
-            self._held.pop(0)()
+        if plots:
+            self._deferred.append(partial(self._plots.submit, epoch, _draw_plots, lambda: plots))
+        if self._videos.claim_if_due(epoch, last):
+            load = partial(self._load_video_inputs, epoch)
+            self._deferred.append(partial(self._videos.submit, epoch, _record_videos, load))
+        # Drawing waits for the first trained epoch, which importing matplotlib would slow down.
+        while self._deferred and (snapshot.env_steps or last):
+            self._deferred.pop(0)()
 
-    def _set(self, epoch: int) -> tuple[Any, ...]:
+    def _load_video_inputs(self, epoch: int) -> tuple[Any, ...]:
         plan, checkpoint = self._plan, Checkpoint(self._run.epoch_folder(epoch)).load_into_memory()
         inline = plan.config.ray.address == "inline"
         worker_context = build_worker_context(plan.config) if inline else plan.worker_context
@@ -92,7 +106,7 @@ class MediaWriter:
 
 
 class _RenderQueue:
-    """One kind of picture, in the order of the epochs."""
+    """Draws and saves one kind of picture, plots or videos, in the order of the epochs."""
 
     def __init__(
         self,
@@ -100,62 +114,63 @@ class _RenderQueue:
         interval: int,
         run: RunFolder,
         executor: Executor,
-        say: Callable[[str], None],
+        warn: Callable[[str], None],
     ) -> None:
-        self.interval, self._kind, self._run, self._say = interval, kind, run, say
-        self._executor, self._helper, self._queue = executor, ChildProcess(), ThreadPoolExecutor(1)
-        self._ordered: int | None = None
-        self._closed, self._complaint = False, ""
+        self.interval, self._kind, self._run, self._warn = interval, kind, run, warn
+        self._executor, self._child, self._queue = executor, ChildProcess(), ThreadPoolExecutor(1)
+        self._last_claimed: int | None = None
+        self._closed, self._last_cause = False, ""
 
-    def is_due(self, epoch: int, last: bool) -> bool:
-        """It counts as ordered from then on."""
-        if not self.interval or epoch == self._ordered:
+    def claim_if_due(self, epoch: int, last: bool) -> bool:
+        """Return whether the epoch is due for pictures. It is due only once."""
+        if not self.interval or epoch == self._last_claimed:
             return False
-        if self._ordered is None:
+        if self._last_claimed is None:
             earlier = [each for each in self._run.epochs() if each < epoch]
-            self._ordered = earlier[-1] if earlier else -1
-        if due := last or epoch // self.interval > self._ordered // self.interval:
-            self._ordered = epoch
+            self._last_claimed = earlier[-1] if earlier else -1
+        if due := last or epoch // self.interval > self._last_claimed // self.interval:
+            self._last_claimed = epoch
         return due
 
-    def order(self, epoch: int, work: Callable[..., Pictures], material: Callable[[], Any]) -> None:
-        self._queue.submit(self._deliver, self._run.epoch_folder(epoch), work, material)
+    def submit(self, epoch: int, work: Callable[..., Pictures], load: Callable[[], Any]) -> None:
+        """Queue `work` for another process. `load` returns its inputs, when its turn comes."""
+        self._queue.submit(self._render, self._run.epoch_folder(epoch), work, load)
 
     def wait(self) -> None:
+        """Wait until everything that is queued has been written."""
         self._queue.submit(int).result()
 
     def close(self) -> None:
+        """Cancel whatever is queued or being drawn."""
         self._closed = True
-        self._helper.close()
+        self._child.close()
         self._queue.shutdown(cancel_futures=True)
 
-    def _deliver(
-        self, folder: Path, work: Callable[..., Pictures], material: Callable[[], Any]
-    ) -> None:
+    def _render(self, folder: Path, work: Callable[..., Pictures], load: Callable[[], Any]) -> None:
         try:
-            if folder.exists():  # Retention may have taken it by now.
-                self._file(folder, self._made(work, material()))
+            if folder.exists():  # `retention` may have deleted the checkpoint by now.
+                self._save(folder, self._call_elsewhere(work, load()))
         except Exception as error:
             cause = getattr(error, "cause", error)  # Ray wraps what a task raises.
             cause = str(cause) if isinstance(cause, AlgatrossError) else repr(cause)
-            if not self._closed and folder.exists() and cause != self._complaint:
-                self._say(f"Warning: the {self._kind} of {folder} failed: {cause}")
-                self._complaint = cause
+            if not self._closed and folder.exists() and cause != self._last_cause:
+                self._warn(f"Warning: the {self._kind} of {folder} failed: {cause}")
+                self._last_cause = cause
 
-    def _made(self, work: Callable[..., Pictures], material: Any) -> Pictures:
+    def _call_elsewhere(self, work: Callable[..., Pictures], inputs: Any) -> Pictures:
         if not isinstance(self._executor, RayExecutor):
-            return self._helper.call(work, material, None)
+            return self._child.call(work, inputs, None)
 
         def check() -> None:
             if self._closed:
                 raise Fault("The run has stopped.")
 
-        # The units hold every CPU, so a task that asked for one would never start.
+        # The run's actors hold every CPU, so a task that asked for one would never start.
         with poll_callback(check):
-            return self._executor.map(work, material, [None], cpus=0)[0]
+            return self._executor.map(work, inputs, [None], cpus=0)[0]
 
-    def _file(self, folder: Path, pictures: Pictures) -> None:
-        """In the unit's folder, and as the latest at the top: `front-prey.png`."""
+    def _save(self, folder: Path, pictures: Pictures) -> None:
+        """Write each picture in its unit's folder, and a copy such as `front-prey.png` on top."""
         for name, content in pictures.items():
             path = Path(name)
             if unit := path.parent.name:
@@ -165,17 +180,17 @@ class _RenderQueue:
             replace_file(self._run.path / name, content, synced=False)
 
 
-def _draw(sketches: Sequence[PlotData], _: None) -> Pictures:
+def _draw_plots(plots: Sequence[PlotData], _: None) -> Pictures:
     from algatross.viz.plots import draw_plot
 
-    return {sketch.path: draw_plot(sketch) for sketch in sketches}
+    return {plot.path: draw_plot(plot) for plot in plots}
 
 
-def _film(material: tuple[Any, ...], _: None) -> Pictures:
+def _record_videos(inputs: tuple[Any, ...], _: None) -> Pictures:
     from algatross.inference.loaded_run import LoadedRun
     from algatross.viz.episodes import record_unit_videos
 
-    worker_context, config, checkpoint, external_teams = material
+    worker_context, config, checkpoint, external_teams = inputs
     worker_context.apply()
     with closing(LoadedRun(config, checkpoint, external_teams, render=True)) as loaded_run:
         return record_unit_videos(loaded_run, 1, config.video_format)

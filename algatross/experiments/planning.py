@@ -1,4 +1,4 @@
-"""Checks a config against its environment, which makes it a job."""
+"""Checks a config against its environment, and turns it into a job that can be run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -29,35 +29,46 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Job:
+    """Everything that the driver needs in order to start a run, or to resume one."""
+
     plan: "Plan"
     tree: Node
-    """Where each setting was written."""
+    """The config as it was read, so that an error can name the file and line of a setting."""
     notes: tuple[str, ...]
-    """What the user is told before training."""
+    """The messages that the user is shown before training."""
     callback_list: CallbackList
     needs: Sequence[Need]
+    """The estimates of the memory that the run's large arrays take."""
     source: RunFolder | None = None
-    """The run that this one goes on from."""
+    """The saved run that this job resumes, if any."""
     snapshot: Snapshot | None = None
+    """The state from which training goes on, or None to begin with epoch 0."""
     history: Sequence[Metrics] = ()
-    """Up to that snapshot."""
+    """The metrics of the epochs up to `snapshot`."""
     in_place: bool = False
-    """Whether it goes on in that run's own folder."""
+    """Whether training goes on in the folder of `source`, rather than in a new one."""
     requeued: bool = False
-    """Whether a folder that is no run yet, such as one made for a job's logs, may be used."""
+    """Whether the run may use an existing folder that holds no run, such as a scheduler's logs."""
+    step_budget: int | None = None
+    """If this is set, the last epoch within so many world steps gets a checkpoint. A study compares
+    its runs at that epoch."""
 
     @property
     def config(self) -> Config:
+        """The config, with the defaults that depend on the environment filled in."""
         return self.plan.config
 
     @property
     def finished(self) -> bool:
+        """Whether `snapshot` has already reached the stopping point, or stopped early."""
         last = self.snapshot
         if last is None:
             return False
-        return self.config.finished(last.epoch, last.env_steps) or bool(self.stopper().reason)
+        reached = self.config.finished(last.epoch, last.env_steps)
+        return reached or bool(self.make_stopper().reason)
 
-    def stopper(self) -> EarlyStopping:
+    def make_stopper(self) -> EarlyStopping:
+        """Return the run's early-stopping rule, which has already seen `history`."""
         with locate_errors(self.tree):
             return EarlyStopping(self.config.early_stopping, self.plan.scores, self.history)
 
@@ -65,10 +76,21 @@ class Job:
 def plan_job(
     config: Config, tree: Node, run: RunFolder | None = None, trust_code: bool = False
 ) -> Job:
+    """Check a config against its environment and this machine, and return its job.
+
+    Args:
+        config: The config.
+        tree: The config as it was read.
+        run: The run that is being resumed, whose own copies of external teams are then used.
+        trust_code: Whether to import any module that the runs of those teams name.
+
+    Raises:
+        InputError: A setting is wrong. The message names its file and line.
+    """
     from algatross.algorithms.catalogue import find_algorithm, list_unused_settings
     from algatross.algorithms.placement import check_local_device
 
-    # A plan may hold first weights, whose rounding depends on the threads.
+    # A plan may hold initial weights, and their rounding depends on the number of threads.
     with (
         locate_errors(tree),
         watch_environment(config.faults.env_timeout),
@@ -77,7 +99,7 @@ def plan_job(
         registry.load_plugins(config.plugins)
         algorithm = find_algorithm(config)
         callback_list = CallbackList(config)
-        config, source = _opened(config)
+        config, source = _open_with_rare_infos(config)
         config = algorithm.complete_config(config, source)
         needs = algorithm.estimate_memory(config, source.spec)
         _check_memory(config, needs)
@@ -91,7 +113,7 @@ def plan_job(
         if not is_multi_node(config.ray.address):
             check_local_device(plan)
         if config.ray.address != "inline":
-            # Only now, since finding a user's module may have added the working directory.
+            # This comes last, since importing a user's module may have extended `sys.path`.
             plan = replace(plan, worker_context=build_worker_context(config))
     notes = list(source.notes)
     if unused := list_unused_settings(plan):
@@ -99,12 +121,16 @@ def plan_job(
     if config.ray.address == "inline" and config.ray.reserves:
         notes.append("With `ray.address: inline` nothing is reserved for units.")
     job = Job(plan, tree, tuple(notes), callback_list, needs)
-    job.stopper()
+    job.make_stopper()  # This checks the `early_stopping` block.
     return job
 
 
-def _opened(config: Config) -> tuple[Config, "EnvSource"]:
-    """With the infos that the config names, if they are so rare that they had to be sought."""
+def _open_with_rare_infos(config: Config) -> tuple[Config, "EnvSource"]:
+    """Open the environment, and return it with the config that describes it.
+
+    The config may name an info that the environment gives too rarely for it to be found on opening.
+    Such infos are searched for, and added to `env.info_keys`.
+    """
     from algatross.environments.catalogue import open_environment
     from algatross.evaluation.rare_infos import find_rare_infos
 
@@ -117,11 +143,12 @@ def _opened(config: Config) -> tuple[Config, "EnvSource"]:
 
 
 def _check_memory(config: Config, needs: Sequence[Need]) -> None:
+    """Raise ConfigError if the run's arrays cannot fit in `memory_gb`, or else in this machine."""
     import torch
 
     if config.memory_gb:
         check_fits(needs, config.memory_gb * GIB, "memory_gb")
-    elif is_multi_node(config.ray.address):  # The workers' part is checked once they are known.
+    elif is_multi_node(config.ray.address):  # The workers' part is checked once Ray is joined.
         check_fits([need for need in needs if need.kept], memory_limit(), "this machine")
     else:
         on_gpu = config.device != "cpu" and torch.cuda.is_available()

@@ -1,4 +1,4 @@
-"""Progress on stderr: a live bar on a terminal, and plain lines anywhere else."""
+"""Shows a run's progress on stderr, as a live bar on a terminal and as plain lines elsewhere."""
 
 import sys
 from datetime import timedelta
@@ -14,19 +14,25 @@ from algatross.runs.metrics import Metrics, extract_headlines
 
 
 class Progress:
-    """Says nothing."""
+    """The base class of progress displays. Used as it is, it shows nothing."""
 
     def say(self, message: str) -> None:
-        pass
+        """Show a message to the user."""
+
+    def warn(self, message: str) -> None:
+        """Show a message about something that went wrong, and did not end the run."""
+        self.say(message)
 
     def show(self, metrics: Metrics, before: Metrics) -> None:
-        """Report an epoch, given the metrics of the one before it, if any."""
+        """Show an epoch's metrics. `before` has those of the previous epoch, or is empty."""
 
     def close(self) -> None:
-        pass
+        """End the display."""
 
 
 class Lines(Progress):
+    """Prints one plain line for each epoch, which suits a pipe or a log file."""
+
     def __init__(self, config: Config) -> None:
         self._config = config
 
@@ -35,10 +41,10 @@ class Lines(Progress):
 
     def show(self, metrics: Metrics, before: Metrics) -> None:
         scores = [f"{unit} {name} {value:.4g}" for unit, name, value in extract_headlines(metrics)]
-        self.say(" | ".join([self._status(metrics, before)[1], *scores]))
+        self.say(" | ".join([self._describe(metrics, before)[1], *scores]))
 
-    def _status(self, metrics: Metrics, before: Metrics) -> tuple[float, str]:
-        """The share that is done, and a line about it."""
+    def _describe(self, metrics: Metrics, before: Metrics) -> tuple[float, str]:
+        """Return the share of the run that is done, and a line with its speed and time left."""
         config, epoch, steps = self._config, metrics["epoch"], metrics["env_steps"]
         seconds = max(metrics["seconds"] - before.get("seconds", 0), 1e-6)
         taken = steps - before.get("env_steps", 0)
@@ -58,6 +64,8 @@ class Lines(Progress):
 
 
 class Bar(Lines):
+    """Redraws a progress bar and the main scores in place, on a terminal."""
+
     def __init__(self, config: Config, console: Console) -> None:
         super().__init__(config)
         self._live = Live(console=console, auto_refresh=False, redirect_stdout=False)
@@ -66,7 +74,7 @@ class Bar(Lines):
         self._live.console.print(Text(message), soft_wrap=True)
 
     def show(self, metrics: Metrics, before: Metrics) -> None:
-        share, status = self._status(metrics, before)
+        share, status = self._describe(metrics, before)
         top, scores = Table.grid(padding=(0, 2)), Table.grid(padding=(0, 2))
         top.add_row(ProgressBar(total=1, completed=share, width=20), Text(status))
         for unit, name, value in extract_headlines(metrics):
@@ -79,6 +87,7 @@ class Bar(Lines):
 
 
 def make_progress(config: Config) -> Progress:
+    """Return a `Bar` if stderr is a terminal that can show one, and otherwise `Lines`."""
     console = Console(stderr=True)
     return (
         Bar(config, console)

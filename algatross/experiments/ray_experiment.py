@@ -1,11 +1,13 @@
-"""The driver: it turns a config into a run folder, and is the only process that writes there."""
+"""The driver, which trains a config and writes its run folder. Workers write no files."""
 
 import secrets
 import shlex
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
+from algatross.algorithms.base import Plan, Trainer
+from algatross.algorithms.catalogue import start_trainer
 from algatross.algorithms.memory import check_fits
 from algatross.config.base import fold_case
 from algatross.config.loader import ConfigSource, locate_errors
@@ -17,6 +19,7 @@ from algatross.distributed.watchdog import watch_environment
 from algatross.distributed.worker_context import interrupt_on_sigterm
 from algatross.experiments.jobs import prepare_job
 from algatross.experiments.loop import run_epochs
+from algatross.experiments.planning import Job
 from algatross.experiments.progress import Progress, make_progress
 from algatross.experiments.supervisor import Supervisor
 from algatross.runs.folder import LOCK
@@ -25,24 +28,37 @@ from algatross.runs.writer import RunWriter, Status
 
 
 class RayExperiment:
-    """Making one checks the config against its environment; `run_experiment` trains."""
+    """One training run. The constructor checks the config, and `run_experiment` trains.
+
+    Args:
+        config: The path of a YAML file, a dict, or a job that has already been planned.
+        overrides: Settings of the form `a.b=value`, as for `--set`.
+        resume: Whether to go on with the run of this `experiment_name`, if there is one.
+        progress: Whether to show progress on stderr, or the display to show it on.
+
+    Raises:
+        InputError: The config cannot be used.
+    """
 
     def __init__(
         self,
-        config: ConfigSource,
+        config: ConfigSource | Job,
         overrides: Iterable[str] = (),
         *,
         resume: bool = False,
-        progress: bool = True,
+        progress: bool | Progress = True,
     ) -> None:
-        self.job = prepare_job(config, overrides, resume)
+        self.job = config if isinstance(config, Job) else prepare_job(config, overrides, resume)
         self.config = self.job.config
-        self._progress = make_progress(self.config) if progress else Progress()
+        if not isinstance(progress, Progress):
+            progress = make_progress(self.config) if progress else Progress()
+        self._progress = progress
 
     def register_environments(self) -> None:
         """Put the native tasks and this run's environment in RLlib's registry.
 
-        Training steps their batched twins, so it does not pay for importing RLlib.
+        Training does not need this. It steps the environments directly, and so avoids the cost of
+        importing RLlib.
         """
         from algatross.environments.adapters.rllib import register_environments
 
@@ -55,62 +71,75 @@ class RayExperiment:
             stack.callback(self._progress.close)
             stack.enter_context(interrupt_on_sigterm())
             if job.source and job.finished:
-                return self._already_finished()
+                return self._report_finished()
             writer = stack.enter_context(
-                closing(self._reopen() if job.in_place else self._create())
+                closing(self._reopen_folder() if job.in_place else self._create_folder())
             )
             path = writer.folder.path
-            with self._accounted_for(writer):
+            with self._record_outcome(writer):
                 for note in job.notes:
                     say(note)
                 verb = "Resuming" if job.snapshot else "Starting"
                 say(f"{verb} {self.config.algorithm} in {path}")
-                executor, supervisor = self._placed(stack, writer)
+                executor, supervisor = self._start_servers(stack, writer)
                 writer.begin(self.config, job.history)
                 with locate_errors(job.tree):
                     run_epochs(job, self.config, writer, supervisor, executor, self._progress)
         return path
 
-    def _already_finished(self) -> Path:
+    def open_executor(self) -> AbstractContextManager[Executor]:
+        """Start or join the Ray that the config names. A subclass may supply another executor."""
+        return open_executor_for(self.config)
+
+    def start_trainer(self, plan: Plan, executor: Executor) -> Trainer:
+        """Start the algorithm's servers. A subclass may place them elsewhere, or wrap them."""
+        return start_trainer(plan, executor)
+
+    def _report_finished(self) -> Path:
+        """Tell the user that nothing is left to train, and return the run folder."""
         run, last = self.job.source, self.job.snapshot
         assert run is not None
         assert last is not None
         cure = "raise epochs or max_env_steps with --set"
-        if reason := self.job.stopper().reason:
+        if reason := self.job.make_stopper().reason:
             cure = f"change early_stopping with --set: {reason}"
         self._progress.say(
             f"{run.path} is already finished, at epoch {last.epoch}. To train on, {cure}."
         )
-        if run.status == "interrupted" and self.job.in_place:  # Stopped after its last checkpoint.
+        # The run may have been stopped between its last checkpoint and recording its status.
+        if run.status in ("interrupted", "failed") and self.job.in_place:
             with suppress(InputError, OSError), closing(RunWriter(run.path)) as writer:
                 writer.begin(self.config, self.job.history)
                 writer.set_status("finished", reason)
         return run.path
 
-    def _placed(self, stack: ExitStack, writer: RunWriter) -> tuple[Executor, Supervisor]:
-        """A run for which there is no Ray, or no room, leaves no folder."""
+    def _start_servers(self, stack: ExitStack, writer: RunWriter) -> tuple[Executor, Supervisor]:
+        """Start the run's servers. If there is no Ray or no room, delete the new run folder."""
         job, config = self.job, self.config
         try:
             with locate_errors(job.tree):
-                executor = stack.enter_context(open_executor_for(config))
+                executor = stack.enter_context(self.open_executor())
                 if isinstance(executor, RayExecutor) and job.plan.worker_context.shipped:
-                    passing = [need for need in job.needs if not (need.kept or config.memory_gb)]
-                    check_fits(passing, executor.memory(), "the largest node")
+                    on_workers = [need for need in job.needs if not (need.kept or config.memory_gb)]
+                    check_fits(on_workers, executor.memory(), "the largest node")
                 if not executor.remote:
                     stack.enter_context(watch_environment(config.faults.env_timeout))
-                supervisor = Supervisor(job.plan, executor, job.snapshot, self._progress.say)
+                supervisor = Supervisor(
+                    job.plan, executor, self.start_trainer, job.snapshot, self._progress.warn
+                )
         except InputError:
             writer.discard()
             raise
         return executor, stack.enter_context(closing(supervisor))
 
-    def _new_path(self) -> Path:
+    def _choose_path(self) -> Path:
+        """Return the folder for a new run, or raise ConfigError if it cannot be used."""
         config = self.config
         path = Path(config.log_dir).expanduser() / (config.experiment_name or secrets.token_hex(4))
         held = {each.name for each in path.iterdir()} if path.is_dir() else set()
-        # With our lock and no epoch, it was killed before its run.json was written.
-        unborn = LOCK in held and not any(name.startswith("epoch-") for name in held)
-        taken = held & {"config.yml", "metrics.jsonl"} and not unborn
+        # A folder with our lock and no epoch is left by a run that was killed as it was created.
+        abandoned = LOCK in held and not any(name.startswith("epoch-") for name in held)
+        taken = held & {"config.yml", "metrics.jsonl"} and not abandoned
         if path.exists() and (taken or not self.job.requeued):
             cure = "" if self.job.requeued else ", or pass --resume to go on with it"
             raise ConfigError(f"{path} exists. Choose another name{cure}.", ("experiment_name",))
@@ -123,7 +152,8 @@ class RayExperiment:
                 raise ConfigError(message, ("experiment_name",))
         return path
 
-    def _reopen(self) -> RunWriter:
+    def _reopen_folder(self) -> RunWriter:
+        """Lock the resumed run's folder, and check that it is as it was when it was read."""
         run, last = self.job.source, self.job.snapshot
         assert run is not None
         writer = RunWriter(run.path)
@@ -132,10 +162,10 @@ class RayExperiment:
             raise InputError(f"Another process has just written to {run.path}. Try again.")
         return writer
 
-    def _create(self) -> RunWriter:
+    def _create_folder(self) -> RunWriter:
         job, run, last = self.job, self.job.source, self.job.snapshot
         with locate_errors(job.tree):
-            path = self._new_path()
+            path = self._choose_path()
         self.config = self.config.model_copy(update={"experiment_name": path.name})
         parent = (
             {"run": run.path.name, "path": str(run.path), "epoch": last and last.epoch}
@@ -147,8 +177,8 @@ class RayExperiment:
         )
 
     @contextmanager
-    def _accounted_for(self, writer: RunWriter) -> Iterator[None]:
-        """However the run ends, its status says so, and the user is told how to go on."""
+    def _record_outcome(self, writer: RunWriter) -> Iterator[None]:
+        """Record a failure or an interruption, say how to resume, and close the loggers."""
         path = writer.folder.path
         status: Status = "finished"
         try:
@@ -182,7 +212,14 @@ def train(
 ) -> Path:
     """Train from a YAML file or a dict, and return the run folder.
 
-    `overrides` are `a.b=value` texts, as for `--set`. With `resume`, a run of this config that
-    exists under its `experiment_name` goes on. A config with a `checkpoint_folder` resumes that.
+    Args:
+        config: The path of a YAML file, or a dict. One with a `checkpoint_folder` resumes that run.
+        overrides: Settings of the form `a.b=value`, as for `--set`.
+        resume: Whether to go on with the run of this `experiment_name`, if there is one.
+        progress: Whether to show progress on stderr.
+
+    Raises:
+        InputError: The config cannot be used.
+        RunError: Training failed. The run can be resumed from its last checkpoint.
     """
     return RayExperiment(config, overrides, resume=resume, progress=progress).run_experiment()

@@ -1,4 +1,4 @@
-"""Jobs that go on from a saved run: in its own folder, or as a new run beside it."""
+"""Plans the jobs that resume a saved run, either in its own folder or as a new run beside it."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -24,7 +24,7 @@ from algatross.runs.trust import list_code, list_typed_names, require_trust
 
 
 def split_resume(tree: Node) -> tuple[ResumeConfig, RunFolder, Node]:
-    """A resume file's own keys, the run that it names, and its overrides."""
+    """Split a resume file into its own keys, the run that it names, and its other settings."""
     own = {key: node for key, node in tree.value.items() if key in ResumeConfig.model_fields}
     rest = {key: node for key, node in tree.value.items() if key not in own}
     log_dir = (
@@ -43,7 +43,7 @@ def split_resume(tree: Node) -> tuple[ResumeConfig, RunFolder, Node]:
 
 
 def plan_requeued_job(config: Config, tree: Node) -> Job:
-    """The job of `train --resume`: the config's own run if that exists, and else a new one."""
+    """Plan `train --resume`, which continues the config's run if it exists, or else starts it."""
     with locate_errors(tree):
         if config.experiment_name is None:
             raise ConfigError("--resume needs this, to find the run. Add it.", ("experiment_name",))
@@ -52,35 +52,40 @@ def plan_requeued_job(config: Config, tree: Node) -> Job:
             return replace(plan_job(config, tree), requeued=True)
         run = RunFolder(path)
         saved = to_config(run.config_tree())
-        if saved.islands and not config.islands:  # The run may have the default ones.
+        if saved.islands and not config.islands:  # The run may have saved its default islands.
             config = plan_job(config, tree).config
-        if key := _first_change(saved, config):
+        if key := _find_first_change(saved, config):
             raise ConfigError(
                 f"this differs from the config of {path}, so --resume cannot go on with it. "
                 "Change experiment_name, or use `algatross resume`.",
                 key,
             )
-    # The order of units and objectives is the run's, whatever it has become in the file.
+    # The saved config is used, since the file may now list units or objectives in another order.
     env = saved.env.model_copy(update={"workers": config.env.workers})
-    placed = {key: getattr(config, key) for key in (*INCIDENTAL, "log_dir", "experiment_name")}
-    config = saved.model_copy(update={**placed, "env": env})
+    incidental = {key: getattr(config, key) for key in (*INCIDENTAL, "log_dir", "experiment_name")}
+    config = saved.model_copy(update={**incidental, "env": env})
     last, history = read_state(run, None)
     job = replace(
         plan_job(config, tree, run), source=run, snapshot=last, history=history, in_place=True
     )
-    return _with_replay(job, config)
+    return _load_replay(job, config)
 
 
 def plan_resumed_job(given: Node, sets: list[str]) -> Job:
-    """The job of a resume file, with `sets` applied to the run's own config."""
+    """Plan the job of the resume file `given`. Its settings, then `sets`, override the run's own.
+
+    The run goes on in its own folder if it resumes from its last epoch, and nothing has changed
+    that affects results or says where it is kept. Otherwise a new run is started from that epoch.
+    """
     request, run, overrides = split_resume(given)
     saved = run.config_tree()
     before = to_config(saved)
-    if {*overrides.value, *map(get_top_key, sets)} & set(STOPPING):  # A new one replaces the old.
+    # A new stopping point replaces the old one, even if it is of the other kind.
+    if {*overrides.value, *map(get_top_key, sets)} & set(STOPPING):
         saved = replace(saved, value={k: x for k, x in saved.value.items() if k not in STOPPING})
-    tree = with_overrides(merge(_without_default_rewards(saved), overrides), sets)
+    tree = with_overrides(merge(_drop_default_rewards(saved), overrides), sets)
     config = to_config(tree)
-    trust = request.trust_code or [*_values(overrides.plain()), *list_typed_names(sets)]
+    trust = request.trust_code or [*_list_values(overrides.plain()), *list_typed_names(sets)]
     require_trust(list_code(config), run.path, trust)
 
     epochs = run.epochs()
@@ -93,7 +98,7 @@ def plan_resumed_job(given: Node, sets: list[str]) -> Job:
     unmoved = config.log_dir == before.log_dir and os.access(run.path, os.W_OK)
     in_place = (
         epoch == (epochs[-1] if epochs else None)
-        and not _first_change(before, config)
+        and not _find_first_change(before, config)
         and not renamed
         and (unmoved or log_dir.resolve() == run.path.parent.resolve())
     )
@@ -120,36 +125,42 @@ def plan_resumed_job(given: Node, sets: list[str]) -> Job:
             check_resume(job.plan, before, job.snapshot)
         if job.finished and not in_place:
             key = STOPPING[config.epochs is None or config.epochs > (epoch or 0)]
-            key = "early_stopping" if job.stopper().reason else key
+            key = "early_stopping" if job.make_stopper().reason else key
             raise ConfigError(
                 f"epoch {epoch} has reached this, so nothing would be trained. Raise it.", (key,)
             )
-    return _with_replay(job, before)
+    return _load_replay(job, before)
 
 
-def _without_default_rewards(node: Node, key: Key = ()) -> Node:
-    """New weights replace the default ones, as they do in a new run, rather than join them."""
+def _drop_default_rewards(node: Node, key: Key = ()) -> Node:
+    """Remove default reward weights, so that new ones replace them as they do in a new run."""
     if not isinstance(node.value, dict) or key[:1] not in ((), ("islands",)) or len(key) > 2:
         return node
     kept = {k: x for k, x in node.value.items() if (k, x.plain()) != ("reward", {"reward": 1})}
-    return replace(node, value={k: _without_default_rewards(x, (*key, k)) for k, x in kept.items()})
+    return replace(node, value={k: _drop_default_rewards(x, (*key, k)) for k, x in kept.items()})
 
 
-def _values(data: Any) -> Iterable[str]:
-    """The texts in `data`, less its keys."""
+def _list_values(data: Any) -> Iterable[str]:
+    """Return the values in nested lists and dicts, as strings. Keys are left out."""
     if isinstance(data, dict):
         data = list(data.values())
     return (
-        [text for item in data for text in _values(item)] if isinstance(data, list) else [str(data)]
+        [text for item in data for text in _list_values(item)]
+        if isinstance(data, list)
+        else [str(data)]
     )
 
 
-def _with_replay(job: Job, before: Config) -> Job:
-    """Read any replay, unless nothing is left to train or it holds another task's steps."""
+def _load_replay(job: Job, before: Config) -> Job:
+    """Add the run's saved replay buffers to the job's snapshot, if there is more to train.
+
+    The buffers start empty if the config has changed since `before` in a way that would give their
+    steps another meaning.
+    """
     run, last = job.source, job.snapshot
     if not (run and last) or job.finished or not (replay := read_epoch_replay(run, last.epoch)):
         return job
-    old, new = _replayed(before), _replayed(job.config)
+    old, new = _get_replay_settings(before), _get_replay_settings(job.config)
     if changed := [key for key in old if old[key] != new[key]]:
         note = f"Replay starts empty: its steps were played with other `{changed[0]}` settings."
         emptied = {name: array[:0] for name, array in replay.items()}
@@ -157,8 +168,8 @@ def _with_replay(job: Job, before: Config) -> Job:
     return replace(job, snapshot=replace(last, replay=replay))
 
 
-def _replayed(config: Config) -> dict[str, Any]:
-    """The settings that give a stored step its meaning."""
+def _get_replay_settings(config: Config) -> dict[str, Any]:
+    """Return the settings on which the meaning of a stored step depends."""
     pooling = {name: x.team_reward for name, x in config.learners.items() if x.team_reward}
     return {
         "env": config.env.model_dump(exclude={"workers"}),
@@ -168,8 +179,8 @@ def _replayed(config: Config) -> dict[str, Any]:
     }
 
 
-def _first_change(before: Config, after: Config) -> Key:
-    """The first setting whose change would change results, if there is one."""
+def _find_first_change(before: Config, after: Config) -> Key:
+    """Return the key of the first changed setting that affects results, or () if there is none."""
     ignored: dict[str, Any] = dict.fromkeys((*INCIDENTAL, "log_dir", "experiment_name"), True)
     old: Any
     new: Any
@@ -185,4 +196,5 @@ def _first_change(before: Config, after: Config) -> Key:
 
 
 def gives_same_results(first: Config, second: Config) -> bool:
-    return not _first_change(first, second)
+    """Return whether two configs differ only in settings that do not affect an epoch's result."""
+    return not _find_first_change(first, second)

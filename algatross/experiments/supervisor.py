@@ -1,11 +1,10 @@
-"""Plays an epoch again when a fault has cut it short."""
+"""Plays an epoch again when a fault, such as a lost worker, has cut it short."""
 
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
 from algatross.algorithms.base import Plan, Trainer
-from algatross.algorithms.catalogue import start_trainer
 from algatross.core.errors import Fault, RunError
 from algatross.core.snapshot import EpochReport, Snapshot
 from algatross.distributed.executor import Executor
@@ -15,40 +14,58 @@ _PAUSE, _LONGEST_PAUSE = 2, 60  # seconds
 
 
 class Supervisor:
-    """An epoch is a function of the last snapshot, so new servers reach the same bytes.
+    """Drives a trainer, and replaces it after a fault.
 
-    All are replaced: one that survived may be halfway through the epoch.
+    An epoch depends only on the snapshot before it, so a new trainer that is restored from that
+    snapshot gives the same result. All of the old trainer's servers are replaced, because one that
+    survived may be halfway through the epoch.
+
+    Args:
+        plan: The run's plan.
+        executor: Where the trainer's servers run.
+        start_trainer: Starts a trainer for the plan. It is called at once, and again after each
+            fault. It raises ConfigError if the executor has no room for the plan.
+        last: The snapshot to go on from, or None for a new run.
+        warn: Receives a warning for each fault.
     """
 
     def __init__(
-        self, plan: Plan, executor: Executor, last: Snapshot | None, say: Callable[[str], None]
+        self,
+        plan: Plan,
+        executor: Executor,
+        start_trainer: Callable[[Plan, Executor], Trainer],
+        last: Snapshot | None,
+        warn: Callable[[str], None],
     ) -> None:
-        """Raises ConfigError if there is no room for the plan."""
-        self._plan, self._executor, self._last, self._say = plan, executor, last, say
+        self._plan, self._executor, self._start_trainer = plan, executor, start_trainer
+        self._last, self._warn = last, warn
         self._trainer: Trainer | None = None
         self._start()
 
-    def ready(self) -> None:
-        """Wait until the first epoch can begin."""
-        self._persist(lambda _: None)
+    def wait_until_ready(self) -> None:
+        """Wait until the servers have started, and have loaded the snapshot."""
+        self._retry(lambda _: None)
 
     def evolve(self) -> EpochReport:
-        report = self._persist(lambda trainer: trainer.evolve())
+        """Play the next epoch. Raise RunError if it fails more than `faults.retries` times."""
+        report = self._retry(lambda trainer: trainer.evolve())
         assert report is not None
         self._last = report.snapshot
         return report
 
     def close(self) -> None:
+        """Stop the trainer's servers. Calling this again does nothing."""
         trainer, self._trainer = self._trainer, None
         if trainer is not None:
             trainer.close()
 
     def _start(self) -> Trainer:
         self._nodes, self._restored = self._executor.nodes().keys(), False
-        self._trainer = start_trainer(self._plan, self._executor)
+        self._trainer = self._start_trainer(self._plan, self._executor)
         return self._trainer
 
-    def _persist(self, work: Callable[[Trainer], EpochReport | None]) -> EpochReport | None:
+    def _retry(self, work: Callable[[Trainer], EpochReport | None]) -> EpochReport | None:
+        """Call `work` with a restored trainer, and with a new one after each fault."""
         retries, failures = self._plan.config.faults.retries, 0
         epoch = self._last.epoch + 1 if self._last else 0
         while True:
@@ -65,17 +82,18 @@ class Supervisor:
                         f"Epoch {epoch} has failed {tries}, and faults.retries is {retries}. "
                         f"{fault}"
                     ) from fault
-                self._say(f"Warning: {fault} Playing epoch {epoch} again ({failures}/{retries}).")
-            with suppress(Exception):  # What has hung may not even close.
+                self._warn(f"Warning: {fault} Playing epoch {epoch} again ({failures}/{retries}).")
+            with suppress(Exception):  # An environment that has hung may also fail to close.
                 self.close()
             self._executor.recovering = True
             time.sleep(min(_PAUSE * (2 ** (failures - 1) - 1), _LONGEST_PAUSE))
 
     def _restore(self, trainer: Trainer) -> None:
+        """Load the last snapshot into a new trainer, which has to wait for its actors to start."""
         limit, started = self._plan.config.faults.start_timeout, time.monotonic()
 
         def check() -> None:
-            # Ray notices a dead node late, and actors that counted on its cores would wait.
+            # Ray notices a dead node late. Actors that were sized for its cores would never start.
             if self._nodes - self._executor.nodes().keys():
                 raise Fault("A node was lost while the actors were starting.")
             if time.monotonic() - started > limit:

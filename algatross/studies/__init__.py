@@ -1,1 +1,1 @@
-"""Algorithms × tasks × settings × seeds: trained side by side, scored alike, and compared."""
+"""Studies, which train algorithms over tasks, settings and seeds, and compare their fronts."""

@@ -1,4 +1,4 @@
-"""Runs a study: tuning, then the reported runs, then the report. Only this process writes."""
+"""Runs a study: first its tuning, then its reported runs, and then its report."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,7 +12,7 @@ from algatross.core.errors import ConfigError, RunError
 from algatross.core.snapshot import Table
 from algatross.distributed.cluster import open_executor_for
 from algatross.distributed.executor import Executor
-from algatross.studies.design import Design, Method, Run
+from algatross.studies.design import Design, Method, StudyRun
 from algatross.studies.history import read_history
 from algatross.studies.report import write_report
 from algatross.studies.results import Result, TaskResults
@@ -24,20 +24,23 @@ from algatross.studies.worker_pool import WorkerPool
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a study ended."""
+
     report: str
-    """Markdown."""
+    """The text of `report.md`."""
     failed: int
+    """The number of runs that failed."""
 
 
 def run_study(design: Design, say: Callable[[str], None]) -> Outcome:
-    """Train what is left to train, and report on all of it."""
-    with _locked(design):
+    """Train the runs that are not finished, and report on all of them. Progress goes to `say`."""
+    with _lock_folder(design):
         with ExitStack() as stack:
             runner = _Runner(design, stack, say)
             trials = tune(design, runner.complete) if design.study.tuning else []
             runs = [
                 run
-                for (task, algorithm), trial in _chosen(design, trials).items()
+                for (task, algorithm), trial in _select_trials(design, trials).items()
                 for run in design.reported_runs(task, algorithm, trial)
             ]
             results = runner.complete(runs)
@@ -57,27 +60,30 @@ def run_study(design: Design, say: Callable[[str], None]) -> Outcome:
     return Outcome(report, len(rows))
 
 
-def _chosen(design: Design, trials: Sequence[TrialResult]) -> dict[tuple[str, str], Trial]:
-    """An algorithm whose every trial failed has no entry for that task."""
+def _select_trials(design: Design, trials: Sequence[TrialResult]) -> dict[tuple[str, str], Trial]:
+    """Return the trial to report for each task and algorithm, unless all of its trials failed."""
     if design.study.tuning is None:
         return {pair: {} for pair in design.pairs()}
     return {(each.task, each.algorithm): each.trial for each in trials if each.chosen}
 
 
 class _Runner:
-    """Starts Ray when a run first needs it, and leaves it to `stack` to stop."""
+    """Trains batches of runs. It starts Ray when a run first needs it, and `stack` stops Ray."""
 
     def __init__(self, design: Design, stack: ExitStack, say: Callable[[str], None]) -> None:
         self._design, self._stack, self._say = design, stack, say
         self._executor: Executor | None = None
-        self.failures: list[tuple[Run, str]] = []
+        self.failures: list[tuple[StudyRun, str]] = []
 
-    def complete(self, runs: Sequence[Run]) -> dict[Path, Result]:
-        """The results, in order, of those that do not fail."""
-        distinct = {run.path: run for run in runs}  # Two trials may come to one config.
+    def complete(self, runs: Sequence[StudyRun]) -> dict[Path, Result]:
+        """Train the runs that are not finished, and return the results by folder, in order.
+
+        A run that fails has no result, and is added to `failures`.
+        """
+        distinct = {run.path: run for run in runs}  # Two trials may give the same config.
         left = [run for run in distinct.values() if not is_finished(run)]
         self._say(f"{len(left)} of {len(distinct)} runs are left to train.")
-        # Seed by seed, so that a study that is stopped early has something of everything.
+        # Runs go seed by seed, so that an interrupted study has some results for every method.
         causes = self._train(sorted(left, key=lambda run: run.config.seed)) if left else {}
         results = {}
         for path, run in distinct.items():
@@ -86,29 +92,35 @@ class _Runner:
             if within and within[-1].env_steps:  # A single-team learner's epoch 0 is untrained.
                 results[path] = Result(run, within)
                 continue
-            cause = causes.get(path) or (
-                f"Its first epoch takes {history[len(within)].env_steps:,} steps, and the budget "
-                f"is {budget:,}. Raise env_steps, or make epochs shorter."
-            )
+            if path in causes:
+                cause = causes[path]
+            elif len(within) == len(history):
+                cause = "It stopped before it had trained. Change its early_stopping or callbacks."
+            else:
+                cause = (
+                    f"Its first epoch takes {history[len(within)].env_steps:,} steps, and the "
+                    f"budget is {budget:,}. Raise env_steps, or make epochs shorter."
+                )
             self.failures.append((run, cause))
         return results
 
-    def _train(self, runs: Sequence[Run]) -> dict[Path, str]:
+    def _train(self, runs: Sequence[StudyRun]) -> dict[Path, str]:
         if self._executor is None:
-            neediest = min(runs, key=lambda run: run.config.device == "cpu")
+            # Ray is given the GPUs if any run may use one.
+            first = min(runs, key=lambda run: run.config.device == "cpu")
             with locate_errors(self._design.tree):
-                self._executor = self._stack.enter_context(open_executor_for(neediest.config))
+                self._executor = self._stack.enter_context(open_executor_for(first.config))
         try:
-            return WorkerPool(
-                runs, self._executor, self._design.study.ray.parallel_runs, self._say
-            ).work()
+            limit = self._design.study.ray.parallel_runs
+            return WorkerPool(runs, self._executor, limit, self._say).train_all()
         except KeyboardInterrupt:
             self._say("Stopped. The same command goes on from here.")
             raise
 
 
 @contextmanager
-def _locked(design: Design) -> Iterator[None]:
+def _lock_folder(design: Design) -> Iterator[None]:
+    """Make the study's folder, and keep other processes from writing to it."""
     folder, lock = design.folder, FileLock(design.folder / ".lock")
     with locate_errors(design.tree):
         if (folder / "run.json").exists():

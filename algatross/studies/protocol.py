@@ -1,4 +1,4 @@
-"""How a study scores teams: on one task's episodes and opponents, whatever trained them."""
+"""Scores teams on their task's own episodes and opponents, whichever method trained them."""
 
 import hashlib
 from collections.abc import Mapping
@@ -29,24 +29,26 @@ Scores = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class EvalProtocol:
-    """Plain data, for any process."""
+    """How the teams of one task are scored. It is plain data, which can go to any process."""
 
     env: EnvConfig
     plugins: tuple[str, ...]
     seats: tuple[int, ...]
+    """The indices of the agents that the scored team plays."""
     agents: tuple[str, ...]
-    """The names of the seats."""
+    """The names of those agents."""
     opponents: Mapping[int, Opponent]
+    """What plays each of the other agents, by its index."""
     objective_specs: tuple[validation.ObjectiveSpec, ...]
     episodes: int
     conditions: int
-    """A hash of all that the scores depend on, but for `purpose`."""
+    """A hash of the seats, opponents, objectives and number of episodes."""
     purpose: str = "report"
-    """Each purpose has its own episodes, and no run trains on any of them."""
+    """`report` or `tuning`. Each has its own episodes, and no run trains on any of them."""
 
 
 def build_protocol(config: Config, mainland: str, episodes: int) -> EvalProtocol:
-    """Raises ConfigError, with a key of `config`."""
+    """Return the protocol that scores a mainland's team, or raise ConfigError for `config`."""
     registry.load_plugins(config.plugins)
     own, key = config.mainlands[mainland], ("mainlands", mainland)
     env, source = config.env, open_environment(config.env, config.plugins)
@@ -80,18 +82,23 @@ class Scorer:
     """Scores one run's fronts. A team that stays from one front to the next is played once."""
 
     def __init__(self, protocol: EvalProtocol) -> None:
-        self._protocol = y = protocol
-        self.envs = VecEnvCache(open_environment(y.env, y.plugins), torch.device("cpu"))
-        rollout = RolloutSpec(y.seats, y.opponents, y.episodes, derive("study", y.purpose))
-        self.task = EvalTask(rollout, y.objective_specs)
+        self._protocol, seed = protocol, derive("study", protocol.purpose)
+        source = open_environment(protocol.env, protocol.plugins)
+        self.envs = VecEnvCache(source, torch.device("cpu"))
+        rollout = RolloutSpec(protocol.seats, protocol.opponents, protocol.episodes, seed)
+        self.task = EvalTask(rollout, protocol.objective_specs)
         self._known: dict[bytes, Scores] = {}
 
     def score(self, front: Front) -> Scores:
-        """(teams, objectives). Members in other seats than the task's give way to its opponents."""
+        """Return the (teams, objectives) mean scores of a front.
+
+        If its teams have members for other agents than the protocol's, the protocol's opponents
+        play those agents instead.
+        """
         agents = [slot.agent for slot in front.slots]
         kept = [agents.index(agent) for agent in self._protocol.agents]
         teams = front.teams.members(kept)
-        names = _fingerprints(teams)
+        names = _hash_teams(teams)
         if new := [row for row, name in enumerate(names) if name not in self._known]:
             policy_pool = replace(
                 front, slots=[front.slots[s] for s in kept], teams=teams[new]
@@ -101,17 +108,18 @@ class Scorer:
         return np.array([self._known[name] for name in names])
 
     def close(self) -> None:
+        """Close the environment."""
         self.envs.close()
 
 
 def score_random_play(protocol: EvalProtocol) -> Scores:
-    """(episodes, objectives)"""
+    """Return the (episodes, objectives) scores of a team that acts at random."""
     with closing(Scorer(protocol)) as scorer:
         return scorer.task.run(scorer.envs).episodes[0]
 
 
-def _fingerprints(teams: Teams) -> list[bytes]:
-    """Ids will not do: a single-team learner's team keeps its id while it changes."""
+def _hash_teams(teams: Teams) -> list[bytes]:
+    """Hash each team's weights. A single-team learner's team keeps its id while it learns."""
     return [
         hashlib.sha256(source_ids.tobytes() + genomes.tobytes()).digest()
         for source_ids, genomes in zip(teams.source_ids, teams.genomes, strict=True)

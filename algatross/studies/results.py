@@ -9,10 +9,10 @@ import numpy as np
 
 from algatross.pareto import indicators
 from algatross.pareto.dominance import non_dominated_rows
-from algatross.studies.design import Method, Run
-from algatross.studies.history import Scored
+from algatross.studies.design import Method, StudyRun
+from algatross.studies.history import EpochScores
 from algatross.studies.protocol import Scores
-from algatross.studies.tasks import Task
+from algatross.studies.tasks import BenchmarkTask
 
 Axis = Literal["env_steps", "seconds"]
 SHARE = "hypervolume_share"
@@ -23,12 +23,12 @@ INDICATORS = ("hypervolume", SHARE, "expected_utility", "igd_plus", "cardinality
 class Result:
     """A finished run, with the study's scores of its front after each epoch."""
 
-    run: Run
-    history: Sequence[Scored]
+    run: StudyRun
+    history: Sequence[EpochScores]
     """The epochs that ended within the budget, of which there is at least one."""
 
     @property
-    def last(self) -> Scored:
+    def last(self) -> EpochScores:
         """The last epoch within the budget, at which runs are compared."""
         return self.history[-1]
 
@@ -51,7 +51,7 @@ class Result:
 class TaskResults:
     """The results of every method on one task, and the common scale that compares them."""
 
-    task: Task
+    task: BenchmarkTask
     methods: Mapping[Method, Sequence[Result]]
     """Each method's results, one per seed. A method with no results has no entry."""
 

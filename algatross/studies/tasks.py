@@ -1,4 +1,4 @@
-"""A study's task, checked against its environment, with the reference that all its runs share."""
+"""Checks a study's tasks, and works out the reference point that each one's runs share."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -17,38 +17,50 @@ from algatross.studies.protocol import EvalProtocol, Scores, build_protocol, sco
 
 
 @dataclass(frozen=True)
-class Task:
+class BenchmarkTask:
+    """An entry of a study's `tasks`, checked against its environment. It has M objectives."""
+
     name: str
     config: Config
+    """The task's config, before any algorithm or setting has changed it."""
     mainland: str
+    """The mainland whose front is scored."""
     budget: int
+    """The world steps that each run may take."""
     protocol: EvalProtocol
     signs: Scores
+    """The (M,) directions: 1 for an objective that is maximised, and -1 for one minimised."""
     random_play: Scores
-    """(1, objectives): the front of a run that has not finished an epoch."""
+    """The (1, M) mean scores of random play. A run counts as this until its first epoch ends."""
     reference: Scores
+    """The (M,) point from which hypervolume is measured."""
     true_front: Scores | None
+    """The (points, M) best possible front, if it is known."""
     true_hypervolume: float | None
 
     @property
     def objectives(self) -> Mapping[str, Objective]:
+        """The scored mainland's objectives, by name."""
         return self.config.mainlands[self.mainland].objectives
 
 
-def make_task(study: StudyConfig, tree: Node, name: str, own: Node) -> Task:
-    """`tree` is the study file's, and `own` that of the task's config."""
+def make_task(study: StudyConfig, tree: Node, name: str, own: Node) -> BenchmarkTask:
+    """Check the study's task `name`, and measure random play on it.
+
+    `tree` is the study file as it was read, and `own` is the task's merged config.
+    """
     given, key, config = study.tasks[name], ("tasks", name), to_config(own)
     with locate_errors(tree):
-        mainland = _scored_mainland(config, given.mainland, key)
+        mainland = _choose_mainland(config, given.mainland, key)
         objectives = config.mainlands[mainland].objectives
-        corner = _by_objective(given.reference_point, objectives, (*key, "reference_point"))
-        front = _by_objective(given.true_front, objectives, (*key, "true_front"))
+        corner = _order_by_objective(given.reference_point, objectives, (*key, "reference_point"))
+        front = _order_by_objective(given.true_front, objectives, (*key, "true_front"))
         if front and len({len(column) for column in front}) > 1:
             message = "the lists have unequal lengths. Give each objective one value per point."
             raise ConfigError(message, (*key, "true_front"))
     with locate_errors(own):
         inherited = config.mainlands[mainland].reference_point
-        corner = corner or _by_objective(
+        corner = corner or _order_by_objective(
             inherited, objectives, ("mainlands", mainland, "reference_point")
         )
         protocol = build_protocol(config, mainland, study.episodes)
@@ -70,7 +82,7 @@ def make_task(study: StudyConfig, tree: Node, name: str, own: Node) -> Task:
             raise ConfigError(message, (*key, "true_front"))
     budget = given.env_steps or study.env_steps
     assert budget is not None
-    return Task(
+    return BenchmarkTask(
         name,
         config,
         mainland,
@@ -84,13 +96,13 @@ def make_task(study: StudyConfig, tree: Node, name: str, own: Node) -> Task:
     )
 
 
-def make_tuning_task(task: Task, budget: int | None) -> Task:
-    """With other episodes, so that tuning cannot fit those that are reported."""
+def make_tuning_task(task: BenchmarkTask, budget: int | None) -> BenchmarkTask:
+    """Return the task with other episodes, so that tuning cannot overfit the reported ones."""
     protocol = replace(task.protocol, purpose="tuning")
     return replace(task, budget=budget or task.budget, protocol=protocol)
 
 
-def _scored_mainland(config: Config, wanted: str | None, key: Key) -> str:
+def _choose_mainland(config: Config, wanted: str | None, key: Key) -> str:
     names = list(config.mainlands)
     if not names:
         message = "it needs a mainland, whose objectives the study scores. Add `mainlands`."
@@ -103,9 +115,10 @@ def _scored_mainland(config: Config, wanted: str | None, key: Key) -> str:
     return wanted or names[0]
 
 
-def _by_objective(
+def _order_by_objective(
     values: Mapping[str, Any] | None, objectives: Mapping[str, Objective], key: Key
 ) -> list[Any] | None:
+    """Return `values` in the order of the objectives, which must each have exactly one."""
     if values is None:
         return None
     for name in values:

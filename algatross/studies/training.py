@@ -1,115 +1,106 @@
-"""One run of a study. A worker plays and scores its epochs, and the driver writes them down."""
+"""Trains one run of a study. It is an ordinary run, whose epochs a worker plays and scores."""
 
 import threading
-import time
-from contextlib import ExitStack, closing
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
 
-from algatross.algorithms.base import Plan
-from algatross.algorithms.catalogue import start_trainer
-from algatross.algorithms.single_team.plan import TEAM, SingleTeamPlan
-from algatross.core.errors import InputError
+from algatross.algorithms.base import Plan, Trainer
+from algatross.config.loader import to_config
+from algatross.core.errors import Fault, InputError
 from algatross.core.snapshot import EpochReport, Snapshot
-from algatross.distributed.executor import LocalExecutor
-from algatross.distributed.watchdog import watch_environment
-from algatross.experiments.planning import Job
+from algatross.distributed.executor import Executor
+from algatross.experiments.progress import Progress
+from algatross.experiments.ray_experiment import RayExperiment
 from algatross.experiments.resumes import plan_requeued_job
-from algatross.policies.front import Front
 from algatross.runs.folder import RunFolder
-from algatross.runs.writer import RunWriter
-from algatross.studies.design import Run
-from algatross.studies.history import Scored, add_to_history, read_history, write_history
-from algatross.studies.protocol import EvalProtocol, Scorer
+from algatross.studies.design import StudyRun
+from algatross.studies.history import add_to_history, read_history, write_history
+from algatross.studies.worker import Worker
 
-# Planning imports the user's modules and opens their environment, which may not expect threads.
+# Planning imports the user's modules and opens their environment, which may not be thread-safe.
 _PLANNING = threading.Lock()
 
 
-class Worker:
-    """Trains one run after another, each inline. As an actor or an object, it needs no files."""
+class StudyExperiment(RayExperiment):
+    """A run of a study. It goes on from its last checkpoint, if its folder has one.
 
-    def __init__(self) -> None:
-        self._open = ExitStack()
+    Args:
+        run: The run.
+        worker: The worker that plays its epochs.
+        warn: Receives the run's warnings. Its other progress is not shown.
+    """
 
-    def begin(
-        self, plan: Plan, snapshot: Snapshot | None, protocol: EvalProtocol, mainland: str
-    ) -> None:
-        self.close()
-        plan.worker_context.apply()
-        self._open.enter_context(watch_environment(plan.config.faults.env_timeout))
-        self._mainland = TEAM if isinstance(plan, SingleTeamPlan) else mainland
-        self._scorer = self._open.enter_context(closing(Scorer(protocol)))
-        self._trainer = self._open.enter_context(closing(start_trainer(plan, LocalExecutor())))
-        self._trainer.restore(snapshot)
+    def __init__(self, run: StudyRun, worker: Worker, warn: Callable[[str], None]) -> None:
+        with _PLANNING:
+            job = plan_requeued_job(run.config, run.tree)
+        if len(read_history(run.path)) < len(job.history):
+            raise InputError(
+                f"{run.path} has epochs that the study has not scored. Delete it, to train it "
+                "again."
+            )
+        super().__init__(replace(job, step_budget=run.task.budget), progress=_Warnings(warn))
+        self._run, self._worker = run, worker
 
-    def evolve(self, seconds: float) -> tuple[EpochReport, Scored]:
-        """The next epoch of a run that has trained for `seconds`. Scoring adds nothing to them."""
-        started = time.perf_counter()
-        report = self._trainer.evolve()
-        seconds, now = round(seconds + time.perf_counter() - started, 3), report.snapshot
-        front = Front.from_record(now.mainlands[self._mainland])
-        scores = self._scorer.score(front).tolist()
-        return report, Scored(now.epoch, now.env_steps, seconds, front.teams.ids.tolist(), scores)
+    def open_executor(self) -> AbstractContextManager[Executor]:
+        return nullcontext(self._worker.executor)
+
+    def start_trainer(self, plan: Plan, executor: Executor) -> Trainer:
+        # An empty call waits until the server has a place. After the loss of a node, that may take
+        # until other runs have ended, which should not count against `faults.start_timeout`.
+        with suppress(Fault):
+            self._worker.call("close")
+        return _ScoringTrainer(self._run, plan, self._worker)
+
+
+class _ScoringTrainer:
+    """A trainer that has a worker play each epoch, and keeps `scores.jsonl` in step with it."""
+
+    def __init__(self, run: StudyRun, plan: Plan, worker: Worker) -> None:
+        self._run, self._plan, self._worker = run, plan, worker
+        self._seconds = 0.0
+
+    def restore(self, snapshot: Snapshot | None) -> None:
+        path, task = self._run.path, self._run.task
+        history = read_history(path)[: snapshot.epoch + 1] if snapshot else []
+        write_history(path, history)
+        self._seconds = history[-1].seconds if history else 0
+        self._worker.call("restore", self._plan, snapshot, task.protocol, task.mainland)
+
+    def evolve(self) -> EpochReport:
+        report, scores = self._worker.call("evolve", self._seconds)
+        # This comes before the epoch is recorded, so every checkpoint has its scores.
+        add_to_history(self._run.path, scores)
+        self._seconds = scores.seconds
+        return report
 
     def close(self) -> None:
-        self._open.close()
+        with suppress(Exception):  # The worker then replaces its server, and no result is lost.
+            self._worker.call("close")
 
 
-def is_finished(run: Run) -> bool:
+class _Warnings(Progress):
+    """Shows only warnings, since the progress of runs that train side by side would be mixed up."""
+
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self._warn = warn
+
+    def warn(self, message: str) -> None:
+        self._warn(message)
+
+
+def is_finished(run: StudyRun) -> bool:
+    """Return whether a run has spent its budget, or has stopped early.
+
+    A run that stopped early stays stopped for as long as its `callbacks` stay the same.
+    """
     try:
         history = read_history(run.path)
-        spent = bool(history) and history[-1].env_steps >= run.task.budget
-        return spent and RunFolder(run.path).info.get("status") == "finished"
+        if not history or (folder := RunFolder(run.path)).status != "finished":
+            return False
+        if history[-1].env_steps >= run.task.budget:
+            return True
+        callbacks = to_config(folder.config_tree()).callbacks
+        return "reason" in folder.info and callbacks == run.config.callbacks
     except InputError:
-        return False  # Training it will say what is wrong.
-
-
-def train(run: Run, worker: Worker, stopping: threading.Event) -> None:
-    """From the run's last checkpoint, if any, to its budget."""
-    with _PLANNING:
-        job = plan_requeued_job(run.config, run.tree)
-    writer = (
-        RunWriter(run.path)
-        if job.source
-        else RunWriter.create(run.path, job.config, None, job.plan.external_teams, True)
-    )
-    with closing(writer):
-        try:
-            _train(run, job, worker, writer)
-        except BaseException as error:
-            failed = isinstance(error, Exception) and not stopping.is_set()
-            writer.set_status("failed" if failed else "interrupted", str(error) if failed else None)
-            raise
-        writer.set_status("finished")
-
-
-def _train(run: Run, job: Job, worker: Worker, writer: RunWriter) -> None:
-    config, last, path = job.config, job.snapshot, run.path
-    epochs = last.epoch + 1 if last else 0
-    history = read_history(path)[:epochs]
-    if len(history) < epochs:
-        raise InputError(
-            f"{path} has epochs that the study has not scored. Delete it, to train it again."
-        )
-    write_history(path, history)
-    writer.begin(config, job.history)
-
-    def save() -> None:
-        if last and not writer.folder.epoch_folder(last.epoch).exists():
-            writer.save(last)
-
-    seconds = history[-1].seconds if history else 0
-    try:
-        worker.begin(job.plan, last, run.task.protocol, run.task.mainland)
-        while last is None or last.env_steps < run.task.budget:
-            report, scored = worker.evolve(seconds)
-            if scored.env_steps > run.task.budget:
-                save()  # The last epoch within the budget is the one that is compared.
-            seconds = scored.seconds
-            tally = {"epoch": scored.epoch, "env_steps": scored.env_steps, "seconds": seconds}
-            writer.log(tally | dict(report.metrics))
-            add_to_history(path, scored)
-            last = report.snapshot
-            if last.epoch % config.ckpt_interval_epochs == 0:
-                save()
-    finally:
-        save()
+        return False  # Training it will report what is wrong.

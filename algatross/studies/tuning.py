@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from algatross.studies.design import Design, Run
+from algatross.studies.design import Design, StudyRun
 from algatross.studies.results import Result
 from algatross.studies.statistics import interquartile_mean
 from algatross.studies.trials import Trial
@@ -24,7 +24,7 @@ class TrialResult:
 
 
 def tune(
-    design: Design, complete: Callable[[Sequence[Run]], Mapping[Path, Result]]
+    design: Design, complete: Callable[[Sequence[StudyRun]], Mapping[Path, Result]]
 ) -> list[TrialResult]:
     """Train every trial, and mark the best one of each algorithm on each task as chosen.
 

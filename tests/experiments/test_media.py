@@ -47,17 +47,17 @@ def crash(*_):
     os._exit(3)
 
 
-def draw_once_the_run_has_finished(sketches, _):
+def draw_once_the_run_has_finished(plots, _):
     while json.loads(Path(os.environ["RUN_JSON"]).read_text())["status"] != "finished":
         time.sleep(0.05)
-    return {sketch.path: b"late" for sketch in sketches}
+    return {plot.path: b"late" for plot in plots}
 
 
 def test_training_does_not_wait_for_plots_and_loses_nothing_if_they_crash(
     tmp_path, monkeypatch, capsys
 ):
     def train(name, draw):
-        monkeypatch.setattr(media, "_draw", draw)
+        monkeypatch.setattr(media, "_draw_plots", draw)
         config = plain(log_dir=str(tmp_path), epochs=1, experiment_name=name)
         return algatross.train(config, "learner.updates_per_epoch=1")
 

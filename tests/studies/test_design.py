@@ -104,7 +104,7 @@ def test_config_is_layered_from_the_task_to_the_setting(tmp_path):
     ]
     big = runs[1].config
     assert (big.archive_size, big.fitness_episodes, big.parent_tournament) == (7, 6, 5)
-    assert (big.algorithm, big.epochs) == ("nsga2", None)
+    assert (big.algorithm.name, big.epochs) == ("nsga2", None)
 
 
 def test_a_list_in_set_picks_entries_and_keeps_their_config(tmp_path):

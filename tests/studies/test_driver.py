@@ -8,7 +8,7 @@ from filelock import FileLock
 
 import algatross
 from algatross.studies.history import read_history
-from algatross.studies.training import Worker
+from algatross.studies.worker import StudyServer
 from tests.support.archipelago import saved_bytes
 from tests.support.studies import orchard_task, rows_of
 
@@ -22,7 +22,7 @@ def played(monkeypatch):
     class Played(list):
         stop = None
 
-    epochs, evolve = Played(), Worker.evolve
+    epochs, evolve = Played(), StudyServer.evolve
 
     def counted(self, seconds):
         report, scored = evolve(self, seconds)
@@ -31,7 +31,7 @@ def played(monkeypatch):
         epochs.append(scored.epoch)
         return report, scored
 
-    monkeypatch.setattr(Worker, "evolve", counted)
+    monkeypatch.setattr(StudyServer, "evolve", counted)
     return epochs
 
 
@@ -133,7 +133,7 @@ def test_tuning_picks_the_best_trial_on_its_own_seeds_and_opens_no_socket(
     configs = [yaml.safe_load((run / "config.yml").read_text()) for run in runs_in(folder)]
     assert [(each["seed"], each["n_teams"]) for each in configs] == [(1, 4)] * 2
     kinds = {path.suffix for path in folder.rglob("*.*")}
-    assert kinds <= {"", ".csv", ".json", ".jsonl", ".md", ".yml", ".safetensors"}
+    assert kinds <= {"", ".algatross", ".csv", ".json", ".jsonl", ".md", ".yml", ".safetensors"}
 
 
 def test_a_study_has_one_writer(study, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from algatross.core.snapshot import Table
 from algatross.studies.design import Design
-from algatross.studies.history import Scored
+from algatross.studies.history import EpochScores
 from algatross.studies.report import write_report
 from algatross.studies.results import Result, TaskResults
 from tests.support.commands import written
@@ -36,7 +36,10 @@ def report(folder, tasks, fronts=FRONTS, **changes):
         for run in design.reported_runs(name, algorithm, {}):
             for last in fronts[str(run.method)][run.config.seed - 1 :][:1]:
                 first = [[1] * len(last[0])]
-                history = [Scored(0, 100, 1, [0], first), Scored(1, 300, 6, [7, 8, 9], last)]
+                history = [
+                    EpochScores(0, 100, 1, [0], first),
+                    EpochScores(1, 300, 6, [7, 8, 9], last),
+                ]
                 found[name].setdefault(run.method, []).append(Result(run, history))
     # With random play at the reference point, the runs alone make the pooled front.
     idle = [replace(each, random_play=each.reference[None]) for each in design.tasks.values()]

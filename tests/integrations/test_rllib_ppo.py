@@ -12,11 +12,12 @@ from ray.tune.trainable import trainable
 
 import algatross
 import tests.support.tripwire  # noqa: F401
+from algatross.algorithms.catalogue import start_trainer
 from algatross.core.errors import EnvError, InputError, RunError
+from algatross.distributed.executor import LocalExecutor
 from algatross.experiments.jobs import prepare_job
 from algatross.inference.team import Team
 from algatross.integrations.rllib.parts import isolate_rllib
-from algatross.integrations.rllib.trainer import RLlibTrainer
 from algatross.policies.front import Front
 from tests.support.baselines import baseline, quiz, timetable
 from tests.support.commands import launch, written
@@ -36,9 +37,9 @@ def started():
     trainers = []
 
     def start(config, *overrides, snapshot=None):
-        trainers.append(RLlibTrainer(prepare_job(config, overrides).plan))
+        trainers.append(start_trainer(prepare_job(config, overrides).plan, LocalExecutor()))
         trainers[-1].restore(snapshot)
-        return trainers[-1]
+        return trainers[-1].server._units[""]
 
     yield start
     for trainer in trainers:
@@ -222,9 +223,9 @@ def test_a_call_that_would_start_ray_is_stopped():
 def test_it_trains_in_an_actor_of_the_private_ray(tmp_path):
     config = rllib(log_dir=str(tmp_path), experiment_name="run", epochs=1, ray={"address": "local"})
     file = written(tmp_path / "run.yml", config | {"plugins": "tests.support.tripwire"})
-    policy_source = {"env": os.environ | {"HOME": str(tmp_path)}}
+    in_new_home = {"env": os.environ | {"HOME": str(tmp_path)}}
     driver = launch(
-        "-m", "algatross", "train", file, "--set", "learner.updates_per_epoch=1", **policy_source
+        "-m", "algatross", "train", file, "--set", "learner.updates_per_epoch=1", **in_new_home
     )
     output, errors = driver.communicate()
     assert output == f"{tmp_path / 'run'}\n", errors

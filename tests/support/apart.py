@@ -1,41 +1,42 @@
-"""Servers that are as far apart as Ray's actors, but in this process and with all traffic kept."""
+"""An executor whose servers are in this process, but share as little as Ray actors do."""
 
 import pickle
-from collections import defaultdict
+import random
 
 from algatross.distributed.executor import LocalExecutor
 
 
 class Apart(LocalExecutor):
+    """Pickles whatever goes to or from a server, and gives each job to a server drawn at random.
+
+    Attributes:
+        calls: For each call so far, the server's number, the method's name and its arguments.
+    """
+
     remote = True
 
-    def __init__(self):
-        self.servers = []
-        self.traffic = defaultdict(list)
-        """What has passed between each pair of processes, in either direction."""
-        self.at_work = ["driver"]
+    def __init__(self, seed=0):
+        self.calls, self._count, self._rng = [], 0, random.Random(seed)
 
     def start(self, cls, *arguments, **_):
-        self.servers.append(cls(*arguments))
-        return _Far(self, self.servers[-1])
+        self._count += 1
+        return _Handle(cls(*_copy(arguments)), self._count - 1, self.calls)
 
-    def carry(self, value, ends):
-        self.traffic[ends].append(pickle.dumps(value))
-        return pickle.loads(self.traffic[ends][-1])
+    def distribute(self, servers, method, jobs):
+        return self.gather([(self._rng.choice(servers), method, job) for job in jobs])
 
 
-class _Far:
-    def __init__(self, placement, server):
-        self._placement, self._server = placement, server
+class _Handle:
+    def __init__(self, server, number, calls):
+        self._server, self._number, self._calls = server, number, calls
 
     def __getattr__(self, method):
-        placement = self._placement
-
         def call(*arguments):
-            ends = (placement.at_work[-1], self._server)
-            placement.at_work.append(self._server)
-            result = getattr(self._server, method)(*placement.carry(arguments, ends))
-            placement.at_work.pop()
-            return placement.carry(result, ends)
+            self._calls.append((self._number, method, arguments))
+            return _copy(getattr(self._server, method)(*_copy(arguments)))
 
         return call
+
+
+def _copy(value):
+    return pickle.loads(pickle.dumps(value))

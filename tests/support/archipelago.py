@@ -6,6 +6,8 @@ import json
 import yaml
 
 from algatross.algorithms.catalogue import start_trainer
+from algatross.algorithms.genetic.mo_aim.mainlands.mainland import Mainland
+from algatross.algorithms.genetic.mo_aim.slots import Components
 from algatross.distributed.executor import LocalExecutor
 from algatross.experiments.jobs import prepare_job
 
@@ -50,6 +52,16 @@ def started(config, *overrides, snapshot=None):
     trainer = start_trainer(prepare_job(config, overrides).plan, LocalExecutor())
     trainer.restore(snapshot)
     return trainer
+
+
+def open_mainland(config, *overrides):
+    """Return the config's first mainland as its algorithm would see it before any epoch."""
+    trainer = started(config, *overrides)
+    plan = trainer.plan.mainlands[0]
+    task = trainer.population.make_task(plan.name, 1)
+    components = Components(plan.name, plan.components)
+    opponents = task.resolve_opponents(plan.opponents, {})
+    return Mainland(plan, task, components, trainer.servers[0].envs, opponents)
 
 
 def reports(config, *overrides, epochs=2):

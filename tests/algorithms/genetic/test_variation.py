@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from algatross.algorithms.genetic.selection import tournament
-from algatross.algorithms.genetic.variation import breed, simulated_binary
+from algatross.algorithms.genetic.selection import run_tournaments
+from algatross.algorithms.genetic.variation import CrossoverMutation, cross_binary
 from algatross.config.evolution import VariationConfig
 from algatross.policies.teams import Teams
 
@@ -16,11 +16,12 @@ def teams(value, source_ids):
 
 
 def children(parents, mates, **chances):
-    config = VariationConfig(**{"swap": 0, "crossover": 0, "mutation": 0} | chances)
-    return breed(parents, mates, np.arange(200), ACTORS, config, np.random.default_rng(0))
+    variation = CrossoverMutation()
+    variation.config = VariationConfig(**{"swap": 0, "crossover": 0, "mutation": 0} | chances)
+    return variation.vary(parents, mates, ACTORS, np.random.default_rng(0))
 
 
-def test_a_swapped_member_keeps_its_slot_and_its_home():
+def test_a_swapped_member_keeps_its_slot_and_its_source():
     child = children(teams(10, [0, 0]), teams(20, [1, 1]), swap=0.25)
     assert child.source_ids.mean() == pytest.approx(0.25, abs=0.06)
     assert (child.genomes == (10 + 10 * child.source_ids + np.arange(2))[..., None]).all()
@@ -41,7 +42,7 @@ def test_mutation_touches_the_actor_alone():
 
 def test_simulated_binary_crossover_has_the_published_spread():
     first, second = np.zeros(100_000, np.float32), np.full(100_000, 2, np.float32)
-    spread = np.abs(simulated_binary(first, second, 2.0, np.random.default_rng(0)) - 1)
+    spread = np.abs(cross_binary(first, second, 2.0, np.random.default_rng(0)) - 1)
     # P(β ≤ b) is b^(η+1) / 2 up to 1, and 1 − b^−(η+1) / 2 beyond.
     assert [(spread <= b).mean() for b in (0.5, 1, 2)] == pytest.approx(
         [1 / 16, 0.5, 15 / 16], abs=0.005
@@ -49,5 +50,5 @@ def test_simulated_binary_crossover_has_the_published_spread():
 
 
 def test_a_binary_tournament_favours_the_better_half_three_to_one():
-    winners = tournament(np.array([7, 3]), 10_000, 2, np.random.default_rng(0))
+    winners = run_tournaments(np.array([7, 3]), 10_000, 2, np.random.default_rng(0))
     assert (winners == 7).mean() == pytest.approx(0.75, abs=0.02)

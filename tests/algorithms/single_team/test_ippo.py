@@ -70,7 +70,7 @@ def test_reward_pooling_and_teams_each_change_what_is_learnt():
 )
 def test_rewards_are_pooled_within_a_team(pooling, expected):
     rewards = Rewards({"reward": 1}, pooling, [(0, 2), (1,)], torch.device("cpu"))
-    assert rewards.pooled(torch.tensor([[[1.0], [2], [4]]])).flatten().tolist() == expected
+    assert rewards.pool(torch.tensor([[[1.0], [2], [4]]])).flatten().tolist() == expected
 
 
 def test_returns_count_whole_episodes_across_rollouts():

@@ -153,7 +153,7 @@ def test_self_play_meets_earlier_snapshots_and_resumes_exactly():
     history = [trainer.evolve().snapshot for _ in range(4)]
     (record,) = history[-1].islands.values()
     assert record.state["snapshots"] == [3, 2]
-    (met,) = trainer.manager._others.values()
+    (met,) = trainer.server._units[""].manager.opponents.values()
     saved = [next(iter(each.islands.values())).arrays["members.genomes"][0] for each in history]
     assert [genome.tobytes() for genome in met.teams.genomes[:, 0]] == [
         saved[2].tobytes(),

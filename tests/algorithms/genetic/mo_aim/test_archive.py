@@ -3,9 +3,10 @@ from itertools import combinations, pairwise
 import numpy as np
 import pytest
 
-from algatross.algorithms.genetic.mo_aim.islands.archive import IslandArchive, thinned
+from algatross.algorithms.genetic.mo_aim.islands.archive import IslandArchive, thin_out
 from algatross.algorithms.genetic.mo_aim.islands.descriptors import Behaviours, PCADescriptor
 from algatross.algorithms.genetic.mo_aim.islands.members import Assessment
+from algatross.algorithms.genetic.mo_aim.islands.state import IslandState
 from algatross.experiments.jobs import prepare_job
 from tests.support.archipelago import digest, orchard, reports, started
 
@@ -14,7 +15,10 @@ PLUGIN = "plugins=tests.support.components"
 
 
 def archive_of(*overrides):
-    return IslandArchive(prepare_job(orchard(), [BY_APPLES, *overrides]).plan.islands[0], seed=0)
+    plan = prepare_job(orchard(), [BY_APPLES, *overrides]).plan.islands[0]
+    archive = IslandArchive(plan, seed=0)
+    archive.load(IslandState.create(plan))
+    return archive
 
 
 def tell(archive, places, fitness):
@@ -32,7 +36,7 @@ def test_a_candidate_gets_in_if_it_is_novel_or_beats_its_nearest_neighbour():
 
 
 def test_the_cap_evicts_the_less_fit_of_the_closest_pair():
-    assert thinned(np.array([[0.0], [10], [0.5], [4], [9]]), 3).tolist() == [0, 1, 3]
+    assert thin_out(np.array([[0.0], [10], [0.5], [4], [9]]), 3).tolist() == [0, 1, 3]
     archive = archive_of("archive_size=2", "archive.params.novelty_threshold=0")
     assert tell(archive, [0, 1, 2, 50], [1, 9, 2, 0]) == [(1, 9), (50, 0)]
 
@@ -43,7 +47,7 @@ def test_thinning_is_that_of_a_search_of_every_pair_at_each_step(size):
     while len(rows) > size:
         pairs = [(((places[a] - places[b]) ** 2).sum(), a, b) for a, b in combinations(rows, 2)]
         rows.remove(min(pairs)[2])
-    assert thinned(places.astype(float), size).tolist() == rows
+    assert thin_out(places.astype(float), size).tolist() == rows
 
 
 def test_the_archive_respects_its_cap_and_pca_keeps_updating():
@@ -117,8 +121,8 @@ def test_an_epoch_is_a_function_of_the_snapshot_with_any_components(overrides, m
     # pyribs would compile these strategies' helpers, which takes far longer than the test.
     for cls in (opt.SeparableCMAEvolutionStrategy, opt.LMMAEvolutionStrategy):
         for name in list(vars(cls)):
-            if plain := getattr(getattr(cls, name, None), "py_func", None):
-                monkeypatch.setattr(cls, name, staticmethod(plain))
+            if uncompiled := getattr(getattr(cls, name, None), "py_func", None):
+                monkeypatch.setattr(cls, name, staticmethod(uncompiled))
     history = reports(orchard(), *overrides, epochs=3)
     assert history[-1].metrics["porter/best_fitness"] != history[0].metrics["porter/best_fitness"]
     again = started(orchard(), *overrides, snapshot=history[1].snapshot)

@@ -1,7 +1,11 @@
 import numpy as np
 import pytest
 
-from algatross.evaluation.archive_evaluator import ArchiveEvaluator
+from algatross.algorithms.genetic.mo_aim.mainlands.mainland import Mainland
+from algatross.core.seeding import derive
+from algatross.evaluation import archive_evaluator
+from algatross.evaluation.rollout_spec import RolloutSpec
+from algatross.evaluation.task import EvalResult
 from algatross.policies.front import Front
 from tests.support.archipelago import orchard, reports, started
 
@@ -22,16 +26,16 @@ def test_survivors_are_the_non_dominated_teams_unchanged(monkeypatch, second, fr
         "refinement.teams=0",
     )
     trainer.evolve()
-    before = trainer.population.mainlands["harvest"].teams
-    problem = trainer.servers[0]._islands["harvest"].problem
-    monkeypatch.setattr(problem, "score", lambda teams: (SCORES, None))
+    before = trainer.population.mainlands["harvest"].population.teams
+    result = EvalResult(SCORES[:, None], env_steps=0)
+    monkeypatch.setattr(Mainland, "measure", lambda *_: result)
     trainer.evolve()
-    after = trainer.population.mainlands["harvest"]
-    rows = [before.ids.tolist().index(each) for each in after.teams.ids[: after.elites]]
+    after = trainer.population.mainlands["harvest"].population
+    rows = [before.ids.tolist().index(each) for each in after.elites.ids]
     assert set(rows) == survivors
-    assert (after.teams.genomes[: after.elites] == before.genomes[rows]).all()
+    assert (after.elites.genomes == before.genomes[rows]).all()
     assert len(after.teams) == 8
-    assert after.teams.ids[after.elites :].min() > before.ids.max()
+    assert after.offspring.ids.min() > before.ids.max()
 
 
 def test_moaim_learns_both_ends_and_the_middle_of_the_orchard():
@@ -58,21 +62,18 @@ def test_the_front_keeps_its_limit_and_its_teams_keep_their_ids_and_scores():
 
 
 def test_the_front_is_reported_on_episodes_that_nothing_was_chosen_on(monkeypatch):
-    from algatross.evaluation.rollout_spec import RolloutSpec
-
-    keys, play = [], RolloutSpec.play
+    seeds, play = [], RolloutSpec.play
     monkeypatch.setattr(
-        RolloutSpec, "play", lambda self, *a, **k: keys.append(self.key) or play(self, *a, **k)
+        RolloutSpec, "play", lambda self, *a, **k: seeds.append(self.seed) or play(self, *a, **k)
     )
     trainer = started(orchard())
     baseline = [trainer.evolve().snapshot for _ in range(3)][-1].mainlands["harvest"].arrays
-    judge = trainer.servers[0]._islands["harvest"].problem._judge
-    assert judge._match("test").key in keys
+    assert derive(trainer.plan.mainlands[0].front_task.rollout.seed, "test") in seeds
 
-    match = ArchiveEvaluator._match
-    monkeypatch.setattr(
-        ArchiveEvaluator, "_match", lambda self, use: match(self, use.replace("test", "other"))
-    )
+    def derive_other_test_seed(*parts):
+        return derive(*("other" if part == "test" else part for part in parts))
+
+    monkeypatch.setattr(archive_evaluator, "derive", derive_other_test_seed)
     other = reports(orchard())[-1].snapshot.mainlands["harvest"].arrays
     assert (other["teams.genomes"] == baseline["teams.genomes"]).all()
     assert (other["validation"] == baseline["validation"]).all()

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from algatross.algorithms.genetic.mo_aim.islands.problem import IslandProblem, MainlandProblem
 
-from algatross.algorithms.genetic.mo_aim import topology
+from algatross.algorithms.genetic.mo_aim.epoch_task import EpochTask
+from algatross.algorithms.genetic.mo_aim.topology import Links, SoftmaxTopology
 from algatross.config.evolution import TopologyConfig
+from algatross.experiments.jobs import prepare_job
 from algatross.policies.teams import PolicyPool, Teams
-from tests.support.archipelago import orchard, reports, started
+from tests.support.archipelago import open_mainland, orchard, reports, started
 
 NO_VARIATION = "variation={swap: 0, crossover: 0, mutation: 0}"
 
@@ -25,15 +26,15 @@ def test_migrants_trained_after_epoch_one_reach_the_mainland_and_become_elites()
                 arrays["members.genomes"], arrays["members.born"], strict=True
             ):
                 born.setdefault(genome.tobytes(), epoch)
-    mainland = trainer.population.mainlands["harvest"]
-    newest = [born[genome.tobytes()] for genome in mainland.teams.genomes[-3:].reshape(6, -1)]
+    population = trainer.population.mainlands["harvest"].population
+    newest = [born[genome.tobytes()] for genome in population.teams.genomes[-3:].reshape(6, -1)]
     assert max(newest) >= 2
-    elites = mainland.teams.genomes[: mainland.elites].reshape(4, -1)
+    elites = population.elites.genomes.reshape(4, -1)
     assert max(born[genome.tobytes()] for genome in elites) >= 2
 
 
 @pytest.mark.parametrize("returning", [True, False])
-def test_returning_elites_enter_their_home_archive_under_its_own_reward(returning):
+def test_returning_elites_enter_their_source_archive_under_its_own_reward(returning):
     # Islands that cannot learn, so that only the mainland's mutation can find the apples.
     history = reports(
         orchard(),
@@ -68,30 +69,35 @@ def test_migrants_are_drawn_by_the_topology():
     trainer = started(orchard(), "topology.lr=0", "migration.fraction=1")
     trainer.evolve()
     mainlands = trainer.population.mainlands
-    mainlands["harvest"] = replace(mainlands["harvest"], logits=np.array([-30.0, 30, 0]))
+    mainlands["harvest"] = replace(mainlands["harvest"], migration_state={"logits": [-30, 30, 0]})
     assert [row[-1] for row in trainer.evolve().snapshot.topology.rows] == [0, 12]
-    assert (mainlands["harvest"].teams.source_ids[2:] == 1).all()
+    assert (mainlands["harvest"].population.offspring.source_ids == 1).all()
 
 
 def test_the_topology_takes_a_hand_worked_step_and_resets_on_time():
-    config = TopologyConfig(lr=2, entropy=0.5, softmax_reset_interval=4)
-    logits, credit = np.log([0.75, 0.25]), np.array([1.0, 3.0])
+    logits, credit = np.log([0.75, 0.25]), np.array([[1.0, 3.0]])
+
+    def update(epoch):
+        topology = SoftmaxTopology()
+        topology.config = TopologyConfig(lr=2, entropy=0.5, softmax_reset_interval=4)
+        topology.logits = logits.copy()
+        topology.update(Links(epoch, 0, ["m"], ["a", "b"], {"agent": [0, 1]}), credit)
+        return topology.logits
+
     gain = [1 - 0.5 * np.log(0.75), 3 - 0.5 * np.log(0.25)]
     step = 2 * 0.75 * 0.25 * (gain[0] - gain[1])
-    assert topology.updated(logits, credit, 3, config) - logits == pytest.approx([step, -step])
-    assert topology.updated(logits, credit, 8, config).tolist() == [0, 0]
+    assert update(3) - logits == pytest.approx([step, -step])
+    assert update(8).tolist() == [0, 0]
 
 
-def test_conspecific_credit_is_the_members_reward_per_step_under_their_homes_weights():
-    trainer = started(
+def test_conspecific_credit_is_the_members_reward_per_step_under_their_islands_weights():
+    mainland = open_mainland(
         orchard(), "topology.credit=conspecific", "islands.pear.reward={apples: 2, pears: 2}"
     )
-    trainer.evolve()
-    problem = trainer.servers[0]._islands["harvest"].problem
-    teams = trainer.population.mainlands["harvest"].teams[:1]
-    genomes = np.zeros_like(teams.genomes)  # Equal logits: the first choice, apples, every time.
-    _, credit = problem.score(Teams(teams.ids, np.array([[0, 1]]), genomes))
-    assert credit.tolist() == [[1, 2]]
+    # With equal logits a picker takes the first choice, apples, every time.
+    genome = np.zeros_like(mainland.plan.islands[0].initial_genome[None])
+    mainland.evaluate(Teams.of([genome, genome], [0, 1]))
+    assert mainland.credit.total().tolist() == [1, 2, 0]
 
 
 def test_a_genome_only_ever_plays_its_own_type(monkeypatch):
@@ -108,21 +114,24 @@ def test_a_genome_only_ever_plays_its_own_type(monkeypatch):
         },
     )
     plays, policy_pools = np.array(["adversary", "agent", "adversary"]), []
-    for problem in (IslandProblem, MainlandProblem):
+    resolve_opponents = EpochTask.resolve_opponents
 
-        def begin(self, position, others, original=problem.begin):
-            policy_pools.extend(
-                (a, side) for a, side in others.items() if isinstance(side, PolicyPool)
-            )
-            original(self, position, others)
+    def record_opponents(*arguments):
+        opponents = resolve_opponents(*arguments)
+        policy_pools.extend((a, x) for a, x in opponents.items() if isinstance(x, PolicyPool))
+        return opponents
 
-        monkeypatch.setattr(problem, "begin", begin)
+    monkeypatch.setattr(EpochTask, "resolve_opponents", record_opponents)
     for report in reports(config, "variation.swap=0.5", epochs=3):
         for record in report.snapshot.mainlands.values():
             types = [slot["type"] for slot in record.state["slots"]]
             assert (plays[record.arrays["teams.homes"]] == types).all()
             assert (plays[record.arrays["front.homes"]] == types).all()
     assert {a for a, _ in policy_pools} == {0, 1, 2, 3, 4}
+    # The two types observe different things, so a network shows which of them it was bred for.
+    type_of = {x.policy_source.policy: x.type for x in prepare_job(config).plan.islands}
+    assert set(type_of.values()) == {"adversary", "agent"}
     for agent, policy_pool in policy_pools:
+        bred_for = np.array([type_of[policy] for policy in policy_pool.policies])
         assert ("adversary" if agent < 3 else "agent") in policy_pool.types
-        assert (plays[policy_pool.teams.source_ids] == policy_pool.types).all()
+        assert (bred_for[policy_pool.teams.source_ids] == policy_pool.types).all()

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from algatross.algorithms.catalogue import check_resume
+from algatross.algorithms.genetic.mo_aim.mainlands.scalarisers import share_rewards
 from algatross.config.baselines import SweepSettings
 from algatross.core.errors import InputError
 from algatross.experiments.jobs import prepare_job
 from algatross.policies.front import Front
+from algatross.policies.stacked import CPU
 from tests.support.archipelago import digest, orchard, reports, started
 from tests.support.tasks import Orchard
 
@@ -71,17 +73,17 @@ def test_a_goal_of_min_and_the_agents_of_an_objective_are_trained_on():
 def test_a_utility_is_shared_out_from_the_agents_that_are_measured(pooling, expected):
     mainlands = {"all": {"objectives": {"apples": {"goal": "min", "of": "picker"}}}}
     (mainland,) = prepare_job(momappo(mainlands=mainlands, team_reward=pooling)).plan.mainlands
-    assert mainland.reward_shares(3, mainland.assignment.team_reward).tolist() == [expected]
+    assert share_rewards(mainland, mainland.assignment.team_reward, CPU).tolist() == [expected]
 
 
 def test_a_thousandfold_unit_changes_nothing_that_is_learnt():
-    """Up to rounding: a lane's reward is the same multiple of each objective's own range."""
-    plain = outcome(*OLS)
+    """Up to rounding: a team's reward is the same multiple of each objective's own range."""
+    usual = outcome(*OLS)
     lopsided = reports(momappo(env=f"{__name__}:LopsidedOrchard"), *QUICK, *OLS, epochs=3)
     assert lopsided[-1].metrics["harvest/scale/pears"] == pytest.approx(
-        1024 * plain[-1].metrics["harvest/scale/pears"]
+        1024 * usual[-1].metrics["harvest/scale/pears"]
     )
-    genomes = [last(each[-1]).arrays["teams.genomes"] for each in (plain, lopsided)]
+    genomes = [last(each[-1]).arrays["teams.genomes"] for each in (usual, lopsided)]
     np.testing.assert_allclose(*genomes, atol=1e-4)
 
 
@@ -95,8 +97,8 @@ def test_steps_count_over_all_weights():
     assert steps("n_weights=4") - steps() > 2 * 4 * 4
 
 
-def test_ols_moves_a_lane_to_the_tie_between_two_teams_and_starts_it_from_one():
-    """With no learning after the first epoch, a lane's networks show where it came from."""
+def test_ols_moves_a_weight_vector_to_the_tie_between_two_teams_and_starts_it_from_one():
+    """With no learning after the first epoch, a team's networks show where it came from."""
     mainlands = {"carry": {"team": "porter", "objectives": {"reward": "max", "push": "max"}}}
     config, settings = momappo(mainlands=mainlands), [*QUICK, *OLS, "n_weights=5"]
     before = reports(config, *settings, "learner.updates_per_epoch=12", epochs=1)[-1]
@@ -105,8 +107,8 @@ def test_ols_moves_a_lane_to_the_tie_between_two_teams_and_starts_it_from_one():
     moved = np.flatnonzero((old["search.weights"] != new["search.weights"]).any(1))
     assert len(moved) == min(after.metrics["carry/corners"], 3) > 0
     assert moved.min() >= 2
-    for lane in moved:
-        second, best = np.sort(new["search.values"] @ new["search.rates"][lane])[-2:]
+    for row in moved:
+        second, best = np.sort(new["search.values"] @ new["search.rates"][row])[-2:]
         assert second == pytest.approx(best, abs=1e-4)
     actors = [each["teams.genomes"][:, 0, :20].tolist() for each in (old, new)]
     assert all(actor in actors[0] for actor in actors[1])

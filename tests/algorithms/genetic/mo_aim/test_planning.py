@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from algatross.algorithms.genetic.mo_aim.islands.evaluator import PolicyEvaluator
 from algatross.core.errors import InputError
 from algatross.experiments.jobs import prepare_job
 from tests.support.archipelago import ORCHARD, orchard, started
@@ -103,8 +104,11 @@ def test_default_opponents_are_a_mainland_then_an_island_then_random():
         ("islands.apple.opponents.picker_0=random", [[1] * 4]),
     ],
 )
-def test_a_candidate_takes_each_seat_of_its_type_in_turn(override, agents):
-    match = started(orchard(), override).servers[0]._islands["apple"].problem.match(4)
-    cells = match.cells(2)
-    assert (cells[list(match.seats), 1] // 8).tolist() == agents
+def test_a_candidate_takes_each_seat_of_its_type_in_turn(override, agents, monkeypatch):
+    trainer = started(orchard(), override)
+    (server,), rollouts, assess = trainer.servers, [], PolicyEvaluator.assess
+    monkeypatch.setattr(PolicyEvaluator, "assess", lambda *a: rollouts.append(a[-1]) or assess(*a))
+    server.evolve("apple", trainer.population.make_task("apple", 1))
+    cells = rollouts[0].cells(server.envs, 2)
+    assert (cells[list(rollouts[0].seats), 1] // 8).tolist() == agents
     assert (cells % 8 == cells[2] % 8).all()

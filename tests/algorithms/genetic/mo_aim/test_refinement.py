@@ -1,28 +1,27 @@
 """Refinement and blends: what they reward, and that they improve a front."""
 
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
-from algatross.algorithms.genetic.mo_aim.mainlands.refinement.learner import _Stack
-from algatross.algorithms.genetic.mo_aim.mainlands.refinement.scalarisers import Aims, Courses
 
 import algatross
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.interpolation import (
     WeightInterpolation,
 )
+from algatross.algorithms.genetic.mo_aim.mainlands.team_ppo import restore_entropy
+from algatross.algorithms.learners.on_policy.ppo import StackedPPO
+from algatross.algorithms.learners.training import TrainTask
 from algatross.core.errors import InputError
-from algatross.environments.catalogue import open_environment
-from algatross.environments.runners import VecEnvCache
-from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.experiments.jobs import prepare_job
 from algatross.pareto.indicators import hypervolume
 from algatross.policies.front import Front
-from algatross.policies.stacked import CPU
+from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import Teams
 from tests.support import concave
-from tests.support.archipelago import digest, orchard, reports, started
+from tests.support.archipelago import digest, open_mainland, orchard, reports, started
 
 
 def bare(task, **objectives):
@@ -36,32 +35,38 @@ def bare(task, **objectives):
     }
 
 
-def paid(config, targets, pooling, *stretches, steady=True):
-    """For one world, given stretches of (T, objectives, A) utilities and (T,) ends of episodes."""
-    plan = prepare_job(config).plan
-    envs = VecEnvCache(open_environment(plan.config.env, ()), CPU)
-    match = RolloutSpec((0, 1), {}, 1, 0)
-    courses = Courses(np.array([[1.0, 2]]), np.array([targets], float), steady)
-    aims = Aims(plan.mainlands[0], envs, match, courses, pooling)
-    rewards = []
-    for utilities, done in stretches:
+def scalarise(config, targets, pooling, *rollouts, low_noise=True):
+    """Return the (T, A) rewards on which `Mainland.train` would train a team in one world.
+
+    Each rollout is a pair of (T, M, A) utilities and (T,) flags for the ends of episodes.
+    """
+    mainland = open_mainland(config, f"team_reward={pooling}", "learner.num_envs=1")
+    team = Teams.of([mainland.plan.islands[0].initial_genome[None]] * 2, [0, 0])
+    weights, targets = np.array([[1.0, 2]]), np.array([targets], float)
+    intercept = mock.patch.object(TrainTask, "run", autospec=True, side_effect=InterruptedError)
+    with intercept as run, pytest.raises(InterruptedError):
+        mainland.train(team, weights, targets, low_noise=low_noise)
+    (task, _), rewards = run.call_args.args, []
+    for utilities, done in rollouts:
         values, done = torch.tensor(utilities).float()[..., None], torch.tensor(done)[:, None]
         present = torch.ones_like(values[:, 0], dtype=torch.bool)
-        rollout = SimpleNamespace(utilities=values, present=present, done=done)
-        rewards += aims.rewards(rollout)[..., 0].tolist()
+        rollout = SimpleNamespace(utilities=values, present=present, acting=present, done=done)
+        rewards += task.rewards(rollout)[..., 0].tolist()
     return rewards
 
 
 @pytest.mark.parametrize(("pooling", "expected"), [("mean", [-2, -2]), ("own", [1, -5])])
 def test_a_team_with_no_target_is_paid_its_weighted_sum(pooling, expected):
     config = bare("ZDT2", first="max", second="min")
-    assert paid(config, [np.nan] * 2, pooling, ([[[1, 3], [0, 4]]], [True])) == [expected]
+    assert scalarise(config, [np.nan] * 2, pooling, ([[[1, 3], [0, 4]]], [True])) == [expected]
 
 
-def test_an_episodes_pay_adds_up_to_its_chebyshev_value_across_rollouts():
+def test_an_episodes_rewards_add_up_to_its_chebyshev_value_across_rollouts():
     config = bare("ZDT2", first="max", second={"goal": "max", "time": "last"})
     steps = [[[first] * 2, [second] * 2] for first, second in [(1, 8), (2, 4), (1, 1), (9, 0)]]
-    rewards = paid(config, [1, 1], "own", (steps[:1], [False]), (steps[1:], [True, False, True]))
+    rewards = scalarise(
+        config, [1, 1], "own", (steps[:1], [False]), (steps[1:], [True, False, True])
+    )
     first, second = np.array(rewards)[:, 0].reshape(2, 2)
     assert first[0] == 1 + 2 * 8 / 4
     assert first.sum() == 2 * min(3 - 1, 2 * (4 - 1))
@@ -70,8 +75,8 @@ def test_an_episodes_pay_adds_up_to_its_chebyshev_value_across_rollouts():
 
 def test_where_episodes_vary_the_weight_goes_to_the_objective_that_lags():
     ahead, behind = ([[[x, x], [y, y]]] * 2 for x, y in [(2, 0.5), (0, 2)])
-    stretches = [(each, [True, True]) for each in (ahead, behind, behind)]
-    rewards = np.array(paid(bare("ZDT2"), [1, 1], "mean", *stretches, steady=False))[::2, 0]
+    rollouts = [(each, [True, True]) for each in (ahead, behind, behind)]
+    rewards = np.array(scalarise(bare("ZDT2"), [1, 1], "mean", *rollouts, low_noise=False))[::2, 0]
     # First all of the weight is on the second objective, and in the end none is.
     assert rewards[[0, 2]] == pytest.approx([2 * 2 * 0.5, 0], abs=0.01)
 
@@ -85,27 +90,26 @@ def test_a_blend_takes_each_type_from_the_parent_that_depends_on_it():
     )
     parents = Teams(np.arange(2), np.array([[0, 2, 4]] * 2), genomes)
 
-    def screen(teams, episodes):
+    def quick_evaluate(teams, episodes):
         """The first team gathers ore and the second timber, if its scout and collector act."""
         scout, miner, logger = teams.genomes[..., 0].T
         return np.stack([(scout == 1) & (miner == 1), (scout == 2) & (logger == 2)], 1) * 10.0
 
-    blender = WeightInterpolation(plan, SimpleNamespace(mainland=plan.mainlands[0], screen=screen))
-    pareto_archive = SimpleNamespace(kept=SimpleNamespace(teams=parents), validation=10 * np.eye(2))
-    blends = blender.between(pareto_archive, np.array([[0, 1]] * 2), np.full((2, 1), 0.5))
+    front = SimpleNamespace(teams=parents, scores=10 * np.eye(2), quick_evaluate=quick_evaluate)
+    interpolation = WeightInterpolation(plan.mainlands[0], front)
+    blends = interpolation.interpolate(np.array([[0, 1]] * 2), np.full((2, 1), 0.5))
     assert blends.genomes[..., 0].ravel() == pytest.approx([1.5, 1, 2, 1.5, 1.5, 1.5], abs=0.02)
 
 
 @pytest.mark.parametrize("actor", ["mlp", "gru"])
-def test_reheating_restores_exploration_and_keeps_the_greedy_choice(actor):
-    plan = prepare_job(bare("Votes"), [f"policy.actor={actor}"]).plan
-    island, cells = plan.islands[0], torch.zeros(1, 1, 1, dtype=torch.int64)
-    teams = Teams.of([island.initial_genome[None]], [0])
-    stack = _Stack(plan.mainlands[0], island.policy_source.policy, teams, [(0, [0])], cells)
-    bias = stack.controller.actor.weights.actor["head.bias"]
+def test_restoring_entropy_keeps_the_greedy_choice(actor):
+    (island, *_) = prepare_job(bare("Votes"), [f"policy.actor={actor}"]).plan.islands
+    policy = stacked_policy(island.policy_source.policy)
+    ppo = StackedPPO(policy, torch.tensor(island.initial_genome[None]), island.config.learner)
+    bias = policy.weights(ppo.genomes[:, : policy.trained_size]).actor["head.bias"]
     bias[0] = torch.tensor([0, 30, 10, 0, 0.0])
-    acting = torch.ones(1, 1, 1, dtype=torch.bool)
-    stack.reheat(SimpleNamespace(outputs=bias[..., None, None].clone(), mask=None, acting=acting))
+    outputs, acting = bias[..., None, None].clone(), torch.ones(1, 1, 1, dtype=torch.bool)
+    restore_entropy(ppo, SimpleNamespace(outputs=outputs, mask=None, acting=acting))
     assert bias[0].argmax() == 1
     assert 0.5 <= torch.distributions.Categorical(logits=bias[0]).entropy() / np.log(5) < 0.7
 

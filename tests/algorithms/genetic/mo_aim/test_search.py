@@ -9,16 +9,13 @@ import pytest
 import algatross
 from algatross.config.goals import Selector
 from algatross.core.errors import InputError
-from algatross.environments.catalogue import open_environment
-from algatross.environments.runners import VecEnvCache
 from algatross.experiments.jobs import prepare_job
 from algatross.inference.evaluate import Evaluation
 from algatross.inference.loaded_run import LoadedRun
 from algatross.policies.front import Front
-from algatross.policies.stacked import CPU
 from algatross.runs.folder import RunFolder
 from algatross.viz.episodes import record_unit_videos
-from tests.support.archipelago import orchard, reports, saved_bytes, started
+from tests.support.archipelago import open_mainland, orchard, reports, saved_bytes, started
 
 BOTH = pytest.mark.parametrize("algorithm", ["momappo", "nsga2"])
 TAG = "config/simple_tag/test_algatross.yml"
@@ -52,17 +49,17 @@ def test_a_resumed_run_has_the_bytes_of_one_that_never_stopped(runs):
     assert saved_bytes(runs[0], 3) == saved_bytes(runs[1], 3)
 
 
-def test_its_teams_can_be_loaded_evaluated_and_filmed(runs):
+def test_its_teams_can_be_loaded_evaluated_and_recorded(runs):
     run = runs[0]
     with (run / "epoch-0003/mainlands/prey/front.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert list(rows[0]) == ["team", "tag_score", "closest_landmark_distance"]
     team = algatross.load_team(run, mainland="prey", team=rows[0]["team"])
     assert team.act({"agent_1": np.ones(18, np.float32)})["agent_1"].shape == (5,)
-    stage = LoadedRun.from_folder(RunFolder(run), None, False, render=True)
-    scores = Evaluation(stage, Selector(mainland="prey"), 2, {}).scores()
+    loaded = LoadedRun.from_folder(RunFolder(run), None, False, render=True)
+    scores = Evaluation(loaded, Selector(mainland="prey"), 2, {}).scores()
     assert [str(score.team) for score in scores] == [row["team"] for row in rows]
-    gifs = record_unit_videos(stage, 1, "gif")
+    gifs = record_unit_videos(loaded, 1, "gif")
     assert [path.split("/")[1] for path, gif in gifs.items() if gif] == ["prey", "predators"]
     assert {"prey/hypervolume", "predators/front_size", "prey/best/tag_score"} <= set(
         RunFolder(run).metrics()[-1]
@@ -102,9 +99,8 @@ def test_only_a_sweep_must_keep_its_weights_and_objectives(runs, override, messa
 @BOTH
 def test_moaim_would_give_its_front_the_same_scores(algorithm):
     record = reports(orchard(algorithm=algorithm), epochs=0)[0].snapshot.mainlands["harvest"]
-    front, plan = Front.from_record(record), prepare_job(orchard()).plan
-    judge = plan.mainlands[0].judge(plan, VecEnvCache(open_environment(plan.config.env, ()), CPU))
-    pareto_archive, _ = judge.add(None, front.scored(0 * front.scores))
+    front, evaluator = Front.from_record(record), open_mainland(orchard()).front._evaluator
+    pareto_archive, _ = evaluator.add(None, front.scored(0 * front.scores))
     assert pareto_archive.to_record().table == record.table
 
 
@@ -180,5 +176,5 @@ def test_the_shipped_config_has_the_mainland_of_moaim(algorithm):
     own, theirs = (
         prepare_job(f"config/simple_spread/{x}.yml").config for x in (algorithm, "moaim")
     )
-    assert (own.algorithm, own.env, own.front) == (algorithm, theirs.env, theirs.front)
+    assert (own.algorithm.name, own.env, own.front) == (algorithm, theirs.env, theirs.front)
     assert own.mainlands["teams"].objectives == theirs.mainlands["teams"].objectives

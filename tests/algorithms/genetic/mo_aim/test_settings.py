@@ -73,6 +73,7 @@ CHANGES = [
     "refinement.blends=1",
     "refinement.updates=3",
     "team_reward=own",
+    "uda=nsga2",
     "migration.fraction=1",
     "migration.tournament=1",
     "migration.alike=0",
@@ -92,8 +93,14 @@ CHANGES = [
     "mainlands.harvest.objectives.apples.of=picker_1",
     "mainlands.harvest.reference_point={apples: -5, pears: -5, push: -99}",
 ]
-# Tested with experiments, environments, and single-team learners.
+# These are tested with experiments, environments, single-team learners and the slots.
 ELSEWHERE = {
+    *("udp", "scalariser"),
+    *(
+        f"{slot}.{key}"
+        for slot in ("selection", "variation", "migration", "topology")
+        for key in ("name", "params")
+    ),
     *("algorithm", "epochs", "max_env_steps", "ckpt_interval_epochs", "log_dir", "device"),
     *("experiment_name", "threads", "plugins", "ray.address", "ray.island_servers"),
     *("env.name", "env.types", "env.agent_groups", "env.info_keys", "env.workers"),
@@ -191,8 +198,8 @@ def flipped_encoder(state, arrays):
 
 LOSSES = {
     "logits": ("mainlands", lambda state, arrays: state.update(logits=[0, 0, 0])),
-    "mainland's tape": ("mainlands", lambda state, arrays: state.update(position=0)),
-    "island's tape": ("islands", lambda state, arrays: state.update(position=0)),
+    "mainland's seed stream": ("mainlands", lambda state, arrays: state.update(position=0)),
+    "island's seed stream": ("islands", lambda state, arrays: state.update(position=0)),
     "emitters' generators": ("islands", lambda state, arrays: state["emitters"].update(settings=0)),
     "parents' generator": ("islands", lambda state, arrays: state["parents"].update(settings=0)),
     "archive": (
@@ -203,7 +210,7 @@ LOSSES = {
     ),
     "encoder": ("islands", flipped_encoder),
     "queued migrants": ("islands", without_immigrants),
-    "climbers": ("mainlands", lambda state, arrays: arrays.pop("climbers.ids")),
+    "refinement scheduler": ("mainlands", lambda state, arrays: arrays.pop("climbers.ids")),
 }
 
 

@@ -13,6 +13,8 @@ from algatross import learning
 
 
 class Reinforce(algatross.Learner):
+    """Trains a single team, an island's candidates, or the weights of a sweep, all at once."""
+
     recurrent = False
     settings = ("lr", "gamma", "max_grad_norm")
 

@@ -58,8 +58,8 @@ OVERHEAD = {
     ],
     "Checkpoints": _name_methods("algatross.runs.writer:RunWriter", "save", "log"),
     "Requesting and saving plots": [
-        "algatross.experiments.media:MediaWriter.notice",
-        "algatross.experiments.media:_RenderQueue._file",
+        "algatross.experiments.media:MediaWriter.add_epoch",
+        "algatross.experiments.media:_RenderQueue._save",
     ],
 }
 _TARGETS = {target: phase for phase, targets in (PLAY | OVERHEAD).items() for target in targets}

@@ -43,7 +43,7 @@ def test_a_run_with_every_slot_filled_resumes_exactly_and_its_team_needs_none_of
     settings = [x for key, cls in PARTS.items() for x in choose(key, cls, step=2)]
     whole = algatross.train(config, settings, progress=False)
     resume = {"checkpoint_folder": whole, "resume_epoch": 1}
-    with pytest.raises(algatross.InputError, match="tests.support.search_parts"):
+    with pytest.raises(algatross.InputError, match="search_parts"):
         algatross.train(resume)
     resumed = algatross.train(resume | {"trust_code": True}, progress=False)
     assert resumed != whole
@@ -92,7 +92,7 @@ def test_a_class_of_another_kind_is_refused_with_the_base_that_is_needed(key):
 def test_a_registered_name_fills_a_slot(key, monkeypatch):
     slot = key.split(".")[-1]
     monkeypatch.setitem(registry._registered, slot, {})
-    with pytest.raises(algatross.InputError, match="unknown .*'mine'"):
+    with pytest.raises(algatross.InputError, match=r"unknown .*'mine'"):
         prepare_job(orchard(), choose(key, "mine"))
     algatross.register(slot, "mine", PARTS[key])
     by_name, by_path = (play(key, each, epochs=1)[-1].snapshot for each in ("mine", PARTS[key]))

@@ -53,6 +53,10 @@ class Mainland:
         actor_sizes: For each source id, how many of a genome's first genes are its actor.
         front: The kept front, which has `add`, `is_scored`, `teams` and `scores`.
         metrics: Numbers to log for this epoch, by name. An algorithm may add its own.
+
+    Any algorithm may also use the parts from which the methods are built, as refinement does:
+    `plan`, `envs`, `next_episodes`, `measure`, `make_rewards` and `count_steps`. These are
+    provisional, which means that they may change between releases.
     """
 
     def __init__(
@@ -204,7 +208,7 @@ class Mainland:
         self.count_steps(result.env_steps)
         return self.renumber(plan.from_slots(unstack_teams(pool, result.networks)))
 
-    # The methods below are the parts from which those above are built.
+    # The methods below are provisional.
 
     def next_episodes(self, count: int, seed: int | None = None) -> RolloutSpec:
         """Return fresh episodes, or those of `seed`, against this epoch's opponents."""

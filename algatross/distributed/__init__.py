@@ -1,1 +1,1 @@
-"""Where work runs: executors, worker processes, and the Ray cluster."""
+"""Runs work in other processes: the executors, the Ray cluster, and what workers need."""

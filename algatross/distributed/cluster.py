@@ -23,6 +23,7 @@ from algatross.distributed.machine import usable_cores
 from algatross.distributed.ray_executor import RayExecutor
 from algatross.distributed.worker_context import use_threads
 
+# The environment variables of a private Ray.
 _EMBEDDED = {
     # Despite its name this holds on Linux too. Without it Ray finds its own address by aiming a
     # socket at a public resolver, and listens on that address.
@@ -30,7 +31,7 @@ _EMBEDDED = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Under `uv run`, Ray would copy the working directory and set up a new environment in it.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    # Ray's workers would give way to every other program on the machine, as inline does not.
+    # By default Ray's workers have a lower priority than other programs, and than an inline run.
     "RAY_worker_niceness": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     # The worker that draws plots would be ended after each, and import matplotlib for the next.
@@ -46,33 +47,46 @@ _EMBEDDED = {
 _OBJECT_STORE_BYTES = 512 * 2**20
 # Ray puts sockets some 70 bytes deep in its folder, and a socket's path has at most 107.
 _LONGEST_TEMP_ROOT = 20
-_KNOCK_SECONDS = 10
+_CONNECT_SECONDS = 10
 
 
 @contextmanager
 def open_executor_for(config: Config) -> Iterator[Executor]:
+    """Open the executor that a config asks for, as `open_executor` does."""
     with open_executor(config.ray.address, config.device, config.threads) as executor:
         yield executor
 
 
 @contextmanager
 def open_executor(address: str, device: str = "cpu", threads: int = 1) -> Iterator[Executor]:
+    """Yield an executor, and afterwards stop or leave any Ray that this has started or joined.
+
+    Args:
+        address: `inline` for no Ray, `local` for a private Ray, or a cluster's address. If this
+            program is already connected to a Ray, that one is used and stays up.
+        device: The config's `device`. A private Ray gets this machine's GPUs unless it is `cpu`.
+        threads: Under `inline`, the threads that torch and BLAS may use meanwhile.
+
+    Raises:
+        ConfigError: The cluster cannot be joined.
+    """
     if address == "inline":
         with use_threads(threads):
             yield LocalExecutor()
     elif "ray" in sys.modules and sys.modules["ray"].is_initialized():
-        _check_is_the_callers(address)
-        yield RayExecutor()  # The caller's own, which stays up.
+        _check_connected_address(address)
+        yield RayExecutor()
     elif address == "local":
         with embedded_ray(gpus=0 if device == "cpu" else LocalExecutor().gpus()):
             yield RayExecutor()
     else:
-        with _joined(address):
+        with _join_cluster(address):
             yield RayExecutor()
 
 
 @contextmanager
 def open_executor_from_flag(address: str) -> Iterator[Executor]:
+    """Open the executor for a command's `--address`, which its errors then name."""
     with ExitStack() as stack:
         try:
             executor = stack.enter_context(open_executor(address))
@@ -81,8 +95,8 @@ def open_executor_from_flag(address: str) -> Iterator[Executor]:
         yield executor
 
 
-def _check_is_the_callers(address: str) -> None:
-    """A process can be connected to one Ray only."""
+def _check_connected_address(address: str) -> None:
+    """Refuse the address of another Ray, since a process can be connected to only one."""
     import ray
 
     connected = ray.get_runtime_context().gcs_address
@@ -96,7 +110,7 @@ def _check_is_the_callers(address: str) -> None:
 
 @contextmanager
 def on_loopback() -> Iterator[None]:
-    """A Ray node that is started within this opens no connection beyond this machine."""
+    """Keep any Ray node that is started in this block from connecting beyond this machine."""
     with mock.patch.dict(os.environ, _EMBEDDED):
         from ray._private import node, ray_constants, utils
 
@@ -112,13 +126,16 @@ def on_loopback() -> Iterator[None]:
             # The autoscaler's process has nothing to scale, and takes a second to start.
             (node.Node, "start_monitor", lambda _: None),
         ]
-        with patch_private_names(guards, _unguarded):
+        with patch_private_names(guards, _describe_missing_guard):
             yield
 
 
 @contextmanager
 def embedded_ray(gpus: int = 0, cpus: int | None = None) -> Iterator[None]:
-    """A private Ray, which leaves nothing behind."""
+    """Run a private Ray on loopback for this block, and then remove its processes and files.
+
+    By default it has every core that this process may use.
+    """
     with on_loopback(), ExitStack() as stack:
         import ray
 
@@ -128,7 +145,7 @@ def embedded_ray(gpus: int = 0, cpus: int | None = None) -> Iterator[None]:
         )
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         stack.callback(ray.shutdown, wait_for_processes=True)
-        _init(
+        _init_ray(
             address="local",
             num_cpus=cpus or usable_cores(),
             num_gpus=gpus,
@@ -139,7 +156,7 @@ def embedded_ray(gpus: int = 0, cpus: int | None = None) -> Iterator[None]:
         yield
 
 
-def _unguarded(name: str) -> str:
+def _describe_missing_guard(name: str) -> str:
     import ray
 
     return (
@@ -149,12 +166,13 @@ def _unguarded(name: str) -> str:
 
 
 @contextmanager
-def _joined(address: str) -> Iterator[None]:
+def _join_cluster(address: str) -> Iterator[None]:
+    """Connect to the user's cluster for this block, or raise ConfigError."""
     import ray
 
     try:
-        _knock(address)
-        _init(address=address)
+        _check_reachable(address)
+        _init_ray(address=address)
     except ray.exceptions.AuthenticationError as error:
         raise ConfigError(
             f"the cluster at '{address}' wants its token. Put the head's ~/.ray/auth_token at "
@@ -173,8 +191,8 @@ def _joined(address: str) -> Iterator[None]:
         ray.shutdown()
 
 
-def _knock(address: str) -> None:
-    """Where nothing listens, `ray.init` would go on trying for minutes."""
+def _check_reachable(address: str) -> None:
+    """Fail at once if nothing listens at `address`, where `ray.init` would retry for minutes."""
     if address == "auto":
         return
     parts = urlsplit(address if "://" in address else f"//{address}")
@@ -182,11 +200,11 @@ def _knock(address: str) -> None:
         raise ValueError("give the head's host:port, usually with port 6379, or submit a Ray job")
     if not (parts.hostname and parts.port):
         raise ValueError("an address is auto or host:port")
-    socket.create_connection((parts.hostname, parts.port), _KNOCK_SECONDS).close()
+    socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS).close()
 
 
-def _init(**options: Any) -> None:
-    """`ray.init`, which would otherwise keep SIGTERM for itself."""
+def _init_ray(**options: Any) -> None:
+    """Call `ray.init`, and then restore the SIGTERM handler, which Ray replaces."""
     import ray
 
     handler = signal.getsignal(signal.SIGTERM)

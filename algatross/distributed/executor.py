@@ -13,12 +13,16 @@ NOTHING = Resources(0, 0)
 
 
 class Executor(ABC):
-    """Starts servers, which are objects that live near the hardware, and has them do work."""
+    """Starts servers, and calls their methods.
+
+    A server is an object that holds environments and does the training, such as an `IslandServer`.
+    On Ray it is an actor, and under `inline` a plain object of this process.
+    """
 
     remote: bool
     """Whether servers live in other processes, so that each result is the caller's own copy."""
     recovering = False
-    """Whether work has been lost, and must go on with whatever nodes are left."""
+    """Whether there has been a fault. If so, `grant` shrinks requests that no longer fit."""
 
     @abstractmethod
     def start(
@@ -43,7 +47,7 @@ class Executor(ABC):
         return int(sum(node.cpus for node in self.nodes().values()))
 
     def grant(self, requests: Sequence[Resources]) -> Sequence[Resources]:
-        """Return what servers should ask for. Raise ConfigError if they would wait for ever."""
+        """Return the requests, each with a node that has room. Raise ConfigError if none has."""
         return requests
 
     def gather(self, calls: Sequence[Call]) -> list[Any]:

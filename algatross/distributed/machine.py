@@ -1,4 +1,4 @@
-"""What this machine has, or what its container or batch job may use."""
+"""Finds the cores and memory that this process may use, within any container or batch job."""
 
 import math
 import os
@@ -7,13 +7,14 @@ from pathlib import Path
 
 
 def allowed_cores() -> set[int]:
+    """Return the ids of the cores on which this process may run."""
     if hasattr(os, "sched_getaffinity"):
         return os.sched_getaffinity(0)
     return set(range(os.cpu_count() or 1))
 
 
 def cpu_quota() -> float:
-    """The cores' worth of time that a container is given."""
+    """Return the container's limit on CPU time, in cores. It is infinite if there is none."""
     try:
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         return int(quota) / int(period)
@@ -22,11 +23,12 @@ def cpu_quota() -> float:
 
 
 def usable_cores() -> int:
+    """Return how many cores this process can keep busy."""
     return math.ceil(min(len(allowed_cores()), cpu_quota()))
 
 
 def memory_limit() -> int:
-    """In bytes."""
+    """Return the bytes of memory of this machine, or the limit of its cgroups if that is lower."""
     import psutil
 
     limits, root = [psutil.virtual_memory().total], Path("/sys/fs/cgroup")

@@ -29,7 +29,7 @@ class RayExecutor(Executor):
         # Ray would put an actor that asks for nothing on a random node, not beside its owner.
         beside = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
         strategy = "SPREAD" if cpus or gpus else beside
-        if node:  # Left to itself, Ray may strand the last actor between two half-full nodes.
+        if node:  # Without this, Ray may half fill two nodes, so that the last actor fits neither.
             strategy = NodeAffinitySchedulingStrategy(node, soft=True, _spill_on_unavailable=True)
         remote = ray.remote(num_cpus=cpus, num_gpus=gpus, scheduling_strategy=strategy)(cls)
         return cast(Server, _ActorProxy(remote.remote(*arguments)))
@@ -86,7 +86,10 @@ class RayExecutor(Executor):
         return {name: Resources(x.get("CPU", 0), x.get("GPU", 0)) for name, x in alive.items()}
 
     def gpus(self) -> int:
-        """The device decides a result's last bits, so a run keeps the kind that it began with."""
+        """Count the GPUs, but keep to the first call's answer on whether there are any.
+
+        Rounding differs between CPU and GPU, so a run must not switch when nodes come or go.
+        """
         count = int(sum(node.gpus for node in self.nodes().values()))
         if self._had_gpus is None:
             self._had_gpus = count > 0

@@ -1,4 +1,4 @@
-"""Takes the user's own modules and files to machines that cannot see them."""
+"""Sends the user's own modules and data files to nodes that do not share the driver's disk."""
 
 import ast
 import hashlib
@@ -24,17 +24,21 @@ MODULES, FILES = "modules", "files"
 
 
 def pack(modules: Iterable[str], files: Iterable[str]) -> bytes:
-    """A zip of `files`, and of those `modules` that are not installed, with all that they import.
+    """Return a zip archive of `files`, and of those `modules` that are not installed.
 
-    A package goes whole, with its data.
+    The modules that those import are included in the same way. A module of a package brings the
+    whole package, with its data.
+
+    Raises:
+        ConfigError: A file is not under the working directory, or the total is over `MAX_BYTES`.
     """
-    entries = {f"{MODULES}/{name}": path for name, path in _sources(modules)}
+    entries = {f"{MODULES}/{name}": path for name, path in _find_sources(modules)}
     for position, name in enumerate(files):
         path = Path(os.path.relpath(name))
         if not path.exists() or path.parts[:1] == ("..",):
             message = f"there is no {name} under the working directory. Move it there."
             raise ConfigError(message, ("ray", "files", position))
-        entries |= {f"{FILES}/{each.as_posix()}": each for each in _contents(path)}
+        entries |= {f"{FILES}/{each.as_posix()}": each for each in _list_files(path)}
     sizes = {path: path.stat().st_size for path in entries.values()}
     if sum(sizes.values()) > MAX_BYTES:
         raise ConfigError(
@@ -52,7 +56,10 @@ def pack(modules: Iterable[str], files: Iterable[str]) -> bytes:
 
 
 def unpack(packed: bytes) -> Path:
-    """Into a temporary folder that this user's workers share, if they have the same content."""
+    """Extract what `pack` returned into a temporary folder, and return that folder.
+
+    A user's workers on one node share the folder if their archives are the same.
+    """
     root = Path(tempfile.gettempdir()) / f"algatross-shipped-{os.getuid()}"
     root.mkdir(mode=0o700, exist_ok=True)
     if root.lstat().st_uid != os.getuid():
@@ -68,27 +75,27 @@ def unpack(packed: bytes) -> Path:
     return folder
 
 
-def _sources(modules: Iterable[str]) -> Iterator[tuple[str, Path]]:
-    """Each file, with its name relative to the search path."""
+def _find_sources(modules: Iterable[str]) -> Iterator[tuple[str, Path]]:
+    """Yield each file to send for `modules`, after its name relative to the search path."""
     waiting, seen, sent = list(modules), {"algatross"}, set()
-    own_places = cache(_own_places)
+    locate = cache(_locate_user_module)
     while waiting:
         if (module := waiting.pop()) in seen:
             continue
         seen.add(module)
         top, *inner = module.split(".")
-        for root in own_places(top):
+        for root in locate(top):
             if root not in sent:
                 sent.add(root)
-                yield from ((p.relative_to(root.parent).as_posix(), p) for p in _contents(root))
+                yield from ((p.relative_to(root.parent).as_posix(), p) for p in _list_files(root))
             for depth in range(len(inner) + 1):
                 stem, name = root.joinpath(*inner[:depth]), ".".join([top, *inner[:depth]])
-                waiting += _imports(stem / "__init__.py", name)
-                waiting += _imports(stem.with_suffix(".py"), name.rpartition(".")[0])
+                waiting += _scan_imports(stem / "__init__.py", name)
+                waiting += _scan_imports(stem.with_suffix(".py"), name.rpartition(".")[0])
 
 
-def _own_places(name: str) -> list[Path]:
-    """Where a top-level module or package lies, unless it came with Python or from an installer."""
+def _locate_user_module(name: str) -> list[Path]:
+    """Return the paths of a top-level module or package, unless it is installed or built in."""
     loaded = sys.modules.get(name)
     spec = getattr(loaded, "__spec__", None) or PathFinder.find_spec(name)
     if name in ("algatross", "__main__") or spec is None:
@@ -102,8 +109,8 @@ def _own_places(name: str) -> list[Path]:
     ]
 
 
-def _imports(file: Path, package: str) -> Iterator[str]:
-    """Read from its text, so that an import inside a function counts too."""
+def _scan_imports(file: Path, package: str) -> Iterator[str]:
+    """Yield the modules that a file imports. It is parsed, so imports in functions count too."""
     try:
         nodes = ast.walk(ast.parse(file.read_bytes()))
     except (OSError, SyntaxError, ValueError):
@@ -116,8 +123,8 @@ def _imports(file: Path, package: str) -> Iterator[str]:
             yield from (f"{base}.{each.name}" for each in node.names)
 
 
-def _contents(path: Path) -> Iterator[Path]:
-    """Its files, less what is hidden or cached, runs and virtual environments."""
+def _list_files(path: Path) -> Iterator[Path]:
+    """Yield the files at `path`, except hidden ones, caches, runs and virtual environments."""
     if path.is_file():
         yield path
     elif not path.is_dir() or any((path / mark).exists() for mark in ("run.json", "pyvenv.cfg")):
@@ -126,4 +133,4 @@ def _contents(path: Path) -> Iterator[Path]:
         for inner in sorted(path.iterdir()):
             loops = inner.is_symlink() and path.resolve().is_relative_to(inner.resolve())
             if not (inner.name.startswith(".") or inner.name == "__pycache__" or loops):
-                yield from _contents(inner)
+                yield from _list_files(inner)

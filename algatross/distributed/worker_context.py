@@ -1,4 +1,4 @@
-"""Settings of a whole process: its threads, its signals, and the user's modules."""
+"""Sets up a whole process: its threads, its signals, and the user's modules."""
 
 import importlib
 import os
@@ -25,23 +25,24 @@ _THIS_PROCESS = secrets.token_hex(8)
 
 
 def limit_threads(count: int) -> None:
-    """For torch and the BLAS libraries, as far as they are loaded by now."""
+    """Limit the threads of torch and the BLAS libraries, as far as they have been loaded."""
     threadpool_limits(count)
     if "torch" in sys.modules:
         sys.modules["torch"].set_num_threads(count)
 
 
 def keep_freed_memory() -> None:
-    """Have glibc reuse the tensors of one update for the next, rather than fault in new pages.
+    """Have glibc reuse the memory of one update's tensors for the next, which avoids page faults.
 
-    It keeps blocks up to the size of the largest that it has freed, if that is under 32 MiB.
+    glibc keeps freed blocks up to the size of the largest that it has freed so far, if that is
+    under 32 MiB. So this allocates one such block, and frees it.
     """
     bytes(30 * 2**20)
 
 
 @contextmanager
 def use_threads(count: int) -> Iterator[None]:
-    """`limit_threads` in the caller's own process, which gets its settings back."""
+    """Limit the threads of torch and BLAS for this block, and then restore the caller's limits."""
     import torch
 
     before = torch.get_num_threads()
@@ -55,7 +56,7 @@ def use_threads(count: int) -> Iterator[None]:
 
 @contextmanager
 def interrupt_on_sigterm() -> Iterator[None]:
-    """SIGTERM acts as Ctrl-C does, unless the program has a handler of its own."""
+    """Make SIGTERM act as Ctrl-C in this block, unless the program has a handler of its own."""
     ours = threading.current_thread() is threading.main_thread()
     if ours := ours and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -71,20 +72,25 @@ class WorkerContext:
     """What a worker process needs in order to see the same components as the driver."""
 
     search_path: tuple[str, ...]
+    """The driver's `sys.path`."""
     plugins: tuple[str, ...]
     threads: int
     registered: bytes = b""
-    """What the driver's own program has registered or defined, packed by that same program."""
+    """The components that the driver's program registered or defined in `__main__`, pickled."""
     env_timeout: float | None = None
     shipped: bytes = b""
-    """The user's modules and files, if workers may be on other machines."""
+    """The zip archive of the user's modules and files, if workers may be on other machines."""
     directory: str = ""
+    """The driver's working directory."""
     version: str = ""
+    """The driver's version of Algatross, if workers on other machines must check theirs."""
     origin: str = _THIS_PROCESS
+    """A token by which the process that made this context recognises itself."""
 
     def apply(self) -> None:
+        """Load the user's modules and components into this process, and limit its threads."""
         if self.origin != _THIS_PROCESS:
-            self._settle()
+            self._set_up_worker()
         sys.path += [entry for entry in self.search_path if entry not in sys.path]
         registry.load_plugins(self.plugins)
         for module, entries in (
@@ -94,7 +100,8 @@ class WorkerContext:
         limit_threads(self.threads)
         keep_freed_memory()
 
-    def _settle(self) -> None:
+    def _set_up_worker(self) -> None:
+        """Do what only another process needs: check the version, watch for hangs, and unpack."""
         if self.version and self.version != (own := metadata.version("algatross")):
             raise RunError(
                 f"The node {platform.node()} has Algatross {own}, and the driver has "

@@ -4,7 +4,7 @@
 
 A round is one MO-AIM run on a cluster of a head and two workers, in which each kind of victim is
 killed once, in a random order. A driver that was killed is started again by `train --resume`, and a
-node is replaced. It exits with 1 if any file differs from that of `ray.address: inline`.
+node is replaced. The script exits with 1 if any file differs from that of `ray.address: inline`.
 """
 
 import argparse
@@ -24,9 +24,8 @@ from statistics import median, median_low
 
 import psutil
 from loopback import RAY_ENV, Cluster
-from marks import print_table
+from marks import ACTORS, print_table
 
-ACTORS = ("IslandServer", "PopulationServer", "MOAIMRayArchipelago")
 SIGNALS = {
     "driver, SIGKILL": signal.SIGKILL,
     "driver, SIGTERM": signal.SIGTERM,
@@ -54,6 +53,8 @@ _PATIENCE = 300  # seconds
 
 
 class Run:
+    """A run whose driver is a process of its own, which can be killed and started again."""
+
     def __init__(self, folder: Path, name: str, address: str, epochs: int) -> None:
         (folder / "config.yml").write_text(CONFIG)
         settings = [f"experiment_name={name}", f"ray.address='{address}'", f"epochs={epochs}"]
@@ -63,14 +64,17 @@ class Run:
         self.start()
 
     def start(self) -> None:
+        """Start the driver, which goes on from the last checkpoint if there is one."""
         with self.log.open("a") as log:
             options = {"cwd": self.log.parent, "env": os.environ | RAY_ENV}
             self.driver = subprocess.Popen(self._line, stdout=log, stderr=log, **options)
 
-    def epochs(self) -> int:
+    def count_epochs(self) -> int:
+        """Count the epochs that have been saved."""
         return len(list(self.path.glob("epoch-*")))
 
-    def until(self, condition: Callable[[], object]) -> None:
+    def wait_until(self, condition: Callable[[], object]) -> None:
+        """Wait for `condition`, and raise if the run ends or gets stuck first."""
         deadline = time.monotonic() + _PATIENCE
         while not condition():
             if self.driver.poll() is not None or time.monotonic() > deadline:
@@ -79,7 +83,7 @@ class Run:
             time.sleep(0.01)
 
     def result(self) -> dict[str, object]:
-        """Every file of every epoch, and every metric but the clock."""
+        """Wait for the run to end, and return its epochs' files and its metrics, without times."""
         if self.driver.wait(_PATIENCE):
             raise RuntimeError(f"The run has failed:\n{self.log.read_text()}")
         files = {
@@ -90,7 +94,7 @@ class Run:
 
 
 def kill(victim: str, run: Run, cluster: Cluster, rng: random.Random) -> float:
-    """Returns the seconds that a driver took to stop."""
+    """Kill one victim. Return the seconds that it took to stop if it is the driver, or else 0."""
     if victim in SIGNALS:
         began, said = time.monotonic(), len(run.log.read_text())
         run.driver.send_signal(SIGNALS[victim])
@@ -105,7 +109,7 @@ def kill(victim: str, run: Run, cluster: Cluster, rng: random.Random) -> float:
         cluster.add_worker()
         return 0
     while True:
-        run.until(lambda: cluster.actors(victim))
+        run.wait_until(lambda: cluster.actors(victim))
         with suppress(psutil.NoSuchProcess, IndexError):
             rng.choice(list(cluster.actors(victim))).kill()
             return 0
@@ -114,36 +118,43 @@ def kill(victim: str, run: Run, cluster: Cluster, rng: random.Random) -> float:
 def disturb(
     run: Run, cluster: Cluster, victims: Sequence[str], rng: random.Random, times: dict[str, list]
 ) -> None:
-    """A kill comes anywhere in an epoch or its checkpoint, or one in four during a recovery."""
+    """Kill each victim in turn, and add what `kill` returns to `times`.
+
+    A kill comes at a random point of an epoch or its checkpoint. After the loss of an actor or a
+    node, one kill in four comes during the recovery instead.
+    """
     spans = []
     for number, victim in enumerate(victims):
         if number and victims[number - 1] not in SIGNALS and rng.random() < 0.25:
             _pause(run, rng.uniform(0, 5))
         else:
-            _next_epoch(run)
-            spans.append(_next_epoch(run))  # It may hold a recovery, so it is not used alone.
+            _await_epoch(run)
+            spans.append(_await_epoch(run))  # One span may hold a recovery, so take the median.
             _pause(run, rng.uniform(0, 1) * median_low(spans))
         stopped = kill(victim, run, cluster, rng)
         times[victim].append(stopped)
-        print(f"{run.path.name}: killed {victim} after {run.epochs()} epochs", file=sys.stderr)
+        print(
+            f"{run.path.name}: killed {victim} after {run.count_epochs()} epochs", file=sys.stderr
+        )
 
 
 def _pause(run: Run, seconds: float) -> None:
-    """For two epochs at most, so that the run outlasts its kills."""
-    before, end = run.epochs(), time.monotonic() + seconds
-    run.until(lambda: time.monotonic() > end or run.epochs() > before + 1)
+    """Wait for `seconds`, but for two epochs at most, so that the run outlasts its kills."""
+    before, end = run.count_epochs(), time.monotonic() + seconds
+    run.wait_until(lambda: time.monotonic() > end or run.count_epochs() > before + 1)
 
 
-def _next_epoch(run: Run) -> float:
-    before, began = run.epochs(), time.monotonic()
-    run.until(lambda: run.epochs() > before)
+def _await_epoch(run: Run) -> float:
+    """Wait for the next checkpoint, and return the seconds that it took."""
+    before, began = run.count_epochs(), time.monotonic()
+    run.wait_until(lambda: run.count_epochs() > before)
     return time.monotonic() - began
 
 
 def trial(
     folder: Path, rounds: int, seed: int, victims: Sequence[str] = VICTIMS
 ) -> tuple[int, dict[str, list[float]]]:
-    """How many runs ended as the undisturbed one did, and each kill's seconds to stop."""
+    """Return how many of the disturbed runs ended as the undisturbed one, and the kills' times."""
     signal.signal(signal.SIGINT, signal.default_int_handler)  # Drivers would inherit "ignore".
     rng, epochs, times = random.Random(seed), _EPOCHS_PER_KILL * len(victims), defaultdict(list)
     expected, identical = Run(folder, "undisturbed", "inline", epochs).result(), 0

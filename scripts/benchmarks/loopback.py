@@ -1,6 +1,6 @@
 """A real Ray cluster on this machine's loopback, whose nodes can be killed one by one.
 
-Each node is this file, in a process of its own.
+Each node runs this file, in a process of its own.
 """
 
 import json
@@ -23,12 +23,17 @@ RAY_ENV = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_AUTH_TOKEN": secrets.token_hex(),
 }
-"""For its nodes, and for a process that joins it."""
+"""The environment variables for the nodes, and for any process that joins them."""
 UNSHARE = ["unshare", "--mount", *(["--map-root-user"] if os.getuid() else [])]
 
 
 class Cluster:
-    """A head with no CPUs, and workers. No node can see what is in the `hidden` folder."""
+    """A head with no CPUs, and some worker nodes. As a context manager, it kills them at the end.
+
+    Args:
+        cpus: The number of CPUs of each worker node.
+        hidden: A folder that looks empty to every node. This needs mount namespaces.
+    """
 
     def __init__(self, cpus: Sequence[int] = (1, 1), hidden: Path | None = None) -> None:
         self._folder, self._hidden = tempfile.mkdtemp(prefix="ray", dir="/tmp"), hidden
@@ -47,10 +52,11 @@ class Cluster:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def add_worker(self, cpus: int = 1) -> None:
+        """Start another worker node."""
         self.workers.append(self._start(cpus, self.address))
 
     def kill(self, node: psutil.Popen) -> None:
-        """As when its power is cut."""
+        """Kill a node and all its processes without warning, as a power cut would."""
         for process in [node, *node.children(recursive=True)]:
             with suppress(psutil.Error):
                 process.kill()
@@ -58,7 +64,7 @@ class Cluster:
         self.workers = [each for each in self.workers if each is not node]
 
     def actors(self, *classes: str) -> dict[psutil.Process, psutil.Popen]:
-        """The processes of these classes' actors, each with its node."""
+        """Return the processes of these classes' actors, each with its node."""
         found = {}
         for node in [self.head, *self.workers]:
             for process in node.children(recursive=True):
@@ -78,8 +84,8 @@ class Cluster:
         return node
 
 
-def be_a_node(folder: str, cpus: str, address: str) -> None:
-    """Until its parent ends."""
+def run_node(folder: str, cpus: str, address: str) -> None:
+    """Run a node until the parent process ends. With no `address`, it is the head."""
     from algatross.distributed.cluster import on_loopback
 
     with on_loopback():
@@ -105,4 +111,4 @@ def be_a_node(folder: str, cpus: str, address: str) -> None:
 
 
 if __name__ == "__main__":
-    be_a_node(*sys.argv[1:])
+    run_node(*sys.argv[1:])

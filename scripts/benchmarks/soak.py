@@ -1,6 +1,9 @@
-"""500 short epochs of MO-AIM on embedded Ray, with a checkpoint and plots after each.
+"""Looks for leaks in 500 short epochs of MO-AIM on a private Ray.
 
-python scripts/benchmarks/soak.py [--epochs N] [--set KEY=VALUE]...
+    python scripts/benchmarks/soak.py [--epochs N] [--set KEY=VALUE]...
+
+Each epoch gets a checkpoint and plots. For each fifth of the run, the script prints the median time
+of an epoch, and the median private memory of each kind of process.
 """
 
 import argparse
@@ -19,6 +22,8 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=500)
     parser.add_argument("--set", action="append", default=[])
     arguments = parser.parse_args()
+    if arguments.epochs < 5:
+        parser.error("--epochs must be at least 5.")
     # The kept front is full early on, so every epoch has the same work to do.
     settings = [f"epochs={arguments.epochs}", "plot_interval_epochs=1", "front.size=8"]
     marks = MarkedRun(yaml.safe_load(CONFIG), [*settings, *arguments.set]).run()

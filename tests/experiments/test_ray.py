@@ -1,8 +1,9 @@
-"""With real Ray."""
+"""Runs and studies on a real Ray, and the placement of their actors."""
 
 import json
 import os
 import signal
+import threading
 
 import psutil
 import pytest
@@ -16,10 +17,13 @@ from algatross.distributed.cluster import embedded_ray, open_executor_for
 from algatross.distributed.ray_executor import RayExecutor
 from algatross.distributed.resources import Resources, even_share, pack
 from algatross.experiments.jobs import prepare_job
+from algatross.runs.folder import RunFolder
+from algatross.studies.history import read_history
 from tests.support.archipelago import orchard, plain, saved_bytes
 from tests.support.commands import command, launch, written
+from tests.support.faults import assert_is_undisturbed, with_mishaps
 from tests.support.processes import addresses_of, running
-from tests.support.studies import orchard_task, rows_of, small_study
+from tests.support.studies import orchard_task, rows_of, runs_in, scores_of, small_study
 from tests.support.tasks import Orchard
 
 
@@ -39,8 +43,9 @@ def test_ray_stays_on_loopback_stops_cleanly_and_gives_the_bytes_of_inline(tmp_p
     assert f"algatross resume {tmp_path / 'ray'} --trust-code" in errors
     assert "Traceback" not in errors
     assert running(family) == []
-    for actor in ("MOAIMRayArchipelago", "PopulationServer", "IslandServer"):
-        assert f"ray::{actor}" in titles
+    assert "ray::IslandServer" in titles
+    for in_the_driver in ("MOAIMRayArchipelago", "PopulationServer"):
+        assert f"ray::{in_the_driver}" not in titles
     assert "dashboard.py" not in titles
     assert hosts
     assert all(host.is_loopback for host in hosts)
@@ -57,7 +62,10 @@ def test_ray_stays_on_loopback_stops_cleanly_and_gives_the_bytes_of_inline(tmp_p
     assert saved_bytes(resumed, 4) == saved_bytes(inline, 4)
 
 
+@pytest.mark.system
 class TestOnARayThatIsUp:
+    """These share one Ray, which is slow to start."""
+
     @pytest.fixture(scope="class")
     @staticmethod
     def address():
@@ -65,11 +73,10 @@ class TestOnARayThatIsUp:
             yield ray.get_runtime_context().gcs_address
 
     @pytest.mark.parametrize(("device", "share"), [("cuda", 0.5), ("cpu", 0)])
-    @pytest.mark.system
     def test_island_servers_ask_for_their_share_of_the_gpus(self, address, device, share):
         settings = [f"ray={{address: '{address}', island_servers: 3}}", f"device={device}"]
         plan = prepare_job(orchard(), settings).plan
-        archipelago = MOAIMRayArchipelago(plan, RayExecutor(), plan.gpus(RayExecutor()))
+        archipelago = MOAIMRayArchipelago(plan, RayExecutor())
 
         def placed(server):
             return server.device, ray.get_runtime_context().get_assigned_resources()
@@ -82,7 +89,6 @@ class TestOnARayThatIsUp:
             archipelago.close()
         assert [(kind, own.get("GPU", 0)) for kind, own in found] == [(device, share)] * 3
 
-    @pytest.mark.system
     def test_a_clusters_address_is_joined_and_the_cluster_left_up(self, address, tmp_path):
         config = {key: orchard()[key] for key in ("env", "device", "learner")}
         config |= {"algorithm": "ippo", "epochs": 1, "log_dir": str(tmp_path)}
@@ -94,7 +100,6 @@ class TestOnARayThatIsUp:
         inline = algatross.train(config, ["ray.address=inline"])
         assert saved_bytes(tmp_path / "joined", 1) == saved_bytes(inline, 1)
 
-    @pytest.mark.system
     def test_another_address_than_the_callers_own_ray_is_refused(self, address, tmp_path):
         config = plain(epochs=0, log_dir=str(tmp_path), ray={"address": "127.0.0.1:1"})
         with pytest.raises(InputError, match=rf"ray\.address: .* the Ray at {address}\."):
@@ -115,7 +120,6 @@ class TestOnARayThatIsUp:
         ]
         assert saved_bytes(runs[0], 0) == saved_bytes(runs[1], 0)
 
-    @pytest.mark.system
     def test_a_study_outlives_a_worker_and_scores_as_inline(
         self, address, tmp_path, capsys, monkeypatch
     ):
@@ -137,11 +141,60 @@ class TestOnARayThatIsUp:
         file = written(tmp_path / "study.yml", small_study(tmp_path, tasks=tasks))
         status, _, errors = study("ray.address=local")
         assert status == 1
-        assert errors.count("It goes on from its last epoch.") == 1
-        assert "fatal, nsga2, seed 1: failed. A Ray worker was lost" in errors
+        assert errors.count("Playing epoch 0 again (1/1).") == 1
+        cause = "Epoch 0 has failed 2 times, and faults.retries is 1. A Ray worker was lost"
+        assert f"fatal, nsga2, seed 1: failed. {cause}" in errors
         assert study("name=inline", "tasks=[sound]")[0] == 0
         fronts = [rows_of(tmp_path / x / "tasks/sound/fronts.csv") for x in ("study", "inline")]
         assert fronts[0] == fronts[1] != []
+
+    def test_a_studys_runs_train_side_by_side_and_each_saves_when_it_is_interrupted(
+        self, address, tmp_path, capsys, monkeypatch
+    ):
+        def interrupt():
+            free.append(ray.available_resources().get("CPU", 0))
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)
+
+        class Meeting(algatross.Callback):
+            def on_epoch(self, run, metrics):
+                if metrics["epoch"] == 1:
+                    both_trained.wait(300)
+
+            def on_end(self, run, status):
+                ended.append(status)
+
+        def study(*settings):
+            return command(capsys, "study", file, *(f"--set={each}" for each in settings))
+
+        both_trained, free, ended = threading.Barrier(2, interrupt), [], []
+        algatross.register("callback", "meeting", Meeting)
+        monkeypatch.setattr("algatross.studies.report._plot", lambda *_: None)
+        config = {"ckpt_interval_epochs": 10**6}
+        file = written(tmp_path / "study.yml", small_study(tmp_path, seeds=[1, 2], config=config))
+        status, _, errors = study("ray.address=local", "env_steps=1e9", "config.callbacks=meeting")
+        assert (status, free, ended) == (130, [0], ["interrupted"] * 2), errors
+        assert ("Warning" in errors, "failed" in errors) == (False, False)
+        runs = [RunFolder(path) for path in sorted(tmp_path.glob("study/runs/*/*/*/seed-*"))]
+        for run in runs:
+            last = read_history(run.path)[-1]
+            assert (run.status, run.epochs(), last.epoch > 0) == ("interrupted", [0, last.epoch], 1)
+
+        budget = f"env_steps={max(read_history(run.path)[-1].env_steps for run in runs) + 1}"
+        assert (study(budget)[0], study(budget, "name=straight")[0]) == (0, 0)
+        straight = runs_in(tmp_path / "straight")
+        assert [scores_of(run.path) for run in runs] == list(map(scores_of, straight))
+
+    def test_a_learner_outlives_a_crash_a_hang_and_native_code_that_hangs(
+        self, address, tmp_path, capsys
+    ):
+        mishaps = ("exit", "sleep", "native")
+        config = with_mishaps(tmp_path, plain("hasac", ray={}), *mishaps, env_timeout=2)
+        config["learner"] |= {"warmup_steps": 16, "batch_size": 8, "updates_per_epoch": 30}
+        run = algatross.train(config)
+        said = capsys.readouterr().err
+        assert said.count("Warning: A Ray worker was lost") == 2
+        assert said.count("Warning: The environment hung") == 1
+        assert_is_undisturbed(config, run)
 
     def test_an_error_in_an_actor_arrives_as_it_was_raised(self, address, tmp_path):
         config = {"algorithm": "ippo", "env": orchard()["env"], "log_dir": str(tmp_path)}

@@ -10,7 +10,7 @@ import algatross
 from algatross.studies.history import read_history
 from algatross.studies.worker import StudyServer
 from tests.support.archipelago import saved_bytes
-from tests.support.studies import orchard_task, rows_of
+from tests.support.studies import orchard_task, rows_of, runs_in
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
 
@@ -33,10 +33,6 @@ def played(monkeypatch):
 
     monkeypatch.setattr(StudyServer, "evolve", counted)
     return epochs
-
-
-def runs_in(folder):
-    return [Path(row["run"]) for row in rows_of(folder / "runs.csv")]
 
 
 def test_a_run_is_that_of_train_and_counts_at_its_last_epoch_within_the_budget(study, tmp_path):

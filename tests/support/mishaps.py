@@ -1,4 +1,4 @@
-"""A task that goes wrong for as long as a file tells it to."""
+"""A task that crashes or hangs when a file tells it to."""
 
 import os
 import time
@@ -8,7 +8,7 @@ from tests.support.tasks import Orchard
 
 
 class Mishaps(Orchard):
-    """Once the run has an epoch 1, each line of `script` is one mishap."""
+    """Once the run has saved epoch 1, each step takes a line from `script` and obeys it."""
 
     def __init__(self, num_worlds, device="cpu", script: str = ""):
         super().__init__(num_worlds, device)
@@ -25,6 +25,6 @@ class Mishaps(Orchard):
             if lines[0] == "spin":
                 while True:
                     pass
-            if lines[0] == "native":  # It holds the interpreter, and heeds no signal.
+            if lines[0] == "native":  # This holds the GIL, and no signal can interrupt it.
                 sum(range(10**15))
         return super().step(actions)

@@ -7,7 +7,7 @@ import psutil
 
 
 def running(processes):
-    """Those that have not ended within ten seconds."""
+    """Return the command lines of the processes that have not ended within ten seconds."""
     deadline = time.monotonic() + 10
     while True:
         left = []
@@ -22,7 +22,7 @@ def running(processes):
 
 
 def addresses_of(processes):
-    """Of both ends of all their sockets."""
+    """Return the IP addresses at both ends of all the processes' sockets."""
     sockets = [each for process in processes for each in process.net_connections()]
     hosts = [ipaddress.ip_address(end.ip) for s in sockets for end in (s.laddr, s.raddr) if end]
     return {getattr(host, "ipv4_mapped", None) or host for host in hosts}

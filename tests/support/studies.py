@@ -1,8 +1,12 @@
 """A study whose runs take a few hundredths of a second each."""
 
 import csv
+from dataclasses import replace
+from pathlib import Path
 
 import yaml
+
+from algatross.studies.history import read_history
 
 ORCHARD = """
 env: tests.support.tasks:Orchard
@@ -36,6 +40,17 @@ def small_study(log_dir, **changes):
     } | changes
 
 
+def runs_in(folder):
+    """Return the folders of the runs that a study has reported."""
+    return [Path(row["run"]) for row in rows_of(folder / "runs.csv")]
+
+
+def scores_of(run):
+    """Return a run's `scores.jsonl`, without the times."""
+    return [replace(each, seconds=0) for each in read_history(run)]
+
+
 def rows_of(path, **wanted):
+    """Return the rows of a CSV file that have the `wanted` values."""
     with path.open(newline="") as file:
         return [row for row in csv.DictReader(file) if wanted.items() <= row.items()]

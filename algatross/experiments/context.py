@@ -23,7 +23,8 @@ def build_worker_context(config: Config, address: str | None = None) -> WorkerCo
     """
     from algatross.environments import utilities
 
-    names = set(iterate_texts(config.model_dump(mode="json")))
+    # Loggers and callbacks run only in the driver, so they need not be picklable.
+    names = set(iterate_texts(config.model_dump(mode="json", exclude={"loggers", "callbacks"})))
     entries: dict[str, Any] = {registry.__name__: registry.find_registered(names)}
     if functions := utilities.find_registered(names):  # Loading these makes a worker import torch.
         entries[utilities.__name__] = functions

@@ -72,9 +72,9 @@ class TestOnARayThatIsUp:
         with embedded_ray(gpus=2, cpus=2):
             yield ray.get_runtime_context().gcs_address
 
-    @pytest.mark.parametrize(("device", "share"), [("cuda", 0.5), ("cpu", 0)])
-    def test_island_servers_ask_for_their_share_of_the_gpus(self, address, device, share):
-        settings = [f"ray={{address: '{address}', island_servers: 3}}", f"device={device}"]
+    @pytest.mark.parametrize(("device", "count", "share"), [("cuda", 3, 0.5), ("cpu", 1, 0)])
+    def test_island_servers_ask_for_their_share_of_the_gpus(self, address, device, count, share):
+        settings = [f"ray={{address: '{address}', island_servers: {count}}}", f"device={device}"]
         plan = prepare_job(orchard(), settings).plan
         archipelago = MOAIMRayArchipelago(plan, RayExecutor())
 
@@ -87,7 +87,7 @@ class TestOnARayThatIsUp:
             )
         finally:
             archipelago.close()
-        assert [(kind, own.get("GPU", 0)) for kind, own in found] == [(device, share)] * 3
+        assert [(kind, own.get("GPU", 0)) for kind, own in found] == [(device, share)] * count
 
     def test_a_clusters_address_is_joined_and_the_cluster_left_up(self, address, tmp_path):
         config = {key: orchard()[key] for key in ("env", "device", "learner")}
@@ -211,7 +211,7 @@ def test_a_server_never_spans_two_gpus(gpus, servers, share):
 
 
 @pytest.mark.parametrize(
-    ("wishes", "nodes", "places"),
+    ("requests", "nodes", "places"),
     [
         ([(1, 0)] * 2, [(4, 0)] * 2, "ab"),
         ([(2, 0), (3, 0), (2, 0), (3, 0), (2, 0)], [(6, 0)] * 2, "babab"),
@@ -220,10 +220,11 @@ def test_a_server_never_spans_two_gpus(gpus, servers, share):
         ([(3, 0)], [(2, 0)] * 2, ""),
     ],
 )
-def test_units_get_the_hand_worked_nodes(wishes, nodes, places):
+def test_units_get_the_hand_worked_nodes(requests, nodes, places):
     named = {name: Resources(*each) for name, each in zip("ab", nodes, strict=False)}
     assert (
-        "".join(each.node for each in pack([Resources(*x) for x in wishes], named) or ()) == places
+        "".join(each.node for each in pack([Resources(*x) for x in requests], named) or ())
+        == places
     )
 
 

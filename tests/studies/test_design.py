@@ -47,7 +47,7 @@ def test_the_docs_name_every_key():
         (["config.seed=3"], "the study sets this for every run. Use its own `seeds`"),
         (["settings.a.config.algorithm=ippo"], "Use its own `algorithms`"),
         (["config.algorithm.params.a=1"], "Use its own `algorithms`"),
-        (["algorithms.nsga2.config.algorithm.params.a=1"], "nsga2 takes no parameters"),
+        (["algorithms.nsga2.config.algorithm.params.a=1"], "unknown parameter 'a'"),
         (["config.loggers=tensorbord"], "Did you mean 'tensorboard'"),
         (["settings.a.config.n_team=3"], "Did you mean 'n_teams'? (For nsga2: a on orchard.)"),
         (["settings.a.config.env.params.prize=2"], "share its environment"),

@@ -51,7 +51,7 @@ def request_servers(plan: Plan, executor: Executor, units: Sequence[str]) -> lis
 
 def _reserve(plan: Plan, executor: Executor, unit: str, default: Resources) -> Resources:
     config = plan.config
-    wanted = config.ray.reservation(unit)
+    wanted = config.ray.get_reservation(unit)
     if wanted.gpus and not default.gpus and (executor.remote or config.device == "cpu"):
         raise ConfigError(
             f"there is no GPU for {config.algorithm} with `device: {config.device}`. Remove this, "

@@ -167,4 +167,4 @@ def _split_items(texts: Iterable[str]) -> Iterable[str]:
 def _parse_value(text: str, flag: str) -> Any:
     from algatross.config.yaml_io import parse_yaml
 
-    return parse_yaml(text, f"{flag} {text}", numbered=False).plain()
+    return parse_yaml(text, f"{flag} {text}", numbered=False).to_python()

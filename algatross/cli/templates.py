@@ -1,4 +1,4 @@
-"""What `algatross init` writes: a shipped example, or a commented config for an environment."""
+"""Makes the file that `algatross init` writes: a shipped example, or a commented config."""
 
 import posixpath
 import re
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from algatross.config import registry
 from algatross.config.base import make_safe_name
-from algatross.config.loader import locate_errors, merge, read_tree, to_config, with_overrides
+from algatross.config.loader import apply_overrides, locate_errors, merge, read_tree, to_config
 from algatross.config.schema import DEFAULT_EPOCHS, Config
 from algatross.config.shipped import SCHEMA, list_shipped_files
 from algatross.config.yaml_io import Node, dump_yaml
@@ -18,56 +18,69 @@ if TYPE_CHECKING:
     from algatross.core.spec import EnvSpec
 
 _FOR_EDITORS = f"# yaml-language-server: $schema={SCHEMA.as_uri()}\n"
-_USUAL = ("seed", "log_dir", "policy.hidden", "learner.lr", "learner.gamma", "learner.num_envs")
-_LISTED = 40
+_COMMON_KEYS = (
+    "seed",
+    "log_dir",
+    "policy.hidden",
+    "learner.lr",
+    "learner.gamma",
+    "learner.num_envs",
+)
+_MAX_LISTED = 40
 
 
 def read_example(name: str) -> str:
+    """Return the text of a shipped example, with its `extends` changed to work from any folder."""
     files, name = list_shipped_files("example"), name.removesuffix(".yml")
     if name not in files:
         raise InputError(f"--example: {describe_unknown('example', name, files)}")
 
-    def shipped(base: re.Match[str]) -> str:
+    def name_as_example(base: re.Match[str]) -> str:
         return f"extends: 'example:{posixpath.normpath(posixpath.join(name, '..', base[1]))}'"
 
-    text = re.sub(r"extends: ([\w./]+)\.yml", shipped, files[name].read_text("utf-8"))
+    text = re.sub(r"extends: ([\w./]+)\.yml", name_as_example, files[name].read_text("utf-8"))
     return text if name.startswith("studies/") else _FOR_EDITORS + text
 
 
 def format_config(env: str, overrides: Sequence[str]) -> str:
-    """It has been checked against the environment."""
+    """Return the text of a commented config for an environment, after checking that it can run.
+
+    Args:
+        env: The environment's name, as `env.name` takes it.
+        overrides: Settings of the form `a.b=value`, which replace the suggested ones.
+    """
     from algatross.algorithms.catalogue import find_algorithm
     from algatross.environments.catalogue import open_environment
     from algatross.experiments.planning import plan_job
 
-    given = with_overrides(read_tree({"algorithm": "moaim", "env": {"name": env}}), overrides)
+    given = apply_overrides(read_tree({"algorithm": "moaim", "env": {"name": env}}), overrides)
     config = to_config(given)
     with locate_errors(given):
         registry.load_plugins(config.plugins)
         find_algorithm(config)
         spec = open_environment(config.env, config.plugins).spec
     stop = {} if config.max_env_steps else {"epochs": DEFAULT_EPOCHS}
-    usual = {
+    suggested = {
         "algorithm": config.algorithm.name,
         "env": {},
         **stop,
-        **_usual(config),
-        **_goals(config, spec),
+        **_get_common_settings(config),
+        **_suggest_goals(config, spec),
     }
     for chosen in {"mainlands", "reward"} & given.value.keys():
-        usual.pop(chosen, None)
-    tree = merge(Node.of(usual, "config"), given)
+        suggested.pop(chosen, None)
+    tree = merge(Node.of(suggested, "config"), given)
     plan_job(to_config(tree), tree)
-    blocks = [_block(key, value, spec) for key, value in tree.plain().items()]
+    blocks = [_format_block(key, value, spec) for key, value in tree.to_python().items()]
     title = "# Check this file with `algatross check`, which also prints every other setting.\n"
     return "\n".join([_FOR_EDITORS + title, *blocks])
 
 
-def _usual(config: Config) -> dict[str, Any]:
-    """The settings that are tuned first, at their defaults."""
+def _get_common_settings(config: Config) -> dict[str, Any]:
+    """Return the settings that users tune first, with the values that they have in `config`."""
     values: dict[str, Any] = {}
     everything = config.model_dump(mode="json")
-    for block, _, key in (dotted.partition(".") for dotted in _USUAL):
+    for block, _, key in (dotted.partition(".") for dotted in _COMMON_KEYS):
         if block == "learner" and config.algorithm.name == "nsga2":
             continue
         own = everything[block]
@@ -75,7 +88,8 @@ def _usual(config: Config) -> dict[str, Any]:
     return values
 
 
-def _goals(config: Config, spec: "EnvSpec") -> dict[str, Any]:
+def _suggest_goals(config: Config, spec: "EnvSpec") -> dict[str, Any]:
+    """Return a `reward` for a single team, or else a mainland for each side of the task."""
     from algatross.algorithms.catalogue import find_algorithm
 
     rewards = [x for x in spec.utilities if re.fullmatch(r"reward_\d+", x)]
@@ -98,32 +112,32 @@ def _goals(config: Config, spec: "EnvSpec") -> dict[str, Any]:
     return {"mainlands": mainlands}
 
 
-def _block(key: str, value: Any, spec: "EnvSpec") -> str:
-    """With the schema's own help above it, and above each of its keys."""
+def _format_block(key: str, value: Any, spec: "EnvSpec") -> str:
+    """Return a top-level key as YAML, with the schema's help for it as a comment above."""
     field = Config.model_fields[key]
     types = [f"{kind} ({len(seats)})" for kind, seats in spec.types.items()]
-    utilities = f"The utilities are: {_listing(spec.utilities)}."
+    utilities = f"The utilities are: {_format_names(spec.utilities)}."
     more = {
-        "env": f"Its agent types are: {_listing(types)}.",
-        "mainlands": f"Each evolves teams. An objective is a utility, with max or min. {utilities}",
+        "env": f"Its agent types are: {_format_names(types)}.",
+        "mainlands": f"Each one evolves teams toward utilities, with max or min. {utilities}",
         "reward": utilities,
     }
-    text = _comment(f"{field.description} {more.get(key, '')}", "")
+    text = _format_comment(f"{field.description} {more.get(key, '')}", "")
     if key not in ("policy", "learner") or not isinstance(value, dict):
         return text + dump_yaml({key: value})
     inner = field.default.__class__.model_fields
     lines = [
-        _comment(inner[name].description, "  ") + textwrap.indent(dump_yaml({name: x}), "  ")
+        _format_comment(inner[name].description, "  ") + textwrap.indent(dump_yaml({name: x}), "  ")
         for name, x in value.items()
     ]
     return f"{text}{key}:\n{''.join(lines)}"
 
 
-def _listing(names: Sequence[str]) -> str:
-    return ", ".join([*names[:_LISTED], *(["…"] if names[_LISTED:] else [])])
+def _format_names(names: Sequence[str]) -> str:
+    return ", ".join([*names[:_MAX_LISTED], *(["…"] if names[_MAX_LISTED:] else [])])
 
 
-def _comment(text: str, indent: str) -> str:
+def _format_comment(text: str, indent: str) -> str:
     text = " ".join("".join(x if x.isprintable() else " " for x in text).split())
     return (
         textwrap.fill(text, 100, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# ")

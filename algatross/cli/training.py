@@ -119,11 +119,11 @@ def check_env(
 
     This prints a description of the environment, and exits with status 1 if it finds a mistake.
     """
-    from algatross.config.loader import locate_errors, read_tree, to_config, with_overrides
+    from algatross.config.loader import apply_overrides, locate_errors, read_tree, to_config
 
     is_file = name.lower().endswith((".yml", ".yaml"))
     settings = flags.qualify_overrides(overrides, ("env", "plugins"))
-    tree = with_overrides(read_tree(name if is_file else {"env": name}), settings)
+    tree = apply_overrides(read_tree(name if is_file else {"env": name}), settings)
     config = to_config(tree)
 
     from algatross.environments.checker import check_environment

@@ -1,4 +1,4 @@
-"""The building blocks of the schema."""
+"""The base classes and the constrained types from which the config's schema is built."""
 
 import re
 import unicodedata
@@ -11,7 +11,10 @@ _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IG
 
 
 class Settings(BaseModel):
-    """Frozen, with no unknown keys. A field's docstring is its help in the config reference."""
+    """A block of settings. It is frozen, and it refuses unknown keys.
+
+    The docstring below a field is that field's help in the config reference and the JSON Schema.
+    """
 
     model_config = ConfigDict(
         frozen=True,
@@ -24,12 +27,15 @@ class Settings(BaseModel):
 
 
 def fold_case(name: str) -> str:
-    """What a disk that ignores case, as on macOS and Windows, takes `name` for."""
+    """Return `name` as it is compared by a disk that ignores case, as on macOS and Windows."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
 def make_safe_name(wanted: str, taken: Iterable[str], longest: int) -> str:
-    """A folder's name for any text, unlike all that are `taken`."""
+    """Turn any text into a valid folder name that differs from all of `taken`.
+
+    The text is cut to `longest` characters, and underscores are added until the name is free.
+    """
     name = re.sub(r"[^\w-]|^-", "_", wanted)[:longest].encode()[:90].decode(errors="ignore") or "_"
     others = set(map(fold_case, taken))
     while fold_case(name) in others or _RESERVED_ON_WINDOWS.fullmatch(name):
@@ -37,13 +43,13 @@ def make_safe_name(wanted: str, taken: Iterable[str], longest: int) -> str:
     return name
 
 
-def _not_boolean(value: Any) -> Any:
+def _refuse_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"expected a number, not {str(value).lower()}.")
     return value
 
 
-def _folder_name(name: str) -> str:
+def _check_folder_name(name: str) -> str:
     if (
         not re.fullmatch(r"\w([\w .+()=,-]*[\w+()=-])?", name)
         or len(name.encode()) > 100
@@ -56,32 +62,32 @@ def _folder_name(name: str) -> str:
     return name
 
 
-Number = Annotated[float, BeforeValidator(_not_boolean)]
-Integer = Annotated[int, BeforeValidator(_not_boolean)]
-Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
+Number = Annotated[float, BeforeValidator(_refuse_boolean)]
+Integer = Annotated[int, BeforeValidator(_refuse_boolean)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_refuse_boolean)]
 MOST_BODIES = 200
-Bodies = Annotated[int, Field(ge=1, le=MOST_BODIES), BeforeValidator(_not_boolean)]
-"""Of one kind in a native task, where each sees all the others."""
-Natural = Annotated[int, Field(ge=0), BeforeValidator(_not_boolean)]
-Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_boolean)]
-NonNegative = Annotated[float, Field(ge=0), BeforeValidator(_not_boolean)]
-Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_boolean)]
-Name = Annotated[str, AfterValidator(_folder_name)]
+Bodies = Annotated[int, Field(ge=1, le=MOST_BODIES), BeforeValidator(_refuse_boolean)]
+"""A count of agents or objects of one kind in a native task, where each sees all the others."""
+Natural = Annotated[int, Field(ge=0), BeforeValidator(_refuse_boolean)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_refuse_boolean)]
+NonNegative = Annotated[float, Field(ge=0), BeforeValidator(_refuse_boolean)]
+Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_refuse_boolean)]
+Name = Annotated[str, AfterValidator(_check_folder_name)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 
 
 class Component(Settings):
-    """A registered name or `package.module:Class`, alone or with parameters."""
+    """Names a class, either alone or with parameters for its constructor."""
 
     name: str
-    """A registered name, or `package.module:Class`."""
+    """A built-in or registered name, or `package.module:Class`."""
     params: dict[str, Any] = Field(default_factory=dict)
-    """Keyword arguments for it."""
+    """The keyword arguments for the constructor of that class."""
 
     @model_validator(mode="before")
     @classmethod
-    def _bare_name(cls, value: Any) -> Any:
+    def _expand_bare_name(cls, value: Any) -> Any:
         return {"name": value} if isinstance(value, str) else value
 
     def __str__(self) -> str:
@@ -100,5 +106,5 @@ class ComponentSettings(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _bare_name(cls, value: Any) -> Any:
+    def _expand_bare_name(cls, value: Any) -> Any:
         return {"name": value} if isinstance(value, str) else value

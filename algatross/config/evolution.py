@@ -1,4 +1,7 @@
-"""MO-AIM's settings. Given at the top level they hold for every unit, which may override them."""
+"""The settings of MO-AIM's units, which are its islands and mainlands.
+
+A setting at the top level applies to every unit that does not override it.
+"""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, TypeVar
@@ -36,7 +39,7 @@ class Algorithm(Component):
     """A built-in or registered name, or `package.module:Class`."""
 
     @model_serializer(mode="wrap")
-    def _as_written(self, dump: SerializerFunctionWrapHandler) -> Any:
+    def _dump_as_written(self, dump: SerializerFunctionWrapHandler) -> Any:
         return dump(self) if self.params else self.name
 
 
@@ -71,7 +74,7 @@ class VariationConfig(ComponentSettings):
 
 
 class FrontConfig(Settings):
-    """The best teams found so far."""
+    """Says how a mainland scores and limits its kept front, the best teams found so far."""
 
     size: Count = 100
     """The most teams that the front keeps."""
@@ -84,12 +87,14 @@ class RefinementConfig(Settings):
     """Says how the kept front is pushed outward and filled in, in each epoch."""
 
     teams: Natural | None = None
-    """The most teams that PPO trains, toward the front's ends and its interior. The default is 2,
-    or none if an island that feeds the mainland has no critic for each member."""
+    """The most teams that PPO trains in an epoch, toward the front's ends and its interior. The
+    default is 2, or 0 if an island that feeds the mainland does not give each member its own
+    critic."""
     updates: Count | None = None
-    """The PPO updates for each team. When fewer teams train, they share the same total. By default
-    there are enough for 32 times `front.episodes`, within 20 and 100, or more until every world
-    has had two episodes."""
+    """The number of PPO updates for each team. When fewer teams train, they share the same total.
+    The default is enough to play 32 times `front.episodes` episodes, kept within 20 and 100. That
+    is cut by up to half if scores hardly vary between episodes, and raised if some world has not
+    yet finished two episodes."""
     blends: Natural = 6
     """The number of teams in a round of blending. Their weights lie between those of neighbours on
     the front."""
@@ -158,13 +163,13 @@ class IslandSettings(LearningSettings):
     archive: Component = Component(name="proximity")
     """The kind of archive: `proximity`, `grid`, `cvt`, or a subclass of `algatross.Archive`."""
     archive_size: Count = 16
-    """The most members that an archive holds. It is 6 if the config names no islands."""
+    """The most members that an archive holds. The default is 6 if the config names no islands."""
     emitters: Annotated[tuple[Component, ...], OneOrMany, Field(min_length=1)] = (
         Component(name="gaussian"),
     )
-    """What proposes candidates: `gaussian`, `iso_line`, `sep_cma_es`, `lm_ma_es`, `openai_es`, or
-    subclasses of `algatross.Emitter`. Their `batch_size`s add up to the candidates of an
-    iteration. If the config names no islands, there is one candidate."""
+    """The emitters that propose candidates: `gaussian`, `iso_line`, `sep_cma_es`, `lm_ma_es`,
+    `openai_es`, or subclasses of `algatross.Emitter`. Their `batch_size`s add up to the number of
+    candidates in an iteration. That is 4 by default, and 1 if the config names no islands."""
     parent_tournament: Count = 3
     """The number of members that compete on fitness each time an emitter draws one. With 1, they
     are drawn uniformly."""
@@ -175,8 +180,8 @@ class IslandSettings(LearningSettings):
     """The learner's updates for each candidate. By default there are 10, or more until every world
     has had two episodes."""
     fitness_episodes: Count = 16
-    """The number of episodes that measure a policy's fitness and behaviour. It is 8 if the config
-    names no islands."""
+    """The number of episodes that measure a policy's fitness and behaviour. The default is 8 if the
+    config names no islands."""
     seats: Annotated[Literal["one", "all"], AnyCase] | None = None
     """Whether a candidate plays `one` agent beside frozen partners, or `all` of its type. The
     default is `one` if each member has a critic of its own, as under `ippo`, and otherwise `all`.
@@ -213,15 +218,15 @@ class Overrides(NetworkSettings):
     """The base of a unit's block, in which any setting that is left out is inherited."""
 
     def sets(self, path: Sequence[str | int]) -> bool:
-        """Whether the setting at `path` was written here, rather than inherited."""
+        """Return whether the setting at `path` was written here, rather than inherited."""
         if not path or path[0] not in self.model_fields_set:
             return False
         block = getattr(self, str(path[0]))
         return not (_merges(block) and path[1:]) or path[1] in block.model_fields_set
 
     @model_serializer(mode="wrap")
-    def _only_its_own(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Inherited settings stay unwritten, so that a later change at the top level reaches it."""
+    def _dump_own_settings(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Leave out inherited settings, so that a later change at the top level reaches them."""
         inherited = IslandSettings.model_fields | MainlandSettings.model_fields
         written = {}
         for name, data in dump(self).items():
@@ -236,7 +241,7 @@ class Overrides(NetworkSettings):
 
 
 class IslandConfig(IslandSettings, Overrides):
-    """An island: a diverse archive of policies for one agent type."""
+    """An island, which keeps a diverse archive of policies for one agent type."""
 
     plays: str
     """The agent type whose policies it breeds."""
@@ -248,7 +253,7 @@ class IslandConfig(IslandSettings, Overrides):
 
 
 class MainlandConfig(MainlandSettings, Overrides):
-    """A mainland: teams that evolve against several objectives.
+    """A mainland, on which teams evolve against several objectives.
 
     Its `policy` and `learner` are those of its members, so they pass to the islands that feed it.
     """
@@ -266,7 +271,7 @@ Unit = TypeVar("Unit", bound=BaseModel)
 
 
 def _merges(value: object) -> bool:
-    """Blocks of settings are overridden key by key; components and lists as a whole."""
+    """Return whether a unit overrides this value key by key, rather than replacing it whole."""
     return isinstance(value, Settings) and not isinstance(value, Component)
 
 

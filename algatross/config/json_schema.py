@@ -1,7 +1,7 @@
-"""The JSON Schema for editors: `python -m algatross.config.json_schema`.
+"""Generates the JSON Schema for editors: `python -m algatross.config.json_schema`.
 
-It describes files as they are written, with their short forms. Since a file may extend another,
-it requires no key, and takes `null`, which removes one, for any.
+The schema describes files as they are written, with their short forms. A file may extend another,
+so no key is required, and any key may be `null`, which removes it.
 """
 
 import json
@@ -11,7 +11,7 @@ from algatross.config import registry
 from algatross.config.schema import Config, ResumeConfig
 
 _NUMBER_AS_TEXT = {"type": "string", "pattern": r"^[-+]?[0-9_.]+([eE][-+]?[0-9]+)?$"}
-_BARE = {
+_SHORT_FORMS = {
     **{name: {"type": "string"} for name in ("Component", "Algorithm")},
     **{
         f"{x}Config": {"type": "string"}
@@ -25,7 +25,8 @@ _BARE = {
 _LIMITS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
 
 
-def json_schema() -> dict[str, Any]:
+def build_schema() -> dict[str, Any]:
+    """Return the JSON Schema of a config file or a resume file."""
     schema = Config.model_json_schema()
     schema["properties"] |= ResumeConfig.model_json_schema()["properties"]
     schema["properties"]["algorithm"]["examples"] = [
@@ -37,19 +38,20 @@ def json_schema() -> dict[str, Any]:
         "type": "array",
         "items": {"type": "string"},
     }
-    blocks = {name: _as_written(block) for name, block in schema.pop("$defs").items()}
-    for name, bare in _BARE.items():
+    blocks = {name: _allow_short_forms(block) for name, block in schema.pop("$defs").items()}
+    for name, bare in _SHORT_FORMS.items():
         blocks[name] = {"anyOf": [bare, blocks[name]]}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
-        **_as_written(schema),
+        **_allow_short_forms(schema),
         "title": "Algatross config",
         "patternProperties": {r"^(x-|_|\.)": {"description": "Holds anchors."}},
         "$defs": blocks,
     }
 
 
-def _as_written(node: dict[str, Any]) -> dict[str, Any]:
+def _allow_short_forms(node: dict[str, Any]) -> dict[str, Any]:
+    """Widen a part of pydantic's schema to all the ways in which a user may write it."""
     node = {_LIMITS.get(k, k): x for k, x in node.items() if k not in ("title", "required")}
     about = {key: node.pop(key) for key in ("description", "default", "examples") if key in node}
     if "description" in about:
@@ -57,15 +59,17 @@ def _as_written(node: dict[str, Any]) -> dict[str, Any]:
     if "$ref" in node and isinstance(about.get("default"), dict):
         del about["default"]  # Each of the block's keys states its own.
     if "properties" in node:
-        node["properties"] = {name: _or_null(x) for name, x in node["properties"].items()}
+        node["properties"] = {name: _allow_null(x) for name, x in node["properties"].items()}
     if isinstance(node.get("additionalProperties"), dict):
-        node["additionalProperties"] = _or_null(node["additionalProperties"])
+        node["additionalProperties"] = _allow_null(node["additionalProperties"])
     if "anyOf" in node:
-        node["anyOf"] = [form for each in node["anyOf"] for form in _forms(_as_written(each))]
+        node["anyOf"] = [
+            form for each in node["anyOf"] for form in _list_forms(_allow_short_forms(each))
+        ]
     kind = node.get("type")
     if kind == "array":
-        item = _as_written(node.get("items", {}))
-        node = {"anyOf": [{**node, "items": item}, *_forms(item)]}
+        item = _allow_short_forms(node.get("items", {}))
+        node = {"anyOf": [{**node, "items": item}, *_list_forms(item)]}
     elif kind in ("number", "integer"):  # YAML 1.1 readers take 3e-4 for text.
         node = {"anyOf": [node, _NUMBER_AS_TEXT]}
     elif kind == "string" and "enum" not in node:
@@ -73,20 +77,21 @@ def _as_written(node: dict[str, Any]) -> dict[str, Any]:
     return about | node
 
 
-def _forms(node: dict[str, Any]) -> list[Any]:
+def _list_forms(node: dict[str, Any]) -> list[Any]:
     return node["anyOf"] if node.keys() == {"anyOf"} else [node]
 
 
-def _or_null(node: dict[str, Any]) -> dict[str, Any]:
-    node = _as_written(node)
+def _allow_null(node: dict[str, Any]) -> dict[str, Any]:
+    node = _allow_short_forms(node)
     about = {key: node.pop(key) for key in ("description", "default", "examples") if key in node}
-    forms = [form for form in _forms(node) if form != {"type": "null"}]
+    forms = [form for form in _list_forms(node) if form != {"type": "null"}]
     return about | {"anyOf": [*forms, {"type": "null"}]}
 
 
-def text() -> str:
-    return json.dumps(json_schema(), indent=1, ensure_ascii=False) + "\n"
+def format_schema() -> str:
+    """Return the text of `schema.json`."""
+    return json.dumps(build_schema(), indent=1, ensure_ascii=False) + "\n"
 
 
 if __name__ == "__main__":
-    print(text(), end="")
+    print(format_schema(), end="")

@@ -1,4 +1,8 @@
-"""From files, dicts and `--set` to a checked config, with errors that name file, line and key."""
+"""Turns files, dicts and `--set` overrides into a checked config.
+
+Settings are first read into a tree of nodes, each of which knows where it was written. Trees are
+merged and overridden, and only then validated, so an error can name its file, line and key.
+"""
 
 import os
 import re
@@ -16,19 +20,26 @@ from algatross.config.base import Component, ComponentSettings
 from algatross.config.environment import EnvConfig
 from algatross.config.evolution import Algorithm
 from algatross.config.goals import Objective, Reference, WarmStart
-from algatross.config.keys import fields_at, is_block, is_list, is_model, item_type, type_at
-from algatross.config.messages import explain, unknown_key
+from algatross.config.keys import (
+    get_fields,
+    get_item_type,
+    get_type_at,
+    is_block,
+    is_list,
+    is_model,
+)
+from algatross.config.messages import explain_error, explain_unknown_key
 from algatross.config.schema import DEFAULT_EPOCHS, Config, ResumeConfig
 from algatross.config.shipped import list_shipped_files
-from algatross.config.yaml_io import MAX_BYTES, Node, parse_yaml, read_yaml, scalar
+from algatross.config.yaml_io import MAX_BYTES, Node, parse_scalar, parse_yaml, read_yaml
 from algatross.core.errors import ConfigError, InputError, Key, describe_unknown
 
 ConfigSource = str | PathLike[str] | Mapping[str, Any]
 Model = TypeVar("Model", bound=BaseModel)
 MAX_EXTENDS = 16
 MAX_FILES = 64
-# Top-level keys that start so are no settings. They hold anchors.
-_HOLDERS = ("x-", "_", ".")
+# A top-level key with one of these prefixes is not a setting. It only holds YAML anchors.
+_ANCHOR_PREFIXES = ("x-", "_", ".")
 # The field that a bare word stands for, in each kind of block that can be written as one.
 _BARE_FIELDS: dict[type, str] = {
     **dict.fromkeys((Component, ComponentSettings, EnvConfig), "name"),
@@ -38,25 +49,34 @@ _BARE_FIELDS: dict[type, str] = {
 
 
 def read_tree(source: ConfigSource) -> Node:
-    """A file or a dict, merged over whatever it extends."""
+    """Read a YAML file or a dict, and merge it over whatever it extends."""
     if isinstance(source, Mapping):
         return merge_extends(Node.of(source, "config"), Path(), ())
     if not isinstance(source, str | PathLike):
         raise InputError(f"A config is the path of a YAML file or a dict, not {source!r:.60}.")
-    path = _expanded(source)
+    path = _expand_user(source)
     return merge_extends(read_yaml(path), path.parent, (path.resolve(),))
 
 
-def _expanded(path: str | PathLike[str]) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111  Path's own raises on ~unknown.
+def _expand_user(path: str | PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111  Path.expanduser raises on ~unknown.
 
 
 def merge_extends(
     root: Node, folder: Path, chain: tuple[Path, ...] = (), read: list[Path] | None = None
 ) -> Node:
-    """A block, merged over the files in `folder` that it extends. `read` gathers them all."""
+    """Return a block merged over the files that its `extends` key names.
+
+    Args:
+        root: The block.
+        folder: The folder in which relative paths start.
+        chain: The files that led here, by which a cycle is detected.
+        read: Every file that has been read so far, which counts toward the limits.
+    """
     read = [] if read is None else read
-    entries = {key: node for key, node in root.value.items() if not key.startswith(_HOLDERS)}
+    entries = {
+        key: node for key, node in root.value.items() if not key.startswith(_ANCHOR_PREFIXES)
+    }
     bases = entries.pop("extends", Node([], root.origin))
     tree = Node({}, root.origin)
     for base in bases.value if isinstance(bases.value, list) else [bases]:
@@ -67,8 +87,8 @@ def merge_extends(
         shipped = {f"{kind}:{n}": x for n, x in list_shipped_files(kind).items()} if colon else {}
         if shipped and name not in shipped:
             raise InputError(f"{base.origin}: extends: {describe_unknown(kind, name, shipped)}")
-        path = shipped.get(name) or folder / _expanded(name)
-        if not os.path.isfile(path):  # noqa: PTH113  Path's own raises on a name too long.
+        path = shipped.get(name) or folder / _expand_user(name)
+        if not os.path.isfile(path):  # noqa: PTH113  Path.is_file raises on a long name.
             raise InputError(
                 f"{base.origin}: extends: there is no file {path}. "
                 "The path is relative to the file that names it."
@@ -91,16 +111,19 @@ def merge_extends(
 
 
 def merge(base: Node | None, over: Node, key: Key = ()) -> Node:
-    """Blocks merge key by key, and `null` removes a key. Anything else replaces what was there."""
-    base = base and _long_form(base, key)
+    """Return `over` merged onto `base`, where both are the value of `key` in a config.
+
+    Blocks merge key by key, and `null` removes a key. Anything else replaces what was there.
+    """
+    base = base and _expand_short_form(base, key)
     if not (base and isinstance(base.value, dict | list)):
         return over
-    if over.is_blank and type_at(Config, key) is not Any:
+    if over.is_blank and get_type_at(Config, key) is not Any:
         return base
-    if is_model(type_at(Config, key), ComponentSettings):
-        over = _long_form(over, key)
+    if is_model(get_type_at(Config, key), ComponentSettings):
+        over = _expand_short_form(over, key)
     both_blocks = isinstance(base.value, dict) and isinstance(over.value, dict)
-    if not both_blocks or type_at(Config, key) is Reference:
+    if not both_blocks or get_type_at(Config, key) is Reference:
         return over
     entries = _keep_on_rename(base, over.value.get("name"), key)
     for name, node in over.value.items():
@@ -114,7 +137,7 @@ def _keep_on_rename(block: Node, name: Node | None, key: Key) -> dict[str, Node]
     Parameters mean nothing to another component, so they are dropped. An environment keeps them,
     because one task may go by several names.
     """
-    entries, kind = dict(block.value), item_type(type_at(Config, key))
+    entries, kind = dict(block.value), get_item_type(get_type_at(Config, key))
     is_component = kind in (Component, Algorithm) or is_model(kind, ComponentSettings)
     if not (is_component and name and "name" in entries) or name.is_blank:
         return entries
@@ -125,21 +148,21 @@ def _keep_on_rename(block: Node, name: Node | None, key: Key) -> dict[str, Node]
 
 def _put(entries: dict[str, Node], name: str, node: Node, key: Key) -> None:
     is_null = node.value is None and not node.is_blank
-    if is_null and name in entries and type_at(Config, (*key, name)) is not Any:
+    if is_null and name in entries and get_type_at(Config, (*key, name)) is not Any:
         del entries[name]
     else:
         entries[name] = node
 
 
-def _long_form(node: Node, key: Key) -> Node:
-    """`env: simple_tag` as `env: {name: simple_tag}`, so that more can be merged into it."""
-    block = item_type(type_at(Config, key))
+def _expand_short_form(node: Node, key: Key) -> Node:
+    """Expand `env: simple_tag` to `env: {name: simple_tag}`, so that keys can be merged into it."""
+    block = get_item_type(get_type_at(Config, key))
     field = next((field for base, field in _BARE_FIELDS.items() if is_model(block, base)), None)
     return replace(node, value={field: node}) if field and isinstance(node.value, str) else node
 
 
-def with_overrides(tree: Node, overrides: Iterable[str]) -> Node:
-    """Apply `a.b=value` settings, whose values are YAML."""
+def apply_overrides(tree: Node, overrides: Iterable[str]) -> Node:
+    """Return the tree with `a.b=value` overrides applied in order. Their values are YAML."""
     for override in overrides:
         origin = f"--set {override}"
         dotted, equals, text = (part.strip() for part in override.partition("="))
@@ -150,18 +173,19 @@ def with_overrides(tree: Node, overrides: Iterable[str]) -> Node:
             raise InputError(f"{origin}: the value is missing. To remove the key, write null.")
         if text[0] in "[{'\"!":
             node = parse_yaml(text, origin, numbered=False)
-        else:  # One scalar, even if it has a # or a colon in it.
-            node = Node(scalar(text), origin, text)
+        else:  # The value is one scalar, even if it has a # or a colon in it.
+            node = Node(parse_scalar(text), origin, text)
         tree = _assign(tree, path, node, ())
     return tree
 
 
 def get_top_key(override: str) -> str:
+    """Return the top-level key that an override changes, such as `a` for `a.b=value`."""
     return re.split("[.=]", override)[0].strip()
 
 
-def with_value(tree: Node, dotted: str, value: Node) -> Node:
-    """One override, whose value has been read already."""
+def apply_value(tree: Node, dotted: str, value: Node) -> Node:
+    """Return the tree with one override applied, whose value is already a node."""
     return _assign(tree, dotted.split("."), value, ())
 
 
@@ -169,14 +193,14 @@ def _assign(node: Node | None, path: list[str], new: Node, key: Key) -> Node:
     if not path:
         return merge(node, new, key)
     if node is None or node.value is None:
-        node = _default(key, new.origin)
-    node = _long_form(node, key)
+        node = _get_default(key, new.origin)
+    node = _expand_short_form(node, key)
     name, *rest = path
-    if is_list(type_at(Config, key)) and name.isdecimal() and not isinstance(node.value, list):
+    if is_list(get_type_at(Config, key)) and name.isdecimal() and not isinstance(node.value, list):
         node = replace(node, value=[] if node.value is None else [node])
     if isinstance(node.value, list):
         items = list(node.value)
-        if is_list(type_at(Config, key)) and len(items) == 1 and not name.isdecimal():
+        if is_list(get_type_at(Config, key)) and len(items) == 1 and not name.isdecimal():
             name, rest = "0", path
         if not name.isdecimal() or int(name) >= len(items):
             raise InputError(
@@ -194,9 +218,9 @@ def _assign(node: Node | None, path: list[str], new: Node, key: Key) -> Node:
     return replace(node, value=entries)
 
 
-def _default(key: Key, origin: str) -> Node:
-    """The list or component that stands where none is written, so that a part of it can be set."""
-    field = fields_at(Config, key[:-1]).get(str(key[-1]))
+def _get_default(key: Key, origin: str) -> Node:
+    """Return the default list or component at `key`, so that an override can set a part of it."""
+    field = get_fields(Config, key[:-1]).get(str(key[-1]))
     # What a unit inherits is not the schema's default.
     if (
         field
@@ -207,8 +231,8 @@ def _default(key: Key, origin: str) -> Node:
     return Node(None, origin)
 
 
-def _trail(tree: Node, key: Key) -> list[Node]:
-    """The nodes from the root to `key`, as far as they were written."""
+def _follow_key(tree: Node, key: Key) -> list[Node]:
+    """Return the nodes from the root to `key`, as far as they were written."""
     trail = [tree]
     for part in key:
         value = trail[-1].value
@@ -222,40 +246,41 @@ def _trail(tree: Node, key: Key) -> list[Node]:
 
 @contextmanager
 def locate_errors(tree: Node) -> Iterator[None]:
-    """Add the file, line and key to a ConfigError."""
+    """Turn a ConfigError into an InputError that says where in `tree` its key was written."""
     try:
         yield
     except ConfigError as error:
         dotted = ".".join(str(part) for part in error.key)
-        where = [_trail(tree, error.key)[-1].origin, *([dotted] if dotted else [])]
+        where = [_follow_key(tree, error.key)[-1].origin, *([dotted] if dotted else [])]
         raise InputError(": ".join([*where, str(error)])) from error
 
 
 def validate(model: type[Model], tree: Node) -> Model:
-    """Raises ConfigError, with the key, for the first thing that is wrong."""
-    tree = _tidied(model, tree, ())
+    """Return the tree as a `model`, or raise ConfigError for the first thing that is wrong."""
+    tree = _tidy(model, tree, ())
     while True:
         try:
-            return model.model_validate(tree.plain())
+            return model.model_validate(tree.to_python())
         except ValidationError as failure:
+            # A list whose only item is invalid is also reported as too short, which would mislead.
             errors = [each for each in failure.errors() if each["type"] != "too_short"]
-            errors = errors or failure.errors()  # A list is also short for want of a bad item.
+            errors = errors or failure.errors()
         if not sum(_take_as_text(tree, error) for error in errors):
             break
     # A misspelt key explains a missing one, so it goes first.
     error = min(errors, key=lambda each: each["type"] != "extra_forbidden")
     key = tuple(part for part in error["loc"] if part != "[key]")
     if error["type"] == "extra_forbidden":
-        raise ConfigError(_unknown_key(model, key, _trail(tree, key)[-1]), key)
-    message = explain(error)
-    if error["type"] == "model_type" and len(names := fields_at(model, key)) <= 12:
+        raise ConfigError(_explain_unknown_key(model, key, _follow_key(tree, key)[-1]), key)
+    message = explain_error(error)
+    if error["type"] == "model_type" and len(names := get_fields(model, key)) <= 12:
         message += f" Its keys: {', '.join(names)}."
     raise ConfigError(message, key)
 
 
 def _take_as_text(tree: Node, error: ErrorDetails) -> bool:
-    """Where text is wanted and looked like a number or a truth value, take it as it was written."""
-    *parents, node = _trail(tree, error["loc"])
+    """Fix an error in which text was read as a number or a boolean, and return whether it did."""
+    *parents, node = _follow_key(tree, error["loc"])
     if error["type"] != "string_type" or isinstance(node.value, str | None) or node.text is None:
         return False
     siblings = parents[-1].value
@@ -266,19 +291,22 @@ def _take_as_text(tree: Node, error: ErrorDetails) -> bool:
     return True
 
 
-def _tidied(model: type[BaseModel], node: Node, key: Key) -> Node:
-    """A tree with no shared nodes, less the blocks that are empty. Refuses mistyped quotes."""
+def _tidy(model: type[BaseModel], node: Node, key: Key) -> Node:
+    """Copy a tree, so that no node is shared, and leave out its empty blocks.
+
+    Text with a control character or curly quotes is refused here.
+    """
     if isinstance(node.value, list):
-        return replace(node, value=[_tidied(model, x, (*key, n)) for n, x in enumerate(node.value)])
+        return replace(node, value=[_tidy(model, x, (*key, n)) for n, x in enumerate(node.value)])
     if isinstance(node.value, dict):
-        fields = fields_at(model, key)
+        fields = get_fields(model, key)
         kept = {}
         for name, child in node.value.items():
-            is_container = is_block(type_at(model, (*key, name))) or name == "plugins"
+            is_container = is_block(get_type_at(model, (*key, name))) or name == "plugins"
             if not (child.value is None and name in fields and is_container):
-                kept[name] = _tidied(model, child, (*key, name))
+                kept[name] = _tidy(model, child, (*key, name))
         return replace(node, value=kept)
-    if isinstance(node.value, str) and type_at(model, key) is not Any:
+    if isinstance(node.value, str) and get_type_at(model, key) is not Any:
         if re.search(r"[\x00-\x1f]", node.value):
             raise ConfigError(
                 f"{node.value!r:.60} holds a control character. Inside double quotes a backslash "
@@ -290,9 +318,9 @@ def _tidied(model: type[BaseModel], node: Node, key: Key) -> Node:
     return replace(node)
 
 
-def _unknown_key(model: type[BaseModel], key: Key, node: Node) -> str:
+def _explain_unknown_key(model: type[BaseModel], key: Key, node: Node) -> str:
     if model is not Config or len(key) > 1:
-        return unknown_key(model, key)
+        return explain_unknown_key(model, key)
     if key[0] == "extends":
         return "only a file can extend another. Write this key in the file."
     if key[0] == "checkpoint_folder":
@@ -300,10 +328,11 @@ def _unknown_key(model: type[BaseModel], key: Key, node: Node) -> str:
     if key[0] in ResumeConfig.model_fields:
         return f"'{key[0]}' belongs in a file that has a checkpoint_folder."
     holder = f" If it only holds an anchor, name it x-{key[0]}." if node.anchored else ""
-    return unknown_key(model, key, ["extends", *ResumeConfig.model_fields]) + holder
+    return explain_unknown_key(model, key, ["extends", *ResumeConfig.model_fields]) + holder
 
 
 def to_config(tree: Node) -> Config:
+    """Validate a tree as a config, and give it a number of epochs if it has no stopping point."""
     with locate_errors(tree):
         config = validate(Config, tree)
     if config.epochs is None and config.max_env_steps is None:

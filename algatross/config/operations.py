@@ -58,7 +58,7 @@ class RayConfig(Settings):
         """Whether any reservation is set, which gives each unit an actor of its own."""
         return bool(self.units) or (self.cpus_per_unit, self.gpus_per_unit) != (None, None)
 
-    def reservation(self, unit: str) -> Reservation:
+    def get_reservation(self, unit: str) -> Reservation:
         """Return what `unit` reserves: its entry in `units`, filled in from the defaults."""
         reserved = self.units.get(unit, Reservation())
         return Reservation(
@@ -73,7 +73,7 @@ class RayConfig(Settings):
                 "cpus_per_unit, gpus_per_unit and units give each unit an actor of its own, so "
                 "island_servers cannot be set too. Remove one."
             )
-        for reserved in map(self.reservation, ["", *self.units]):
+        for reserved in map(self.get_reservation, ["", *self.units]):
             for amount in (reserved.cpus, reserved.gpus):
                 if amount and (amount < 1e-4 or (amount > 1 and amount % 1)):
                     raise ValueError(

@@ -1,4 +1,4 @@
-"""The config reference, generated from the schema: `python -m algatross.config.reference`."""
+"""Generates the config reference from the schema: `python -m algatross.config.reference`."""
 
 import inspect
 import json
@@ -31,7 +31,7 @@ from algatross.config.schema import (
 )
 
 
-def _own_defaults() -> str:
+def _describe_algorithm_defaults() -> str:
     return " ".join(
         f"Under `{algorithm}` these defaults differ: "
         + ", ".join(f"`{key}: {json.dumps(x)}`".replace('"', "") for key, x in blocks.items())
@@ -40,15 +40,26 @@ def _own_defaults() -> str:
     )
 
 
+_ISLANDS = (
+    "Set these at the top level for every island, or inside one island for it alone.\n\n"
+    "A config that names no `islands` gets [small ones](configuration.md#default-islands), for "
+    "which four defaults differ from this table: `archive_size: 6`, `fitness_episodes: 8`, "
+    "`seats: all`, and one candidate in each iteration in place of four (a `gaussian` emitter with "
+    "`batch_size: 1`)."
+)
+_MAINLANDS = "Set these at the top level for every mainland, or inside one mainland for it alone."
 _SECTIONS: dict[str, tuple[type[BaseModel], str]] = {
     "The run": (RunSettings, ""),
-    "Watching": (MonitoringSettings, ""),
+    "Monitoring": (MonitoringSettings, ""),
     "Learning": (LearningSettings, "An island or a mainland may override each of these."),
     "Single-team learners": (SingleTeamSettings, ""),
     "MO-AIM": (ArchipelagoSettings, ""),
-    "Islands": (IslandSettings, "Given at the top level, or inside an island for it alone."),
-    "Mainlands": (MainlandSettings, "Given at the top level, or inside a mainland for it alone."),
-    "Multi-objective baselines": (SweepSettings, "They also read `mainlands`. " + _own_defaults()),
+    "Islands": (IslandSettings, _ISLANDS),
+    "Mainlands": (MainlandSettings, _MAINLANDS),
+    "Multi-objective baselines": (
+        SweepSettings,
+        "`momappo` and `nsga2` also read `mainlands`. " + _describe_algorithm_defaults(),
+    ),
 }
 _SHARED = {*IslandSettings.model_fields, *MainlandSettings.model_fields}
 _SUPPLIED = {"num_worlds", "device", "inputs", "outputs", "images", "gain", "hidden", "activation"}
@@ -57,18 +68,20 @@ _LIMITS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 
 @dataclass(frozen=True)
 class Setting:
+    """One row of the reference: a dotted key, its field, and whether it holds further keys."""
+
     key: str
     field: FieldInfo
     is_block: bool
 
 
-def settings() -> Iterator[Setting]:
-    """Every key of a config, once."""
+def iterate_settings() -> Iterator[Setting]:
+    """Yield every key of a config once, in the order of the reference."""
     for model, _ in _SECTIONS.values():
-        yield from _section(model)
+        yield from _iterate_section(model)
 
 
-def _section(model: type[BaseModel]) -> Iterator[Setting]:
+def _iterate_section(model: type[BaseModel]) -> Iterator[Setting]:
     extends = model is not LearningSettings and issubclass(model, LearningSettings)
     return _walk(model, "", LearningSettings.model_fields if extends else ())
 
@@ -91,21 +104,21 @@ def _walk(model: type[BaseModel], prefix: str, skip: Collection[str]) -> Iterato
             yield from _walk(inner, f"{prefix}{name}.{'<name>.' if by_name else ''}", shared)
 
 
-def _shown(value: Any) -> str:
+def _format_value(value: Any) -> str:
     if isinstance(value, tuple) and value:
-        return f"[{', '.join(map(_shown, value))}]"
+        return f"[{', '.join(map(_format_value, value))}]"
     if isinstance(value, Component):
         return value.name
     return json.dumps(to_jsonable_python(value)).replace('"', "")
 
 
-def _values(annotation: Any) -> Iterator[str]:
-    """The choices and the limits that an annotation sets."""
+def _iterate_constraints(annotation: Any) -> Iterator[str]:
+    """Yield the choices and the limits that an annotation sets."""
     if typing.get_origin(annotation) is Literal:
         yield from (f"`{each}`" for each in typing.get_args(annotation))
     elif typing.get_origin(annotation) is not dict:
         for part in (*typing.get_args(annotation), *getattr(annotation, "metadata", ())):
-            yield from _values(part)
+            yield from _iterate_constraints(part)
         yield from (
             f"{sign} {getattr(annotation, n)}"
             for n, sign in _LIMITS.items()
@@ -113,22 +126,22 @@ def _values(annotation: Any) -> Iterator[str]:
         )
 
 
-def _table(rows: Iterator[Setting]) -> list[str]:
+def _format_table(rows: Iterator[Setting]) -> list[str]:
     lines = ["| Key | Default | Values | Meaning |", "|---|---|---|---|"]
     for row in rows:
         field = row.field
         default = (
             "required"
             if field.is_required()
-            else f"`{_shown(field.get_default(call_default_factory=True))}`"
+            else f"`{_format_value(field.get_default(call_default_factory=True))}`"
         )
-        values = ", ".join([*_values(field.annotation), *_values(field)])
+        values = ", ".join([*_iterate_constraints(field.annotation), *_iterate_constraints(field)])
         meaning = " ".join((field.description or "").split())
         lines.append(f"| `{row.key}` | {'' if row.is_block else default} | {values} | {meaning} |")
     return [*lines, ""]
 
 
-def _components() -> list[str]:
+def _format_components() -> list[str]:
     lines = ["| Slot | Name | `params` and their defaults | What it is |", "|---|---|---|---|"]
     slots: list[registry.ComponentSlot] = [
         s for s in typing.get_args(registry.ComponentSlot) if s != "algorithm"
@@ -138,7 +151,7 @@ def _components() -> list[str]:
         params = [
             f"`{each.name}`"
             if each.default is each.empty
-            else f"`{each.name}: {_shown(each.default)}`"
+            else f"`{each.name}: {_format_value(each.default)}`"
             for each in inspect.signature(target).parameters.values()
             if each.name not in _SUPPLIED and each.name not in ("measure_dim", "common")
         ]
@@ -147,19 +160,26 @@ def _components() -> list[str]:
     return [*lines, ""]
 
 
-def markdown() -> str:
+def format_reference() -> str:
+    """Return the text of `docs/config-reference.md`."""
     lines = [
         "# Config reference",
         "",
         "Generated by `python -m algatross.config.reference > docs/config-reference.md`.",
         "[Configuration](configuration.md) explains files, overrides, components and opponents.",
+        "[Extending the search](extending.md) shows how to write a class for a slot.",
         "",
     ]
     for title, (model, remark) in _SECTIONS.items():
-        lines += [f"## {title}", "", *([remark, ""] if remark else []), *_table(_section(model))]
-    lines += ["## Resume files", "", *_table(_walk(ResumeConfig, "", ()))]
-    return "\n".join([*lines, "## Built-in components", "", *_components()])
+        lines += [
+            f"## {title}",
+            "",
+            *([remark, ""] if remark else []),
+            *_format_table(_iterate_section(model)),
+        ]
+    lines += ["## Resume files", "", *_format_table(_walk(ResumeConfig, "", ()))]
+    return "\n".join([*lines, "## Built-in components", "", *_format_components()])
 
 
 if __name__ == "__main__":
-    print(markdown(), end="")
+    print(format_reference(), end="")

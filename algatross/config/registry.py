@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from algatross.config.messages import comma_advice, explain
+from algatross.config.messages import diagnose_comma, explain_error
 from algatross.core.errors import AlgatrossError, ConfigError, Key, describe_unknown
 
 ComponentSlot = Literal[
@@ -22,7 +22,7 @@ ComponentSlot = Literal[
 
 _GENETIC = "algatross.algorithms.genetic"
 _MOAIM = f"{_GENETIC}.mo_aim"
-# Paths rather than classes, so that nothing is imported until it is named.
+# These are paths rather than classes, so that nothing is imported until a config names it.
 BUILT_IN: dict[str, dict[str, str]] = {
     "env": {
         "simple_tag": "algatross.environments.native.tag:SimpleTag",
@@ -84,7 +84,7 @@ BUILT_IN: dict[str, dict[str, str]] = {
     }
     | {"cleanrl_ppo": "algatross.algorithms.learners.cleanrl_ppo:CleanRLPPO"},
 }
-# The values of `algorithm` that are more than a learner: an AlgorithmSpec or a mainland algorithm.
+# These values of `algorithm` are not learners. Each is an AlgorithmSpec or a mainland algorithm.
 WHOLE_RUNS = {
     "moaim": f"{_MOAIM}.spec:MOAIM",
     "momappo": BUILT_IN["uda"]["momappo"],
@@ -93,7 +93,7 @@ WHOLE_RUNS = {
 }
 # The defaults that differ from the schema's, by algorithm.
 ALGORITHM_DEFAULTS: dict[str, dict[str, Any]] = {
-    # The schema's own suit trained networks, which need far gentler variation than random ones.
+    # The schema's defaults suit trained networks, which need gentler variation than random ones.
     "nsga2": {
         "variation": {"mutation": 1.0, "sigma": 0.05},
         "n_teams": 32,
@@ -104,7 +104,13 @@ _registered: dict[str, dict[str, Any]] = {slot: {} for slot in BUILT_IN}
 
 
 def register(slot: ComponentSlot, name: str, component: Any) -> None:
-    """Make a class available to YAML as `name`. Call it in a module that `plugins` lists."""
+    """Make a class available to YAML under a short name. Call it in a module that `plugins` lists.
+
+    Args:
+        slot: The kind of component, such as `"network"`, `"env"` or `"selection"`.
+        name: The name for configs to use. It cannot be built in, or contain `:` or `/`.
+        component: The class. Its base is checked when a config names it.
+    """
     if slot not in BUILT_IN:
         raise ConfigError(describe_unknown("slot", slot, BUILT_IN))
     if name.lower() in (*BUILT_IN[slot], *WHOLE_RUNS) or ":" in name or "/" in name:
@@ -113,12 +119,15 @@ def register(slot: ComponentSlot, name: str, component: Any) -> None:
 
 
 def normalise_algorithm_name(name: str) -> str:
-    """A built-in name in lower case, and any other as it is."""
+    """Return a built-in name in lower case, and any other name as it is."""
     return name.lower() if name.lower() in (*WHOLE_RUNS, *BUILT_IN["algorithm"]) else name
 
 
 def find_registered(names: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """Those of `names` that another process could not find: registered, or in `__main__`."""
+    """Return, by slot, the classes among `names` that another process could not import.
+
+    Those are the ones that were registered in this process or defined in `__main__`.
+    """
     found: dict[str, dict[str, Any]] = {slot: {} for slot in _registered}
     for name, slot in itertools.product(names, found):
         if name in _registered[slot]:
@@ -129,21 +138,23 @@ def find_registered(names: Iterable[str]) -> dict[str, dict[str, Any]]:
 
 
 def merge_registered(entries: Mapping[str, Mapping[str, Any]]) -> None:
+    """Register what `find_registered` returned in another process. Existing names are kept."""
     for slot, components in entries.items():
         _registered[slot] = {**components, **_registered[slot]}
 
 
 def is_built_in(slot: ComponentSlot, name: str) -> bool:
+    """Return whether `name` is one of Algatross's own components for the slot."""
     return name.lower() in BUILT_IN[slot]
 
 
 def is_registered(slot: ComponentSlot, name: str) -> bool:
-    """Whether `name` is built in or already registered, so that it needs no import."""
+    """Return whether `name` is built in or already registered, so that no plugin is needed."""
     return is_built_in(slot, name) or (name in _registered[slot] and ":" not in name)
 
 
 def import_module(name: str, key: Key) -> ModuleType:
-    """Import a user's module, from the working directory too."""
+    """Import a user's module, which may be in the working directory, or raise ConfigError."""
     # A console script, unlike `python -m`, does not look there by itself.
     if not name.startswith("algatross.") and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
@@ -162,12 +173,13 @@ def import_module(name: str, key: Key) -> ModuleType:
 
 
 def load_plugins(modules: Iterable[str]) -> None:
+    """Import the modules of a config's `plugins`, in order."""
     for position, module in enumerate(modules):
         import_module(module, ("plugins", position))
 
 
 def find(slot: ComponentSlot, name: str, key: Key) -> Any:
-    """Whatever `name` stands for. It has not been called, and may be anything."""
+    """Return the object that `name` stands for, without calling it or checking what it is."""
     if name in _registered[slot]:
         return _registered[slot][name]
     path = BUILT_IN[slot].get(name.lower(), name)
@@ -189,7 +201,7 @@ def find(slot: ComponentSlot, name: str, key: Key) -> Any:
 
 
 def find_class(slot: ComponentSlot, name: str, base: type, key: Key) -> Any:
-    """The subclass of `base` that `name` stands for."""
+    """Return the class that `name` stands for, or raise ConfigError if it is not a `base`."""
     found = find(slot, name, key)
     if not (inspect.isclass(found) and issubclass(found, base)):
         raise ConfigError(f"'{name}' must be a subclass of algatross.{base.__name__}.", key)
@@ -211,7 +223,7 @@ def construct(cls: type, params: Mapping[str, Any], key: Key, *arguments: Any) -
 
 
 def filter_accepted(target: Callable[..., Any], offered: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of `offered` that `target` names as parameters."""
+    """Return the entries of `offered` that `target` names as parameters."""
     names = inspect.signature(target).parameters
     return {name: value for name, value in offered.items() if name in names}
 
@@ -219,9 +231,13 @@ def filter_accepted(target: Callable[..., Any], offered: Mapping[str, Any]) -> d
 def check_params(
     target: Callable[..., Any], params: Mapping[str, Any], key: Key, supplied: Collection[str] = ()
 ) -> dict[str, Any]:
-    """`params`, checked against the names and annotations of `target`'s parameters.
+    """Check `params` against a constructor's signature, and convert them to its annotated types.
 
-    `supplied` names those that the caller passes itself. `key` is that of the `params` block.
+    Args:
+        target: The class or function that will be called.
+        params: The keyword arguments that the config gives.
+        key: The key of the `params` block, for error messages.
+        supplied: The names of arguments that the caller passes itself, which the config cannot set.
     """
     everything = inspect.signature(target).parameters.values()
     open_ended = any(each.kind is each.VAR_KEYWORD for each in everything)
@@ -233,7 +249,7 @@ def check_params(
     try:
         function = target.__init__ if inspect.isclass(target) else target
         hints = typing.get_type_hints(function, include_extras=True)
-    except Exception:  # Annotations that name types imported only for a type checker.
+    except Exception:  # An annotation may name a type that only a type checker imports.
         hints = {}
     checked = {}
     for name, value in params.items():
@@ -241,11 +257,11 @@ def check_params(
             raise ConfigError(describe_unknown("parameter", name, named), (*key, name))
         default = named[name].default if name in named else inspect.Parameter.empty
         if name in hints and not (value is None and default is None):
-            value = _typed(value, hints[name], (*key, name))
+            value = _check_type(value, hints[name], (*key, name))
         elif (
             isinstance(value, str)
             and isinstance(default, int | float)
-            and (cure := comma_advice(value))
+            and (cure := diagnose_comma(value))
         ):
             raise ConfigError(cure, (*key, name))
         checked[name] = value
@@ -255,12 +271,12 @@ def check_params(
     return checked
 
 
-def _typed(value: Any, hint: Any, key: Key) -> Any:
+def _check_type(value: Any, hint: Any, key: Key) -> Any:
     try:
         adapter = TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False))
-    except Exception:  # A type that pydantic cannot check is left to its owner.
+    except Exception:  # A type that pydantic cannot check is left for the component to check.
         return value
     try:
         return adapter.validate_python(value)
     except ValidationError as error:
-        raise ConfigError(explain(error.errors()[0]), key) from None
+        raise ConfigError(explain_error(error.errors()[0]), key) from None

@@ -1,4 +1,4 @@
-"""The whole config."""
+"""The schema of a whole config, and of a resume file."""
 
 from typing import Annotated, Any, Literal
 
@@ -21,8 +21,8 @@ from algatross.config.registry import ALGORITHM_DEFAULTS
 
 Pooling = Annotated[Literal["own", "sum", "mean"], AnyCase]
 DEFAULT_EPOCHS = 10
-# What a resume may change without starting a new run: the stopping point, placement and logging.
 STOPPING = ("epochs", "max_env_steps")
+# A resume may change these without starting a new run: the stopping point, placement and logging.
 INCIDENTAL = (
     *(*STOPPING, "ckpt_interval_epochs", "device", "threads", "ray", "faults", "memory_gb"),
     *MonitoringSettings.model_fields,
@@ -35,87 +35,100 @@ _ADDED_SETTINGS: dict[str, tuple[str, ...]] = {
 
 
 class RunSettings(Settings):
+    """The top-level settings that every algorithm reads."""
+
     algorithm: Algorithm = Algorithm(name="moaim")
-    """What trains. `moaim` finds a front with islands and mainlands. `momappo`, `nsga2` and
-    subclasses of `algatross.MainlandAlgorithm` find one with no islands. A single team is trained
-    by `ippo`, `mappo`, `happo`, `hatrpo`, `haa2c`, `hasac`, `hatd3`, `haddpg`, `had3qn`, `maddpg`,
-    `matd3`, `rllib_ppo`, `cleanrl_ppo`, or a subclass of `algatross.Learner`. A class's parameters
-    go in `{name: …, params: {…}}`."""
+    """The algorithm to train with. `moaim` finds a front with islands and mainlands. `momappo`,
+    `nsga2` and subclasses of `algatross.MainlandAlgorithm` find one with no islands. A single team
+    is trained by `ippo`, `mappo`, `happo`, `hatrpo`, `haa2c`, `hasac`, `hatd3`, `haddpg`, `had3qn`,
+    `maddpg`, `matd3`, `rllib_ppo`, `cleanrl_ppo`, or a subclass of `algatross.Learner`. To give a
+    class parameters, write `{name: …, params: {…}}`."""
     seed: Natural = 1000
-    """Every random draw derives from this."""
+    """The seed from which every random draw derives."""
     epochs: Natural | None = None
-    """Stop after this epoch, also on a resume. By default 10, unless `max_env_steps` is set."""
+    """The run stops after this epoch. A resume counts from the start of the run too. The default is
+    10, unless `max_env_steps` is set."""
     max_env_steps: Count | None = None
-    """Stop after the first epoch that reaches this many world steps."""
+    """The run stops after the first epoch that reaches this many world steps. A world step is one
+    step of one copy of the environment."""
     ckpt_interval_epochs: Count = 1
-    """Epochs between checkpoints. The first and the last epoch are always saved."""
+    """The number of epochs between checkpoints. The first and the last epoch are always saved."""
     log_dir: Annotated[str, Field(min_length=1)] = "experiments"
-    """The folder that holds runs."""
+    """The folder in which run folders are made."""
     experiment_name: Name | None = None
-    """The run's folder in `log_dir`. By default eight hex digits."""
+    """The name of the run's folder in `log_dir`. By default it is eight hex digits."""
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
-    """Where tensors live. `auto` takes a GPU if there is one."""
+    """The device that holds the tensors. `auto` takes a GPU if there is one."""
     threads: Count = 1
-    """Threads of torch and BLAS in each process. Results repeat exactly at one value."""
+    """The number of threads that torch and BLAS use in each process. Results repeat exactly only at
+    the same number."""
     ray: RayConfig = RayConfig()
-    """Placement."""
+    """This block says where the work runs."""
     faults: FaultConfig = FaultConfig()
-    """Retries and time limits."""
+    """This block sets retries and time limits."""
     memory_gb: Positive | None = None
-    """A config that needs more GiB than this is refused. By default, the machine's memory."""
+    """A config that needs more GiB of memory than this is refused. By default the limit is the
+    machine's memory."""
     warm_start: WarmStart | None = None
-    """Another run to begin from: its folder, or a block."""
+    """Starts from the networks of another run. Give that run's folder, or this block."""
     plugins: Annotated[tuple[str, ...], OneOrMany] = ()
-    """Modules to import first, which may call `algatross.register`."""
+    """These modules are imported first, and may call `algatross.register`."""
     env: EnvConfig
-    """The task."""
+    """The environment to train in."""
 
 
 class ArchipelagoSettings(Settings):
+    """The units of a run that has mainlands, and how much each does in an epoch."""
+
     warmup_iterations: Count = 2
-    """Island iterations before epoch 0, alone."""
+    """The number of iterations that islands run in epoch 0, before the mainlands get their first
+    teams."""
     island_iterations: Count = 1
-    """Rounds of proposing, training and archiving in an epoch."""
+    """The number of iterations that an island runs in each later epoch. An iteration proposes
+    candidates, trains them and offers them to the archive."""
     mainland_iterations: Count = 1
-    """Generations of teams in an epoch."""
+    """The number of generations that a mainland breeds in an epoch."""
     islands: dict[Name, IslandConfig] = Field(default_factory=dict)
-    """The islands, by name. By default one for each agent type and objective of each mainland."""
+    """The islands, by name. By default there is one for each agent type and objective of each
+    mainland."""
     mainlands: dict[Name, MainlandConfig] = Field(default_factory=dict)
     """The mainlands, by name."""
 
 
 class OtherLearner(Overrides):
-    """What differs for some agents. The rest comes from the top level."""
+    """The settings that differ for some agents. The rest come from the top level."""
 
     algorithm: Algorithm | None = None
-    """The single-team learner that trains them."""
+    """The single-team learner that trains these agents."""
     team_reward: Pooling | None = None
-    """How their reward is pooled."""
+    """How the rewards of these agents are pooled."""
 
 
 class SelfPlayConfig(Settings):
-    """The snapshots that `opponents: {b: {earlier: a}}` draws on."""
+    """Says which snapshots of a policy are kept for `opponents: {b: {earlier: a}}`."""
 
     snapshots: Count = 8
-    """How many are kept."""
+    """The number of snapshots that are kept."""
     interval_epochs: Count = 1
-    """Epochs between them."""
+    """The number of epochs between snapshots."""
 
 
 class SingleTeamSettings(Settings):
+    """The settings of algorithms that train one team on one reward."""
+
     reward: Weights = Field(default_factory=lambda: {"reward": 1.0})
-    """What a single-team learner trains on, as a signed weight for each utility. A task with a
-    vector reward needs them."""
+    """The reward that a single-team learner trains on, as a signed weight for each utility. It must
+    be set for a task with a vector reward."""
     team_reward: Pooling | None = None
-    """How that is pooled within a team. By default `mean` with a centralised critic and in MO-AIM's
-    refinement, else `own`."""
+    """Whether each agent trains on its `own` reward, or on its team's `sum` or `mean`. The default
+    is `mean` with a centralised critic and in MO-AIM's refinement, and otherwise `own`."""
     teams: tuple[Agents, ...] = ()
-    """Types or agents that pool their reward, as in `[[agent], [adversary]]`. Those that are not
-    named make one team. By default, the task's own teams."""
+    """The groups of types or agents that pool their reward, as in `[[agent], [adversary]]`. Those
+    that are not named make one more team. By default the task's own teams are used."""
     learners: dict[Text, OtherLearner] = Field(default_factory=dict)
-    """Types or agents that have another `algorithm`, `policy` or `learner`."""
+    """Gives some types or agents another `algorithm`, `policy` or `learner`."""
     self_play: SelfPlayConfig = SelfPlayConfig()
-    """Earlier snapshots, as opponents."""
+    """This block says which earlier snapshots of a policy are kept as opponents."""
 
 
 class Config(
@@ -131,8 +144,8 @@ class Config(
 
     @model_validator(mode="before")
     @classmethod
-    def _algorithm_defaults(cls, data: Any) -> Any:
-        """They go into the config itself, so that a run's config.yml records them."""
+    def _add_algorithm_defaults(cls, data: Any) -> Any:
+        """Write the algorithm's own defaults into the config, so that config.yml records them."""
         if not isinstance(data, dict):
             return data
         named = data.get("algorithm")
@@ -160,7 +173,8 @@ class Config(
                 left_out[key] = True
         return self.model_dump(mode="json", exclude=left_out)
 
-    def finished(self, epoch: int, env_steps: int) -> bool:
+    def is_finished(self, epoch: int, env_steps: int) -> bool:
+        """Return whether a run that has got this far has reached its stopping point."""
         return (self.epochs is not None and epoch >= self.epochs) or (
             self.max_env_steps is not None and env_steps >= self.max_env_steps
         )
@@ -170,8 +184,8 @@ class ResumeConfig(Settings):
     """The keys of a resume file. Any other key overrides the run's own config."""
 
     checkpoint_folder: Annotated[str, Field(min_length=1)]
-    """The run to resume: its folder, or its name in `log_dir`."""
+    """The run to resume, given as its folder or as its name in `log_dir`."""
     resume_epoch: Natural | None = None
-    """The epoch to go on from; by default the latest."""
+    """The epoch to go on from. By default it is the latest."""
     trust_code: bool = False
-    """Import the modules that the run's own config names."""
+    """Whether to import the modules that only the run's own config names."""

@@ -20,7 +20,7 @@ from algatross.config.base import (
     Settings,
 )
 from algatross.config.evolution import Algorithm
-from algatross.config.loader import locate_errors, read_tree, validate, with_overrides
+from algatross.config.loader import apply_overrides, locate_errors, read_tree, validate
 from algatross.config.yaml_io import Node
 from algatross.core.errors import ConfigError, InputError, Key, describe_unknown
 
@@ -183,7 +183,7 @@ def read_study(file: str | PathLike[str], overrides: Iterable[str]) -> tuple[Stu
     """
     tree = written = _lists_to_blocks(read_tree(file), {})
     for override in overrides:
-        tree = _lists_to_blocks(with_overrides(tree, [override]), tree.value)
+        tree = _lists_to_blocks(apply_overrides(tree, [override]), tree.value)
     if "env" in tree.value and "tasks" not in tree.value:
         raise InputError(f"{file}: this is one run's config, not a study. Use `algatross train`.")
     tree = replace(tree, value={"name": Node(Path(file).stem, str(file)), **tree.value})

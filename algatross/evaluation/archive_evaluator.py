@@ -26,6 +26,7 @@ class ArchiveEvaluator:
     config_hash: int
     """A hash of every setting that the scores depend on."""
     reference_point: Mapping[str, float] | None
+    """The hypervolume's reference point, by objective. With None it is derived from random play."""
 
     def add(self, archive: ParetoArchive | None, offered: Front) -> tuple[ParetoArchive, int]:
         """Return the archive with the best offered teams in it, and the world steps this took.
@@ -45,7 +46,11 @@ class ArchiveEvaluator:
         if self.reference_point:
             reference = np.array([self.reference_point[name] for name in offered.objectives])
         else:
-            reference = archive.reference_point if archive and tested else self._reference(offered)
+            reference = (
+                archive.reference_point
+                if archive and tested
+                else self._find_reference_point(offered)
+            )
 
         rows = non_dominated_rows(validation * offered.signs, self.size)
         rows = rows[np.argsort(teams.ids[rows])]
@@ -69,7 +74,7 @@ class ArchiveEvaluator:
         rollout = replace(rollout, seed=seed, episodes=episodes or rollout.episodes)
         return replace(self.task, rollout=rollout, teams=front.policy_pool).run(self.envs)
 
-    def _reference(self, like: Front) -> Scores:
-        """Use episodes of its own, so that every algorithm and seed gets the same point."""
+    def _find_reference_point(self, like: Front) -> Scores:
+        """Derive the point from random play with a fixed seed, so that it is alike in all runs."""
         task = replace(self.task, rollout=replace(self.task.rollout, seed=derive("reference")))
         return derive_reference_point(task.run(self.envs).episodes[0], like.signs)

@@ -1,4 +1,4 @@
-"""From utilities, step by step, to a number per team and objective."""
+"""Reduces the utilities of each step and agent to one score for each episode."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,11 @@ from algatross.evaluation.validation import ObjectiveSpec
 
 
 def reduce(values: Tensor, counted: Tensor, how: str) -> Tensor:
-    """Over the first axis, where `counted`. With nothing counted the result is 0."""
+    """Reduce the first axis by `how`, using only the `counted` entries.
+
+    The result is 0 where nothing is counted. `how` is one of `sum`, `mean`, `last`, `min` and
+    `max`.
+    """
     if how == "last":
         counted = counted & (counted.cumsum(0) == counted.sum(0))
     if how in ("min", "max"):
@@ -20,7 +24,14 @@ def reduce(values: Tensor, counted: Tensor, how: str) -> Tensor:
 def measure_objective(
     objective_spec: ObjectiveSpec, values: Tensor, present: Tensor, live: Tensor
 ) -> Tensor:
-    """(T, A, B) values of the measure's utility to (B,)."""
+    """Return the (B,) score of the episode in each world.
+
+    Args:
+        objective_spec: The agents to measure, and how to reduce over time and over them.
+        values: The (T, A, B) values of the objective's utility.
+        present: The (T, A, B) flags for whether each agent is in the episode.
+        live: The (T, B) flags for the steps that belong to the episode.
+    """
     agents = list(objective_spec.positions)
     present = present[:, agents] & live[:, None]
     # A sum also takes what an agent is paid after it has left, such as its team's victory.

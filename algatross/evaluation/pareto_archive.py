@@ -1,4 +1,4 @@
-"""The best front found so far, scored against fixed opponents.
+"""The best front that a mainland has found so far, scored against fixed opponents.
 
 Two fixed sets of episodes are used. *Validation* episodes decide which teams are kept. *Test*
 episodes, on which no team is ever bred or kept, give the scores that users see.
@@ -22,24 +22,37 @@ Scores = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class ParetoArchive:
+    """The N teams that are non-dominated on the validation episodes, with M objectives.
+
+    All scores are in the objectives' own units and signs.
+    """
+
     kept: Front
-    """In order of id, with their test scores."""
+    """The teams in order of id, with their test scores."""
     validation: Scores
+    """The (N, M) scores of those teams on the validation episodes."""
     reference_point: Scores
+    """The (M,) corner from which hypervolume is measured."""
     config_hash: int
-    """A hash of all that the scores depend on. When a resume changes it, they are taken again."""
+    """A hash of every setting that the scores depend on. If a resume changes it, the teams are
+    scored again."""
     tried: Mapping[int, Scores] = field(default_factory=dict)
-    """By id, the validation episodes of the last offer's newcomers, kept or not. Not saved."""
+    """By id, the (E, M) validation scores of each new team in the last offer, whether or not it was
+    kept. This is not saved."""
 
     @property
-    def shown(self) -> NDArray[np.int64]:
-        """The kept teams that are not dominated on the test episodes, by the first objective."""
-        gains = self.kept.scores * self.kept.signs
-        rows = non_dominated_rows(gains)
-        return rows[np.argsort(-gains[rows, 0], kind="stable")]
+    def reported_rows(self) -> NDArray[np.int64]:
+        """The rows of `kept` that `front.csv` reports, with the best on the first objective first.
 
-    def metrics(self) -> dict[str, float]:
-        front = self.kept.only(self.shown)
+        They are the teams that are also non-dominated on the test episodes.
+        """
+        signed = self.kept.scores * self.kept.signs
+        rows = non_dominated_rows(signed)
+        return rows[np.argsort(-signed[rows, 0], kind="stable")]
+
+    def compute_metrics(self) -> dict[str, float]:
+        """Return the reported front's hypervolume, its size and its best on each objective."""
+        front = self.kept.only(self.reported_rows)
         best = (front.scores * front.signs).max(0) * front.signs
         return {
             "hypervolume": hypervolume(front.scores, self.reference_point, front.signs),
@@ -48,9 +61,10 @@ class ParetoArchive:
         }
 
     def to_record(self) -> Record:
-        shown = self.shown
-        hidden = np.setdiff1d(np.arange(len(self.validation)), shown)
-        record = self.kept.only(shown).to_record()
+        """Return what a checkpoint holds. Kept teams that are not reported go under `reserve`."""
+        reported = self.reported_rows
+        hidden = np.setdiff1d(np.arange(len(self.validation)), reported)
+        record = self.kept.only(reported).to_record()
         corner = dict(zip(self.kept.objectives, self.reference_point.tolist(), strict=True))
         return replace(
             record,
@@ -65,6 +79,7 @@ class ParetoArchive:
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
+        """Undo `to_record`."""
         front = Front.from_record(record)
         arrays: Mapping[str, Any] = record.arrays
         teams = front.teams + Teams.from_arrays(arrays, "reserve")

@@ -20,9 +20,9 @@ from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import Floats, Integers, PolicyPool, PolicySpec
 
 Opponent = Literal["random", "scripted"] | PolicyPool
-# From each pool of opponents we draw the most teams, up to this, that divide the episodes evenly.
+# Each pool of opponents supplies the most teams, up to this, that divide the episodes evenly.
 _MAX_DRAWS = 8
-# The worlds in a batch, if the environment sets no limit. On a CPU, more would not fit its cache.
+# A batch has this many worlds, unless the environment sets a limit. More overflow a CPU's cache.
 _BATCH_SIZE = {"cpu": 1024, "cuda": 65536}
 
 
@@ -39,13 +39,17 @@ class RolloutSpec:
     opponents: Mapping[int, Opponent]
     """Who plays each other agent, by that agent's index."""
     episodes: int
+    """The number of episodes, E, that each member of the population plays."""
     seed: int
     """The episodes, the action noise and the draw of opponents all derive from this."""
     rotating: Sequence[int] = ()
     """Agents whose players change places from one episode to the next."""
 
-    def cells(self, envs: VecEnvCache, population: int) -> Tensor:
-        """Return the (A, P, E) number of the cell in which each agent's player acts."""
+    def assign_cells(self, envs: VecEnvCache, population: int) -> Tensor:
+        """Return the (A, P, E) number of the cell in which each agent's player acts.
+
+        A cell is one agent in one world, and is numbered agent · B + world, for B = P · E worlds.
+        """
         count = len(envs.spec.agents) * population * self.episodes
         cells = torch.arange(count, device=envs.device).view(-1, population, self.episodes)
         if rotating := list(self.rotating):
@@ -56,7 +60,7 @@ class RolloutSpec:
 
     def make_opponents(self, envs: VecEnvCache, population: int) -> list[Controller]:
         """Return controllers for every agent that `opponents` names."""
-        spec, cells, given = envs.spec, self.cells(envs, population), self.opponents
+        spec, cells, given = envs.spec, self.assign_cells(envs, population), self.opponents
         draws = max(n for n in range(1, _MAX_DRAWS + 1) if self.episodes % n == 0)
         draws = self.episodes if draws == 1 else draws  # The number of episodes is prime.
         controllers: list[Controller] = []
@@ -109,7 +113,9 @@ class RolloutSpec:
             controllers = spec.make_opponents(envs, size)
             if pool:
                 teams = pool.teams[np.minimum(np.arange(start, start + size), total - 1)]
-                cells = self.cells(envs, size)[list(self.seats)].transpose(0, 1).flatten(0, 1)
+                cells = (
+                    self.assign_cells(envs, size)[list(self.seats)].transpose(0, 1).flatten(0, 1)
+                )
                 source_ids = teams.source_ids.ravel()
                 genomes = teams.genomes.reshape(len(source_ids), -1)
                 controllers += _make_networks(pool.policies, source_ids, genomes, cells)

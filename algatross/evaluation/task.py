@@ -1,4 +1,4 @@
-"""The one way to score teams. Search, fronts, `evaluate` and studies all use it."""
+"""The task that scores teams. The search, kept fronts, `evaluate` and studies all use it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ class EvalResult:
     episodes: NDArray[np.float64]
     """The (N, E, M) score of each episode."""
     env_steps: int
+    """The number of world steps that the episodes took."""
 
     @property
     def means(self) -> NDArray[np.float64]:

@@ -1,4 +1,8 @@
-"""Checks a config's agents, utilities and opponents against the environment."""
+"""Checks a config's agents, utilities and opponents against the environment.
+
+Agents are identified by their index in `EnvSpec.agents`. Where a function takes a `key`, that is
+the place in the config at which it raises ConfigError.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,16 +18,19 @@ from algatross.policies.teams import PolicyPool
 
 @dataclass(frozen=True)
 class ObjectiveSpec:
-    """An objective, with its utility and its agents settled."""
+    """An objective whose utility and agents have been checked against the environment."""
 
     utility: str
     positions: tuple[int, ...]
+    """The indices of the agents that are measured."""
     time: str = "sum"
+    """How an agent's values are reduced over an episode's steps."""
     agents: str = "mean"
+    """How the agents' results are then reduced to one."""
 
 
 def find_agents(spec: EnvSpec, name: str, key: Key) -> tuple[int, ...]:
-    """The agents that a type's name, or one agent's, stands for."""
+    """Return the indices of the agents that `name`, a type or a single agent, stands for."""
     if types := spec.types_named(name):
         return tuple(sorted(a for each in types for a in spec.types[each]))
     if name in spec.index:
@@ -34,7 +41,7 @@ def find_agents(spec: EnvSpec, name: str, key: Key) -> tuple[int, ...]:
 
 
 def find_types(spec: EnvSpec, name: str, key: Key) -> list[str]:
-    """The type `name`, or the parts of a family whose agents have different spaces."""
+    """Return the type `name`, or the types it was split into because its agents' spaces differ."""
     if types := spec.types_named(name):
         return types
     if name in spec.index:
@@ -47,17 +54,19 @@ def find_types(spec: EnvSpec, name: str, key: Key) -> list[str]:
     raise ConfigError(describe_unknown("agent type", name, {**spec.families, **spec.types}), key)
 
 
-def team_types(spec: EnvSpec, names: Sequence[str], key: Key) -> list[str]:
-    """The types of a team, in the environment's order. Naming none names all."""
+def find_team_types(spec: EnvSpec, names: Sequence[str], key: Key) -> list[str]:
+    """Return the types of a team in the environment's order. With no `names`, return them all."""
     named = {kind for i, name in enumerate(names) for kind in find_types(spec, name, (*key, i))}
     return [kind for kind in spec.types if kind in named or not names]
 
 
 def get_type(spec: EnvSpec, position: int) -> str:
+    """Return the type of the agent at this index."""
     return next(name for name, positions in spec.types.items() if position in positions)
 
 
 def make_slots(spec: EnvSpec, seats: Iterable[int]) -> tuple[Slot, ...]:
+    """Return a team's slots, one for each of the agents at the indices `seats`."""
     names = {a: str(spec.agents[a]) for a in seats}
     return tuple(
         Slot(
@@ -68,6 +77,7 @@ def make_slots(spec: EnvSpec, seats: Iterable[int]) -> tuple[Slot, ...]:
 
 
 def check_utility(spec: EnvSpec, name: str, key: Key) -> None:
+    """Raise ConfigError if the environment has no utility of this name."""
     if name in spec.utilities:
         return
     message = describe_unknown("utility", name, spec.utilities)
@@ -80,6 +90,7 @@ def check_utility(spec: EnvSpec, name: str, key: Key) -> None:
 
 
 def check_reward(spec: EnvSpec, weights: Mapping[str, float], key: Key) -> None:
+    """Raise ConfigError if a reward weighs an unknown utility, or if all of its weights are 0."""
     for utility in weights:
         check_utility(spec, utility, (*key, utility))
     if not any(weights.values()):
@@ -89,6 +100,7 @@ def check_reward(spec: EnvSpec, weights: Mapping[str, float], key: Key) -> None:
 def resolve_objectives(
     spec: EnvSpec, objectives: Mapping[str, Objective], seats: Sequence[int], key: Key
 ) -> tuple[ObjectiveSpec, ...]:
+    """Check the objectives of the team that plays `seats`, and return a spec for each."""
     objective_specs = []
     for name, objective in objectives.items():
         if name.casefold() == "team":
@@ -107,7 +119,10 @@ def map_references_to_agents(
     external_teams: Mapping[str, Front],
     key: Key,
 ) -> dict[int, Reference]:
-    """Spread an `opponents` block over agents. An agent's own entry beats its type's."""
+    """Return the entry of an `opponents` block for each agent that it covers, by index.
+
+    An agent's own entry takes precedence over its type's.
+    """
     spread = {}
     for name in sorted(references, key=lambda each: each in spec.index):
         reference = references[name]
@@ -128,7 +143,7 @@ def resolve_fixed_references(
     external_teams: Mapping[str, Front],
     key: Key,
 ) -> dict[int, Reference]:
-    """`references_by_agent`, for opponents that must not evolve."""
+    """Do as `map_references_to_agents` does, but refuse opponents that change in training."""
     for name, reference in references.items():
         if reference.evolves:
             raise ConfigError(
@@ -141,7 +156,10 @@ def resolve_fixed_references(
 def resolve_eval_references(
     spec: EnvSpec, config: Config, mainland: str | None, external_teams: Mapping[str, Front]
 ) -> dict[int, Reference]:
-    """For every agent: the mainland's own `eval_opponents`, else the top level's, else random."""
+    """Return the evaluation opponent for every agent, by index.
+
+    It comes from the mainland's own `eval_opponents`, or else the top level's, or else is random.
+    """
     chosen = dict.fromkeys(range(len(spec.agents)), RANDOM)
     chosen |= resolve_fixed_references(
         spec, config.eval_opponents, external_teams, ("eval_opponents",)
@@ -153,6 +171,7 @@ def resolve_eval_references(
 
 
 def check_not_seated(spec: EnvSpec, names: Iterable[str], seats: Sequence[int], key: Key) -> None:
+    """Raise ConfigError if an `opponents` entry covers only agents that the team itself plays."""
     for name in names:
         if set(find_agents(spec, name, (*key, name))) <= set(seats):
             raise ConfigError(f"the team itself plays '{name}'. Remove this entry.", (*key, name))
@@ -161,12 +180,13 @@ def check_not_seated(spec: EnvSpec, names: Iterable[str], seats: Sequence[int], 
 def resolve_fixed_opponents(
     references: Mapping[int, Reference], external_teams: Mapping[str, Front]
 ) -> dict[int, Literal["random", "scripted"] | PolicyPool]:
+    """Replace each fixed reference by its built-in policy's name, or by a pool of its teams."""
     policy_pools = {label: front.policy_pool for label, front in external_teams.items()}
     return {a: each.policy or policy_pools[each.label] for a, each in references.items()}
 
 
 def find_seats(spec: EnvSpec, front: Front, key: Key) -> tuple[int, ...]:
-    """Where a saved team sits in this environment."""
+    """Return the indices of the agents that a saved team plays, after checking that it fits."""
     for number, slot in enumerate(front.slots):
         if slot.agent not in spec.index:
             raise ConfigError(f"the saved team plays '{slot.agent}', who is not in this task.", key)
@@ -176,6 +196,7 @@ def find_seats(spec: EnvSpec, front: Front, key: Key) -> tuple[int, ...]:
 
 
 def check_external_team(spec: EnvSpec, position: int, external_team: Front, key: Key) -> None:
+    """Raise ConfigError unless another run's team can play the agent at `position`."""
     wanted = get_type(spec, position)
     slots = [number for number, slot in enumerate(external_team.slots) if slot.type == wanted]
     if not slots:
@@ -183,8 +204,8 @@ def check_external_team(spec: EnvSpec, position: int, external_team: Front, key:
         raise ConfigError(f"that team fields {fielded}, not {wanted}. Choose another.", key)
     spaces = spec.observation_spaces[position], spec.action_spaces[position]
     if not all(
-        external_team.sources[policy_source].policy.fits(*spaces)
-        for policy_source in set(external_team.teams.source_ids[:, slots].ravel().tolist())
+        external_team.sources[source_id].policy.fits(*spaces)
+        for source_id in set(external_team.teams.source_ids[:, slots].ravel().tolist())
     ):
         raise ConfigError(
             f"that team's '{wanted}' was trained on other spaces than this task's. "

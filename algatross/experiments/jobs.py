@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from algatross.config.loader import ConfigSource, get_top_key, read_tree, to_config, with_overrides
+from algatross.config.loader import ConfigSource, apply_overrides, get_top_key, read_tree, to_config
 from algatross.config.schema import ResumeConfig
 from algatross.experiments import resumes
 from algatross.experiments.planning import Job, plan_job
@@ -25,9 +25,9 @@ def prepare_job(source: ConfigSource, overrides: Iterable[str] = (), requeued: b
         each for each in overrides if get_top_key(each) in (*ResumeConfig.model_fields, "log_dir")
     ]
     later = [each for each in overrides if each not in first]
-    tree = with_overrides(read_tree(source), first)
+    tree = apply_overrides(read_tree(source), first)
     if "checkpoint_folder" in tree.value:
         return resumes.plan_resumed_job(tree, later)
-    tree = with_overrides(tree, later)
+    tree = apply_overrides(tree, later)
     config = to_config(tree)
     return resumes.plan_requeued_job(config, tree) if requeued else plan_job(config, tree)

@@ -48,7 +48,7 @@ def run_epochs(
         try:
             if last:
                 media_writer.catch_up(last)
-            while last is None or not (reason or config.finished(last.epoch, last.env_steps)):
+            while last is None or not (reason or config.is_finished(last.epoch, last.env_steps)):
                 report = supervisor.evolve()
                 last, metrics = report.snapshot, recorder.record(report)
                 stopper.update(metrics)

@@ -64,7 +64,7 @@ class Job:
         last = self.snapshot
         if last is None:
             return False
-        reached = self.config.finished(last.epoch, last.env_steps)
+        reached = self.config.is_finished(last.epoch, last.env_steps)
         return reached or bool(self.make_stopper().reason)
 
     def make_stopper(self) -> EarlyStopping:

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from algatross.config.loader import (
+    apply_overrides,
     get_top_key,
     locate_errors,
     merge,
     to_config,
     validate,
-    with_overrides,
 )
 from algatross.config.schema import INCIDENTAL, STOPPING, Config, ResumeConfig
 from algatross.config.yaml_io import Node
@@ -83,9 +83,9 @@ def plan_resumed_job(given: Node, sets: list[str]) -> Job:
     # A new stopping point replaces the old one, even if it is of the other kind.
     if {*overrides.value, *map(get_top_key, sets)} & set(STOPPING):
         saved = replace(saved, value={k: x for k, x in saved.value.items() if k not in STOPPING})
-    tree = with_overrides(merge(_drop_default_rewards(saved), overrides), sets)
+    tree = apply_overrides(merge(_drop_default_rewards(saved), overrides), sets)
     config = to_config(tree)
-    trust = request.trust_code or [*_list_values(overrides.plain()), *list_typed_names(sets)]
+    trust = request.trust_code or [*_list_values(overrides.to_python()), *list_typed_names(sets)]
     require_trust(list_code(config), run.path, trust)
 
     epochs = run.epochs()
@@ -136,7 +136,7 @@ def _drop_default_rewards(node: Node, key: Key = ()) -> Node:
     """Remove default reward weights, so that new ones replace them as they do in a new run."""
     if not isinstance(node.value, dict) or key[:1] not in ((), ("islands",)) or len(key) > 2:
         return node
-    kept = {k: x for k, x in node.value.items() if (k, x.plain()) != ("reward", {"reward": 1})}
+    kept = {k: x for k, x in node.value.items() if (k, x.to_python()) != ("reward", {"reward": 1})}
     return replace(node, value={k: _drop_default_rewards(x, (*key, k)) for k, x in kept.items()})
 
 

@@ -9,7 +9,7 @@ import torch
 
 from algatross.config import registry
 from algatross.config.goals import Reference
-from algatross.config.loader import locate_errors, to_config, with_overrides
+from algatross.config.loader import apply_overrides, locate_errors, to_config
 from algatross.config.schema import Config
 from algatross.core.errors import ConfigError, InputError
 from algatross.environments.catalogue import needs_trust, open_environment
@@ -66,7 +66,7 @@ class LoadedRun:
                 raise InputError(
                     f"--set {override}: only `env` can change here, as in env.params.N=4."
                 )
-        checkpoint, tree = run.checkpoint(epoch), with_overrides(run.config_tree(), overrides)
+        checkpoint, tree = run.checkpoint(epoch), apply_overrides(run.config_tree(), overrides)
         config = to_config(tree)
         trust = trust is True or [*(trust or ()), *list_typed_names(overrides)]
         env = config.env.name

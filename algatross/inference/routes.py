@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import FastAPI, HTTPException, Request, Response
 from pydantic import ValidationError
 
-from algatross.config.messages import explain
+from algatross.config.messages import explain_error
 from algatross.core.errors import InputError, describe_unknown
 from algatross.inference.messages import ActRequest, ActResponse, Refusal, ServedFront
 from algatross.inference.service import InferenceService, ValidatedRequest
@@ -89,7 +89,7 @@ def _parse_request(body: bytes) -> ActRequest:
     if error["type"] == "json_invalid":
         raise HTTPException(400, f"{error['msg']}.")
     place = ".".join(map(str, error["loc"]))[:100] or "The body"
-    cause = explain(error).replace("a block of `key: value` lines", "an object")
+    cause = explain_error(error).replace("a block of `key: value` lines", "an object")
     if error["type"] == "extra_forbidden":
         known = ActRequest.model_fields if len(error["loc"]) == 1 else ("min", "max")
         cause = describe_unknown("key", str(error["loc"][-1])[:100], known)

@@ -7,7 +7,7 @@ from numbers import Real
 from pydantic import ValidationError
 
 from algatross.config.goals import Selector
-from algatross.config.messages import explain
+from algatross.config.messages import explain_error
 from algatross.core.errors import InputError
 
 
@@ -37,5 +37,7 @@ def make_selector(
         )
     except ValidationError as failure:
         error = failure.errors()[0]
-        cause = "a bound is min or max." if error["type"] == "extra_forbidden" else explain(error)
+        cause = (
+            "a bound is min or max." if error["type"] == "extra_forbidden" else explain_error(error)
+        )
         raise InputError(f"{'.'.join(map(str, error['loc']))}: {cause}") from None

@@ -39,7 +39,7 @@ def list_runs(log_dir: str) -> list[RunSummary]:
 def _summarise_run(path: Path) -> RunSummary:
     try:
         run = RunFolder(path)
-        config, history = run.config_tree().plain(), run.metrics()
+        config, history = run.config_tree().to_python(), run.metrics()
     except InputError as error:
         return RunSummary(str(path), "unreadable", str(error))
     env, last = config.get("env", ""), history[-1] if history else {}

@@ -1,4 +1,8 @@
-"""A module that only a run folder names is imported only if the user says that they trust it."""
+"""Keeps a run folder from importing code unless the user says that they trust it.
+
+Importing a module runs it, and a run folder may have come from someone else. So a module or class
+that only the folder names needs `--trust-code`, whereas one that the user has named does not.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -12,7 +16,8 @@ from algatross.policies.front import Front
 from algatross.runs.folder import RunFolder
 
 Trust = bool | Collection[str]
-"""Whether to import all that a run folder names, or the modules and classes that may be."""
+"""Either True, to import all that a run folder names, or the modules and classes that may be
+imported."""
 
 
 def list_code(config: Config) -> list[str]:
@@ -31,11 +36,12 @@ def _iterate_components(value: object) -> Iterator[str]:
 
 
 def list_typed_names(overrides: Iterable[str]) -> list[str]:
-    """The names in the values of `--set`. The user wrote them, so they are trusted."""
+    """Return the names in the values of `--set`. The user typed them, so they are trusted."""
     return [word for each in overrides for word in re.findall(r"[\w./:]+", each.partition("=")[2])]
 
 
 def require_trust(names: Iterable[str], run: object, trust: Trust) -> None:
+    """Raise InputError unless `trust` covers each of `names`, or the module that it is in."""
     if trust is True:
         return
     untrusted = [n for n in names if not {n, n.partition(":")[0]} & set(trust or ())]
@@ -48,10 +54,10 @@ def require_trust(names: Iterable[str], run: object, trust: Trust) -> None:
 
 
 def allow_networks(run: RunFolder, front: Front, trust: Trust) -> None:
-    """Make the networks of a front of `run` available, or say why they cannot be."""
+    """Import the plugins that a saved front's networks need, if `trust` covers all their code."""
     policies = [
-        front.sources[policy_source].policy.config
-        for policy_source in set(front.teams.source_ids.ravel().tolist())
+        front.sources[source_id].policy.config
+        for source_id in set(front.teams.source_ids.ravel().tolist())
     ]
     names = sorted({each.name for policy in policies for each in (policy.actor, policy.critic)})
     plugins: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from algatross.algorithms.single_team.plan import SingleTeamPlan
-from algatross.config.loader import locate_errors, merge, merge_extends, to_config, with_value
+from algatross.config.loader import apply_value, locate_errors, merge, merge_extends, to_config
 from algatross.config.schema import Config
 from algatross.config.study import DEFAULT_SETTING, read_study
 from algatross.config.yaml_io import Node
@@ -151,13 +151,13 @@ class Design:
         algorithm = self._get_node("algorithms", name, "algorithm")
         if self.study.algorithms[name].algorithm is None:
             algorithm = Node(name, self._get_node("algorithms", name).origin)
-        tree = with_value(self._build_task_tree(task), "algorithm", algorithm)
+        tree = apply_value(self._build_task_tree(task), "algorithm", algorithm)
         tree = self._merge_block(tree, "algorithms", name, "config")
         tree = self._merge_block(tree, "tasks", task, "algorithms", name)
         for dotted, value in trial.items():
             if dotted.split(".")[:2] != ["algorithm", "params"]:
                 _refuse_owned(dotted.partition(".")[0], value)
-            tree = with_value(tree, dotted, value)
+            tree = apply_value(tree, dotted, value)
         return self._merge_block(tree, "settings", method.setting, "config")
 
     def _merge_block(self, base: Node | None, *key: str) -> Node:

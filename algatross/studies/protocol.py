@@ -58,7 +58,7 @@ def build_protocol(config: Config, mainland: str, episodes: int) -> EvalProtocol
         env = env.model_copy(update={"info_keys": (*env.info_keys, *rare)})
         source = open_environment(env, config.plugins)
     spec, external_teams = source.spec, load_external_teams(config, None, list_code(config))
-    types = validation.team_types(spec, own.team, (*key, "team"))
+    types = validation.find_team_types(spec, own.team, (*key, "team"))
     seats = tuple(sorted(a for kind in types for a in spec.types[kind]))
     objective_specs = validation.resolve_objectives(
         spec, own.objectives, seats, (*key, "objectives")

@@ -141,7 +141,7 @@ def tabulate_tuning(trials: Sequence[TrialResult]) -> Table:
     """Tabulate each tuning trial's values and hypervolume, and whether it was chosen."""
 
     def values(result: TrialResult) -> dict[str, Any]:
-        return {key: node.plain() for key, node in result.trial.items()}
+        return {key: node.to_python() for key, node in result.trial.items()}
 
     rows = [
         [x.task, x.algorithm, x.number, x.hypervolume, x.chosen, json.dumps(values(x))]

@@ -30,7 +30,7 @@ EARLY = 2_000_000
 def play_in_mpe2(run: RunFolder, epoch: int) -> list[float]:
     """Return the mean per-agent return of an epoch's team, and its standard error."""
     team = algatross.load_team(run.path, epoch=epoch)
-    env = simple_spread_v4.parallel_env(**run.config_tree().plain()["env"]["params"])
+    env = simple_spread_v4.parallel_env(**run.config_tree().to_python()["env"]["params"])
     returns = np.zeros(EPISODES)
     for episode in range(EPISODES):
         observations, _ = env.reset(seed=episode)

@@ -10,7 +10,7 @@ from PIL import Image, ImageSequence
 
 import algatross
 from algatross.cli.options import parse_bounds, parse_preference
-from algatross.config.reference import markdown
+from algatross.config.reference import format_reference
 from algatross.experiments.locate import find_run
 from algatross.inference.loaded_run import LoadedRun
 from algatross.policies.teams import PolicySpec
@@ -201,7 +201,7 @@ def test_a_config_vouches_only_for_the_code_that_it_names(tmp_path):
 
 
 def test_the_config_reference_is_up_to_date():
-    assert (ROOT / "docs/config-reference.md").read_text() == markdown()
+    assert (ROOT / "docs/config-reference.md").read_text() == format_reference()
 
 
 def test_every_public_name_exists():

@@ -70,7 +70,7 @@ def test_an_example_that_extends_another_works_away_from_it(capsys):
 
 
 def test_the_schema_is_up_to_date_and_takes_every_shipped_file():
-    assert SCHEMA.read_text() == json_schema.text()
+    assert SCHEMA.read_text() == json_schema.format_schema()
     EDITOR.check_schema(EDITOR.schema)
     files = [
         *EXAMPLES.values(),

@@ -12,7 +12,9 @@ from algatross.core.errors import InputError
 from tests.support.configs import ENV, SAMPLE, in_scratch_folder, load, refusal, write  # noqa: F401
 
 in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-keys = st.sampled_from([each.key.replace("<name>", "prey") for each in reference.settings()])
+keys = st.sampled_from(
+    [each.key.replace("<name>", "prey") for each in reference.iterate_settings()]
+)
 scalars = st.one_of(st.none(), st.booleans(), st.integers(), st.floats(), st.text(max_size=5))
 values = st.recursive(
     scalars | st.sampled_from([1, 0.5, "max", "random", "gru"]),

@@ -46,7 +46,7 @@ def test_a_name_that_looks_like_a_number_stays_as_it_was_written(name):
 
 @pytest.mark.parametrize("text", ["12e45678", "1:30", "2024-01-01", "0x1f", "'3'", "!!str 3"])
 def test_nothing_else_is_guessed_to_be_a_number(text):
-    assert parse_yaml(text, "c.yml").plain() == text.removeprefix("!!str ").strip("'")
+    assert parse_yaml(text, "c.yml").to_python() == text.removeprefix("!!str ").strip("'")
 
 
 def test_one_anchor_can_serve_as_text_and_as_a_number():
@@ -143,7 +143,7 @@ def test_a_slip_in_the_syntax_gets_its_line_and_its_cause(text, line, cause, sav
 
 
 def test_commas_without_spaces_still_separate_items():
-    assert parse_yaml("{a: [64,128],1: 2,3: 4}", "c.yml").plain() == {
+    assert parse_yaml("{a: [64,128],1: 2,3: 4}", "c.yml").to_python() == {
         "a": [64, 128],
         "1": 2,
         "3": 4,
@@ -191,7 +191,7 @@ values = st.recursive(
 @given(st.dictionaries(texts, values, max_size=4))
 def test_what_is_dumped_is_read_back_by_this_reader_and_by_pyyaml(data):
     text = dump_yaml(data)
-    assert parse_yaml(text.encode(), "c.yml").plain() == data
+    assert parse_yaml(text.encode(), "c.yml").to_python() == data
     assert yaml.safe_load(text) == data
 
 

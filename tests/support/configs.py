@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from algatross.config.loader import read_tree, to_config, with_overrides
+from algatross.config.loader import apply_overrides, read_tree, to_config
 from algatross.core.errors import InputError
 
 ENV = "env: simple_tag\n"
@@ -40,7 +40,7 @@ def write(name, content):
 def load(source, *overrides):
     """From a path, a dict, or the content of a file `c.yml` in the working directory."""
     source = write("c.yml", source) if isinstance(source, str | bytes) else source
-    return to_config(with_overrides(read_tree(source), overrides))
+    return to_config(apply_overrides(read_tree(source), overrides))
 
 
 def refusal(source, *overrides):

@@ -118,7 +118,7 @@ class TrainTask:
         """Train in `envs`, and return the new weights."""
         learner, spec, size = self._restore_learner(envs), self.rollout, self.population
         controllers = spec.make_opponents(envs, size)
-        controllers += learner.begin(spec.cells(envs, size)).values()
+        controllers += learner.begin(spec.assign_cells(envs, size)).values()
         env = envs.batch(size * spec.episodes)
         collector = RolloutCollector(env, controllers, spec.seed, self.utilities, spec.episodes)
         updates = steps = 0

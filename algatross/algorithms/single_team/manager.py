@@ -14,10 +14,10 @@ from algatross.algorithms.single_team.plan import SingleTeamPlan, plan_single_te
 from algatross.config import registry
 from algatross.config.loader import (
     ConfigSource,
+    apply_overrides,
     locate_errors,
     read_tree,
     to_config,
-    with_overrides,
 )
 from algatross.core.controller import Controller, gather_cells
 from algatross.core.errors import ConfigError, InputError
@@ -78,7 +78,7 @@ class PolicyManager:
             config: The path of a single-team learner's YAML file, or a dict like one.
             overrides: Settings such as `learner.lr=3e-4`, as for `--set`.
         """
-        tree = with_overrides(read_tree(config), overrides)
+        tree = apply_overrides(read_tree(config), overrides)
         checked = to_config(tree)
         with locate_errors(tree):
             registry.load_plugins(checked.plugins)
@@ -99,7 +99,7 @@ class PolicyManager:
     def reset(self, seed: int) -> None:
         """Start fresh worlds. Their episodes and all exploration derive from `seed`."""
         self._seed, self._updates, self._unlearnt = seed, 0, None
-        cells = self._make_rollout_spec(self.opponents).cells(self._envs, 1)
+        cells = self._make_rollout_spec(self.opponents).assign_cells(self._envs, 1)
         self._exploring = {n: c for x in self.learners for n, c in x.begin(cells).items()}
         self._fixed = self._make_rollout_spec(self.opponents).make_opponents(self._envs, 1)
         env = self._envs.batch(self._plan.config.learner.num_envs)

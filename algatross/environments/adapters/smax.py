@@ -18,7 +18,7 @@ from pydantic import Field, ValidationError
 
 from algatross.config.base import Count, NonNegative, Positive, Settings
 from algatross.config.environment import EnvConfig
-from algatross.config.messages import explain
+from algatross.config.messages import explain_error
 from algatross.core.errors import ConfigError, describe_unknown, format_install_command
 from algatross.core.protocol import EnvSource
 from algatross.environments.adapters.smac_base import UTILITIES, SmacBaseEnv, make_smac_spec
@@ -246,7 +246,7 @@ def _check_params(config: EnvConfig) -> SmaxParams:
         return SmaxParams(**config.params)
     except ValidationError as error:
         first = error.errors()[0]
-        raise ConfigError(explain(first), (*_PARAMS, *first["loc"])) from None
+        raise ConfigError(explain_error(first), (*_PARAMS, *first["loc"])) from None
 
 
 def _import_smax() -> ModuleType:

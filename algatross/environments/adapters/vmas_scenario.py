@@ -14,7 +14,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from algatross.config import registry
 from algatross.config.base import Count, Integer, Number
-from algatross.config.messages import explain
+from algatross.config.messages import explain_error
 from algatross.core.errors import ConfigError, describe_unknown
 
 # VMAS imports the old `gym`, which prints advice to migrate that our users cannot act on.
@@ -149,7 +149,7 @@ def _check_params(scenario: type, params: Mapping[str, Any]) -> dict[str, Any]:
             adapter = TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False))
             checked[name] = adapter.validate_python(value)
         except ValidationError as error:
-            raise ConfigError(explain(error.errors()[0]), (*PARAMS, name)) from None
+            raise ConfigError(explain_error(error.errors()[0]), (*PARAMS, name)) from None
     return checked
 
 

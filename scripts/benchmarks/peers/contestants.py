@@ -12,7 +12,7 @@ from scratch import python_for
 from trials import ROOT, Launch
 from workload import Workload
 
-from algatross.config.loader import read_tree, to_config, with_overrides
+from algatross.config.loader import apply_overrides, read_tree, to_config
 
 OURS, OURS_COLD = "algatross", "algatross-cold"
 HERE = Path(__file__).parent
@@ -37,7 +37,7 @@ class Task:
         return [*self.overrides, f"seed={self.seed}"]
 
     def workload(self) -> Workload:
-        config = to_config(with_overrides(read_tree(self.path), self.settings))
+        config = to_config(apply_overrides(read_tree(self.path), self.settings))
         given = vars(config.learner) | vars(config.policy)
         given |= {
             "seed": config.seed,

@@ -49,7 +49,7 @@ def _make_islands(config: Config, source: EnvSource) -> dict[str, IslandConfig]:
     islands: dict[str, IslandConfig] = {}
     for name in list_fed_mainlands(config):
         mainland, key = config.mainlands[name], ("mainlands", name)
-        types = validation.team_types(spec, mainland.team, (*key, "team"))
+        types = validation.find_team_types(spec, mainland.team, (*key, "team"))
         seats = sorted(a for agent_type in types for a in spec.types[agent_type])
         specs = validation.resolve_objectives(
             spec, mainland.objectives, seats, (*key, "objectives")

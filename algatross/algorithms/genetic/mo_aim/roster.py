@@ -46,10 +46,10 @@ class Roster:
         return types
 
     @cached_property
-    def team_types(self) -> dict[str, list[str]]:
+    def find_team_types(self) -> dict[str, list[str]]:
         """The agent types in each mainland's teams."""
         return {
-            name: validation.team_types(self.spec, mainland.team, ("mainlands", name, "team"))
+            name: validation.find_team_types(self.spec, mainland.team, ("mainlands", name, "team"))
             for name, mainland in self.config.mainlands.items()
         }
 
@@ -81,7 +81,9 @@ class Roster:
         chosen = {a: each for a, each in shared.items() if a not in seats}
         chosen |= self._spread_over_agents(own, (*unit, "opponents"))
         for agent_type, agents in self.spec.types.items():
-            units = [Reference(mainland=m) for m, x in self.team_types.items() if agent_type in x]
+            units = [
+                Reference(mainland=m) for m, x in self.find_team_types.items() if agent_type in x
+            ]
             units += [Reference(island=i) for i, x in self.island_types.items() if x == agent_type]
             chosen = dict.fromkeys(agents, [*units, RANDOM][0]) | chosen
         return dict(sorted(chosen.items()))
@@ -97,7 +99,7 @@ class Roster:
                 raise ConfigError(f"this run has no islands. {_NO_ISLANDS}", (*key, name))
             if not reference.evolves:
                 continue
-            kind, unit, types = "mainland", reference.mainland, self.team_types
+            kind, unit, types = "mainland", reference.mainland, self.find_team_types
             if reference.island:
                 kind, unit = "island", reference.island
                 types = {island: [each] for island, each in self.island_types.items()}

@@ -3,6 +3,7 @@
 import pytest
 
 import algatross
+from algatross.config.reference import format_reference
 from algatross.experiments.jobs import prepare_job
 from algatross.runs.folder import RunFolder
 from tests.support.archipelago import orchard, reports
@@ -26,6 +27,15 @@ def test_each_type_gets_an_island_for_each_objective_weighted_by_random_play():
     assert islands["agent_effort"].reward == {"effort": pytest.approx(-1 / 20, rel=0.05)}
 
 
+def test_they_have_the_sizes_that_the_reference_gives():
+    config = {"env": "simple_tag", "mainlands": {"all": {"objectives": {"effort": "min"}}}}
+    own = prepare_job(config).plan.islands[0].config
+    sizes = {key: getattr(own, key) for key in ("archive_size", "fitness_episodes", "seats")}
+    sizes |= {"batch_size": sum(emitter.params["batch_size"] for emitter in own.emitters)}
+    reference = format_reference()
+    assert [key for key, size in sizes.items() if f"`{key}: {size}`" not in reference] == []
+
+
 def test_an_objective_a_thousand_times_as_large_gives_the_same_front():
     small, large = (
         reports(bare(), f"env.params.prize={prize}", "candidate_updates=8", epochs=1)[-1].metrics
@@ -40,7 +50,7 @@ def test_an_objective_a_thousand_times_as_large_gives_the_same_front():
 def test_they_are_recorded_and_a_requeued_job_goes_on(tmp_path):
     config = bare(log_dir=str(tmp_path), experiment_name="run", epochs=0)
     run = RunFolder(algatross.train(config))
-    assert list(run.config_tree().plain()["islands"]) == ["picker_apples", "picker_ripe"]
+    assert list(run.config_tree().to_python()["islands"]) == ["picker_apples", "picker_ripe"]
     assert prepare_job(config | {"epochs": 1}, requeued=True).snapshot.epoch == 0
     larger = prepare_job(
         {"checkpoint_folder": run.path, "trust_code": True, "epochs": 1, "archive_size": 12}

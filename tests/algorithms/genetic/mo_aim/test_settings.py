@@ -9,7 +9,7 @@ import pytest
 
 from algatross.config.goals import WarmStart
 from algatross.config.operations import EarlyStoppingConfig, MonitoringSettings
-from algatross.config.reference import settings
+from algatross.config.reference import iterate_settings
 from algatross.config.schema import RunSettings
 from algatross.experiments.jobs import prepare_job
 from tests.support.archipelago import digest, orchard, reports, started
@@ -151,7 +151,7 @@ def test_no_setting_is_left_untested():
     used |= MonitoringSettings.model_fields.keys()
     read = {
         setting.key
-        for setting in settings()
+        for setting in iterate_settings()
         if not setting.is_block and used & {setting.key, setting.key.split(".")[0]}
     }
     assert read == {".".join(key) for key in keys} | ELSEWHERE

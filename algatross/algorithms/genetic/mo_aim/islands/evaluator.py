@@ -50,7 +50,9 @@ class PolicyEvaluator:
         pool = PolicyPool(teams, [plan.type] * shape[1], [plan.policy_source.policy])
         sums, trajectories, steps = [], [], 0
         for count, rollout, live in spec.play(envs, pool, utilities, self._observed):
-            cells = spec.cells(envs, live.shape[1] // spec.episodes)[list(spec.seats), :count]
+            cells = spec.assign_cells(envs, live.shape[1] // spec.episodes)[
+                list(spec.seats), :count
+            ]
             totals = rollout.utilities.where(live[:, None, None], 0).sum(0)
             sums.append(gather_cells(totals, cells).mean(1))
             trajectories.append(self._sample_trajectories(rollout, live, cells[0]))

@@ -102,7 +102,9 @@ def list_island_settings(plan: IslandPlan) -> set[str]:
 def _gather_defaults(roster: Roster, island: str) -> IslandSettings:
     """Return the top-level settings, under the `policy` and `learner` of the mainlands it feeds."""
     config, blocks = roster.config, {}
-    fed = [x for x in roster.fed_mainlands if roster.island_types[island] in roster.team_types[x]]
+    fed = [
+        x for x in roster.fed_mainlands if roster.island_types[island] in roster.find_team_types[x]
+    ]
     for block in ("policy", "learner"):
         own = getattr(config.islands[island], block)
         passed: dict[str, Any] = {}

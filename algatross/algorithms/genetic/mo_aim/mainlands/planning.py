@@ -59,7 +59,7 @@ def plan_mainland(roster: Roster, name: str, islands: Sequence[IslandPlan]) -> M
     """Return the plan of one mainland, or raise ConfigError for what is wrong with it."""
     spec, own, key = roster.spec, roster.config.mainlands[name], ("mainlands", name)
     config = inherit(own, roster.config, MainlandSettings.model_fields)
-    seats = tuple(sorted(a for kind in roster.team_types[name] for a in spec.types[kind]))
+    seats = tuple(sorted(a for kind in roster.find_team_types[name] for a in spec.types[kind]))
     objectives = validation.resolve_objectives(spec, config.objectives, seats, (*key, "objectives"))
     _check_reference_point(own, key)
     for block in ("opponents", "eval_opponents"):
@@ -93,7 +93,7 @@ def plan_mainland(roster: Roster, name: str, islands: Sequence[IslandPlan]) -> M
     )
     if name not in roster.fed_mainlands:
         return _add_policies(roster, plan)
-    for agent_type in roster.team_types[name]:
+    for agent_type in roster.find_team_types[name]:
         if not any(island.type == agent_type for island in islands):
             raise ConfigError(
                 f"no island plays '{agent_type}', so its teams cannot be filled. Add one with "

@@ -44,7 +44,7 @@ class MainlandUnit:
         assert mainland.front.archive is not None
 
         archive = replace(mainland.front.archive, tried={})
-        metrics = archive.metrics() | to_numbers(mainland.metrics)
+        metrics = archive.compute_metrics() | to_numbers(mainland.metrics)
         state = replace(
             state,
             population=population,

@@ -20,7 +20,8 @@ from algatross.environments.utilities import with_registered_utilities
 
 # Each of these libraries has an adapter module of the same name, with an `open_source` function.
 _DEDICATED_ADAPTERS = ("vmas", "smacv2", "smax")
-LIBRARIES = ("pettingzoo", "momaland", "rllib", *_DEDICATED_ADAPTERS)
+_GYMNASIUM = ("gymnasium", "mo_gymnasium")
+LIBRARIES = ("pettingzoo", "momaland", "rllib", *_GYMNASIUM, *_DEDICATED_ADAPTERS)
 
 
 def open_environment(config: EnvConfig, plugins: Sequence[str] = ()) -> EnvSource:
@@ -71,10 +72,12 @@ def _find_source(config: EnvConfig, plugins: Sequence[str]) -> EnvSource:
         _refuse_adapter_settings(config)
         return _open_native(found, config)
 
-    from algatross.environments.adapters import factories, probe
+    from algatross.environments.adapters import factories, gymnasium_registry, probe
 
     if not slash:
         factory = factories.make_object_factory(config.name, found, config.params)
+    elif library in _GYMNASIUM:
+        factory = gymnasium_registry.make_factory(config.name, config.params)
     elif library == "rllib":
         factory = factories.make_rllib_factory(config.name, config.params)
     else:
@@ -87,8 +90,8 @@ def _refuse_adapter_settings(config: EnvConfig) -> None:
     given = {"workers": config.workers not in ("auto", 1), "info_keys": bool(config.info_keys)}
     for key in filter(given.get, given):
         raise ConfigError(
-            f"this is for PettingZoo, MOMAland and RLlib environments, and '{config.name}' has no "
-            "use for it. Remove this key.",
+            "this is for Gymnasium, PettingZoo, MOMAland and RLlib environments, and "
+            f"'{config.name}' has no use for it. Remove this key.",
             ("env", key),
         )
 

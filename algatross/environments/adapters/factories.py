@@ -26,10 +26,10 @@ from algatross.core.errors import (
 from algatross.distributed.watchdog import time_limited
 from algatross.environments.adapters.copies import describe_error
 from algatross.environments.adapters.quirks import REQUIRED_PARAMS, find_special_driver
-from algatross.environments.adapters.worlds import RLlibWorld, World, find_driver
+from algatross.environments.adapters.worlds import GymnasiumWorld, RLlibWorld, World, find_driver
 
 _NAME, _PARAMS = ("env", "name"), ("env", "params")
-_KINDS = "PettingZoo's ParallelEnv or AECEnv, RLlib's MultiAgentEnv"
+_KINDS = "PettingZoo's ParallelEnv or AECEnv, RLlib's MultiAgentEnv, Gymnasium's Env"
 _UNEXPECTED = re.compile(r"(\S+)\(\) got an unexpected keyword argument '(\w+)'")
 
 
@@ -53,7 +53,9 @@ class EnvFactory:
     def __call__(self, render: bool) -> World:
         params = _copy_params({**self.params, **self.render_params} if render else self.params)
         env = self._make_with_config(params) if self.takes_config else self.function(**params)
-        driver = find_driver(type(env)) or find_driver(type(getattr(env, "unwrapped", None)))
+        driver = find_driver(type(env))
+        if driver in (None, GymnasiumWorld):  # Gymnasium's wrappers may hold RLlib's environments.
+            driver = find_driver(type(getattr(env, "unwrapped", None))) or driver
         if driver is None:
             raise ConfigError(f"'{self.name}' made a {type(env).__name__}, not {_KINDS}.", _NAME)
         return (self.driver or driver)(env)
@@ -66,7 +68,7 @@ class EnvFactory:
         except AlgatrossError:
             raise
         except ImportError as error:
-            raise _not_installed_error(self.name, error) from error
+            raise explain_import_error(self.name, error) from error
         except Exception as error:
             match = _UNEXPECTED.search(str(error)) if isinstance(error, TypeError) else None
             if match and match[2] in self.params:
@@ -149,7 +151,7 @@ def _find_valid_parameters(error: Exception, rejected_by: str) -> list[str]:
     return [name for name in dict.fromkeys(names) if name != "self"]
 
 
-def _not_installed_error(name: str, error: ImportError) -> ConfigError:
+def explain_import_error(name: str, error: ImportError) -> ConfigError:
     advice = "Install what it needs."
     if family := re.fullmatch(r"pettingzoo\.(\w+)\.\w+", _list_spellings(name).get(name, "")):
         advice = f'Install it with: pip install "pettingzoo[{family[1]}]"'
@@ -215,15 +217,15 @@ def make_library_factory(name: str, params: Mapping[str, Any]) -> EnvFactory:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             module = importlib.import_module(modules[name])
     except ImportError as error:
-        raise _not_installed_error(name, error) from error
+        raise explain_import_error(name, error) from error
     function = getattr(module, "parallel_env", None) or module.env
-    params = _check_library_params(
+    params = check_library_params(
         {**REQUIRED_PARAMS.get(module.__name__, {}), **params}, module.raw_env
     )
     return EnvFactory(name, function, params, driver=find_special_driver(module.__name__))
 
 
-def _check_library_params(params: Mapping[str, Any], raw_env: Any) -> dict[str, Any]:
+def check_library_params(params: Mapping[str, Any], raw_env: Any) -> dict[str, Any]:
     """Check and convert `params` against the classes behind a library's `**kwargs`."""
     members = vars(sys.modules[raw_env.__module__]).values()
     classes = [c for c in members if inspect.isclass(c) and c.__module__ == raw_env.__module__]

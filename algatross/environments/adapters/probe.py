@@ -150,7 +150,8 @@ def _probe(factory: EnvFactory, world: World, config: EnvConfig) -> tuple[EnvDef
 
     hints &= set(_find_limit_hints(factory, world))  # A value that changed is no limit.
     turns = 1 if world.simultaneous else len(definition.agents)
-    limit = known[0] if known else _confirm_limit(hints, turns, episodes)
+    limit = known[0] if known else world.declared_time_limit()
+    limit = limit or _confirm_limit(hints, turns, episodes)
     if limit:
         max_steps = min(limit, config.max_steps or limit)
     else:

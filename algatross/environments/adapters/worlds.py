@@ -1,7 +1,7 @@
-"""Drives one copy of a PettingZoo parallel, PettingZoo AEC or RLlib environment.
+"""Drives one copy of a PettingZoo parallel, PettingZoo AEC, RLlib or Gymnasium environment.
 
 Each API has a driver, a subclass of `World`, that turns its resets and steps into a `StepResult`.
-The APIs are used by their documented names alone, so nothing here imports their libraries.
+The APIs are used by their documented names alone, so PettingZoo and RLlib are not imported.
 """
 
 from abc import ABC, abstractmethod
@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from gymnasium import spaces
 
 Agent = Any
@@ -93,13 +94,22 @@ class World(ABC):
         """
         return None
 
+    def declared_time_limit(self) -> int | None:
+        """Return the number of steps after which the API says that an episode is truncated."""
+        return None
 
-def _unpack(result: Any, call: str, names: tuple[str, ...]) -> Any:
-    """Check that `call` returned one dict by agent for each of `names`, and return them."""
+
+def _check_count(result: Any, call: str, names: tuple[str, ...]) -> Any:
+    """Check that `call` returned one value for each of `names`, and return them."""
     if not isinstance(result, (tuple, list)) or len(result) != len(names):
         got = f"{len(result)} values" if isinstance(result, tuple) else type(result).__name__
         raise ProtocolError(f"{call} must return ({', '.join(names)}), but returned {got}")
-    for name, part in zip(names, result, strict=True):
+    return result
+
+
+def _unpack(result: Any, call: str, names: tuple[str, ...]) -> Any:
+    """Check that `call` returned one dict by agent for each of `names`, and return them."""
+    for name, part in zip(names, _check_count(result, call, names), strict=True):
         if type(part) is not dict and not isinstance(part, Mapping):
             raise ProtocolError(
                 f"the {name} from {call} must be a dict by agent, not {type(part).__name__}"
@@ -277,10 +287,57 @@ class RLlibWorld(World):
         return StepResult(observations, infos, live, acting, rewards, ended, done)
 
 
+class GymnasiumWorld(World):
+    """Drives Gymnasium's `Env` as one agent. Its reward may be a vector, as in MO-Gymnasium."""
+
+    simultaneous = True
+    _AGENT = "agent_0"
+
+    def possible_agents(self) -> list[Agent]:
+        return [self._AGENT]
+
+    def spaces(self, agent: Agent) -> tuple[spaces.Space, spaces.Space]:
+        return self.env.observation_space, self.env.action_space
+
+    def state(self) -> None:
+        return None
+
+    def declared_time_limit(self) -> int | None:
+        return getattr(self.env.spec, "max_episode_steps", None)
+
+    def reset(self, seed: int) -> StepResult:
+        returned = self.env.reset(seed=seed)
+        observation, info = _check_count(returned, "reset()", ("observation", "info"))
+        agent = self._AGENT
+        return StepResult({agent: observation}, {agent: info}, (agent,), (agent,))
+
+    def step(self, actions: dict[Agent, Any]) -> StepResult:
+        env, agent = self.env, self._AGENT
+        names = ("observation", "reward", "terminated", "truncated", "info")
+        observation, reward, terminated, truncated, info = _check_count(
+            env.step(actions[agent]), "step()", names
+        )
+        if (
+            isinstance(env.action_space, spaces.Tuple)
+            and np.shape(reward) == (len(env.action_space),)
+            and not env.has_wrapper_attr("reward_space")
+        ):
+            raise ProtocolError(
+                "it has a reward for each of its actions, and so several agents. Write it as a "
+                "PettingZoo ParallelEnv, or add a reward_space if those are one agent's objectives"
+            )
+        ended = {agent: bool(terminated)} if terminated or truncated else {}
+        live = () if ended else (agent,)
+        return StepResult(
+            {agent: observation}, {agent: info}, live, live, {agent: reward}, ended, not live
+        )
+
+
 _BASES: dict[tuple[str, str], type[World]] = {
     ("pettingzoo.utils.env", "ParallelEnv"): ParallelWorld,
     ("pettingzoo.utils.env", "AECEnv"): TurnWorld,
     ("ray.rllib.env.multi_agent_env", "MultiAgentEnv"): RLlibWorld,
+    ("gymnasium.core", "Env"): GymnasiumWorld,
 }
 
 

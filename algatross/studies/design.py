@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from algatross.algorithms.single_team.plan import SingleTeamPlan
 from algatross.config.loader import apply_value, locate_errors, merge, merge_extends, to_config
@@ -127,7 +128,7 @@ class Design:
         if config.early_stopping.metric:
             settings["early_stopping"] = config.early_stopping.model_dump(mode="json")
         mark = f"{derive(settings, task.mainland, task.protocol.conditions):016x}"[-8:]
-        shared = {
+        shared: dict[str, Any] = {
             "epochs": None,
             "max_env_steps": task.budget,
             "log_dir": str(folder),

@@ -31,7 +31,7 @@ def test_numpy_acts_as_torch_does(algorithm, env, policy, tmp_path, monkeypatch)
     config = {"algorithm": algorithm, "env": env, "policy": policy, "learner": learner, "epochs": 1}
     run = algatross.train(config, [f"log_dir={tmp_path}", "ray.address=inline", "front.episodes=1"])
     small = algatross.load_team(run)
-    monkeypatch.setattr(NumpyActor, "suits", lambda _: False)
+    monkeypatch.setattr(NumpyActor, "supports", lambda _: False)
     teams, rng = [small, algatross.load_team(run)], np.random.default_rng(0)
     assert [bool(each._players._stacks[0]._small) for each in teams] == [True, False]
     for team in teams:

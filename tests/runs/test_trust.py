@@ -53,7 +53,7 @@ def name_stranger(config, slot):
 def test_the_list_of_slots_has_every_key_that_takes_a_class():
     def takes_a_class(key):
         return keys.is_model(
-            keys.item_type(keys.type_at(Config, key)), Component | ComponentSettings
+            keys.get_item_type(keys.get_type_at(Config, key)), Component | ComponentSettings
         )
 
     found = {".".join(key) for key in keys._list_keys(Config) if takes_a_class(key)}

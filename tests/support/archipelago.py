@@ -6,8 +6,11 @@ import json
 import yaml
 
 from algatross.algorithms.catalogue import start_trainer
+from algatross.algorithms.genetic.mo_aim.islands.archive import IslandArchive
+from algatross.algorithms.genetic.mo_aim.islands.island import Island
 from algatross.algorithms.genetic.mo_aim.mainlands.mainland import Mainland
 from algatross.algorithms.genetic.mo_aim.slots import Components
+from algatross.core.seeding import SeedStream
 from algatross.distributed.executor import LocalExecutor
 from algatross.experiments.jobs import prepare_job
 
@@ -62,6 +65,19 @@ def open_mainland(config, *overrides):
     components = Components(plan.name, plan.components)
     opponents = task.resolve_opponents(plan.opponents, {})
     return Mainland(plan, task, components, trainer.servers[0].envs, opponents)
+
+
+def open_island(config, *overrides):
+    """Return the config's first island as its algorithm would see it before any epoch."""
+    trainer = started(config, *overrides)
+    plan = trainer.plan.islands[0]
+    task = trainer.population.make_task(plan.name, 1)
+    archive = IslandArchive(plan, 0)
+    archive.load(task.state)
+    problem = Components(plan.name, plan.components)["udp"]
+    opponents = task.resolve_opponents(plan.opponents, {})
+    seeds = SeedStream(0, plan.name, 0)
+    return Island(task, archive, problem, trainer.servers[0].envs, opponents, seeds)
 
 
 def reports(config, *overrides, epochs=2):

@@ -75,7 +75,7 @@ def device(request, monkeypatch):
         monkeypatch.setattr(GRAPHS, "device_type", "cpu")
         monkeypatch.setattr(GRAPHS, "record", record)
         monkeypatch.setattr(cpu, "ENABLED", False)
-        monkeypatch.setattr("algatross.policies.controllers.Controller.idle", lambda *_: False)
+        monkeypatch.setattr("algatross.core.controller.Controller.is_idle", lambda *_: False)
     monkeypatch.setattr(GRAPHS, "counts", Counter())
     monkeypatch.setattr(GRAPHS, "enabled", True)
     GRAPHS.clear()

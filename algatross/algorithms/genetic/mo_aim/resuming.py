@@ -3,6 +3,7 @@
 from algatross.algorithms.genetic.mo_aim.mainlands.planning import choose_mainland_uda
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
 from algatross.algorithms.genetic.mo_aim.slots import Choice
+from algatross.config import registry
 from algatross.config.schema import Config
 from algatross.core.errors import FIXED_ON_RESUME, ConfigError
 from algatross.core.snapshot import Record, Snapshot
@@ -41,8 +42,7 @@ def _check_island(plan: IslandPlan, config: Config, before: Config, record: Reco
 
 def _check_mainland(plan: MainlandPlan, before: Config, record: Record) -> None:
     uda, unit, front = plan.components["uda"], ("mainlands", plan.name), Front.from_record(record)
-    earlier = choose_mainland_uda(before, plan.name).named
-    if (uda.named.name.lower(), uda.named.params) != (earlier.name.lower(), earlier.params):
+    if not _has_same_uda(plan, before, record):
         raise _explain_other_uda(plan.name, uda)
     agents = [slot.agent for slot in front.slots]
     if agents != [slot.agent for slot in plan.slots]:
@@ -59,6 +59,17 @@ def _check_mainland(plan: MainlandPlan, before: Config, record: Record) -> None:
         raise ConfigError(message, plan.locate("policy", "share"))
     for saved, source in zip(front.sources, plan.sources, strict=True):
         saved.check_same(source, own, unit)
+
+
+def _has_same_uda(plan: MainlandPlan, before: Config, record: Record) -> bool:
+    """Compare a mainland's algorithm with the saved one, importing nothing that `before` names."""
+    uda = plan.components["uda"]
+    if uda.describe() or not uda.is_described_in(record.state):
+        return uda.is_described_in(record.state)
+    # Both are built in, so a user's class under the top-level `uda` was for the islands.
+    if before.uda and not registry.is_built_in("uda", before.uda.name):
+        before = before.model_copy(update={"uda": None})
+    return choose_mainland_uda(before, plan.name).named.name.lower() == uda.named.name.lower()
 
 
 def _explain_other_uda(unit: str, uda: Choice) -> ConfigError:

@@ -12,7 +12,7 @@ from algatross.algorithms.learners.on_policy.trpo import conjugate_gradient
 from algatross.config.learning import LearnerConfig
 from algatross.core.errors import InputError
 from algatross.experiments.jobs import prepare_job
-from tests.support.archipelago import digest, orchard, plain, reports, started
+from tests.support.archipelago import digest, open_island, orchard, plain, reports, started
 
 FAMILY = ["ippo", "mappo", "happo", "hatrpo", "haa2c"]
 SPLIT = np.zeros((2,) * 4)
@@ -247,13 +247,13 @@ def test_an_island_trains_its_candidates_with_the_learner_that_it_names(algorith
 
 @pytest.mark.parametrize("algorithm", ["happo", "hatrpo"])
 def test_stacked_candidates_do_not_affect_each_other(algorithm):
-    trainer = started(orchard(), f"islands.apple.algorithm={algorithm}")
-    island = trainer.servers[0]._islands["apple"]
-    candidates = trainer.population.ask("apple")
+    def opened():
+        return open_island(orchard(), f"islands.apple.algorithm={algorithm}")
+
+    candidates = opened().ask()
 
     def trained(rows):
-        island.problem.begin(0, {2: "random"})
-        return island.algorithm.train(island.problem, candidates[rows], 0)[0]
+        return opened().train(candidates[rows])
 
     assert trained([0, 1, 2])[1] == pytest.approx(trained([1])[0], abs=2e-3)
     assert np.abs(trained([1]) - candidates[1]).max() > 0.05

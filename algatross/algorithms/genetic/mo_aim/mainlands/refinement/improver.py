@@ -44,7 +44,7 @@ class FrontImprover:
         self._scheduler, self.low_noise = scheduler if self._count else None, low_noise
         self._tried: list[Teams] = []
         self._episodes: dict[int, NDArray[np.float64]] = {}
-        """By id, the signed (E, M) scores of each team that the front has played."""
+        """By id, the (E, M) scores, in their own signs, of each team that the front has played."""
         self._operators: dict[int, str] = {}
         self._ends: list[int] = []
         self._interior, self._front_before = slice(0), np.zeros(0)
@@ -104,7 +104,7 @@ class FrontImprover:
         """Offer teams to the front, with the operator that made each. Refined ones come first."""
         self._operators |= zip(teams.ids.tolist(), operators, strict=True)
         played = self._front.add(teams)
-        self._episodes |= played
+        self._episodes |= {team: each * self._plan.signs for team, each in played.items()}
         self._tried.append(teams[np.isin(teams.ids, list(played))])
         # Blends are left out, since many of them do nothing, and so show no noise on any task.
         if played and "blends" not in operators:
@@ -142,6 +142,7 @@ class FrontImprover:
             return None
         tried = sum(self._tried[1:], self._tried[0])
         scores = np.array([self._episodes[team].mean(0) for team in tried.ids.tolist()])
+        scores *= self._plan.signs
         before, stats, interior = self._front_before, self._get_stats(), scores[self._interior]
         noise = np.mean([each.std(0) for each in self._episodes.values()], 0)
         errors = noise / self._plan.config.front.episodes**0.5

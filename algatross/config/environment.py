@@ -39,8 +39,9 @@ class EnvConfig(Component):
     name: str
     """The environment to train in. Give a native task (`simple_tag`, `simple_spread`,
     `inspection`, `harvest`, `concave`), `pettingzoo/<module>`, `vmas/<scenario>`,
-    `momaland/<env>`, `smacv2/<scenario>`, `smax/<scenario>`, `rllib/<registered name>`, a name
-    that a plugin registers, or `package.module:Class`."""
+    `momaland/<env>`, `gymnasium/<id>`, `mo_gymnasium/<id>`, `smacv2/<scenario>`,
+    `smax/<scenario>`, `rllib/<registered name>`, a name that a plugin registers, or
+    `package.module:Class`."""
     params: dict[str, Any] = Field(default_factory=dict)
     """The keyword arguments that are passed to the environment. An RLlib environment gets them
     as its `env_config`."""
@@ -55,9 +56,9 @@ class EnvConfig(Component):
     default it is the environment's own limit, or else 1000 (100 for VMAS)."""
     info_keys: Annotated[tuple[Text, ...], OneOrMany] = ()
     """Numeric entries of `info` to offer as utilities named `info.<key>`. List those that are
-    too rare for a short probe with random actions to find. It applies to PettingZoo, MOMAland
-    and RLlib environments."""
+    too rare for a short probe with random actions to find. It applies to PettingZoo, MOMAland,
+    Gymnasium and RLlib environments."""
     workers: Annotated[Literal["auto"] | Count, BeforeValidator(_check_workers), AnyCase] = "auto"
-    """The number of processes that share the copies of a PettingZoo, MOMAland or RLlib
+    """The number of processes that share the copies of a PettingZoo, MOMAland, Gymnasium or RLlib
     environment, counting the one that trains. `auto` adds processes when cores are free and
     stepping is slow enough to benefit. Results are the same for every value."""

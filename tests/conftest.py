@@ -1,4 +1,6 @@
+import gc
 import os
+from collections import Counter
 
 import pytest
 import torch
@@ -14,6 +16,21 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Apply the marker `sample`, before pytest selects tests by their markers."""
+    seen = Counter()
+    for item in items:
+        if sample := item.get_closest_marker("sample"):
+            if seen[item.function] % sample.args[0]:
+                item.add_marker("slow")
+            seen[item.function] += 1
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise every full collection walks all the libraries that the tests import.
 
 
 @pytest.fixture(scope="session", autouse=True)

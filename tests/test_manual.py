@@ -48,6 +48,7 @@ def test_every_command_of_the_readme(tmp_path):
 
 
 @pytest.mark.system
+@pytest.mark.slow
 def test_every_command_of_the_tutorial(tmp_path):
     output = followed("docs/tutorial.md", tmp_path)
     assert float(re.search(r"(\S+) tags an episode", output)[1]) > 3  # Random play makes 0.73.
@@ -88,6 +89,7 @@ def test_every_message_in_the_faq_is_one_of_ours():
     ] == []
 
 
+@pytest.mark.slow
 def test_the_kuberay_job_holds_a_config_that_checks(tmp_path):
     files, job = yaml.safe_load_all((ROOT / "examples/cluster/kuberay.yaml").read_text())
     (tmp_path / "run.yml").write_text(files["data"]["run.yml"])

@@ -44,6 +44,7 @@ def test_the_limit_can_be_stated():
 
 
 @pytest.mark.system
+@pytest.mark.slow
 def test_the_estimate_is_below_what_a_run_takes_and_of_its_order(tmp_path):
     learner = {"num_envs": 16_000, "updates_per_epoch": 1, "sgd_epochs": 1}
     config = SPREAD | {"epochs": 1, "log_dir": str(tmp_path), "plot_interval_epochs": 0}

@@ -48,6 +48,7 @@ def test_a_failed_run_exits_with_1_and_one_message(capsys, tmp_path):
 
 
 @pytest.mark.parametrize(("old", "new"), [("epochs: 2", "epocs: 2"), ("{apples: 1}", "{aples: 1}")])
+@pytest.mark.slow
 def test_a_bad_config_exits_with_2_before_ray_and_leaves_no_folder(tmp_path, old, new):
     (tmp_path / "bad.yml").write_text(ORCHARD.replace(old, new).replace("inline", "local"))
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
@@ -82,6 +83,7 @@ def test_every_shipped_config_passes_check(capsys, file):
     assert status == (2 if "checkpoint_folder" in yaml.safe_load(file.read_text()) else 0), errors
 
 
+@pytest.mark.slow
 def test_the_resume_script_lists_the_runs_while_its_placeholder_stands(run, tmp_path):
     script = ROOT / "scripts/launch/cleanrl/moaim/test_simple_tag_ckpt.sh"
     line = [script, "--set", f"log_dir={run.parent}"]
@@ -170,6 +172,7 @@ def test_check_env_lists_the_task_and_fails_on_a_bad_one(capsys):
     assert "adversary_2" in command(capsys, "check-env", QUICK)[1]
 
 
+@pytest.mark.slow
 def test_the_island_script_writes_a_moving_gif_for_each_unit(tag_config, run):
     script = ROOT / "scripts/visualize/cleanrl/viz_moaim_island.py"
     no_display = {k: v for k, v in os.environ.items() if k not in ("DISPLAY", "SDL_VIDEODRIVER")}

@@ -112,6 +112,7 @@ def test_a_librarys_name_is_no_way_round(kind, capsys, tmp_path):
 @pytest.mark.parametrize(
     "line", [["export", "."], ["evaluate", ".", "--episodes=1", "--address=local"]]
 )
+@pytest.mark.sample(2)
 def test_a_command_run_inside_a_run_folder_imports_nothing_from_it(tmp_path, line):
     run = algatross.train(OWN | {"log_dir": str(tmp_path)})
     for name in ("triton", "torch", "yaml", "gymnasium"):

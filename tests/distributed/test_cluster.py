@@ -33,6 +33,7 @@ def benchmarks():
         yield importlib.import_module
 
 
+@pytest.mark.slow
 class TestWhenOnlyTheDriverSeesItsFolder:
     @pytest.fixture(scope="class")
     @staticmethod
@@ -101,6 +102,7 @@ class TestWhenOnlyTheDriverSeesItsFolder:
         assert driver.returncode == 2
 
 
+@pytest.mark.slow
 def test_a_run_whose_parts_are_killed_ends_with_the_same_bytes(benchmarks, tmp_path):
     faults = benchmarks("faults")
     victims = [*faults.ACTORS * 2, "worker node", "driver, SIGKILL"]

@@ -44,6 +44,7 @@ def train_run(tmp_path, env, **more):
     ],
 )
 @pytest.mark.system
+@pytest.mark.slow
 def test_ippo_learns_it_at_its_defaults(tmp_path, env, more):
     run = train_run(tmp_path, env, algorithm="ippo", max_env_steps=10_000, **more)
     scores = [accuracy(algatross.load_team(run, epoch=e), Quiz(**env["params"])) for e in (0, 1)]
@@ -104,6 +105,7 @@ def test_a_team_warns_when_it_is_not_given_the_infos_that_hold_its_masks(tmp_pat
 
 
 @pytest.mark.system
+@pytest.mark.slow
 def test_a_trained_first_player_wins_at_tictactoe_and_never_plays_an_illegal_move(tmp_path):
     env = {"name": "pettingzoo/classic.tictactoe_v3"}
     run = train_run(

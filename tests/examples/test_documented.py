@@ -42,6 +42,7 @@ def usual():
 
 
 @pytest.mark.parametrize("key", BASES)
+@pytest.mark.sample(3)
 def test_the_example_of_a_base_class_fills_its_slot(key, usual, monkeypatch):
     source = textwrap.dedent(inspect.getdoc(BASES[key]).partition("Example:\n")[2])
     names = {"algatross": algatross, "np": np, "torch": torch}

@@ -12,6 +12,7 @@ from tests.support.faults import assert_is_undisturbed, with_mishaps
 from tests.support.processes import running
 
 
+@pytest.mark.slow
 def test_an_epoch_in_which_the_environment_hangs_is_played_again(tmp_path, capsys):
     config = with_mishaps(tmp_path, orchard(), "spin")
     run = algatross.train(config)
@@ -22,6 +23,7 @@ def test_an_epoch_in_which_the_environment_hangs_is_played_again(tmp_path, capsy
     assert_is_undisturbed(config, run)
 
 
+@pytest.mark.slow
 def test_retries_are_bounded_and_the_run_can_then_be_resumed(tmp_path):
     config = with_mishaps(tmp_path, plain(), "sleep", "sleep", retries=1)
     with pytest.raises(RunError, match=r"Epoch 2 has failed 2 times.* hung for 1 s"):
@@ -35,6 +37,7 @@ def test_retries_are_bounded_and_the_run_can_then_be_resumed(tmp_path):
 @pytest.mark.parametrize(
     ("address", "sent"), [("inline", signal.SIGTERM), ("local", signal.SIGINT)]
 )
+@pytest.mark.sample(2)
 def test_a_signal_stops_even_a_run_that_hangs_and_leaves_no_process(tmp_path, address, sent):
     config = with_mishaps(tmp_path, plain(ray={"address": address}), "sleep", env_timeout=900)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # The driver would inherit "ignore".

@@ -35,6 +35,7 @@ def test_plots_come_at_their_interval_and_the_latest_are_at_the_top(tmp_path, ca
     assert RunFolder(run).status == "finished"
 
 
+@pytest.mark.slow
 def test_videos_come_at_their_own_interval(tmp_path):
     config = plain(env="simple_spread", log_dir=str(tmp_path), epochs=3, plot_interval_epochs=0)
     run = algatross.train(config, ["video_interval_epochs=2", "learner.updates_per_epoch=1"])
@@ -53,6 +54,7 @@ def draw_once_the_run_has_finished(plots, _):
     return {plot.path: b"late" for plot in plots}
 
 
+@pytest.mark.slow
 def test_training_does_not_wait_for_plots_and_loses_nothing_if_they_crash(
     tmp_path, monkeypatch, capsys
 ):

@@ -73,6 +73,7 @@ class TestOnARayThatIsUp:
             yield ray.get_runtime_context().gcs_address
 
     @pytest.mark.parametrize(("device", "count", "share"), [("cuda", 3, 0.5), ("cpu", 1, 0)])
+    @pytest.mark.slow
     def test_island_servers_ask_for_their_share_of_the_gpus(self, address, device, count, share):
         settings = [f"ray={{address: '{address}', island_servers: {count}}}", f"device={device}"]
         plan = prepare_job(orchard(), settings).plan
@@ -100,6 +101,7 @@ class TestOnARayThatIsUp:
         inline = algatross.train(config, ["ray.address=inline"])
         assert saved_bytes(tmp_path / "joined", 1) == saved_bytes(inline, 1)
 
+    @pytest.mark.slow
     def test_another_address_than_the_callers_own_ray_is_refused(self, address, tmp_path):
         config = plain(epochs=0, log_dir=str(tmp_path), ray={"address": "127.0.0.1:1"})
         with pytest.raises(InputError, match=rf"ray\.address: .* the Ray at {address}\."):
@@ -120,6 +122,7 @@ class TestOnARayThatIsUp:
         ]
         assert saved_bytes(runs[0], 0) == saved_bytes(runs[1], 0)
 
+    @pytest.mark.slow
     def test_a_study_outlives_a_worker_and_scores_as_inline(
         self, address, tmp_path, capsys, monkeypatch
     ):
@@ -148,6 +151,7 @@ class TestOnARayThatIsUp:
         fronts = [rows_of(tmp_path / x / "tasks/sound/fronts.csv") for x in ("study", "inline")]
         assert fronts[0] == fronts[1] != []
 
+    @pytest.mark.slow
     def test_a_studys_runs_train_side_by_side_and_each_saves_when_it_is_interrupted(
         self, address, tmp_path, capsys, monkeypatch
     ):
@@ -184,6 +188,7 @@ class TestOnARayThatIsUp:
         straight = runs_in(tmp_path / "straight")
         assert [scores_of(run.path) for run in runs] == list(map(scores_of, straight))
 
+    @pytest.mark.slow
     def test_a_learner_outlives_a_crash_a_hang_and_native_code_that_hangs(
         self, address, tmp_path, capsys
     ):

@@ -32,6 +32,7 @@ def best_ripe(run):
         ("nsga2", "both"),
     ],
 )
+@pytest.mark.sample(2)
 def test_a_search_with_other_objectives_begins_where_the_parent_ended(
     parent, tmp_path, algorithm, use
 ):

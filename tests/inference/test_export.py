@@ -48,6 +48,7 @@ def find_spaces(config):
 
 @pytest.mark.system
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.sample(5)
 def test_onnxruntime_acts_as_load_team_does(case, tmp_path, capsys):
     small = {"num_envs": 2, "rollout_steps": 8, "updates_per_epoch": 4, "lr": 0.02}
     config = {"algorithm": "ippo", "epochs": 1, "log_dir": str(tmp_path), "policy": {"hidden": [8]}}
@@ -92,6 +93,7 @@ def test_onnxruntime_acts_as_load_team_does(case, tmp_path, capsys):
 
 
 @pytest.mark.system
+@pytest.mark.slow
 def test_the_selected_team_goes_where_it_is_asked(tag_run, tmp_path, capsys):
     flags = ["--mainland", "prey", "--prefer", "tag_score=1"]
     path = made(capsys, "export", tag_run, *flags, "--out", tmp_path / "new/prey.onnx")

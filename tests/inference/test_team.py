@@ -156,6 +156,7 @@ def test_an_observation_that_does_not_fit_is_named(trained, seen, message):
         algatross.load_team(trained, "harvest").act({"picker_0": seen})
 
 
+@pytest.mark.slow
 def test_loading_imports_no_ray_no_environment_and_no_untrusted_code(trained, tmp_path):
     config = orchard(log_dir=str(tmp_path), epochs=0, plugins="tests.support.components")
     runs = [

@@ -95,6 +95,7 @@ def test_it_learns_the_orchard_and_our_team_plays_as_rllib_does(started):
 
 
 @pytest.mark.parametrize(("kind", "masked"), [("MultiDiscrete", False), ("Discrete", True)])
+@pytest.mark.slow
 def test_it_learns_several_choices_and_keeps_to_masks(started, kind, masked):
     settings = [
         "learner.rollout_steps=8",
@@ -150,6 +151,7 @@ def test_a_minibatch_may_hold_more_agent_steps_than_a_rollout_has_world_steps(st
     assert trainer.algorithm.config.minibatch_size == 3 * 16
 
 
+@pytest.mark.slow
 def test_opponents_play_and_the_weighted_reward_is_pooled_with_theirs(started):
     """The scripted first picker always takes the ripe fruit, and outlasts the one that learns."""
     config = rllib(opponents={"picker_0": "scripted", "porter": "random"}, reward={"ripe": 2})
@@ -165,6 +167,7 @@ def test_opponents_play_and_the_weighted_reward_is_pooled_with_theirs(started):
 
 
 @pytest.mark.parametrize("first", ["aaaaa.", "aa...."])
+@pytest.mark.slow
 def test_an_agent_may_join_late(started, first):
     env = timetable(agent_0=first, late_0="...aaa")
     report = second_epoch(started(rllib(env=env), "learner.updates_per_epoch=5"))
@@ -180,6 +183,7 @@ def test_an_agent_may_join_late(started, first):
         (timetable(agent_0="aa..", agent_1="..aa"), "^'agent_1' joined just as"),
     ],
 )
+@pytest.mark.slow
 def test_an_episode_that_rllib_cannot_hold_stops_the_run_with_a_cure(started, env, message):
     with pytest.raises(EnvError, match=message):
         second_epoch(started(rllib(env=env)))
@@ -192,6 +196,7 @@ def test_a_reward_that_is_not_finite_is_named(started):
         trainer.evolve()
 
 
+@pytest.mark.slow
 def test_inline_it_leaves_no_trace_but_a_run_folder_of_plain_files(tmp_path, monkeypatch, capfd):
     def generators():
         return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
@@ -220,6 +225,7 @@ def test_a_call_that_would_start_ray_is_stopped():
 
 
 @pytest.mark.system
+@pytest.mark.slow
 def test_it_trains_in_an_actor_of_the_private_ray(tmp_path):
     config = rllib(log_dir=str(tmp_path), experiment_name="run", epochs=1, ray={"address": "local"})
     file = written(tmp_path / "run.yml", config | {"plugins": "tests.support.tripwire"})

@@ -114,6 +114,7 @@ def lineup(algorithm, network):
 
 
 @pytest.mark.parametrize(("algorithm", "network"), [("mappo", LINEUP), ("ippo", "attention")])
+@pytest.mark.slow
 def test_it_finds_the_flagged_token_and_its_team_loads(algorithm, network, tmp_path):
     """Following the majority of the signs would earn 0.69."""
     settings = [f"log_dir={tmp_path}", "epochs=1", "learner.updates_per_epoch=25"]

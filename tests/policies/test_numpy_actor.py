@@ -20,6 +20,7 @@ SPREAD = {"name": "simple_spread", "params": {"continuous_actions": True}}
         ("had3qn", "simple_spread", {}),
     ],
 )
+@pytest.mark.sample(2)
 def test_numpy_acts_as_torch_does(algorithm, env, policy, tmp_path, monkeypatch):
     learner = {
         "num_envs": 2,

@@ -81,6 +81,7 @@ for moment in range(10_000):
 
 
 @pytest.mark.system
+@pytest.mark.slow
 def test_a_kill_before_any_change_to_the_disk_leaves_a_run_that_goes_on(straight, tmp_path):
     config = json.dumps(TINY | {"plot_interval_epochs": 0})
     _, errors = launch("-c", KILLER, config, tmp_path).communicate()
@@ -118,6 +119,7 @@ def in_own_mounts(*line):
 
 
 @pytest.mark.system
+@pytest.mark.slow
 def test_a_disk_that_fills_at_any_page_leaves_a_run_that_goes_on(straight, tmp_path):
     config = json.dumps(TINY | {"plot_interval_epochs": 0})
     done = in_own_mounts(sys.executable, "-c", FILLER, config, tmp_path)
@@ -130,6 +132,7 @@ def test_a_disk_that_fills_at_any_page_leaves_a_run_that_goes_on(straight, tmp_p
 
 
 @pytest.mark.system
+@pytest.mark.slow
 def test_a_read_only_run_is_used_and_goes_on_elsewhere(tag_run, tmp_path):
     script = f"""
         set -e; mount --bind "$0" "$0"; mount -o remount,ro,bind "$0"; cd {tmp_path}
@@ -243,6 +246,7 @@ def test_retention_keeps_the_last_few_and_every_kth(tmp_path, retention, kept):
     assert (run.epochs(), len(run.metrics()), list(run.path.glob(".epoch*"))) == (kept, 8, [])
 
 
+@pytest.mark.slow
 def test_runs_lists_status_and_best_scores_and_the_readme_repeats_them(run, tag_run, capsys):
     best = algatross.load_team(run).objectives["reward"]
     assert f"- The best of `team`: `reward` {best:.4g}\n" in (run / "README.md").read_text()

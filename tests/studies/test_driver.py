@@ -51,6 +51,7 @@ def test_a_run_is_that_of_train_and_counts_at_its_last_epoch_within_the_budget(s
     assert rows_of(tmp_path / "study/runs.csv")[0]["epoch"] == str(epoch + 1)
 
 
+@pytest.mark.slow
 def test_it_goes_on_from_the_middle_of_a_run_and_trains_only_what_is_new(study, tmp_path, played):
     def scores(name):
         return [(x.teams, x.scores) for x in read_history(runs_in(tmp_path / name)[0])]

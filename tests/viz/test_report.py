@@ -118,6 +118,7 @@ def test_a_click_shows_a_team_and_the_line_that_loads_it(open_page, tag_run, tmp
 
 @pytest.mark.system
 @pytest.mark.parametrize("objectives", [2, 3, 5])
+@pytest.mark.sample(3)
 def test_the_sliders_pick_the_team_that_load_team_does(
     open_page, tag_run, tmp_path, capsys, objectives
 ):
@@ -160,6 +161,7 @@ def test_names_stay_text(open_page, tag_run, tmp_path, capsys):
 
 
 @pytest.mark.system
+@pytest.mark.slow
 def test_a_study_is_overlaid_and_a_click_moves_to_another_run(
     open_page, tmp_path, capsys, monkeypatch
 ):

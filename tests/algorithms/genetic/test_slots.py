@@ -24,6 +24,7 @@ def play(key, cls, epochs=2, **params):
 
 
 @each_slot
+@pytest.mark.sample(8)
 def test_a_parameter_steers_the_search_and_the_state_outlasts_an_epoch(key, monkeypatch):
     def outcome(**params):
         snapshot = play(key, PARTS[key], **params)[-1].snapshot
@@ -89,6 +90,7 @@ def test_a_class_of_another_kind_is_refused_with_the_base_that_is_needed(key):
 
 
 @each_slot
+@pytest.mark.sample(8)
 def test_a_registered_name_fills_a_slot(key, monkeypatch):
     slot = key.split(".")[-1]
     monkeypatch.setitem(registry._registered, slot, {})

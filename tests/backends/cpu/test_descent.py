@@ -89,6 +89,7 @@ class RoundedOperands(TorchDispatchMode):
 
 @pytest.mark.parametrize("samples", [1, 70, 750])
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.sample(18)
 def test_the_bf16_gradient_is_autograds_with_rounded_operands(case, samples, monkeypatch):
     """A processor with no bf16 emulates it here."""
     monkeypatch.setattr("algatross.backends.cuda.numerics.has_bf16", lambda _: True)

@@ -46,6 +46,7 @@ def total(steps, name):
 
 @needs_jaxmarl
 @pytest.mark.system
+@pytest.mark.slow
 def test_a_won_battle_is_terminated_and_counted_once():
     steps = episodes(list(range(8)), charge)
     won = total(steps, "battle_won")[0] == 1
@@ -60,6 +61,7 @@ def test_a_won_battle_is_terminated_and_counted_once():
 
 
 @needs_jaxmarl
+@pytest.mark.slow
 def test_a_unit_that_walks_into_the_wall_dies_and_the_rest_are_truncated_where_they_stand():
     steps = episodes([5], lambda seen: torch.tensor([[WEST], [STOP], [STOP]]))
     assert len(steps) == LIMIT
@@ -76,6 +78,7 @@ def test_a_unit_that_walks_into_the_wall_dies_and_the_rest_are_truncated_where_t
 
 
 @needs_jaxmarl
+@pytest.mark.slow
 def test_with_keep_dead_every_unit_ends_with_the_battle():
     steps = episodes([5], lambda seen: torch.tensor([[WEST], [STOP], [STOP]]), keep_dead=True)
     assert total(steps, "allies_lost").eq(1).all()
@@ -84,6 +87,7 @@ def test_with_keep_dead_every_unit_ends_with_the_battle():
 
 
 @needs_jaxmarl
+@pytest.mark.slow
 def test_an_episode_depends_on_its_seed_alone_and_no_batch_size_compiles_again():
     seed = 2**40 + 7
     alone = episodes([seed], charge)
@@ -98,6 +102,7 @@ def test_an_episode_depends_on_its_seed_alone_and_no_batch_size_compiles_again()
 
 
 @needs_jaxmarl
+@pytest.mark.slow
 def test_adapter_keeps_the_protocol():
     report = check_environment(config())
     assert report.problems == ()
@@ -105,6 +110,7 @@ def test_adapter_keeps_the_protocol():
 
 
 @needs_jaxmarl
+@pytest.mark.slow
 def test_picture_has_allies_on_the_left_and_enemies_on_the_right():
     env = open_environment(config()).make(1, CPU, True)
     env.reset(torch.tensor([0]))
@@ -115,6 +121,7 @@ def test_picture_has_allies_on_the_left_and_enemies_on_the_right():
 
 @needs_jaxmarl
 @pytest.mark.system
+@pytest.mark.slow
 def test_opening_prints_nothing_compiles_no_step_and_leaves_the_streams_alone():
     script = (
         "import io, sys, torch\n"

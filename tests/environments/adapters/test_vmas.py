@@ -130,6 +130,7 @@ ONE_DRAW_FOR_ALL = {
 
 @pytest.mark.filterwarnings("ignore:Force limits")
 @pytest.mark.parametrize("scenario", SHIPPED)
+@pytest.mark.sample(8)
 def test_seeds_decide_episodes_and_a_reset_leaves_other_worlds_alone(scenario):
     env = source(scenario, **PLAIN.get(scenario, {})).make(6, CPU, False)
     seeds = torch.tensor([11, 12, 13, 11, 12, 13])

@@ -187,6 +187,7 @@ def test_a_module_in_the_working_directory_reaches_the_workers(monkeypatch, tmp_
     env.close()
 
 
+@pytest.mark.slow
 def test_a_hanging_worker_ends_when_its_parent_is_killed(tmp_path):
     marker = tmp_path / "hanging"
     script = (
@@ -206,6 +207,7 @@ def test_a_hanging_worker_ends_when_its_parent_is_killed(tmp_path):
     assert eventually(lambda: not running(worker.pid))
 
 
+@pytest.mark.slow
 def test_a_ray_actor_starts_workers_and_takes_them_along_when_killed(monkeypatch):
     class Host:
         def play(self):

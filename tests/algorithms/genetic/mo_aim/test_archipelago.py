@@ -75,6 +75,7 @@ def test_the_longest_task_goes_first_and_no_result_changes(inline, monkeypatch):
     ],
     ids=["descriptor", "emitter", "archive"],
 )
+@pytest.mark.slow
 def test_a_unit_with_a_users_archive_or_its_parts_stays_on_one_server(override):
     digests, tasks = play_apart(override)
     assert count_servers(tasks) == 1

@@ -115,6 +115,7 @@ def test_each_emitter_is_told_the_results_of_its_own_proposals():
         ["policy.actor=gru", "seats=all", "islands.pear.policy={hidden: [5, 3], actor: mlp}"],
     ],
 )
+@pytest.mark.sample(5)
 def test_an_epoch_is_a_function_of_the_snapshot_with_any_components(overrides, monkeypatch):
     from ribs.emitters import opt
 

@@ -34,6 +34,7 @@ def test_migrants_trained_after_epoch_one_reach_the_mainland_and_become_elites()
 
 
 @pytest.mark.parametrize("returning", [True, False])
+@pytest.mark.slow
 def test_returning_elites_enter_their_source_archive_under_its_own_reward(returning):
     # Islands that cannot learn, so that only the mainland's mutation can find the apples.
     history = reports(
@@ -56,6 +57,7 @@ def test_returning_elites_enter_their_source_archive_under_its_own_reward(return
 
 
 @pytest.mark.parametrize(("rate", "low", "high"), [(1, 0.0, 0.2), (0, 0.5, 0.5)])
+@pytest.mark.slow
 def test_an_island_of_useless_members_loses_its_share(rate, low, high):
     config = orchard(mainlands={"harvest": {"team": "picker", "objectives": {"apples": "max"}}})
     history = reports(config, f"topology.lr={rate}", "candidate_updates=6", "n_teams=16", epochs=5)

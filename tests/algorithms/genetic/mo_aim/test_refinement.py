@@ -127,6 +127,7 @@ class Unusual(algatross.Network):
 
 
 @pytest.mark.parametrize("last", ["out", "null"])
+@pytest.mark.slow
 def test_a_users_network_is_refined_and_blended(last):
     actor = f"policy.actor={{name: '{__name__}:Unusual', params: {{last: {last}}}}}"
     metrics = reports(orchard(), actor, "mainlands.harvest.team=[picker, porter]")[-1].metrics
@@ -151,6 +152,7 @@ def test_refinement_alone_solves_a_task_that_idle_islands_cannot():
 
 
 @pytest.mark.parametrize("task", ["Dials", "Votes", "Treasure"])
+@pytest.mark.sample(3)
 def test_the_defaults_find_a_concave_front_within_300000_steps(task):
     trainer, known, share = started(bare(task)), getattr(concave, task), 0
     while share < 0.95 and (snapshot := trainer.evolve().snapshot).env_steps <= 300_000:

@@ -135,6 +135,7 @@ def test_the_same_settings_give_the_same_outcome():
 
 
 @pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.sample(10)
 def test_a_setting_changes_the_outcome(change):
     changed = outcome(change)
     assert changed != outcome()[: len(changed)]
@@ -226,6 +227,7 @@ def test_going_on_from_a_snapshot_gives_the_same_epoch():
 
 
 @pytest.mark.parametrize("part", LOSSES)
+@pytest.mark.sample(3)
 def test_each_part_of_a_snapshot_is_read_on_resume(part):
     kind, lose = LOSSES[part]
     records = copy.deepcopy(getattr(straight()[1], kind))

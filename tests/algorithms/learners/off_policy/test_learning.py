@@ -118,6 +118,7 @@ def test_hasacs_temperature_holds_a_share_of_the_entropy_that_the_mask_allows():
 
 
 @pytest.mark.parametrize(("temperature", "favourite", "chance"), [(5, 0, 0.985), (10, 2, 0.956)])
+@pytest.mark.slow
 def test_enough_entropy_leads_out_of_the_poor_equilibrium(temperature, favourite, chance):
     """The chances are the fixed points of exact soft responses from (0.6, 0.2, 0.2)."""
     payoffs = [[5, -20, -20], [-20, 10, -20], [-20, -20, 20]]

@@ -30,6 +30,7 @@ BUILT_IN: dict[str, dict[str, str]] = {
         "inspection": "algatross.environments.native.inspection:Inspection",
         "harvest": "algatross.environments.native.harvest:Harvest",
         "concave": "algatross.environments.native.concave:Concave",
+        "orders": "algatross.environments.native.orders:Orders",
     },
     "network": {
         "mlp": "algatross.policies.networks:MLP",

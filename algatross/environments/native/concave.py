@@ -11,9 +11,10 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from torch import Tensor
 
-from algatross.config.base import Bodies
+from algatross.config.base import Bodies, NonNegative
 from algatross.core.protocol import BatchedEnv, Observation, Transition
 from algatross.core.spec import EnvSpec
+from algatross.environments.randomness import uniform
 
 STEPS = 8
 STRIDE = 0.2
@@ -24,15 +25,27 @@ class Concave(BatchedEnv):
 
     Every episode starts in the same state. Otherwise a team could choose an end of the wall by what
     it saw, and its mean return would lie on the line between the ends, beyond the front.
+
+    Args:
+        N: The number of walkers.
+        noise: The standard deviation of the uniform noise that is added to `west` and to `east`.
+            The walkers cannot observe it, and it leaves the front of mean scores as it is.
     """
 
     capturable = True
     position: Tensor
     """The (2, A, B) positions of the walkers, in the unit square."""
 
-    def __init__(self, num_worlds: int, device: torch.device | str = "cpu", N: Bodies = 2) -> None:
+    def __init__(
+        self,
+        num_worlds: int,
+        device: torch.device | str = "cpu",
+        N: Bodies = 2,
+        noise: NonNegative = 0.0,
+    ) -> None:
         super().__init__(num_worlds, device)
-        self._shape = (N, num_worlds)
+        self._shape, self._noise = (N, num_worlds), noise
+        self._errors = torch.zeros(2, num_worlds, device=self.device)
         self._start = torch.tensor([0.5, 0.0], device=self.device)[:, None, None]
         self.position = self._start.expand(2, *self._shape)
         self._steps = torch.zeros(num_worlds, dtype=torch.int64, device=self.device)
@@ -49,6 +62,9 @@ class Concave(BatchedEnv):
     def reset(self, seeds: Tensor, where: Tensor | None = None) -> Observation:
         where = torch.ones_like(seeds, dtype=torch.bool) if where is None else where
         self.position, self._steps = self._start.where(where, self.position), self._steps * ~where
+        if self._noise:
+            errors = self._noise * 12**0.5 * (uniform(seeds, 2) - 0.5)
+            self._errors = errors.where(where, self._errors)
         return self._observe()
 
     def step(self, actions: Tensor) -> Transition:
@@ -56,7 +72,7 @@ class Concave(BatchedEnv):
         self._steps = self._steps + 1
         done = self._steps >= STEPS
         u, q = self.position.mean(1)
-        west, east = q * (1 - u).square() * done, q * u.square() * done
+        west, east = (q * torch.stack([1 - u, u]).square() + self._errors) * done
         rewards = {"reward": west + east, "west": west, "east": east}
         utilities = {name: value.expand(self._shape) for name, value in rewards.items()}
         return Transition(

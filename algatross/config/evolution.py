@@ -46,8 +46,9 @@ class Algorithm(Component):
 class SelectionConfig(ComponentSettings):
     """Decides which of a mainland's teams survive, and which of them breed."""
 
-    name: str = "nsga2"
-    """The selection rule: `nsga2`, or a subclass of `algatross.Selection`."""
+    name: str = "auto"
+    """The selection rule: `nsga2`, `nsga3`, or a subclass of `algatross.Selection`. `auto` is
+    `nsga2` for up to three objectives, and `nsga3` for more."""
     elite_fraction: Annotated[Number, Field(gt=0, lt=1)] = 0.25
     """The share of teams that survive an iteration unchanged. At least one team always does."""
     episodes: Count = 16

@@ -10,22 +10,44 @@ from algatross.core.errors import describe_unknown
 Weights = Annotated[dict[str, Number], Field(min_length=1)]
 
 
-class Objective(Settings):
-    """How a team's play is reduced to one score, and whether that is maximised or minimised.
+class Measure(Settings):
+    """How a team's play is reduced to one score."""
 
-    `name: max` is short for `name: {goal: max}`.
-    """
-
-    goal: Annotated[Literal["max", "min"], AnyCase]
-    """Whether the objective is maximised or minimised."""
     utility: str | None = None
-    """The utility to measure. By default it is the one with the objective's name."""
+    """The utility to measure, or a function from `register_objective`. By default it is the one
+    with this entry's name."""
     time: Annotated[Literal["sum", "mean", "last", "min", "max"], AnyCase] = "sum"
     """How an agent's values over the steps of an episode are reduced to one number."""
+    discount: Annotated[Number, Field(gt=0, le=1)] | None = None
+    """With `time: sum`, the value in step t of an episode is multiplied by this to the power of t,
+    counting from 0."""
     agents: Annotated[Literal["mean", "sum", "min", "max"], AnyCase] = "mean"
     """How the agents' numbers are reduced to one for the episode. Episodes are then averaged."""
     of: Annotated[tuple[str, ...], OneOrMany] = ()
     """The agent types or agents to measure. By default the whole team is measured."""
+
+    @model_validator(mode="after")
+    def _check_discount(self) -> Self:
+        if self.discount is not None and self.time != "sum":
+            raise ValueError("a discount applies only to `time: sum`. Remove one of the two.")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _omit_absent_discount(self, dump: SerializerFunctionWrapHandler) -> Any:
+        """Hashes of objectives then stay what they were in the first release."""
+        return {name: x for name, x in dump(self).items() if name != "discount" or x is not None}
+
+
+class _Goal(Settings):
+    goal: Annotated[Literal["max", "min"], AnyCase]
+    """Whether the objective is maximised or minimised."""
+
+
+class Objective(Measure, _Goal):
+    """How a team's play is reduced to one score, and whether that is maximised or minimised.
+
+    `name: max` is short for `name: {goal: max}`.
+    """
 
     @model_validator(mode="before")
     @classmethod

@@ -62,13 +62,17 @@ BUILT_IN: dict[str, dict[str, str]] = {
         "momappo": f"{_MOAIM}.mainlands.weight_sweep:WeightSweep",
     },
     "udp": {"standard": f"{_MOAIM}.problem:Problem"},
-    "selection": {"nsga2": f"{_GENETIC}.selection:CrowdingSelection"},
+    "selection": {
+        "auto": f"{_GENETIC}.selection:AutoSelection",
+        "nsga2": f"{_GENETIC}.selection:CrowdingSelection",
+        "nsga3": f"{_GENETIC}.selection:DirectionSelection",
+    },
     "variation": {"crossover_mutation": f"{_GENETIC}.variation:CrossoverMutation"},
     "topology": {"softmax": f"{_MOAIM}.topology:SoftmaxTopology"},
     "migration": {"tournament": f"{_MOAIM}.migration:Migration"},
     "scalariser": {
         "linear": f"{_MOAIM}.mainlands.scalarisers:LinearScalariser",
-        "adaptive": f"{_MOAIM}.mainlands.scalarisers:AdaptiveScalariser",
+        "tchebycheff": f"{_MOAIM}.mainlands.scalarisers:TchebycheffScalariser",
     },
     "algorithm": {
         name.lower(): f"algatross.algorithms.learners.on_policy.learners:{name}"

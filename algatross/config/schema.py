@@ -29,7 +29,7 @@ INCIDENTAL = (
 )
 # The settings that the first release lacked: whole ones, and keys within its blocks.
 _ADDED_SETTINGS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("uda", "udp", "scalariser"), ()),
+    **dict.fromkeys(("uda", "udp", "scalariser", "epoch_steps"), ()),
     **dict.fromkeys(("selection", "variation", "migration", "topology"), ("name", "params")),
 }
 
@@ -51,6 +51,10 @@ class RunSettings(Settings):
     max_env_steps: Count | None = None
     """The run stops after the first epoch that reaches this many world steps. A world step is one
     step of one copy of the environment."""
+    epoch_steps: Count | None = None
+    """The world steps that an epoch should take. A new run sets it to a thirtieth of
+    `max_env_steps`, unless the config gives `epochs`, names islands, or sets a number of updates or
+    iterations for an epoch. Without it, those numbers decide an epoch's size."""
     ckpt_interval_epochs: Count = 1
     """The number of epochs between checkpoints. The first and the last epoch are always saved."""
     log_dir: Annotated[str, Field(min_length=1)] = "experiments"

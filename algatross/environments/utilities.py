@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -61,12 +62,7 @@ def register_utility(name: str, function: UtilityFunction) -> None:
 
             algatross.register_utility("speed", lambda step: step.after[:2].norm(dim=0))
     """
-    if not (isinstance(name, str) and name.isidentifier()):
-        raise ConfigError(f"{name!r} cannot name a utility. Use letters, digits and underscores.")
-    if not callable(function):
-        raise ConfigError(f"The utility '{name}' needs a function, but was given {function!r}.")
-    if name in _registered and not _is_redefinition(_registered[name], function):
-        raise ConfigError(f"The utility '{name}' is already registered. Choose another name.")
+    check_registration("utility", name, function, _registered)
     _registered[name] = function
 
 
@@ -80,7 +76,22 @@ def merge_registered(functions: Mapping[str, UtilityFunction]) -> None:
     _registered.update({**functions, **_registered})
 
 
-def _is_redefinition(old: UtilityFunction, new: UtilityFunction) -> bool:
+def check_registration(
+    kind: str, name: str, function: Callable[..., Any], taken: Mapping[str, Callable[..., Any]]
+) -> None:
+    """Raise ConfigError unless a user's function can be registered under this name."""
+    if not (isinstance(name, str) and name.isidentifier()):
+        article = "an" if kind == "objective" else "a"
+        raise ConfigError(
+            f"{name!r} cannot name {article} {kind}. Use letters, digits and underscores."
+        )
+    if not callable(function):
+        raise ConfigError(f"The {kind} '{name}' needs a function, but was given {function!r}.")
+    if name in taken and not _is_redefinition(taken[name], function):
+        raise ConfigError(f"The {kind} '{name}' is already registered. Choose another name.")
+
+
+def _is_redefinition(old: Callable[..., Any], new: Callable[..., Any]) -> bool:
     """Return whether `new` is `old` defined again, as by a reload or a notebook cell."""
     origins = [(f.__module__, getattr(f, "__qualname__", "<unnamed>")) for f in (old, new)]
     return old is new or (origins[0] == origins[1] and not origins[0][1].endswith(">"))

@@ -9,8 +9,8 @@ from algatross.core.seeding import derive
 from algatross.environments.runners import VecEnvCache
 from algatross.evaluation.pareto_archive import ParetoArchive, Scores
 from algatross.evaluation.task import EvalResult, EvalTask
-from algatross.pareto.dominance import non_dominated_rows
 from algatross.pareto.indicators import derive_reference_point
+from algatross.pareto.subsets import thin_front
 from algatross.policies.front import Front
 
 
@@ -34,15 +34,17 @@ class ArchiveEvaluator:
         The steps of test episodes are not counted, since the search never sees their scores.
         """
         teams, validation, tested = offered.teams, np.zeros((0, len(offered.objectives))), {}
+        was_noisy = False
         if archive:
             kept = archive.kept
             teams = kept.teams + teams[~np.isin(teams.ids, kept.teams.ids)]
             if archive.config_hash == self.config_hash:
-                validation = archive.validation
+                validation, was_noisy = archive.validation, archive.is_noisy
                 tested = dict(zip(kept.teams.ids.tolist(), kept.scores, strict=True))
         newcomers = teams[len(validation) :]
-        result = self._evaluate(replace(offered, teams=newcomers), "validation")
-        validation = np.concatenate([validation, result.means])
+        probe_seed = None if was_noisy else derive(self.task.rollout.seed, newcomers.ids.tolist())
+        result = self._evaluate(replace(offered, teams=newcomers), "validation", probe_seed)
+        validation, steps = np.concatenate([validation, result.means]), result.env_steps
         if self.reference_point:
             reference = np.array([self.reference_point[name] for name in offered.objectives])
         else:
@@ -52,27 +54,27 @@ class ArchiveEvaluator:
                 else self._find_reference_point(offered)
             )
 
-        rows = non_dominated_rows(validation * offered.signs, self.size)
+        rows = thin_front(validation * offered.signs, reference * offered.signs, self.size)
         rows = rows[np.argsort(teams.ids[rows])]
-        teams = teams[rows]
+        teams, validation = teams[rows], validation[rows]
         untested = replace(offered, teams=teams[~np.isin(teams.ids, list(tested))])
-        test_scores = self._evaluate(untested, "test").means
-        tested |= zip(untested.teams.ids.tolist(), test_scores, strict=True)
+        test = self._evaluate(untested, "test")
+        tested |= zip(untested.teams.ids.tolist(), test.means, strict=True)
         scores = np.array([tested[team] for team in teams.ids.tolist()])
         kept = replace(offered, teams=teams, scores=scores)
+        is_noisy = was_noisy or result.is_noisy or test.is_noisy
+        # Teams whose two episodes stood for all must play them all, once chance has shown itself.
+        is_stale = ~(result.is_noisy & np.isin(teams.ids, newcomers.ids))
+        if is_noisy and not was_noisy and is_stale.any():
+            again = self._evaluate(replace(offered, teams=teams[is_stale]), "validation")
+            validation[is_stale], steps = again.means, steps + again.env_steps
         tried = dict(zip(newcomers.ids.tolist(), result.episodes, strict=True))
-        archive = ParetoArchive(kept, validation[rows], reference, self.config_hash, tried)
-        return archive, result.env_steps
+        return ParetoArchive(kept, validation, reference, self.config_hash, is_noisy, tried), steps
 
-    def quick_evaluate(self, offered: Front, episodes: int) -> EvalResult:
-        """Score the teams on the first few of the validation episodes."""
-        return self._evaluate(offered, "validation", episodes)
-
-    def _evaluate(self, front: Front, purpose: str, episodes: int | None = None) -> EvalResult:
-        rollout = self.task.rollout
-        seed = derive(rollout.seed, purpose)
-        rollout = replace(rollout, seed=seed, episodes=episodes or rollout.episodes)
-        return replace(self.task, rollout=rollout, teams=front.policy_pool).run(self.envs)
+    def _evaluate(self, front: Front, purpose: str, probe_seed: int | None = None) -> EvalResult:
+        rollout = replace(self.task.rollout, seed=derive(self.task.rollout.seed, purpose))
+        task = replace(self.task, rollout=rollout, teams=front.policy_pool, probe_seed=probe_seed)
+        return task.run(self.envs)
 
     def _find_reference_point(self, like: Front) -> Scores:
         """Derive the point from random play with a fixed seed, so that it is alike in all runs."""

@@ -1,8 +1,11 @@
 """Reduces the utilities of each step and agent to one score for each episode."""
 
+from collections.abc import Iterable, Mapping
+
 import torch
 from torch import Tensor
 
+from algatross.evaluation.functions import apply_function
 from algatross.evaluation.validation import ObjectiveSpec
 
 
@@ -21,23 +24,34 @@ def reduce(values: Tensor, counted: Tensor, how: str) -> Tensor:
     return total / counted.sum(0).clamp_min(1) if how == "mean" else total
 
 
+def list_utilities(objectives: Iterable[ObjectiveSpec]) -> list[str]:
+    """Return the utilities that a rollout must record for these objectives, each once."""
+    return list(dict.fromkeys(name for each in objectives for name in each.utilities))
+
+
 def measure_objective(
-    objective_spec: ObjectiveSpec, values: Tensor, present: Tensor, live: Tensor
+    objective: ObjectiveSpec, utilities: Mapping[str, Tensor], present: Tensor, live: Tensor
 ) -> Tensor:
     """Return the (B,) score of the episode in each world.
 
     Args:
-        objective_spec: The agents to measure, and how to reduce over time and over them.
-        values: The (T, A, B) values of the objective's utility.
+        objective: The agents to measure, and how to reduce over time and over them.
+        utilities: The (T, A, B) values of each utility, from the episodes' first step on.
         present: The (T, A, B) flags for whether each agent is in the episode.
         live: The (T, B) flags for the steps that belong to the episode.
     """
-    agents = list(objective_spec.positions)
+    agents = list(objective.positions)
     present = present[:, agents] & live[:, None]
     # A sum also takes what an agent is paid after it has left, such as its team's victory.
-    counted = live[:, None].expand_as(present) if objective_spec.time == "sum" else present
-    return reduce(
-        reduce(values[:, agents], counted, objective_spec.time),
-        present.any(0),
-        objective_spec.agents,
-    )
+    counted = live[:, None].expand_as(present) if objective.time == "sum" else present
+    totals = []
+    for name in objective.utilities:
+        values = utilities[name][:, agents]
+        if objective.discount is not None:
+            steps = torch.arange(len(values), device=values.device)
+            values = values * (objective.discount**steps)[:, None, None]
+        by_agent = reduce(values, counted, objective.time)
+        totals.append(reduce(by_agent, present.any(0), objective.agents))
+    if objective.inputs:
+        return apply_function(objective.utility, objective.inputs, torch.stack(totals))
+    return totals[0]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from algatross.core.snapshot import Record
 from algatross.pareto.dominance import non_dominated_rows
-from algatross.pareto.indicators import hypervolume
+from algatross.pareto.indicators import expected_utility, hypervolume
 from algatross.policies.front import Front
 from algatross.policies.teams import Teams
 
@@ -36,6 +36,8 @@ class ParetoArchive:
     config_hash: int
     """A hash of every setting that the scores depend on. If a resume changes it, the teams are
     scored again."""
+    is_noisy: bool = True
+    """Whether any team's episodes have differed. Until then, two stand for all in validation."""
     tried: Mapping[int, Scores] = field(default_factory=dict)
     """By id, the (E, M) validation scores of each new team in the last offer, whether or not it was
     kept. This is not saved."""
@@ -51,11 +53,12 @@ class ParetoArchive:
         return rows[np.argsort(-signed[rows, 0], kind="stable")]
 
     def compute_metrics(self) -> dict[str, float]:
-        """Return the reported front's hypervolume, its size and its best on each objective."""
+        """Return the reported front's indicators, its size and its best on each objective."""
         front = self.kept.only(self.reported_rows)
         best = (front.scores * front.signs).max(0) * front.signs
         return {
             "hypervolume": hypervolume(front.scores, self.reference_point, front.signs),
+            "expected_utility": expected_utility(front.scores, front.signs),
             "front_size": len(front.teams),
             **{f"best/{name}": x for name, x in zip(front.objectives, best.tolist(), strict=True)},
         }
@@ -68,7 +71,12 @@ class ParetoArchive:
         corner = dict(zip(self.kept.objectives, self.reference_point.tolist(), strict=True))
         return replace(
             record,
-            state={**record.state, "reference_point": corner, "conditions": self.config_hash},
+            state={
+                **record.state,
+                "reference_point": corner,
+                "conditions": self.config_hash,
+                "noisy": self.is_noisy,
+            },
             arrays={
                 **record.arrays,
                 **self.kept.teams[hidden].to_arrays("reserve"),
@@ -89,4 +97,5 @@ class ParetoArchive:
             arrays["validation"],
             np.array(list(record.state["reference_point"].values())),
             record.state["conditions"],
+            record.state.get("noisy", True),
         )

@@ -1,17 +1,20 @@
 """The task that scores teams. The search, kept fronts, `evaluate` and studies all use it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from algatross.environments.runners import VecEnvCache
-from algatross.evaluation.objectives import measure_objective
+from algatross.evaluation.objectives import list_utilities, measure_objective
 from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.evaluation.validation import ObjectiveSpec
 from algatross.policies.teams import PolicyPool
+
+_PROBED_ENTRIES = 64
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class EvalResult:
     """The (N, E, M) score of each episode."""
     env_steps: int
     """The number of world steps that the episodes took."""
+    is_noisy: bool = True
+    """Whether any team's episodes were seen to differ from each other."""
 
     @property
     def means(self) -> NDArray[np.float64]:
@@ -37,20 +42,40 @@ class EvalTask:
     objectives: Sequence[ObjectiveSpec]
     teams: PolicyPool | None = None
     """The teams that play. With none, one team plays at random."""
+    probe_seed: int | None = None
+    """With a seed, each team first plays two episodes of it. If the two go alike for every team,
+    the task is taken to have no chance in it, and those episodes stand for all."""
 
     def run(self, envs: VecEnvCache) -> EvalResult:
         """Play the episodes in `envs`, and measure every objective in each."""
-        episodes, count = self.rollout.episodes, len(self.objectives)
+        episodes = self.rollout.episodes
         if self.teams and not len(self.teams.teams):
-            return EvalResult(np.zeros((0, episodes, count)), 0)
-        utilities = list(dict.fromkeys(objective.utility for objective in self.objectives))
-        scores, steps = [], 0
-        for teams, rollout, live in self.rollout.play(envs, self.teams, utilities):
+            return EvalResult(np.zeros((0, episodes, len(self.objectives))), 0, False)
+        if self.probe_seed is None or episodes <= 2:
+            return self._play(envs, self.rollout, None)
+        size = envs.spec.observation_size
+        entries = torch.arange(0, size, -(-size // _PROBED_ENTRIES), device=envs.device)
+        probe = self._play(envs, replace(self.rollout, episodes=2, seed=self.probe_seed), entries)
+        if not probe.is_noisy:
+            return replace(probe, episodes=probe.episodes[:, :1].repeat(episodes, 1))
+        result = self._play(envs, self.rollout, None)
+        return EvalResult(result.episodes, probe.env_steps + result.env_steps, True)
+
+    def _play(self, envs: VecEnvCache, spec: RolloutSpec, compared: Tensor | None) -> EvalResult:
+        """`compared` holds the observation entries in which episodes may differ, beside scores."""
+        utilities, scores, steps, is_noisy = list_utilities(self.objectives), [], 0, False
+        for teams, rollout, live in spec.play(envs, self.teams, utilities, compared):
             values = dict(zip(utilities, rollout.utilities.unbind(1), strict=True))
             columns = [
-                measure_objective(objective, values[objective.utility], rollout.present, live)
+                measure_objective(objective, values, rollout.present, live)
                 for objective in self.objectives
             ]
-            scores.append(torch.stack(columns, 1).view(-1, episodes, count)[:teams])
-            steps += int(live[:, : teams * episodes].sum())
-        return EvalResult(torch.cat(scores).cpu().numpy().astype(np.float64), steps)
+            scores.append(torch.stack(columns, 1).view(-1, spec.episodes, len(columns))[:teams])
+            steps += int(live[:, : teams * spec.episodes].sum())
+            if rollout.features is not None:
+                seen = rollout.features.where(live[:, None, None], 0).unflatten(3, (-1, 2))
+                is_noisy |= not torch.allclose(*seen.unbind(4))
+        episodes = torch.cat(scores).cpu().numpy().astype(np.float64)
+        return EvalResult(
+            episodes, steps, is_noisy or not np.allclose(episodes, episodes[:, :1], atol=0)
+        )

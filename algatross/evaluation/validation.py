@@ -8,10 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from algatross.config.goals import RANDOM, Objective, Reference
+from algatross.config.goals import RANDOM, Measure, Reference
 from algatross.config.schema import Config
 from algatross.core.errors import ConfigError, Key, describe_unknown
 from algatross.core.spec import EnvSpec
+from algatross.evaluation import functions
 from algatross.policies.front import Front, Slot
 from algatross.policies.teams import PolicyPool
 
@@ -27,6 +28,19 @@ class ObjectiveSpec:
     """How an agent's values are reduced over an episode's steps."""
     agents: str = "mean"
     """How the agents' results are then reduced to one."""
+    discount: float | None = None
+    inputs: tuple[str, ...] = ()
+    """If `utility` names a registered function, the utilities whose totals it is given."""
+
+    @property
+    def utilities(self) -> tuple[str, ...]:
+        """The utilities that a rollout must record for it."""
+        return self.inputs or (self.utility,)
+
+    def describe(self) -> dict[str, object]:
+        """Return the fields for a hash, without those that the first release lacked, if unused."""
+        added = ("discount", "inputs")
+        return {name: x for name, x in vars(self).items() if x or name not in added}
 
 
 def find_agents(spec: EnvSpec, name: str, key: Key) -> tuple[int, ...]:
@@ -76,11 +90,11 @@ def make_slots(spec: EnvSpec, seats: Iterable[int]) -> tuple[Slot, ...]:
     )
 
 
-def check_utility(spec: EnvSpec, name: str, key: Key) -> None:
-    """Raise ConfigError if the environment has no utility of this name."""
+def check_utility(spec: EnvSpec, name: str, key: Key, others: Sequence[str] = ()) -> None:
+    """Raise ConfigError if the environment has no such utility. `others` are also suggested."""
     if name in spec.utilities:
         return
-    message = describe_unknown("utility", name, spec.utilities)
+    message = describe_unknown("utility", name, [*spec.utilities, *others])
     if name == "reward" and "reward_0" in spec.utilities:
         parts = [each for each in spec.utilities if each.startswith("reward_")]
         message = f"the reward is a vector. Name its parts instead: {', '.join(parts)}."
@@ -98,7 +112,7 @@ def check_reward(spec: EnvSpec, weights: Mapping[str, float], key: Key) -> None:
 
 
 def resolve_objectives(
-    spec: EnvSpec, objectives: Mapping[str, Objective], seats: Sequence[int], key: Key
+    spec: EnvSpec, objectives: Mapping[str, Measure], seats: Sequence[int], key: Key
 ) -> tuple[ObjectiveSpec, ...]:
     """Check the objectives of the team that plays `seats`, and return a spec for each."""
     objective_specs = []
@@ -106,10 +120,18 @@ def resolve_objectives(
         if name.casefold() == "team":
             raise ConfigError("'team' is the first column of front.csv. Rename this.", (*key, name))
         utility = objective.utility or name
-        check_utility(spec, utility, (*key, name, "utility") if objective.utility else (*key, name))
+        where = (*key, name, "utility") if objective.utility else (*key, name)
+        is_function = utility in functions.list_registered()
+        if not is_function:
+            check_utility(spec, utility, where, functions.list_registered())
+        elif utility in spec.utilities:
+            message = f"'{utility}' is both a utility and a registered objective. Rename one."
+            raise ConfigError(message, where)
         named = {a for each in objective.of for a in find_agents(spec, each, (*key, name, "of"))}
         positions = tuple(sorted(named or seats))
-        objective_specs.append(ObjectiveSpec(utility, positions, objective.time, objective.agents))
+        reducers = objective.time, objective.agents, objective.discount
+        inputs = tuple(spec.utilities) if is_function else ()
+        objective_specs.append(ObjectiveSpec(utility, positions, *reducers, inputs))
     return tuple(objective_specs)
 
 

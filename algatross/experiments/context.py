@@ -22,12 +22,14 @@ def build_worker_context(config: Config, address: str | None = None) -> WorkerCo
     other machines, the context also carries those modules and `ray.files`.
     """
     from algatross.environments import utilities
+    from algatross.evaluation import functions
 
     # Loggers and callbacks run only in the driver, so they need not be picklable.
     names = set(iterate_texts(config.model_dump(mode="json", exclude={"loggers", "callbacks"})))
     entries: dict[str, Any] = {registry.__name__: registry.find_registered(names)}
-    if functions := utilities.find_registered(names):  # Loading these makes a worker import torch.
-        entries[utilities.__name__] = functions
+    for module in (utilities, functions):
+        if found := module.find_registered(names):  # Loading these makes a worker import torch.
+            entries[module.__name__] = found
     try:
         packed = cloudpickle.dumps(entries)
     except Exception as error:

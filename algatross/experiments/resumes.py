@@ -52,8 +52,9 @@ def plan_requeued_job(config: Config, tree: Node) -> Job:
             return replace(plan_job(config, tree), requeued=True)
         run = RunFolder(path)
         saved = to_config(run.config_tree())
+        config = config.model_copy(update={"epoch_steps": config.epoch_steps or saved.epoch_steps})
         if saved.islands and not config.islands:  # The run may have saved its default islands.
-            config = plan_job(config, tree).config
+            config = plan_job(config, tree, run).config
         if key := _find_first_change(saved, config):
             raise ConfigError(
                 f"this differs from the config of {path}, so --resume cannot go on with it. "

@@ -74,7 +74,7 @@ def build_protocol(config: Config, mainland: str, episodes: int) -> EvalProtocol
         validation.resolve_fixed_opponents(others, external_teams),
         objective_specs,
         episodes,
-        derive(seats, labels, [vars(each) for each in objective_specs], episodes),
+        derive(seats, labels, [each.describe() for each in objective_specs], episodes),
     )
 
 

@@ -39,6 +39,29 @@ def test_an_objective_reduces_over_time_and_then_over_the_agents_that_took_part(
     assert found.means.tolist() == [[BY_AGENTS[agents](BY_TIME[time])]]
 
 
+def test_a_discount_counts_from_the_first_step():
+    found = scores(source_of(Timetable, **TASK), [ObjectiveSpec("reward", (0,), discount=0.5)])
+    assert found.means.item() == 3 + 1 / 2 + 0 / 4 + 10 / 8
+
+
+def test_a_discount_needs_a_sum():
+    with pytest.raises(ValueError, match="applies only to `time: sum`"):
+        Objective(goal="max", time="last", discount=0.9)
+
+
+def test_two_episodes_stand_for_all_only_if_they_go_alike():
+    def probe(source, seed):
+        seats = range(len(source.spec.agents))
+        task = EvalTask(RolloutSpec(seats, {}, 50, 0), [ObjectiveSpec("reward", (0,))], None, seed)
+        return task.run(VecEnvCache(source, CPU))
+
+    same = probe(source_of(Timetable, **TASK), 1)
+    assert (same.is_noisy, same.env_steps, same.episodes.tolist()) == (False, 8, [[[14]] * 50])
+    # No prey is tagged in one step, but the worlds look different.
+    varied = probe(source_of(SimpleTag, max_cycles=1), 1)
+    assert (varied.is_noisy, varied.env_steps) == (True, 52)
+
+
 def test_each_measure_reads_its_own_agents_and_nobody_gives_zero():
     objective_specs = [ObjectiveSpec("reward", (a,), "min", "max") for a in range(3)]
     assert scores(source_of(Timetable, **TASK), objective_specs).means.tolist() == [[1, -8, 0]]
@@ -62,7 +85,7 @@ def test_steps_after_the_end_of_an_episode_are_not_read(time, expected):
     live = torch.tensor([[True], [True], [False]])
     present = torch.ones(3, 1, 1, dtype=torch.bool)
     assert (
-        measure_objective(ObjectiveSpec("reward", (0,), time), values, present, live).item()
+        measure_objective(ObjectiveSpec("reward", (0,), time), {"reward": values}, present, live).item()
         == expected
     )
 

@@ -9,6 +9,7 @@ import numpy as np
 from algatross.algorithms.genetic.component import SearchComponent
 from algatross.config.evolution import SelectionConfig
 from algatross.pareto.dominance import Indices, SignedScores, sort_best_first
+from algatross.pareto.niching import sort_by_directions
 
 
 class Selection(SearchComponent, ABC):
@@ -63,6 +64,21 @@ class CrowdingSelection(Selection):
 
     def rank(self, scores: SignedScores, n_elites: int, rng: np.random.Generator) -> Indices:
         return sort_best_first(scores)
+
+
+class DirectionSelection(Selection):
+    """Ranks teams by non-dominated front and then by reference direction, as NSGA-III does."""
+
+    def rank(self, scores: SignedScores, n_elites: int, rng: np.random.Generator) -> Indices:
+        return sort_by_directions(scores, n_elites, rng)
+
+
+class AutoSelection(Selection):
+    """Uses crowding distance for up to three objectives, and reference directions for more."""
+
+    def rank(self, scores: SignedScores, n_elites: int, rng: np.random.Generator) -> Indices:
+        rule = CrowdingSelection() if scores.shape[1] <= 3 else DirectionSelection()
+        return rule.rank(scores, n_elites, rng)
 
 
 def run_tournaments(order: Indices, winners: int, size: int, rng: np.random.Generator) -> Indices:

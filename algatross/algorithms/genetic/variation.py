@@ -91,16 +91,3 @@ def interpolate_teams(
     share = np.where(alike, share, share.round())
     genomes = (1 - share[..., None]) * first.genomes + share[..., None] * second.genomes
     return Teams(first.ids, np.where(share > 0.5, second.source_ids, first.source_ids), genomes)
-
-
-def perturb_teams(
-    teams: Teams, sigmas: NDArray[np.float64], actor_sizes: Integers, rng: np.random.Generator
-) -> Teams:
-    """Add Gaussian noise of each team's sigma to its actors. Copies of a member stay alike."""
-    genomes = teams.genomes.copy()
-    for team in np.flatnonzero(sigmas):
-        sizes = actor_sizes[teams.source_ids[team]]
-        noise = float(sigmas[team]) * rng.standard_normal(sizes.max(), np.float32)
-        for genome, size in zip(genomes[team], sizes, strict=True):
-            genome[:size] += noise[:size]
-    return Teams(teams.ids, teams.source_ids, genomes)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from algatross.algorithms.learners.base import Learner, LearnerMetrics
+from algatross.config.learning import LearnerConfig
 from algatross.core.controller import Controller
 from algatross.core.errors import RunError
 from algatross.core.rollout import Rollout
@@ -33,8 +34,27 @@ class Budget:
     updates: int | None
     """The exact number of updates, if the user gave one."""
     min_updates: int = MIN_UPDATES
-    """Otherwise there are this many, or more until every world has finished two episodes. Worlds
+    """Otherwise there are this many, or more until each world has finished `min_episodes`. Worlds
     are reset when a phase ends, so without that a learner might never see an episode's end."""
+    min_episodes: int = MIN_EPISODES
+
+
+def fit_budget(
+    config: LearnerConfig,
+    updates: int | None,
+    worlds: int,
+    steps: float | None,
+    min_updates: int = MIN_UPDATES,
+) -> Budget:
+    """Return the budget of `updates` if that is given, or else of about `steps` world steps.
+
+    With neither it is the default of `min_updates`. A budget of steps is exceeded if that is needed
+    for each of the `worlds` to finish one episode.
+    """
+    if updates or steps is None:
+        return Budget(config.rollout_steps, updates, min_updates)
+    fitting = max(round(steps / (worlds * config.rollout_steps)), 1)
+    return Budget(config.rollout_steps, None, fitting, 1)
 
 
 def run_updates(
@@ -44,7 +64,7 @@ def run_updates(
     spec: EnvSpec,
 ) -> list[Result]:
     """Collect rollouts and learn from each until the budget is spent. Return each one's result."""
-    longest = -(-MIN_EPISODES * spec.max_steps // budget.rollout_steps)
+    longest = -(-budget.min_episodes * spec.max_steps // budget.rollout_steps)
     results: list[Result] = []
     episodes: Tensor | int = 0
     for _ in range(budget.updates or max(budget.min_updates, longest)):
@@ -52,7 +72,7 @@ def run_updates(
         episodes = rollout.done.sum(0) + episodes
         results.append(learn(rollout))
         may_stop = not budget.updates and len(results) >= budget.min_updates
-        if may_stop and int(episodes.min()) >= MIN_EPISODES:
+        if may_stop and int(episodes.min()) >= budget.min_episodes:
             break
     return results
 

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from algatross.algorithms.epoch_size import compute_allowance
 from algatross.algorithms.learners.rewards import Returns
-from algatross.algorithms.learners.training import Budget, check_finite, run_updates
+from algatross.algorithms.learners.training import check_finite, fit_budget, run_updates
 from algatross.algorithms.single_team.manager import PolicyManager
 from algatross.algorithms.single_team.plan import TEAM, SingleTeamPlan
 from algatross.core.rollout import Rollout
@@ -83,7 +84,8 @@ class SingleTeamUnit:
             returns.add(manager.rewards(rollout), rollout.done)
             return manager.learn(rollout)
 
-        budget = Budget(config.rollout_steps, config.updates_per_epoch)
+        allowance = compute_allowance(plan.config, self._epoch, manager.env_steps)
+        budget = fit_budget(config, config.updates_per_epoch, config.num_envs, allowance)
         for learnt in run_updates(manager.collect, learn, budget, spec):
             for name, value in learnt.items():
                 measured[name].append(value)

@@ -37,6 +37,10 @@ def add_default_islands(config: Config, source: EnvSource) -> Config:
         return config
     small = IslandSettings.model_validate(_SMALL)
     unset = {name: getattr(small, name) for name in _SMALL.keys() - config.model_fields_set}
+    if config.epoch_steps:  # The warm-up then takes about as long as an epoch, at most.
+        update = len(islands) * config.learner.num_envs * config.learner.rollout_steps
+        sizes = {"warmup_iterations": 1, "candidate_updates": min(config.epoch_steps // update, 10)}
+        unset |= {name: max(sizes[name], 1) for name in sizes.keys() - config.model_fields_set}
     return config.model_copy(update={**unset, "islands": islands})
 
 

@@ -26,6 +26,8 @@ class EpochTask(Generic[UnitState]):
     state: UnitState
     pools: Mapping[str, PolicyPool]
     """The other units that it plays with or against, by the label of their reference."""
+    allowance: int | None = None
+    """The world steps that a mainland should take, if the run has `epoch_steps`."""
 
     def resolve_opponents(
         self, references: Mapping[int, Reference], external_teams: Mapping[str, Front]

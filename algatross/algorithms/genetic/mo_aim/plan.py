@@ -105,6 +105,12 @@ class MainlandPlan:
             return list(range(len(self.slots)))
         return [next(i for i, p in enumerate(self.policies) if a in p.agents) for a in self.seats]
 
+    @cached_property
+    def slots_by_type(self) -> list[list[int]]:
+        """For each type that it fields, the numbers of its slots."""
+        types = [slot.type for slot in self.slots]
+        return [[n for n, x in enumerate(types) if x == kind] for kind in dict.fromkeys(types)]
+
     def to_front(self, teams: Teams) -> Front:
         """Return the teams with a member in each slot, and with no scores yet."""
         seated = teams if self.islands else teams.members(self.columns)

@@ -1,11 +1,13 @@
 """The PopulationServer holds every archive and every mainland's teams, and runs migration."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from algatross.algorithms.epoch_size import compute_allowance
 from algatross.algorithms.genetic.mo_aim.epoch_task import EpochResult, EpochTask
 from algatross.algorithms.genetic.mo_aim.islands.state import IslandState
 from algatross.algorithms.genetic.mo_aim.mainlands.state import (
@@ -24,6 +26,8 @@ from algatross.core.snapshot import EpochReport, Snapshot, Table
 from algatross.policies.teams import PolicyPool, Teams
 
 _TOPOLOGY_COLUMNS = ("mainland", "island", "type", "logit", "probability", "credit", "migrants")
+_ISLAND_SHARE = 0.05
+"""With `epoch_steps`, the islands take about this share of the steps after the warm-up."""
 
 
 class PopulationServer:
@@ -62,7 +66,23 @@ class PopulationServer:
             if reference.evolves and (pool := self._make_pool(reference))
         }
         state = self.islands[name] if is_island else self.mainlands[name]
-        return EpochTask(self.epoch, self.env_steps, iterations, state, pools)
+        allowance = compute_allowance(self.plan.config, self.epoch, self.env_steps)
+        if allowance is not None:
+            allowance -= sum(self.islands[each].cost for each in self.list_due_islands())
+            allowance = max(allowance, 0) // len(self.mainlands)
+        return EpochTask(self.epoch, self.env_steps, iterations, state, pools, allowance)
+
+    def list_due_islands(self) -> list[str]:
+        """Return the islands that play this epoch. With `epoch_steps`, they may take turns."""
+        interval, steps = 1, self.plan.config.epoch_steps
+        if steps and self.epoch:
+            cost = sum(island.cost for island in self.islands.values())
+            interval = max(math.ceil(cost / (_ISLAND_SHARE * steps)), 1)
+        return [
+            name
+            for number, name in enumerate(self.islands)
+            if (self.epoch + number * interval // len(self.islands)) % interval == 0
+        ]
 
     def add_results(self, results: Mapping[str, EpochResult[Any]]) -> None:
         """Take the new state of each unit that has been played."""
@@ -109,9 +129,11 @@ class PopulationServer:
             Table(_TOPOLOGY_COLUMNS if self.islands else _TOPOLOGY_COLUMNS[:2], rows),
         )
         self.epoch += 1
-        metrics = {
-            f"{unit}/{k}": x for unit in self.plan.units for k, x in results[unit].metrics.items()
+        by_unit = {name: each.summarise() | {"steps": 0} for name, each in self.islands.items()}
+        by_unit |= {
+            name: dict(results[name].metrics) for name in self.plan.units if name in results
         }
+        metrics = {f"{unit}/{k}": x for unit, own in by_unit.items() for k, x in own.items()}
         return EpochReport(snapshot, metrics)
 
     def _migrate(self, plan: MainlandPlan, number: int, credit: Vector) -> list[list[object]]:

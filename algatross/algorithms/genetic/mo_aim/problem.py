@@ -95,17 +95,22 @@ class ShapedRewards:
         return [*self.names, *self.problem.utilities]
 
     def __call__(self, rollout: Rollout) -> Tensor:
-        given = dict(zip(self.utilities, rollout.utilities.unbind(1), strict=True))
-        shaped, shape = self.problem.shape_rewards(rollout, given), rollout.acting.shape
-        if not isinstance(shaped, Mapping) or any(
-            name not in given or not isinstance(values, Tensor) or values.shape != shape
-            for name, values in shaped.items()
-        ):
-            raise RunError(
-                f"{type(self.problem).__name__}.shape_rewards must return a dict of tensors of "
-                f"shape {tuple(shape)}, under names that it was given: {', '.join(given)}."
-            )
-        if shaped or self.problem.utilities:
-            values = [shaped.get(name, given[name]).float() for name in self.names]
-            rollout = replace(rollout, utilities=torch.stack(values, 1))
-        return self.rewards(rollout)
+        shaped = shape_utilities(self.problem, self.names, rollout)
+        return self.rewards(replace(rollout, utilities=shaped))
+
+
+def shape_utilities(problem: Problem, names: Sequence[str], rollout: Rollout) -> Tensor:
+    """Return the shaped (T, U, A, B) values of `names`, which a rollout has before the problem's."""
+    given = dict(zip([*names, *problem.utilities], rollout.utilities.unbind(1), strict=True))
+    shaped, shape = problem.shape_rewards(rollout, given), rollout.acting.shape
+    if not isinstance(shaped, Mapping) or any(
+        name not in given or not isinstance(values, Tensor) or values.shape != shape
+        for name, values in shaped.items()
+    ):
+        raise RunError(
+            f"{type(problem).__name__}.shape_rewards must return a dict of tensors of "
+            f"shape {tuple(shape)}, under names that it was given: {', '.join(given)}."
+        )
+    if not shaped and not problem.utilities:
+        return rollout.utilities
+    return torch.stack([shaped.get(name, given[name]).float() for name in names], 1)

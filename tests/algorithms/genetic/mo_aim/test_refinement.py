@@ -6,11 +6,11 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-
-import algatross
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.interpolation import (
     WeightInterpolation,
 )
+
+import algatross
 from algatross.algorithms.genetic.mo_aim.mainlands.team_ppo import restore_entropy
 from algatross.algorithms.learners.on_policy.ppo import StackedPPO
 from algatross.algorithms.learners.training import TrainTask

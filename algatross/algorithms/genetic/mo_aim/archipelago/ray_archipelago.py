@@ -56,7 +56,7 @@ class MOAIMRayArchipelago:
         config, population = self.plan.config, self.population
         if population.epoch:
             self._play(
-                dict.fromkeys(population.islands, config.island_iterations)
+                dict.fromkeys(population.list_due_islands(), config.island_iterations)
                 | dict.fromkeys(population.mainlands, config.mainland_iterations)
             )
         else:

@@ -28,6 +28,8 @@ class IslandState:
     """The position of the island's stream of seeds."""
     search_state: State | None = None
     """What the descriptor, the emitters, the UDA and the UDP have saved."""
+    cost: int = 0
+    """The world steps of the last epoch in which it played."""
 
     @classmethod
     def create(cls, plan: IslandPlan) -> Self:
@@ -47,7 +49,22 @@ class IslandState:
         rows = {genome[:size].tobytes(): row for row, genome in enumerate(genomes)}
         new = genomes[[row for actor, row in rows.items() if actor not in here]]
         arrivals = Members.create(new[:, : len(plan.initial_genome)], self.next_id, epoch, mainland)
-        return replace(self, immigrants=self.immigrants + arrivals, next_id=self.next_id + len(new))
+        waiting = self.immigrants + arrivals
+        # An island that sits out some epochs keeps only the latest arrivals.
+        waiting = (
+            waiting[(waiting.born == epoch) | (waiting.origins == BRED_HERE)]
+            if len(new)
+            else waiting
+        )
+        return replace(self, immigrants=waiting, next_id=self.next_id + len(new))
+
+    def summarise(self) -> dict[str, float]:
+        """Return the metrics that describe the archive."""
+        return {
+            "best_fitness": float(self.fitness.max()),
+            "mean_fitness": float(self.fitness.mean()),
+            "archive_size": len(self.members),
+        }
 
     def to_record(self, plan: IslandPlan, mainlands: Sequence[str]) -> Record:
         """Return the files of the island's folder, given the names of the run's mainlands."""
@@ -58,6 +75,7 @@ class IslandState:
             "genes": len(plan.initial_genome),
             "position": self.position,
             "next_id": self.next_id,
+            "cost": self.cost,
             **members.to_arrays("members"),
             **self.immigrants.to_arrays("immigrants"),
             "members.fitness": self.fitness,
@@ -83,4 +101,5 @@ class IslandState:
             state["next_id"],
             state["position"],
             {**state, **others},
+            state.get("cost", 0),
         )

@@ -40,9 +40,6 @@ class IslandUnit:
             )
 
         metrics = {
-            "best_fitness": float(archive.fitness.max()),
-            "mean_fitness": float(archive.fitness.mean()),
-            "archive_size": len(archive.members),
             **{f"{kind}_admitted": count for kind, count in archive.admitted.items()},
             **to_numbers(island.metrics),
             "steps": island.env_steps,
@@ -55,5 +52,6 @@ class IslandUnit:
             archive.next_id,
             seeds.position,
             merge_states(plan.name, archive.save(), components.save()),
+            island.env_steps,
         )
-        return EpochResult(state, island.env_steps, metrics)
+        return EpochResult(state, island.env_steps, state.summarise() | metrics)

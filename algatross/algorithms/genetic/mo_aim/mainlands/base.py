@@ -41,7 +41,7 @@ class MainlandAlgorithm(SearchComponent, ABC):
     )
     islands: ClassVar[Literal["optional", "needed", "unused"]] = "optional"
     """Whether it can take migrants from islands, and whether it can work without any."""
-    scalariser: ClassVar[str] = "adaptive"
+    scalariser: ClassVar[str] = "tchebycheff"
     """Its default for the key `scalariser`."""
     learner_key: ClassVar[str | None] = None
     """The key of the config that names its learner, if it trains networks of its own with one."""

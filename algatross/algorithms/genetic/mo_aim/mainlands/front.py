@@ -9,7 +9,7 @@ from algatross.environments.runners import VecEnvCache
 from algatross.evaluation.archive_evaluator import ArchiveEvaluator
 from algatross.evaluation.pareto_archive import ParetoArchive
 from algatross.pareto.dominance import SignedScores
-from algatross.policies.teams import Teams
+from algatross.policies.teams import Integers, Teams
 
 
 class KeptFront:
@@ -31,6 +31,16 @@ class KeptFront:
     def is_scored(self) -> bool:
         """Whether there are teams whose scores hold. A resume may have changed the objectives."""
         return self.archive is not None and self.archive.config_hash == self._plan.config_hash
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether the episodes of any team that it was offered have differed from each other."""
+        return self.archive is not None and self.archive.is_noisy
+
+    @property
+    def ids(self) -> Integers:
+        """The ids of the kept teams, of which there may be none yet."""
+        return self.archive.kept.teams.ids if self.archive else np.zeros(0, np.int64)
 
     @property
     def teams(self) -> Teams:
@@ -62,9 +72,3 @@ class KeptFront:
         self.archive, steps = self._evaluator.add(self.archive, front)
         self.env_steps, self.was_offered = self.env_steps + steps, True
         return {team: scores * self._plan.signs for team, scores in self.archive.tried.items()}
-
-    def quick_evaluate(self, teams: Teams, episodes: int) -> SignedScores:
-        """Return the teams' signed (N, M) scores on the first few of the front's episodes."""
-        result = self._evaluator.quick_evaluate(self._plan.to_front(teams), episodes)
-        self.env_steps += result.env_steps
-        return result.means * self._plan.signs

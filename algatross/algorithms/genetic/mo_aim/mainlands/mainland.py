@@ -6,29 +6,25 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
+from algatross.algorithms.epoch_size import EPOCHS_PER_BUDGET
 from algatross.algorithms.genetic.mo_aim.epoch_task import EpochTask
 from algatross.algorithms.genetic.mo_aim.mainlands.credit import IslandCredit
 from algatross.algorithms.genetic.mo_aim.mainlands.front import KeptFront
-from algatross.algorithms.genetic.mo_aim.mainlands.scalarisers import (
-    Preferences,
-    Scalariser,
-    share_rewards,
-)
+from algatross.algorithms.genetic.mo_aim.mainlands.scalarisers import Matrix
 from algatross.algorithms.genetic.mo_aim.mainlands.state import (
     MainlandState,
     Population,
     check_teams,
 )
 from algatross.algorithms.genetic.mo_aim.mainlands.team_ppo import TeamPPO, unstack_teams
+from algatross.algorithms.genetic.mo_aim.mainlands.team_rewards import TeamRewards, WeightedRewards
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
-from algatross.algorithms.genetic.mo_aim.problem import ShapedRewards
 from algatross.algorithms.genetic.mo_aim.slots import Components
-from algatross.algorithms.learners.training import MIN_UPDATES, Budget, TrainTask
+from algatross.algorithms.learners.training import Budget, TrainTask
+from algatross.config.schema import DEFAULT_EPOCHS
 from algatross.core.errors import RunError
-from algatross.core.rollout import Rollout
-from algatross.core.seeding import SeedStream, generator
+from algatross.core.seeding import SeedStream, derive, generator
 from algatross.environments.runners import VecEnvCache
 from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
 from algatross.evaluation.task import EvalResult, EvalTask
@@ -49,6 +45,10 @@ class Mainland:
         config: The mainland's settings, under their YAML keys.
         epoch: The epoch that is being played. In epoch 0 the first teams are scored.
         iterations: The number of generations that the config asks for in this epoch.
+        allowance: The world steps that this epoch should take, or None if the run has no
+            `epoch_steps`. An algorithm keeps to a budget by comparing `env_steps` with it.
+        progress: How far the run has got, from 0 to 1 after 30 epochs with `epoch_steps` or 10
+            without. It does not depend on the stopping point.
         n_objectives: The number of objectives, M.
         actor_sizes: For each source id, how many of a genome's first genes are its actor.
         front: The kept front, which has `add`, `is_scored`, `teams` and `scores`.
@@ -69,6 +69,9 @@ class Mainland:
     ) -> None:
         self.plan, self.envs, self.name, self.config = plan, envs, plan.name, plan.config
         self.epoch, self.iterations, self.steps_before = task.epoch, task.iterations, task.env_steps
+        self.allowance = task.allowance
+        planned = DEFAULT_EPOCHS if task.allowance is None else EPOCHS_PER_BUDGET
+        self.progress = min(task.epoch / planned, 1.0)
         self.n_objectives = len(plan.objective_specs)
         self.actor_sizes = np.array([stacked_policy(x.policy).actor_size for x in plan.sources])
         self.front, self.credit = KeptFront(plan, envs, task.state.archive), IslandCredit(plan)
@@ -146,27 +149,17 @@ class Mainland:
         return Population(elites, self.breed(parents, mates, rng))
 
     def train(
-        self,
-        teams: Teams,
-        weights: NDArray[np.float64],
-        targets: SignedScores | None = None,
-        *,
-        updates: int | None = None,
-        min_updates: int = MIN_UPDATES,
-        low_noise: bool = False,
+        self, teams: Teams, weights: NDArray[np.float64], *, updates: int | None = None
     ) -> Teams:
-        """Train teams with PPO, on the reward of the mainland's `scalariser`, and return new ones.
+        """Train teams with PPO, each on its own weighted sum of the objectives, and return new ones.
 
         Every member needs a critic of its own, as those of an island that `ippo` trains have.
 
         Args:
             teams: N teams.
             weights: The (N, M) weight that each team gives to a unit of each objective.
-            targets: The (N, M) signed scores that the teams aim at, with NaN for any that has none.
-            updates: The number of PPO updates. By default there are `min_updates`, or more until
-                every world has finished two episodes.
-            min_updates: See `updates`.
-            low_noise: Whether a team's scores hardly vary from one episode to the next.
+            updates: The number of PPO updates. By default there are 20, or more until every world
+                has finished two episodes.
         """
         plan, learner = self.plan, self.config.learner
         pool = plan.to_front(check_teams(plan, teams, "the caller of train")).policy_pool
@@ -174,24 +167,9 @@ class Mainland:
             raise RunError(
                 f"Teams of '{self.name}' cannot train: each member needs its own critic."
             )
-        if {np.shape(x) for x in (weights, targets) if x is not None} != {
-            (len(teams), self.n_objectives)
-        }:
-            raise RunError(
-                f"train() of '{self.name}' needs (teams, objectives) weights and targets."
-            )
-        scales = [
-            (len(each.positions) if each.agents == "sum" else 1)
-            / (1 if each.time == "sum" else plan.max_steps)
-            for each in plan.objective_specs
-        ]
-        pooling = "own" if plan.run_config.team_reward == "own" else "mean"
-        shares = share_rewards(plan, pooling, self.envs.device)
-        rewards = self.make_rewards(
-            Preferences(
-                plan, np.asarray(weights, np.float64), targets, low_noise, np.array(scales), shares
-            )
-        )
+        if np.shape(weights) != (len(teams), self.n_objectives):
+            raise RunError(f"train() of '{self.name}' needs (teams, objectives) weights.")
+        rewards = self.make_rewards(plan.run_config.team_reward == "own")
         rollout = self.next_episodes(learner.num_envs)
         task = TrainTask(
             self.name,
@@ -200,13 +178,24 @@ class Mainland:
             {},
             rollout,
             rewards.utilities,
-            rewards,
-            Budget(learner.rollout_steps, updates, min_updates),
+            WeightedRewards(rewards, np.asarray(weights, np.float64)),
+            Budget(learner.rollout_steps, updates),
             self.steps_before,
         )
         result = task.run(self.envs)
         self.count_steps(result.env_steps)
         return self.renumber(plan.from_slots(unstack_teams(pool, result.networks)))
+
+    def weigh(self, preferences: Matrix, scores: Matrix) -> Matrix:
+        """Return the (N, M) weights that the mainland's `scalariser` gives. See its `weigh`."""
+        scalariser = self._components["scalariser"]
+        weights = np.asarray(scalariser.weigh(preferences.copy(), scores), np.float64)
+        if weights.shape != preferences.shape or not np.isfinite(weights).all():
+            raise RunError(
+                f"{type(scalariser).__name__}.weigh must return finite weights of shape "
+                f"{preferences.shape}: teams and objectives."
+            )
+        return weights
 
     # The methods below are provisional.
 
@@ -220,17 +209,15 @@ class Mainland:
     ) -> EvalResult:
         """Play teams, or with none one team at random, and count the steps."""
         pool = None if teams is None else self.plan.to_front(teams).policy_pool
-        result = EvalTask(rollout, objectives, pool).run(self.envs)
+        probe_seed = None if pool is None or self.front.is_noisy else derive(rollout.seed, "probe")
+        result = EvalTask(rollout, objectives, pool, probe_seed).run(self.envs)
         self.count_steps(result.env_steps)
         return result
 
-    def make_rewards(self, preferences: Preferences) -> ShapedRewards:
-        """Join the problem and the scalariser into the rewards of a phase of training."""
-        scalariser = self._components["scalariser"]
-        scalariser.start(preferences)
-        utilities = [objective.utility for objective in self.plan.objective_specs]
-        rewards = partial(_scalarise, scalariser, preferences)
-        return ShapedRewards(self._components["udp"], utilities, rewards)
+    def make_rewards(self, own_rewards: bool, gammas: Sequence[float] = ()) -> TeamRewards:
+        """Return the rewards for one phase of training. By default `gammas` are `learner.gamma`."""
+        gammas = gammas or [self.config.learner.gamma] * self.n_objectives
+        return TeamRewards(self.plan, self.envs.spec, self._components["udp"], own_rewards, gammas)
 
     def count_steps(self, steps: int) -> None:
         """Add world steps that were taken in `envs` to the run's count."""
@@ -241,13 +228,3 @@ class Mainland:
         result = self.measure(teams, self.next_episodes(self.config.selection.episodes), objectives)
         self.credit.add_utilities(teams, result.means[:, self.n_objectives :])
         return result.episodes[..., : self.n_objectives] * self.plan.signs
-
-
-def _scalarise(scalariser: Scalariser, preferences: Preferences, rollout: Rollout) -> Tensor:
-    rewards = scalariser.scalarise(rollout, preferences)
-    if not isinstance(rewards, Tensor) or rewards.shape != rollout.acting.shape:
-        raise RunError(
-            f"{type(scalariser).__name__}.scalarise must return a tensor of shape "
-            f"{tuple(rollout.acting.shape)}: steps, agents and worlds."
-        )
-    return rewards.float()

@@ -9,7 +9,14 @@ class NSGA2(MainlandAlgorithm):
     """Scores every team, keeps the elites, and replaces the rest by their children."""
 
     def evolve(self, mainland: Mainland, population: Population) -> Population:
-        for _ in range(mainland.iterations):
-            teams = population.teams
+        # The new elites are offered to the front last, at about the cost of one more generation.
+        cost, generations = 0, 0
+        while generations < 1 or (
+            generations < mainland.iterations
+            if mainland.allowance is None
+            else mainland.env_steps + 1.5 * cost <= mainland.allowance
+        ):
+            teams, before = population.teams, mainland.env_steps
             population = mainland.next_generation(teams, mainland.evaluate(teams))
+            cost, generations = max(mainland.env_steps - before, 1), generations + 1
         return population

@@ -1,89 +1,129 @@
 """The default algorithm of a mainland in MO-AIM."""
 
+from collections import Counter
 from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from algatross.algorithms.genetic.component import State
+from algatross.algorithms.genetic.mo_aim.mainlands.base import MainlandAlgorithm
 from algatross.algorithms.genetic.mo_aim.mainlands.mainland import Mainland
-from algatross.algorithms.genetic.mo_aim.mainlands.nsga2 import NSGA2
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.improver import (
     FrontImprover,
     count_refined_teams,
-    list_islands_without_critics,
 )
-from algatross.algorithms.genetic.mo_aim.mainlands.refinement.scheduler import RefinementScheduler
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.proposals import (
+    OPERATORS,
+    ProposalShares,
+)
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.task import ConditionedTeam
 from algatross.algorithms.genetic.mo_aim.mainlands.state import Population
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
 from algatross.algorithms.learners.on_policy.batches import check_minibatches
 from algatross.algorithms.memory import Need, UnitMemory
 from algatross.config.schema import Config
 from algatross.core.errors import ConfigError
+from algatross.policies.teams import Teams
+
+SELECTION_SHARE = 0.05
+"""With `epoch_steps`, selection and its offers to the front take this share of the steps."""
+_PREFIX, _ORIGIN = "conditioned.", "origin"
 
 
-class RefinedNSGA2(NSGA2):
-    """Runs NSGA-II, and also trains some teams of the kept front with PPO and blends others.
-
-    In each epoch the refined teams join the population first. After selection, the front is offered
-    those teams and the new elites, and then blends of its own teams.
-    """
+class RefinedNSGA2(MainlandAlgorithm):
+    """Runs NSGA-II, and improves the kept front with a team that is trained for all preferences."""
 
     islands = "needed"
-    unsaved = ("scheduler", "low_noise")
-    scheduler: RefinementScheduler | None = None
-    low_noise = False
+    unsaved = ("team", "shares", "selection_credit", "conditions")
+
+    def __init__(self) -> None:
+        self.team: ConditionedTeam | None = None
+        self.shares, self.selection_credit = ProposalShares(), 0.0
+        self.conditions = 0
+        """The hash of the objectives and the task that `team` has been trained for."""
 
     def evolve(self, mainland: Mainland, population: Population) -> Population:
-        improver = FrontImprover(mainland, self.scheduler, self.low_noise)
-        is_first, inherited = mainland.front.archive is None, mainland.plan.inherited
-        steps: dict[str, float] = {}
+        front, steps = mainland.front, {}
 
         def count_steps(stage: str) -> None:
             steps[f"steps/{stage}"] = mainland.env_steps - sum(steps.values())
 
-        refined = improver.refine() or population.elites[:0]
-        count_steps("refinement")
-        result = super().evolve(
-            mainland, Population(population.elites, population.offspring + refined)
-        )
+        origins: dict[int, str] = {}
+        self.selection_credit += SELECTION_SHARE * (mainland.allowance or 0)
+        if mainland.allowance is None or self.selection_credit > 0 or not front.is_scored:
+            population, origins = self._select(mainland, population)
+            self.selection_credit = min(self.selection_credit - mainland.env_steps, 0)
         count_steps("selection")
+        if self.conditions != mainland.plan.config_hash:
+            self.team, self.conditions = None, mainland.plan.config_hash
+        if mainland.epoch:
+            improver = FrontImprover(mainland, self.team, self.shares)
+            improver.train()
+            count_steps("refinement")
+            improver.propose()
+            count_steps("proposals")
+            self.team, origins = improver.team, origins | improver.origins
+            population = self._add_newcomers(mainland, population, improver.refined)
+        kept = Counter(map(origins.get, front.teams.ids.tolist()))
+        mainland.metrics |= {f"kept/{x}": kept[x] for x in ("migrants", "children", *OPERATORS)}
+        mainland.metrics |= {"steps/refinement": 0, "steps/proposals": 0} | steps
+        return population
 
-        offered_before = population.elites.ids[: 0 if is_first else None]
-        new = result.elites[~np.isin(result.elites.ids, [*offered_before, *refined.ids])]
-        ids = np.concatenate([population.elites.ids, population.offspring.ids])
-        migrants = ids[len(ids) - population.n_migrants :]
+    def _select(
+        self, mainland: Mainland, population: Population
+    ) -> tuple[Population, dict[int, str]]:
+        """Breed, offer the new elites to the front, and say which are migrants or children."""
+        teams, inherited = population.teams, mainland.plan.inherited
+        migrants, is_first = teams.ids[len(teams) - population.n_migrants :], not mainland.epoch
+        known = [] if is_first else [*population.elites.ids, *mainland.front.ids]
+        for _ in range(mainland.iterations):
+            population = mainland.next_generation(
+                population.teams, mainland.evaluate(population.teams)
+            )
+        new = population.elites[~np.isin(population.elites.ids, known)]
         if is_first and inherited:  # A warm start offers all of its teams, and not only the elites.
-            new, migrants = inherited + new[~np.isin(new.ids, inherited.ids)], ids
-        operators = np.where(np.isin(new.ids, migrants), "migrants", "children").tolist()
-        improver.offer(refined + new, ["refined"] * len(refined) + operators)
-        count_steps("front")
-        improver.blend()
-        count_steps("blends")
+            new, migrants = inherited + new[~np.isin(new.ids, inherited.ids)], teams.ids
+        mainland.front.add(new)
+        return population, {
+            x: "migrants" if x in migrants else "children" for x in new.ids.tolist()
+        }
 
-        mainland.metrics |= improver.count_kept() | steps
-        self.scheduler, self.low_noise = improver.update_scheduler(), improver.low_noise
-        return result
+    def _add_newcomers(
+        self, mainland: Mainland, population: Population, teams: Teams | None
+    ) -> Population:
+        """Put some refined teams among the offspring, whether or not the front has kept them."""
+        if teams is None:
+            return population
+        offspring, rows = population.offspring, mainland.next_rng().permutation(len(teams))
+        new = teams[rows[: min(len(population.elites), len(offspring))]]
+        return Population(population.elites, new + offspring[: len(offspring) - len(new)])
 
     def state(self) -> dict[str, Any]:
-        scheduler = self.scheduler.to_arrays() if self.scheduler else {}
-        return super().state() | {"steady": self.low_noise} | scheduler
+        own = {"selection_credit": self.selection_credit, "conditions": self.conditions}
+        state: dict[str, Any] = {"refinement": own | asdict(self.shares)}
+        if self.team:
+            arrays = {**self.team.arrays, **self.team.origin.to_arrays(_ORIGIN)}
+            state |= {_PREFIX + name: array for name, array in arrays.items()}
+        return super().state() | state
 
     def load_state(self, state: State) -> None:
+        """The first release saved no conditioned team, so one is started from its front."""
         super().load_state(state)
-        self.scheduler, self.low_noise = RefinementScheduler.from_arrays(state), state["steady"]
+        if saved := deepcopy(state.get("refinement")):
+            self.selection_credit = saved.pop("selection_credit")
+            self.conditions, self.shares = saved.pop("conditions"), ProposalShares(**saved)
+        arrays = {k.removeprefix(_PREFIX): x for k, x in state.items() if k.startswith(_PREFIX)}
+        own = {name: array for name, array in arrays.items() if not name.startswith(_ORIGIN)}
+        self.team = ConditionedTeam(Teams.from_arrays(arrays, _ORIGIN), own) if own else None
 
     def check(self, plan: MainlandPlan) -> None:
         learner = plan.config.learner
-        if plan.config.refinement.teams and (lacking := list_islands_without_critics(plan)):
-            raise ConfigError(
-                f"refinement needs each member's own critic, and those of '{lacking[0]}' have "
-                "none. Train that island with ippo, or set this to 0.",
-                plan.locate("refinement", "teams"),
-            )
         try:
-            if count_refined_teams(plan):
-                check_minibatches(learner, learner.num_envs * learner.rollout_steps)
+            if count := count_refined_teams(plan):
+                check_minibatches(learner, count * learner.num_envs * learner.rollout_steps)
         except ConfigError as error:
             raise ConfigError(str(error), plan.locate(*error.key)) from error
 

@@ -17,18 +17,17 @@ from numpy.typing import NDArray
 from algatross.algorithms.genetic.component import State
 from algatross.algorithms.genetic.mo_aim.mainlands.base import MainlandAlgorithm
 from algatross.algorithms.genetic.mo_aim.mainlands.mainland import Mainland
-from algatross.algorithms.genetic.mo_aim.mainlands.scalarisers import Preferences, share_rewards
 from algatross.algorithms.genetic.mo_aim.mainlands.state import Population
+from algatross.algorithms.genetic.mo_aim.mainlands.team_rewards import WeightedRewards
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
 from algatross.algorithms.learners.policy_mapping import make_learner
-from algatross.algorithms.learners.training import Arrays, Budget, TrainTask, to_arrays
+from algatross.algorithms.learners.training import Arrays, TrainTask, fit_budget, to_arrays
 from algatross.algorithms.memory import Need, UnitMemory
 from algatross.config.evolution import inherit
 from algatross.config.schema import Config
 from algatross.core.errors import FIXED_ON_RESUME, ConfigError
 from algatross.core.seeding import derive
 from algatross.core.snapshot import Record
-from algatross.evaluation.validation import ObjectiveSpec
 from algatross.pareto.dominance import Indices, non_dominated_rows
 from algatross.pareto.weights import Matrix, distances, promising_corners, uniform_weights
 from algatross.policies.teams import Teams
@@ -37,12 +36,14 @@ _WEIGHTS_PER_OBJECTIVE = 3
 # An objective's scale is at least this share of its deviation from episode to episode, so that
 # noise is not magnified where all teams do alike.
 _NOISE = 0.25
+_TRAINING_SHARE = 0.9
+"""The share of `epoch_steps` that is spent before the teams are offered to the front."""
 _PREFIX = "search."
 
 
 @dataclass(frozen=True)
 class ObjectiveScales:
-    """The episode sums of the objectives' utilities, signed so that more is better."""
+    """The sizes of the objectives' scores, signed so that more is better."""
 
     values: Matrix
     """The (P, M) mean of each team."""
@@ -83,7 +84,9 @@ class WeightSweep(MainlandAlgorithm):
             is_due = trained_epochs and trained_epochs % config.ols_interval_epochs == 0
             if config.weights == "ols" and is_due:
                 copy_from = self._move_to_corners(mainland, scales).tolist()
-            self.arrays["rates"] = rates = self.arrays["weights"] / scales.ranges
+            scaled = 1 + (scales.values - scales.values.max(0)) / scales.ranges
+            weights = mainland.weigh(self.arrays["weights"], scaled)
+            self.arrays["rates"] = rates = weights / scales.ranges
             # Critics need a reward whose overall size stays put while the ranges change.
             rates = rates / (rates @ scales.sizes)[:, None]
             named = zip(mainland.config.objectives, scales.ranges.tolist(), strict=True)
@@ -119,12 +122,11 @@ class WeightSweep(MainlandAlgorithm):
     def _train(
         self, mainland: Mainland, teams: Teams, rates: Matrix, copy_from: list[int] | None
     ) -> Teams:
-        """Train for one epoch, where `rates` are the (P, M) rewards per unit of utility."""
+        """Train for one epoch, where `rates` are the (P, M) rewards per unit of each objective."""
         plan, config = mainland.plan, mainland.config.learner
         assert plan.assignment is not None
-        shares = share_rewards(plan, plan.assignment.team_reward, mainland.envs.device)
-        preferences = Preferences(plan, rates, None, False, np.ones(rates.shape[1]), shares)
-        rewards = mainland.make_rewards(preferences)
+        rewards = mainland.make_rewards(plan.assignment.team_reward == "own")
+        steps = mainland.allowance and mainland.allowance * _TRAINING_SHARE - mainland.env_steps
         result = TrainTask(
             plan.name,
             partial(make_learner, plan.assignment),
@@ -132,8 +134,8 @@ class WeightSweep(MainlandAlgorithm):
             {x.name: teams.genomes[:, n, : x.size] for n, x in enumerate(plan.sources)},
             mainland.next_episodes(config.num_envs),
             rewards.utilities,
-            rewards,
-            Budget(config.rollout_steps, config.updates_per_epoch),
+            WeightedRewards(rewards, rates),
+            fit_budget(config, config.updates_per_epoch, len(teams) * config.num_envs, steps),
             mainland.steps_before + mainland.env_steps,
             state=self.arrays,
             copy_from=copy_from,
@@ -211,8 +213,8 @@ def _measure_scales(mainland: Mainland, teams: Teams, is_trained: bool) -> Objec
     plan = mainland.plan
     seed = derive(plan.run_config.seed, plan.name, "survey")
     rollout = mainland.next_episodes(plan.config.selection.episodes, seed)
-    sums = [ObjectiveSpec(each.utility, each.positions) for each in plan.objective_specs]
-    episodes = np.concatenate([mainland.measure(x, rollout, sums).episodes for x in (None, teams)])
+    results = [mainland.measure(x, rollout, plan.objective_specs) for x in (None, teams)]
+    episodes = np.concatenate([result.episodes for result in results])
     means = episodes.mean(1) * plan.signs
     sizes = np.sqrt(np.square(episodes[0]).mean(0))
     ranges = np.maximum(np.ptp(means, axis=0), _NOISE * episodes.std(1).mean(0))

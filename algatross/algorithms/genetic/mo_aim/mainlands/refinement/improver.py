@@ -1,179 +1,141 @@
-"""One epoch's work on a mainland's kept front: refining teams, offering them, and blending."""
-
-import math
-from collections import Counter
+"""One epoch's work on a mainland's kept front: training for all preferences, and proposing teams."""
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
 
+from algatross.algorithms.genetic.mo_aim.mainlands.blending import make_blends
 from algatross.algorithms.genetic.mo_aim.mainlands.mainland import Mainland
-from algatross.algorithms.genetic.mo_aim.mainlands.refinement.interpolation import (
-    WeightInterpolation,
-)
-from algatross.algorithms.genetic.mo_aim.mainlands.refinement.scheduler import (
-    FrontStats,
-    RefinementScheduler,
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.episodes import Episode
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.imitation import imitate
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.preferences import to_preferences
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.proposals import ProposalShares
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.task import (
+    ConditionedTeam,
+    RefinementTask,
 )
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
-from algatross.algorithms.learners.training import MIN_UPDATES
+from algatross.algorithms.learners.training import Budget, fit_budget
 from algatross.pareto.dominance import objective_ranges
-from algatross.pareto.gaps import ObjectiveBounds, find_largest_gap, sample_gaps
+from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import Teams
 
-OPERATORS = ("migrants", "children", "refined", "blends")
-_DEFAULT_TEAMS, _MAX_UPDATES = 2, 100
-_TRAINING_RATIO = 32
-"""By default a refined team trains for this many times the episodes that will then score it."""
-_LOW_NOISE = 0.1
-"""A task has low noise if scores deviate between episodes by at most this share of their range."""
-_ROUNDS, _MIN_GAIN = 8, 0.01
-"""Blending goes on for this many rounds, as long as each adds this share to the hypervolume."""
-_LOW_NOISE_ROUNDS, _PATIENCE = 24, 3
-"""With low noise no gain is luck, so blending goes on until this many rounds have found nothing."""
+_DEFAULT_TEAMS, _DEFAULT_UPDATES = 2, 40
+PROPOSING = (0.1, 0.4)
+"""The share of an epoch's steps that scores proposals, at the start of a run and at its end."""
+ENTROPY = 0.6
+"""Discrete choices keep this share of their greatest entropy at first, and none in the end."""
+DECAY = 0.0
+_MAX_IMITATIONS, _MAX_ROUNDS = 16, 8
 
 
 class FrontImprover:
-    """Pushes a mainland's front outward with PPO, and fills it in with blends, for one epoch."""
+    """Trains a conditioned team for one epoch, and offers the front the teams that come of it.
+
+    Args:
+        mainland: The mainland, whose front has been scored.
+        team: The conditioned team, if an earlier epoch has made one.
+        shares: The operators' shares, which are updated in place.
+    """
 
     def __init__(
-        self, mainland: Mainland, scheduler: RefinementScheduler | None, low_noise: bool
+        self, mainland: Mainland, team: ConditionedTeam | None, shares: ProposalShares
     ) -> None:
         self._mainland, self._plan, self._front = mainland, mainland.plan, mainland.front
-        self._interpolation = WeightInterpolation(self._plan, self._front)
-        self._count = count_refined_teams(self._plan) if self._front.is_scored else 0
-        self._scheduler, self.low_noise = scheduler if self._count else None, low_noise
-        self._tried: list[Teams] = []
-        self._episodes: dict[int, NDArray[np.float64]] = {}
-        """By id, the (E, M) scores, in their own signs, of each team that the front has played."""
-        self._operators: dict[int, str] = {}
-        self._ends: list[int] = []
-        self._interior, self._front_before = slice(0), np.zeros(0)
-        """Which of the tried teams were refined for the interior, and the front before that."""
+        self.team, self._shares = team, shares
+        self.origins: dict[int, str] = {}
+        """By id, the operator that made each team that has been offered."""
+        self.refined: Teams | None = None
+        """The teams that have been offered at drawn preferences."""
+        self._episodes: list[Episode] = []
+        learner, refinement = self._plan.config.learner, self._plan.config.refinement
+        self._worlds = learner.num_envs * count_refined_teams(self._plan)
+        share = float(np.interp(mainland.progress, (0, 1), PROPOSING))
+        if mainland.allowance is None:
+            self._budget = Budget(learner.rollout_steps, refinement.updates, _DEFAULT_UPDATES)
+            worlds = self._worlds or learner.num_envs * _DEFAULT_TEAMS
+            training = worlds * learner.rollout_steps * (refinement.updates or _DEFAULT_UPDATES)
+            proposing = training * share / (1 - share)
+        else:
+            proposing = share * mainland.allowance
+            training = mainland.allowance - mainland.env_steps - proposing
+            self._budget = fit_budget(learner, refinement.updates, self._worlds or 1, training)
+        shares.cost = shares.cost or self._estimate_cost()
+        shares.grant(proposing, self._list_operators())
 
-    def refine(self) -> Teams | None:
-        """Train the teams of the directions that are due, and return the new ones, if any."""
-        if not self._count:
-            return None
-        plan, stats, count = self._plan, self._get_stats(), self._count
-        front, types = stats.front, [slot.type for slot in plan.slots]
-        # Adaptive weights go by sums of rewards, which say nothing of a last or a greatest value.
-        sums = all(x.time == "sum" and x.agents in ("mean", "sum") for x in plan.objective_specs)
-        may_adapt = sums and self._scheduler and not self.low_noise
-        gap = find_largest_gap(front, stats.reference) if may_adapt else None
-        self._scheduler = self._scheduler or RefinementScheduler.create(
-            self._front.teams, types, stats
+    def train(self) -> None:
+        """Train the conditioned team, which starts from the most balanced team of the front."""
+        if not self._worlds:
+            return
+        mainland, front, config = self._mainland, self._front, self._plan.config
+        balance = (front.scores / objective_ranges(front.scores)).sum(1)
+        gammas = [x.discount or config.learner.gamma for x in self._plan.objective_specs]
+        can_imitate = "imitations" in self._list_operators()
+        result = RefinementTask(
+            self._plan,
+            self.team or ConditionedTeam(front.teams[[balance.argmax()]], {}),
+            mainland.next_episodes(self._worlds),
+            mainland.make_rewards(self._plan.run_config.team_reward == "own", gammas),
+            mainland.weigh,
+            front.scores,
+            front.reference_point,
+            min(self._shares.count_affordable("imitations"), _MAX_IMITATIONS) * can_imitate,
+            ENTROPY * (1 - mainland.progress),
+            1 - DECAY * mainland.progress,
+            self._budget,
+            mainland.steps_before,
+        ).run(mainland.envs)
+        mainland.count_steps(result.env_steps)
+        mainland.metrics |= result.metrics
+        self.team, self._episodes = result.team, result.episodes
+
+    def propose(self) -> None:
+        """Offer the front teams at drawn preferences, then imitations of episodes, then blends."""
+        mainland, plan, count = self._mainland, self._plan, self._shares.count_affordable
+        if self.team and self._worlds:
+            preferences = self._draw_preferences(max(count("refined"), 1))
+            self.refined = mainland.renumber(self.team.make_teams(plan, preferences))
+            self._offer("refined", self.refined)
+            episodes = [x for x in self._episodes if (x.scores > self._front.scores).any(1).all()]
+            if episodes:
+                teams = self.team.make_teams(plan, np.array([x.preference for x in episodes]))
+                self._offer("imitations", mainland.renumber(imitate(plan, teams, episodes)))
+        for _ in range(_MAX_ROUNDS):
+            size = min(count("blends"), plan.config.refinement.blends)
+            if size and len(self._front.scores) > 1:
+                self._offer("blends", make_blends(mainland, size))
+
+    def _offer(self, operator: str, teams: Teams) -> None:
+        before = self._front.env_steps
+        self._front.add(teams)
+        self.origins |= dict.fromkeys(teams.ids.tolist(), operator)
+        kept = int(np.isin(teams.ids, self._front.teams.ids).sum())
+        self._shares.record(operator, len(teams), kept, self._front.env_steps - before)
+
+    def _draw_preferences(self, count: int) -> np.ndarray:
+        """Draw preferences by Latin hypercube sampling, so that even a few are well spread."""
+        rng, objectives = self._mainland.next_rng(), self._mainland.n_objectives
+        cuts = rng.permuted(np.tile(np.arange(count), (objectives - 1, 1)), axis=1)
+        cuts = np.sort((cuts + rng.random(cuts.shape)) / count, axis=0)
+        gaps = np.diff(cuts, axis=0, prepend=0, append=1) if objectives > 1 else np.ones((1, count))
+        return to_preferences(torch.tensor(np.exp(-gaps))).numpy().T
+
+    def _estimate_cost(self) -> float:
+        return float(
+            self._plan.max_steps * (self._plan.config.front.episodes if self._front.is_noisy else 2)
         )
-        ends, interior_is_due = self._scheduler.find_due(count, urgent=gap is not None)
-        has_targets = self.low_noise and len(front) > 1
-        n_interior = count - len(ends) if has_targets else int(interior_is_due)
-        teams, weights = self._scheduler.choose_teams(ends, n_interior, stats)
-        targets = np.full_like(weights, np.nan)
-        if n_interior and (has_targets or gap is not None):  # A weighted sum would leave the gap.
-            pairs = (
-                sample_gaps(front, n_interior, self._mainland.next_rng())
-                if gap is None
-                else gap[None]
-            )
-            weights[len(ends) :], targets[len(ends) :] = (
-                1 / objective_ranges(front),
-                front[pairs].mean(1),
-            )
-            if gap is None or not self._scheduler.is_inside_gap(front[gap]):
-                halfway = self._interpolation.interpolate(pairs, np.full((n_interior, 1), 0.5))
-                teams = teams[: len(ends)] + halfway
 
-        # The steps of the directions that are skipped go to those that train.
-        scale, updates, least = (
-            count / len(teams),
-            plan.config.refinement.updates,
-            _count_updates(plan),
-        )
-        if self.low_noise and not updates:  # Fewer updates will do where no noise hides progress.
-            scale *= max(0.5, MIN_UPDATES / least)
-        self._ends, self._interior, self._front_before = ends, slice(len(ends), len(teams)), front
-        return self._mainland.train(
-            teams,
-            weights,
-            targets,
-            updates=updates and round(scale * updates),
-            min_updates=round(scale * least),
-            low_noise=self.low_noise,
-        )
-
-    def offer(self, teams: Teams, operators: list[str]) -> None:
-        """Offer teams to the front, with the operator that made each. Refined ones come first."""
-        self._operators |= zip(teams.ids.tolist(), operators, strict=True)
-        played = self._front.add(teams)
-        self._episodes |= {team: each * self._plan.signs for team, each in played.items()}
-        self._tried.append(teams[np.isin(teams.ids, list(played))])
-        # Blends are left out, since many of them do nothing, and so show no noise on any task.
-        if played and "blends" not in operators:
-            noise = np.max([each.std(0) for each in played.values()], 0)
-            self.low_noise = bool((noise <= _LOW_NOISE * np.ptp(self._front.scores, axis=0)).all())
-
-    def blend(self) -> None:
-        """Offer teams that lie between others of the front, in rounds, while that improves it."""
-        mainland, count, low_noise = (
-            self._mainland,
-            self._plan.config.refinement.blends,
-            self.low_noise,
-        )
-        allowance, failures = 2 * mainland.env_steps, 0  # It takes no more than the rest has taken.
-        for _ in range((_LOW_NOISE_ROUNDS if low_noise else _ROUNDS) if count else 0):
-            if len(before := self._front.scores) < 2:
-                return
-            rng, bounds = (
-                mainland.next_rng(),
-                ObjectiveBounds.from_scores(before, self._front.reference_point),
-            )
-            if low_noise:
-                teams = self._interpolation.screen(count, bounds, rng)
-            else:
-                teams = self._interpolation.sample(count, rng)
-            self.offer(mainland.renumber(teams), ["blends"] * len(teams))
-            enough = bounds.volume(before) * (1 if low_noise else 1 + _MIN_GAIN)
-            failures += bounds.volume(self._front.scores) <= enough
-            if failures >= (_PATIENCE if low_noise else 1) or mainland.env_steps >= allowance:
-                return
-
-    def update_scheduler(self) -> RefinementScheduler | None:
-        """Return the scheduler for the next epoch, given all that this one has tried."""
-        if not self._scheduler:
-            return None
-        tried = sum(self._tried[1:], self._tried[0])
-        scores = np.array([self._episodes[team].mean(0) for team in tried.ids.tolist()])
-        scores *= self._plan.signs
-        before, stats, interior = self._front_before, self._get_stats(), scores[self._interior]
-        noise = np.mean([each.std(0) for each in self._episodes.values()], 0)
-        errors = noise / self._plan.config.front.episodes**0.5
-        bounds = ObjectiveBounds.from_scores(np.concatenate([scores, before]), stats.reference)
-        gain = (
-            bounds.volume(before, interior) / bounds.volume(before) - 1 if len(interior) else None
-        )
-        return self._scheduler.update(self._ends, tried, scores, errors, gain, stats)
-
-    def count_kept(self) -> dict[str, float]:
-        """Return how many of this epoch's teams from each operator the front has kept."""
-        kept = Counter(map(self._operators.get, self._front.teams.ids.tolist()))
-        return {f"kept/{name}": kept[name] for name in OPERATORS}
-
-    def _get_stats(self) -> FrontStats:
-        return FrontStats(self._front.scores, self._front.reference_point, self._count)
-
-
-def list_islands_without_critics(plan: MainlandPlan) -> list[str]:
-    """Return the islands that feed the mainland, and whose members have no critics of their own."""
-    feeding = [island for island in plan.islands if island.type in plan.source_islands]
-    return [island.name for island in feeding if not island.policy_source.has_critic]
+    def _list_operators(self) -> list[str]:
+        plan = self._plan
+        networks = [stacked_policy(source.policy).actor for source in plan.sources]
+        is_used = {
+            "refined": self._worlds,
+            "imitations": self._worlds and not any(each.state_size for each in networks),
+            "blends": plan.config.refinement.blends,
+        }
+        return [name for name, used in is_used.items() if used]
 
 
 def count_refined_teams(plan: MainlandPlan) -> int:
-    """Return the most teams that PPO trains in an epoch."""
+    """Return how many times `learner.num_envs` worlds refinement trains in."""
     wanted = plan.config.refinement.teams
-    return 0 if list_islands_without_critics(plan) else _DEFAULT_TEAMS if wanted is None else wanted
-
-
-def _count_updates(plan: MainlandPlan) -> int:
-    steps = plan.config.learner.num_envs * plan.config.learner.rollout_steps
-    wanted = math.ceil(_TRAINING_RATIO * plan.config.front.episodes * plan.max_steps / steps)
-    return min(max(wanted, MIN_UPDATES), _MAX_UPDATES)
+    return _DEFAULT_TEAMS if wanted is None else wanted

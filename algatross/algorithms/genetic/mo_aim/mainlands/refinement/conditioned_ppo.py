@@ -1,0 +1,100 @@
+"""PPO for one agent type, whose one policy serves every preference and every role."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.vector_critic import VectorCritic
+from algatross.algorithms.genetic.mo_aim.mainlands.team_ppo import restore_entropy
+from algatross.algorithms.learners.on_policy.batches import mean_over
+from algatross.algorithms.learners.on_policy.experience import take_experience
+from algatross.algorithms.learners.on_policy.ppo import METRICS, AdvantageEstimate, StackedPPO
+from algatross.config.learning import LearnerConfig, Rates
+from algatross.core.controller import gather_cells
+from algatross.core.rollout import Rollout
+from algatross.policies.conditioned import ConditionedPolicy
+from algatross.policies.controllers import NetworkController
+
+_ENTROPY_GAIN = 0.5
+"""How fast the log of the entropy bonus follows the shortfall in entropy."""
+_BONUS_LIMITS = (1e-3, 1.0)
+
+
+class ConditionedPPO:
+    """Trains a conditioned actor on its critic's advantages, weighted anew for each sample."""
+
+    def __init__(
+        self, policy: ConditionedPolicy, lifted: Tensor, critic: VectorCritic, config: LearnerConfig
+    ) -> None:
+        self.policy, self.lifted, self._critic = policy, lifted, critic
+        self._ppo = StackedPPO(policy.actor, lifted, config)
+        self._bonus = torch.zeros(1)
+        """The entropy bonus that is added to the learner's own, to keep the policy exploring."""
+
+    def begin(self, cells: Tensor) -> NetworkController:
+        """Return the controller that explores in the (members, B) `cells` of this type."""
+        self._members = len(cells)
+        self._controller = NetworkController(
+            self.policy.actor, self.lifted, cells.view(1, -1), exploring=True
+        )
+        return self._controller
+
+    def update(
+        self,
+        rollout: Rollout,
+        rewards: Tensor,
+        weights: Tensor,
+        rates: Rates,
+        least_entropy: float,
+        seed: int,
+    ) -> dict[str, float]:
+        """Learn from one rollout, and return PPO's metrics.
+
+        Args:
+            rollout: T steps of B worlds.
+            rewards: The (T, M, A, B) signed rewards.
+            weights: The (M, T, B) weight of a unit of each objective.
+            rates: The learner's scheduled rates.
+            least_entropy: The share of their greatest entropy that discrete choices should keep.
+            seed: The seed of the minibatches.
+        """
+        ppo, actor, controller = self._ppo, self.policy.actor, self._controller
+        experience = take_experience(controller, rollout, rewards[:, 0])
+        own_rewards = gather_cells(rewards, controller.cells)[:, :, 0]
+        batch = self._critic.estimate(experience, own_rewards, actor.input_scaling(self.lifted))
+        counted, is_first = batch.weights, not ppo.adam.steps
+        weights = weights.repeat(1, 1, self._members).flatten(1)
+        advantages = (batch.advantages * weights).sum(1, keepdim=True)
+        advantages = advantages - mean_over(advantages, counted)
+        advantages = advantages * counted / (mean_over(advantages.square(), counted).sqrt() + 1e-8)
+
+        ppo.rates = replace(rates, entropy=max(rates.entropy, float(self._bonus)))
+        estimate = AdvantageEstimate(advantages, torch.zeros_like(counted), counted)
+        measured = ppo.train(ppo.prepare(experience, estimate), seed)[:, 0].tolist()
+        metrics = dict(zip(METRICS, measured, strict=True))
+        self._critic.train(batch, rates.critic, seed)
+        if is_first:  # The policy that it starts from may have stopped exploring.
+            restore_entropy(ppo, experience)
+        if most := sum(map(math.log, actor.actions.choices)):
+            shortfall = least_entropy - metrics["entropy"] / most
+            bonus = max(ppo.rates.entropy, _BONUS_LIMITS[0]) * math.exp(_ENTROPY_GAIN * shortfall)
+            self._bonus.fill_(min(bonus, _BONUS_LIMITS[1]) if bonus > _BONUS_LIMITS[0] else 0)
+        acting = experience.acting.transpose(0, 1).flatten(1)[:, None].float()
+        self.policy.observe(self.lifted, experience.features.flatten(2), acting)
+        controller.load(self.lifted)
+        return {name: metrics[name] for name in ("entropy", "kl")}
+
+    def state(self, name: str) -> dict[str, Tensor]:
+        """Return all that changes in training, under keys that begin with `name`."""
+        own = {f"{name}.genome": self.lifted, f"{name}.bonus": self._bonus}
+        return own | self._ppo.state(name) | self._critic.state(f"{name}.critic")
+
+    def load_state(self, name: str, state: Mapping[str, Tensor]) -> None:
+        """Undo `state`."""
+        self.lifted.copy_(state[f"{name}.genome"])
+        self._bonus.copy_(state[f"{name}.bonus"])
+        self._ppo.load_state(name, state)
+        self._critic.load_state(f"{name}.critic", state)

@@ -1,0 +1,90 @@
+"""Predicts the mean scores that a conditioned policy has at each preference."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.preferences import to_preferences
+from algatross.pareto.dominance import SignedScores
+
+Matrix = NDArray[np.float64]
+_FEATURES, _PROBES = 32, 256
+MEMORY = 64
+"""The fit weighs about this many of the latest episodes for each objective."""
+_RANGE_RATE = 0.1
+LEAST_RANGE = 0.5
+"""An objective's range is at least this share of the way from its best to the reference point."""
+
+
+class ScoreModel:
+    """A ridge regression of episodes' signed scores on their preferences, which forgets old ones.
+
+    Its features are random cosines (Rahimi and Recht 2007), which are the same in every run.
+    """
+
+    def __init__(self, reference: SignedScores) -> None:
+        count, rng = len(reference), np.random.default_rng(0)
+        self._reference = reference
+        frequency = (count * (count + 1) / max(count - 1, 1)) ** 0.5
+        self._waves = rng.normal(0, frequency, (count, _FEATURES))
+        self._phases = rng.uniform(0, 2 * np.pi, _FEATURES)
+        probes = to_preferences(torch.tensor(rng.random((count, _PROBES))))
+        self._probes = self._expand(probes.numpy().T)
+        size = self._probes.shape[1]
+        self._arrays = {
+            "products": np.zeros((size, size)),
+            "moments": np.zeros((size, count)),
+            "coefficients": np.zeros((size, count)),
+            "limits": np.zeros((2, count)),
+        }
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether any episode has ended yet."""
+        return bool(self._arrays["products"].any())
+
+    def add(self, preferences: Matrix, scores: SignedScores) -> None:
+        """Fit again, with the (N, M) preferences and scores of the episodes that have just ended."""
+        if not len(scores):
+            return
+        arrays, features = self._arrays, self._expand(preferences)
+        rate = _RANGE_RATE if self.is_fitted else 1
+        kept = np.exp(-len(scores) / (MEMORY * scores.shape[1]))
+        arrays["products"] = products = kept * arrays["products"] + features.T @ features
+        arrays["moments"] = kept * arrays["moments"] + features.T @ scores
+        penalties = np.diag(np.arange(len(products)) > 0)  # The constant is not shrunk.
+        arrays["coefficients"] = np.linalg.solve(products + penalties, arrays["moments"])
+        predicted = self._probes @ arrays["coefficients"]
+        limits = np.stack([predicted.min(0), predicted.max(0)])
+        arrays["limits"] = arrays["limits"] + rate * (limits - arrays["limits"])
+
+    def measure_ranges(self) -> SignedScores:
+        """Return each objective's (M,) range over the preferences.
+
+        A range that followed the policy all the way down would give ever more weight to an
+        objective that every preference has mastered, such as a cost that is avoided by idling.
+        """
+        worst, best = self._arrays["limits"]
+        ranges = np.maximum(best - worst, LEAST_RANGE * np.abs(best - self._reference))
+        return np.where(ranges > 0, ranges, 1)
+
+    def predict(self, preferences: Matrix) -> Matrix:
+        """Return the (N, M) scores, scaled so that each objective's range runs from 0 to 1."""
+        predicted = self._expand(preferences) @ self._arrays["coefficients"]
+        return 1 + (predicted - self._arrays["limits"][1]) / self.measure_ranges()
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        """Return the arrays that a run folder holds."""
+        return {f"scores.{name}": array for name, array in self._arrays.items()}
+
+    def load_state(self, state: Mapping[str, NDArray[Any]]) -> None:
+        """Undo `state`."""
+        self._arrays = {name: state[f"scores.{name}"] for name in self._arrays}
+
+    def _expand(self, preferences: Matrix) -> Matrix:
+        waves = np.cos(preferences @ self._waves + self._phases) * (2 / _FEATURES) ** 0.5
+        linear = preferences * preferences.shape[1] - 1
+        return np.concatenate([np.ones((len(preferences), 1)), linear, waves], 1)

@@ -1,0 +1,102 @@
+"""A critic with a value for each objective, so that advantages stay vectors until the loss."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from algatross.algorithms.learners.adam import StackedAdam
+from algatross.algorithms.learners.on_policy.advantages import generalised_advantages
+from algatross.algorithms.learners.on_policy.batches import RolloutBatch, Shuffles, flat, mean_over
+from algatross.algorithms.learners.on_policy.experience import Experience
+from algatross.backends.cuda.numerics import products_in
+from algatross.config.learning import LearnerConfig
+from algatross.policies.normalisers import Normaliser
+from algatross.policies.stacked import InputScaling, StackedPolicy
+
+_RETURN_MEMORY = 20  # rollouts
+
+
+class VectorCritic:
+    """Values M objectives, each on its own scale and with its own discount.
+
+    Args:
+        network: A policy whose actor is the critic's network, with M outputs.
+        config: The learner's settings.
+        gammas: The (M,) discount of each objective.
+        bootstraps: (M,) flags for the objectives whose value goes on beyond a truncation.
+        seed: The seed of the initial weights.
+    """
+
+    def __init__(
+        self,
+        network: StackedPolicy,
+        config: LearnerConfig,
+        gammas: Tensor,
+        bootstraps: Tensor,
+        seed: int,
+    ) -> None:
+        self._network, self._config = network, config
+        self._gammas, self._bootstraps = gammas[:, None], bootstraps[:, None]
+        self._weights = network.new_genome(seed)[None, : network.trained_size].to(network.device)
+        self._adam = StackedAdam(self._weights, config.max_grad_norm)
+        zeros = self._weights.new_zeros
+        self._returns = Normaliser(*zeros(2, 1, len(gammas), 1), zeros(1, 1, 1))
+
+    def estimate(
+        self, experience: Experience, rewards: Tensor, scaling: InputScaling
+    ) -> RolloutBatch:
+        """Return the samples, with (1, M, T·N) advantages and targets, for (T, M, N) `rewards`."""
+        steps, inputs = len(rewards), scaling(experience.features.flatten(2))
+        values, last = self._value(inputs, steps), [*experience.finals.values()]
+        next_values = values.roll(-1, 0)
+        next_values[list(experience.finals)] = self._value(scaling(torch.cat(last, 2)), len(last))
+        advantages, samples = generalised_advantages(
+            rewards,
+            values,
+            next_values,
+            experience.acting,
+            experience.terminated | (experience.truncated & ~self._bootstraps),
+            experience.truncated,
+            experience.acting_next,
+            gamma=self._gammas,
+            lam=self._config.gae_lambda,
+        )
+        counted = flat(samples[:, :1]).float()
+        targets, advantages = (
+            flat(x).transpose(0, 1).contiguous() for x in (values + advantages, advantages)
+        )
+        self._returns.update(targets, counted, _RETURN_MEMORY * counted.shape[2])
+        targets = (targets - self._returns.mean) / self._returns.deviation()
+        return RolloutBatch(inputs, advantages, targets * counted, counted)
+
+    def train(self, batch: RolloutBatch, rate: float, seed: int) -> None:
+        """Take the gradient steps on what `estimate` has returned."""
+        shuffles, network = Shuffles.draw(batch, self._config, seed), self._network
+        weights = network.weights(self._weights).trainable()
+        for pass_index in range(len(shuffles.orders)):
+            for part in shuffles.minibatches(batch, pass_index):
+                with products_in(self._config.precision, network.device):
+                    values, _ = network.actor.stacked(weights.actor, part.inputs, None)
+                errors = 0.5 * (values - part.targets).square().mean(1, keepdim=True)
+                loss = mean_over(errors, part.weights).sum()
+                gradients = torch.autograd.grad(loss, weights.parts(), materialize_grads=True)
+                self._adam.step(gradients, [rate])
+
+    def state(self, name: str) -> dict[str, Tensor]:
+        """Return all that changes in training, under keys that begin with `name`."""
+        own = {"weights": self._weights, **vars(self._returns)}
+        return {f"{name}.{key}": x for key, x in own.items()} | self._adam.state(name)
+
+    def load_state(self, name: str, state: Mapping[str, Tensor]) -> None:
+        """Undo `state`."""
+        for key, tensor in self.state(name).items():
+            tensor.copy_(state[key])
+        self._adam.load_state(name, state)
+
+    def _value(self, inputs: Tensor, steps: int) -> Tensor:
+        """Turn (1, O, steps·N) inputs into (steps, M, N) values."""
+        weights = self._network.weights(self._weights).actor
+        outputs, _ = self._network.actor.stacked(weights, inputs, None)
+        values = outputs * self._returns.deviation() + self._returns.mean
+        return values[0].unflatten(1, (steps, -1)).transpose(0, 1)

@@ -1,0 +1,64 @@
+"""What the teams of a mainland are paid in training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
+from algatross.algorithms.genetic.mo_aim.problem import Problem, shape_utilities
+from algatross.core.rollout import Rollout
+from algatross.core.spec import EnvSpec
+from algatross.evaluation.rewards import ObjectiveRewards, Payments, is_additive
+
+
+class TeamRewards:
+    """Pays each of a mainland's objectives for one phase of training, signed so more is better.
+
+    Args:
+        plan: The mainland.
+        spec: Its environment.
+        problem: Its problem, which may shape the utilities that are paid but not the scores.
+        own_rewards: Whether an agent is paid its own utility where an objective is a sum.
+        gammas: The discount with which the learner values each objective.
+    """
+
+    def __init__(
+        self,
+        plan: MainlandPlan,
+        spec: EnvSpec,
+        problem: Problem,
+        own_rewards: bool,
+        gammas: Sequence[float],
+    ) -> None:
+        length, objectives = spec.max_steps if spec.fixed_length else None, plan.objective_specs
+        self._rewards = ObjectiveRewards(objectives, gammas, own_rewards, length)
+        self._problem, self._signs = problem, plan.signs
+        self.gammas, self.are_additive = gammas, [is_additive(x, length) for x in objectives]
+        self.utilities = [*self._rewards.utilities, *problem.utilities]
+        """The utilities that a rollout must record."""
+
+    def __call__(self, rollout: Rollout) -> Payments:
+        """Return the payments of the phase's next rollout."""
+        shaped = shape_utilities(self._problem, self._rewards.utilities, rollout)
+        payments = self._rewards(rollout, shaped)
+        signs = torch.tensor(self._signs).to(payments.rewards)[:, None]
+        return Payments(payments.rewards * signs[..., None], payments.scores * signs)
+
+
+@dataclass(frozen=True)
+class WeightedRewards:
+    """Pays each of N teams its weighted sum of the objectives. Team n has the n-th block of worlds."""
+
+    rewards: TeamRewards
+    weights: NDArray[np.float64]
+    """The (N, M) weight that each team gives to a unit of each objective."""
+
+    def __call__(self, rollout: Rollout) -> Tensor:
+        rewards = self.rewards(rollout).rewards
+        weights = torch.tensor(self.weights.T).to(rewards)
+        by_world = weights.repeat_interleave(rewards.shape[3] // len(self.weights), 1)
+        return (rewards * by_world[:, None]).sum(1)

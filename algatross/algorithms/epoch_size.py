@@ -14,8 +14,8 @@ def add_epoch_steps(config: Config) -> Config:
     is_sized = (
         config.epoch_steps
         or config.epochs is not None
-        or config.islands
         or config.model_fields_set.intersection(_SIZES)
+        or any("candidate_updates" in each.model_fields_set for each in config.islands.values())
         or any(unit.learner.updates_per_epoch or unit.refinement.updates for unit in units)
     )
     if is_sized or config.max_env_steps is None:

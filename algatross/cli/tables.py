@@ -15,12 +15,16 @@ def format_score_tables(scores: Sequence["Score"]) -> str:
     tables = []
     for mainland, group in groupby(scores, lambda score: score.mainland):
         teams = list(group)
-        rows = [["team", *(["with"] if teams[0].against else []), *teams[0].objectives]]
+        bounded = [name for name in teams[0].constraints if name not in teams[0].objectives]
+        rows = [["team", *(["with"] if teams[0].against else []), *teams[0].objectives, *bounded]]
+        rows[0] += ["feasible"] if teams[0].constraints else []
         for score in teams:
             opponent = (
                 [f"{score.against['mainland']} {score.against['team']}"] if score.against else []
             )
             cells = [_format_mean(x, score.intervals[name]) for name, x in score.objectives.items()]
+            cells += [_format_mean(score.constraints[name], None) for name in bounded]
+            cells += ["yes" if score.feasible else "no"] if score.constraints else []
             rows.append([str(score.team), *opponent, *cells])
         title = f"{mainland}, epoch {teams[0].epoch}, {teams[0].episodes} episodes"
         title += ": means and 95% intervals" if teams[0].episodes > 1 else ""

@@ -28,7 +28,7 @@ from algatross.config.base import (
     OneOrMany,
     Settings,
 )
-from algatross.config.goals import Objective, Reference, Weights
+from algatross.config.goals import Constraint, Objective, Reference, Weights
 from algatross.config.learning import LearnerConfig, PolicyConfig
 
 
@@ -88,17 +88,14 @@ class RefinementConfig(Settings):
     """Says how the kept front is pushed outward and filled in, in each epoch."""
 
     teams: Natural | None = None
-    """The most teams that PPO trains in an epoch, toward the front's ends and its interior. The
-    default is 2, or 0 if an island that feeds the mainland does not give each member its own
-    critic."""
+    """Refinement trains in this many times `learner.num_envs` worlds. The default is 2, and 0 turns
+    its training off."""
     updates: Count | None = None
-    """The number of PPO updates for each team. When fewer teams train, they share the same total.
-    The default is enough to play 32 times `front.episodes` episodes, kept within 20 and 100. That
-    is cut by up to half if scores hardly vary between episodes, and raised if some world has not
-    yet finished two episodes."""
+    """The number of PPO updates in an epoch. By default they fill `epoch_steps`. Without that there
+    are 40, or more until every world has finished two episodes."""
     blends: Natural = 6
     """The number of teams in a round of blending. Their weights lie between those of neighbours on
-    the front."""
+    the front. `momappo` reads this too."""
 
 
 class MigrationConfig(ComponentSettings):
@@ -203,9 +200,12 @@ class MainlandSettings(LearningSettings):
     refinement: RefinementConfig = RefinementConfig()
     """Says how teams of the front are trained and blended."""
     scalariser: Component | None = None
-    """What turns the objectives into one reward when teams train: `adaptive`, `linear`, or a
-    subclass of `algatross.Scalariser`. Refinement's default is `adaptive`, and `momappo`'s is
+    """What turns the objectives into one reward when teams train: `tchebycheff`, `linear`, or a
+    subclass of `algatross.Scalariser`. Refinement's default is `tchebycheff`, and `momappo`'s is
     `linear`."""
+    shaping: dict[str, Weights] = Field(default_factory=dict)
+    """For each agent type, a signed weight for each of some utilities. When a team trains, their sum
+    is added to that type's reward on every objective. It is never added to a score."""
     migration: MigrationConfig = MigrationConfig()
     """Says who moves to and from the islands."""
     topology: TopologyConfig = TopologyConfig()
@@ -233,6 +233,8 @@ class Overrides(NetworkSettings):
         for name, data in dump(self).items():
             value = getattr(self, name)
             if name in inherited and name not in self.model_fields_set:
+                continue
+            if name == "constraints" and not value:  # The first release's hashes lack it.
                 continue
             partial = name in inherited and _merges(value)
             written[name] = (
@@ -263,6 +265,9 @@ class MainlandConfig(MainlandSettings, Overrides):
     """The agent types in its teams, which by default are all. Other agents are opponents."""
     objectives: Annotated[dict[Name, Objective], Field(min_length=1)]
     """The objectives by which it selects teams, each under its name."""
+    constraints: dict[Name, Constraint] = Field(default_factory=dict)
+    """The bounds that its teams must keep within, each under its name. They steer training and
+    selection, and are columns of `front.csv`."""
     reference_point: dict[str, Number] | None = None
     """The corner from which hypervolume is measured, by objective. By default it lies well below
     random play, and is the same for every algorithm and seed."""

@@ -69,6 +69,30 @@ class Bounds(Settings):
     """A team is accepted only if its score is at most this."""
 
 
+class Constraint(Measure):
+    """A measure of a team's play, whose mean over episodes must keep within bounds."""
+
+    min: Number | None = None
+    """The least mean that a feasible team may have."""
+    max: Number | None = None
+    """The greatest mean that a feasible team may have."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_bare_value(cls, value: Any) -> Any:
+        if isinstance(value, str | int | float):
+            raise ValueError("a constraint needs a bound, as in `{max: 40}` or `{min: 2}`.")
+        return value
+
+    @model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("a constraint needs a bound. Add `min`, `max` or both.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("`min` is above `max`, so no team could be feasible. Swap them.")
+        return self
+
+
 class Selector(Settings):
     """Picks one team of a run, as `load_team` does."""
 

@@ -4,7 +4,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from algatross.config.base import AnyCase, Count, Name, Natural, OneOrMany, Positive, Settings
+from algatross.config.base import (
+    AnyCase,
+    Count,
+    Name,
+    Natural,
+    Number,
+    OneOrMany,
+    Positive,
+    Settings,
+)
 from algatross.config.baselines import SweepSettings
 from algatross.config.environment import Agents, EnvConfig, Text
 from algatross.config.evolution import (
@@ -29,7 +38,7 @@ INCIDENTAL = (
 )
 # The settings that the first release lacked: whole ones, and keys within its blocks.
 _ADDED_SETTINGS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("uda", "udp", "scalariser", "epoch_steps"), ()),
+    **dict.fromkeys(("uda", "udp", "scalariser", "shaping", "epoch_steps", "island_share"), ()),
     **dict.fromkeys(("selection", "variation", "migration", "topology"), ("name", "params")),
 }
 
@@ -53,7 +62,7 @@ class RunSettings(Settings):
     step of one copy of the environment."""
     epoch_steps: Count | None = None
     """The world steps that an epoch should take. A new run sets it to a thirtieth of
-    `max_env_steps`, unless the config gives `epochs`, names islands, or sets a number of updates or
+    `max_env_steps`, unless the config gives `epochs` or sets a number of updates or
     iterations for an epoch. Without it, those numbers decide an epoch's size."""
     ckpt_interval_epochs: Count = 1
     """The number of epochs between checkpoints. The first and the last epoch are always saved."""
@@ -92,6 +101,9 @@ class ArchipelagoSettings(Settings):
     candidates, trains them and offers them to the archive."""
     mainland_iterations: Count = 1
     """The number of generations that a mainland breeds in an epoch."""
+    island_share: Annotated[Number, Field(gt=0, lt=1)] = 0.3
+    """With `epoch_steps`, the islands take turns so as to spend at most about this share of the
+    steps. The default is 0.05 if the config names no islands."""
     islands: dict[Name, IslandConfig] = Field(default_factory=dict)
     """The islands, by name. By default there is one for each agent type and objective of each
     mainland."""

@@ -9,9 +9,11 @@ from algatross.core.seeding import derive
 from algatross.environments.runners import VecEnvCache
 from algatross.evaluation.pareto_archive import ParetoArchive, Scores
 from algatross.evaluation.task import EvalResult, EvalTask
+from algatross.pareto.constraints import estimate_violation, find_most_feasible
+from algatross.pareto.dominance import Indices
 from algatross.pareto.indicators import derive_reference_point
 from algatross.pareto.subsets import thin_front
-from algatross.policies.front import Front
+from algatross.policies.front import Front, stack_bounds
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,8 @@ class ArchiveEvaluator:
 
     envs: VecEnvCache
     task: EvalTask
-    """The episodes and objectives. The validation and test seeds derive from this task's seed."""
+    """The episodes, and the objectives followed by the constraints. The validation and test seeds
+    derive from this task's seed."""
     size: int
     """The most teams that the archive keeps."""
     config_hash: int
@@ -33,50 +36,72 @@ class ArchiveEvaluator:
 
         The steps of test episodes are not counted, since the search never sees their scores.
         """
-        teams, validation, tested = offered.teams, np.zeros((0, len(offered.objectives))), {}
-        was_noisy = False
+        teams, count, bounds = (
+            offered.teams,
+            len(offered.objectives),
+            stack_bounds(offered.constraints),
+        )
+        is_scored = archive is not None and archive.config_hash == self.config_hash
+        validation, violation, tested, was_noisy = np.zeros((0, count)), np.zeros(0), {}, False
         if archive:
             kept = archive.kept
             teams = kept.teams + teams[~np.isin(teams.ids, kept.teams.ids)]
-            if archive.config_hash == self.config_hash:
-                validation, was_noisy = archive.validation, archive.is_noisy
-                tested = dict(zip(kept.teams.ids.tolist(), kept.scores, strict=True))
+        if archive and is_scored:
+            validation, was_noisy = archive.validation, archive.is_noisy
+            violation = np.full(len(validation), archive.violation)
+            tested = dict(zip(kept.teams.ids.tolist(), kept.all_scores, strict=True))
+        reference = self._find_reference_point(offered, archive if is_scored else None)
+
+        def choose_rows() -> Indices:
+            rows = find_most_feasible(violation)
+            signed = validation[rows] * offered.signs
+            rows = rows[thin_front(signed, reference * offered.signs, self.size)]
+            return rows[np.argsort(teams.ids[rows])]
+
         newcomers = teams[len(validation) :]
         probe_seed = None if was_noisy else derive(self.task.rollout.seed, newcomers.ids.tolist())
         result = self._evaluate(replace(offered, teams=newcomers), "validation", probe_seed)
-        validation, steps = np.concatenate([validation, result.means]), result.env_steps
-        if self.reference_point:
-            reference = np.array([self.reference_point[name] for name in offered.objectives])
-        else:
-            reference = (
-                archive.reference_point
-                if archive and tested
-                else self._find_reference_point(offered)
-            )
+        own, constrained = np.split(result.episodes, [count], 2)
+        validation, steps = np.concatenate([validation, own.mean(1)]), result.env_steps
+        violation = np.concatenate([violation, estimate_violation(constrained, bounds)])
+        rows = choose_rows()
+        teams, validation, violation = teams[rows], validation[rows], violation[rows]
 
-        rows = thin_front(validation * offered.signs, reference * offered.signs, self.size)
-        rows = rows[np.argsort(teams.ids[rows])]
-        teams, validation = teams[rows], validation[rows]
         untested = replace(offered, teams=teams[~np.isin(teams.ids, list(tested))])
         test = self._evaluate(untested, "test")
         tested |= zip(untested.teams.ids.tolist(), test.means, strict=True)
-        scores = np.array([tested[team] for team in teams.ids.tolist()])
-        kept = replace(offered, teams=teams, scores=scores)
         is_noisy = was_noisy or result.is_noisy or test.is_noisy
         # Teams whose two episodes stood for all must play them all, once chance has shown itself.
         is_stale = ~(result.is_noisy & np.isin(teams.ids, newcomers.ids))
         if is_noisy and not was_noisy and is_stale.any():
             again = self._evaluate(replace(offered, teams=teams[is_stale]), "validation")
-            validation[is_stale], steps = again.means, steps + again.env_steps
-        tried = dict(zip(newcomers.ids.tolist(), result.episodes, strict=True))
-        return ParetoArchive(kept, validation, reference, self.config_hash, is_noisy, tried), steps
+            validation[is_stale], steps = again.means[:, :count], steps + again.env_steps
+            violation[is_stale] = estimate_violation(again.episodes[..., count:], bounds)
+            rows = choose_rows()
+            teams, validation, violation = teams[rows], validation[rows], violation[rows]
+        scores = np.array([tested[team] for team in teams.ids.tolist()])
+        return ParetoArchive(
+            replace(offered, teams=teams).scored(scores),
+            validation,
+            reference,
+            self.config_hash,
+            is_noisy,
+            float(violation[0]),
+            result.episode_steps or (archive.episode_steps if archive else 0.0),
+            dict(zip(newcomers.ids.tolist(), own, strict=True)),
+        ), steps
 
     def _evaluate(self, front: Front, purpose: str, probe_seed: int | None = None) -> EvalResult:
         rollout = replace(self.task.rollout, seed=derive(self.task.rollout.seed, purpose))
         task = replace(self.task, rollout=rollout, teams=front.policy_pool, probe_seed=probe_seed)
         return task.run(self.envs)
 
-    def _find_reference_point(self, like: Front) -> Scores:
-        """Derive the point from random play with a fixed seed, so that it is alike in all runs."""
+    def _find_reference_point(self, like: Front, archive: ParetoArchive | None) -> Scores:
+        """A point that is not given comes from random play with a fixed seed, as in every run."""
+        if self.reference_point:
+            return np.array([self.reference_point[name] for name in like.objectives])
+        if archive:
+            return archive.reference_point
         task = replace(self.task, rollout=replace(self.task.rollout, seed=derive("reference")))
-        return derive_reference_point(task.run(self.envs).episodes[0], like.signs)
+        episodes = task.run(self.envs).episodes[0, :, : len(like.objectives)]
+        return derive_reference_point(episodes, like.signs)

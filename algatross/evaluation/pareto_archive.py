@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from algatross.core.snapshot import Record
+from algatross.pareto.constraints import find_most_feasible, sum_violations
 from algatross.pareto.dominance import non_dominated_rows
 from algatross.pareto.indicators import expected_utility, hypervolume
-from algatross.policies.front import Front
+from algatross.policies.front import Front, stack_bounds
 from algatross.policies.teams import Teams
 
 Scores = NDArray[np.float64]
@@ -24,7 +25,8 @@ Scores = NDArray[np.float64]
 class ParetoArchive:
     """The N teams that are non-dominated on the validation episodes, with M objectives.
 
-    All scores are in the objectives' own units and signs.
+    All scores are in the objectives' own units and signs. With constraints the teams are all
+    feasible, or else there is just the one that comes nearest.
     """
 
     kept: Front
@@ -38,6 +40,10 @@ class ParetoArchive:
     scored again."""
     is_noisy: bool = True
     """Whether any team's episodes have differed. Until then, two stand for all in validation."""
+    violation: float = 0.0
+    """How far the only team is from being feasible on the validation episodes, or 0 if it is."""
+    episode_steps: float = 0.0
+    """The mean length of the episodes of the teams that were last offered, or 0 if unknown."""
     tried: Mapping[int, Scores] = field(default_factory=dict)
     """By id, the (E, M) validation scores of each new team in the last offer, whether or not it was
     kept. This is not saved."""
@@ -46,21 +52,26 @@ class ParetoArchive:
     def reported_rows(self) -> NDArray[np.int64]:
         """The rows of `kept` that `front.csv` reports, with the best on the first objective first.
 
-        They are the teams that are also non-dominated on the test episodes.
+        They are the teams that are also feasible and non-dominated on the test episodes.
         """
-        signed = self.kept.scores * self.kept.signs
-        rows = non_dominated_rows(signed)
+        kept = self.kept
+        signed = kept.scores * kept.signs
+        rows = find_most_feasible(sum_violations(kept.violations, stack_bounds(kept.constraints)))
+        rows = rows[non_dominated_rows(signed[rows])]
         return rows[np.argsort(-signed[rows, 0], kind="stable")]
 
     def compute_metrics(self) -> dict[str, float]:
         """Return the reported front's indicators, its size and its best on each objective."""
         front = self.kept.only(self.reported_rows)
         best = (front.scores * front.signs).max(0) * front.signs
+        volume = hypervolume(front.scores, self.reference_point, front.signs)
+        missed = zip(front.constraints, front.violations[0].tolist(), strict=True)
         return {
-            "hypervolume": hypervolume(front.scores, self.reference_point, front.signs),
+            "hypervolume": 0.0 if front.violations.any() else volume,
             "expected_utility": expected_utility(front.scores, front.signs),
             "front_size": len(front.teams),
             **{f"best/{name}": x for name, x in zip(front.objectives, best.tolist(), strict=True)},
+            **{f"violation/{name}": amount for name, amount in missed},
         }
 
     def to_record(self) -> Record:
@@ -76,11 +87,13 @@ class ParetoArchive:
                 "reference_point": corner,
                 "conditions": self.config_hash,
                 "noisy": self.is_noisy,
+                "violation": self.violation,
+                "episode_steps": self.episode_steps,
             },
             arrays={
                 **record.arrays,
                 **self.kept.teams[hidden].to_arrays("reserve"),
-                "reserve.scores": self.kept.scores[hidden],
+                "reserve.scores": self.kept.all_scores[hidden],
                 "validation": self.validation,
             },
         )
@@ -91,11 +104,13 @@ class ParetoArchive:
         front = Front.from_record(record)
         arrays: Mapping[str, Any] = record.arrays
         teams = front.teams + Teams.from_arrays(arrays, "reserve")
-        scores = np.concatenate([front.scores, arrays["reserve.scores"]])
+        scores = np.concatenate([front.all_scores, arrays["reserve.scores"]])
         return cls(
-            replace(front, teams=teams, scores=scores).only(np.argsort(teams.ids)),
+            replace(front, teams=teams).scored(scores).only(np.argsort(teams.ids)),
             arrays["validation"],
             np.array(list(record.state["reference_point"].values())),
             record.state["conditions"],
             record.state.get("noisy", True),
+            record.state.get("violation", 0.0),
+            record.state.get("episode_steps", 0.0),
         )

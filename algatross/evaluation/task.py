@@ -27,6 +27,8 @@ class EvalResult:
     """The number of world steps that the episodes took."""
     is_noisy: bool = True
     """Whether any team's episodes were seen to differ from each other."""
+    episode_steps: float = 0.0
+    """The mean length of the episodes."""
 
     @property
     def means(self) -> NDArray[np.float64]:
@@ -59,7 +61,7 @@ class EvalTask:
         if not probe.is_noisy:
             return replace(probe, episodes=probe.episodes[:, :1].repeat(episodes, 1))
         result = self._play(envs, self.rollout, None)
-        return EvalResult(result.episodes, probe.env_steps + result.env_steps, True)
+        return replace(result, env_steps=probe.env_steps + result.env_steps, is_noisy=True)
 
     def _play(self, envs: VecEnvCache, spec: RolloutSpec, compared: Tensor | None) -> EvalResult:
         """`compared` holds the observation entries in which episodes may differ, beside scores."""
@@ -76,6 +78,5 @@ class EvalTask:
                 seen = rollout.features.where(live[:, None, None], 0).unflatten(3, (-1, 2))
                 is_noisy |= not torch.allclose(*seen.unbind(4))
         episodes = torch.cat(scores).cpu().numpy().astype(np.float64)
-        return EvalResult(
-            episodes, steps, is_noisy or not np.allclose(episodes, episodes[:, :1], atol=0)
-        )
+        is_noisy |= not np.allclose(episodes, episodes[:, :1], atol=0)
+        return EvalResult(episodes, steps, is_noisy, steps / len(episodes) / spec.episodes)

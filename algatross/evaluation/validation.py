@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from algatross.config.evolution import MainlandConfig
 from algatross.config.goals import RANDOM, Measure, Reference
 from algatross.config.schema import Config
 from algatross.core.errors import ConfigError, Key, describe_unknown
@@ -133,6 +134,23 @@ def resolve_objectives(
         inputs = tuple(spec.utilities) if is_function else ()
         objective_specs.append(ObjectiveSpec(utility, positions, *reducers, inputs))
     return tuple(objective_specs)
+
+
+def resolve_constraints(
+    spec: EnvSpec, mainland: MainlandConfig, seats: Sequence[int], key: Key
+) -> tuple[ObjectiveSpec, ...]:
+    """Check the constraints of the mainland at `key`, and return a spec for each."""
+    specs = resolve_objectives(spec, mainland.constraints, seats, (*key, "constraints"))
+    scored = resolve_objectives(spec, mainland.objectives, seats, (*key, "objectives"))
+    objectives = dict(zip(mainland.objectives, scored, strict=True))
+    for name, own in zip(mainland.constraints, specs, strict=True):
+        if objectives.get(name, own) != own:
+            raise ConfigError(
+                f"the objective '{name}' is measured in another way, and front.csv has one column "
+                "for each name. Measure both alike, or rename this and give its `utility`.",
+                (*key, "constraints", name),
+            )
+    return specs
 
 
 def map_references_to_agents(

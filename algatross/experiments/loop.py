@@ -10,6 +10,7 @@ from algatross.experiments.planning import Job
 from algatross.experiments.progress import Progress
 from algatross.experiments.recorder import Recorder
 from algatross.experiments.supervisor import Supervisor
+from algatross.policies.front import Front
 from algatross.runs.metrics import Metrics
 from algatross.runs.writer import RunWriter
 
@@ -62,5 +63,8 @@ def run_epochs(
         writer.set_status("finished", reason)
         if reason:
             progress.say(f"Stopping at epoch {last.epoch}: {reason}.")
+        for name, record in last.mainlands.items():
+            if missed := Front.from_record(record).describe_infeasibility():
+                progress.warn(f"No team of '{name}' is feasible. {missed}")
         supervisor.close()  # This frees its cores for the last plots and videos.
         media_writer.finish(last)

@@ -1,7 +1,7 @@
 """Scores saved teams on episodes that training never saw."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,10 @@ class Score:
     """Student's 95% confidence interval of each mean, or None after a single episode."""
     against: dict[str, Any] | None
     """In cross-play, this names the other run, its mainland and team, and the agents it plays."""
+    constraints: dict[str, float] = field(default_factory=dict)
+    """The mean of what each constraint measures."""
+    feasible: bool = True
+    """Whether all of those means are within their bounds."""
 
 
 @dataclass(frozen=True)
@@ -141,9 +145,13 @@ class Evaluation:
 
     def _make_tasks(self, rollout_spec: RolloutSpec, front: Front) -> list[list[EvalTask]]:
         loaded_run, total = self._loaded_run, self._episodes
-        objectives = validation.resolve_objectives(
-            loaded_run.spec, front.objectives, rollout_spec.seats, ()
-        )
+        objectives = [
+            spec
+            for measures in (front.objectives, front.constraints)
+            for spec in validation.resolve_objectives(
+                loaded_run.spec, measures, rollout_spec.seats, ()
+            )
+        ]
         blocks = [
             (
                 min(_EPISODES_PER_TASK, total - start),
@@ -164,7 +172,10 @@ class Evaluation:
         ]
 
     def _score(self, pairing: _Pairing, team: int, episodes: NDArray[np.float64]) -> Score:
-        """Summarise one team's scores, which are given as (episodes, objectives)."""
+        """Summarise one team's scores, given as (episodes, objectives and then constraints)."""
+        measured = pairing.front.only([0]).scored(episodes.mean(0, keepdims=True))
+        constraints = {name: float(measured.columns[name][0]) for name in measured.constraints}
+        episodes = episodes[:, : len(measured.objectives)]
         names, count, means = list(pairing.front.objectives), len(episodes), episodes.mean(0)
         errors: list[Any] = [None] * len(names)
         intervals: list[Any] = [None] * len(names)
@@ -180,7 +191,16 @@ class Evaluation:
         )
         epoch = self._loaded_run.checkpoint.epoch
         return Score(
-            pairing.mainland, epoch, team, count, objectives, rest[0], rest[1], pairing.against
+            pairing.mainland,
+            epoch,
+            team,
+            count,
+            objectives,
+            rest[0],
+            rest[1],
+            pairing.against,
+            constraints,
+            not measured.violations.any(),
         )
 
 

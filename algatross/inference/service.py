@@ -15,7 +15,7 @@ from algatross.inference.messages import ActRequest, ActResponse, ServedFront
 from algatross.inference.team_policy import PolicyInput, RecurrentStates, TeamPolicy
 from algatross.policies.front import Front
 from algatross.policies.stacked import stacked_policy
-from algatross.runs.fronts import filter_teams, select_team
+from algatross.runs.fronts import check_feasible, filter_teams, select_team
 
 _CACHED_CHOICES = 1024
 
@@ -43,6 +43,8 @@ class InferenceService:
         none.
         """
         self._fronts, self._epoch, self._defaults = fronts, epoch, defaults
+        for front in fronts.values():
+            check_feasible(front, defaults)
         self._served = {name: filter_teams(front, defaults) for name, front in fronts.items()}
         self._cached_choice = lru_cache(_CACHED_CHOICES)(self._choose_team)
         self._cached_policy = lru_cache(None)(self._load_policy)

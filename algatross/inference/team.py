@@ -14,7 +14,7 @@ from algatross.inference.selection import make_selector
 from algatross.inference.team_policy import RecurrentStates, TeamPolicy
 from algatross.policies.front import Front
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import read_front, resolve_mainland, select_team
+from algatross.runs.fronts import check_feasible, read_front, resolve_mainland, select_team
 from algatross.runs.trust import allow_networks
 
 Agent = TypeVar("Agent", bound=Hashable)
@@ -43,12 +43,15 @@ class Team:
     """The names of the agents that the team plays."""
     objectives: dict[str, float]
     """The team's score on each objective, as in its row of `front.csv`."""
+    constraints: dict[str, float]
+    """The team's mean of what each constraint measures, likewise."""
 
     def __init__(self, front: Front, mainland: str, epoch: int) -> None:
         self.id, self.mainland, self.epoch = int(front.teams.ids[0]), mainland, epoch
         self._front = front
         self.agents = tuple(slot.agent for slot in front.slots)
         self.objectives = dict(zip(front.objectives, front.scores[0].tolist(), strict=True))
+        self.constraints = {name: float(front.columns[name][0]) for name in front.constraints}
         self._players = TeamPolicy(front)
         self._masks_in_info = any(slot.masks_in_info for slot in front.slots)
         self._rng = np.random.default_rng()
@@ -164,6 +167,8 @@ def select_saved_team(
     """Return the selected team as a front of one row, with its mainland's name and its epoch."""
     checkpoint = run.checkpoint(selector.epoch)
     name = resolve_mainland(checkpoint, selector.mainland)
-    chosen = select_team(read_front(checkpoint, name), selector)
+    front = read_front(checkpoint, name)
+    check_feasible(front, selector)
+    chosen = select_team(front, selector)
     allow_networks(run, chosen, trust_code)
     return chosen, name, checkpoint.epoch

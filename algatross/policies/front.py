@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from algatross.config.goals import Objective
+from algatross.config.goals import Constraint, Objective
 from algatross.core.errors import FIXED_ON_RESUME, ConfigError, Key
 from algatross.core.snapshot import Record, Table
+from algatross.pareto.constraints import measure_violations
 from algatross.policies.teams import PolicyPool, PolicySpec, Teams
 
 
@@ -79,6 +80,9 @@ class Front:
     objectives: Mapping[str, Objective]
     teams: Teams
     scores: NDArray[np.float64]
+    constraints: Mapping[str, Constraint] = field(default_factory=dict)
+    constraint_scores: NDArray[np.float64] | None = None
+    """The (N, constraints) means of what the constraints measure, if there are any."""
 
     @property
     def policy_pool(self) -> PolicyPool:
@@ -91,13 +95,45 @@ class Front:
         """For each objective, 1 if it is maximised and otherwise -1."""
         return np.array([objective.sign for objective in self.objectives.values()])
 
+    @property
+    def all_scores(self) -> NDArray[np.float64]:
+        """The scores on the objectives, followed by those on the constraints."""
+        if self.constraint_scores is None:
+            return self.scores
+        return np.concatenate([self.scores, self.constraint_scores], 1)
+
+    @property
+    def columns(self) -> dict[str, NDArray[np.float64]]:
+        """The columns of `front.csv`. An objective that is also a constraint has only one."""
+        return dict(zip([*self.objectives, *self.constraints], self.all_scores.T, strict=True))
+
+    @property
+    def violations(self) -> NDArray[np.float64]:
+        """The (N, constraints) amounts by which teams miss their bounds, which are 0 if met."""
+        means = self.all_scores[:, len(self.objectives) :]
+        return measure_violations(means, stack_bounds(self.constraints))
+
+    def describe_infeasibility(self) -> str | None:
+        """Say by how much the first team misses its bounds, or return None if any team is feasible."""
+        if not self.violations.any(1).all():
+            return None
+        missed = [
+            f"'{name}' is {self.columns[name][0]:.6g}, which misses its bound by {amount:.3g}"
+            for name, amount in zip(self.constraints, self.violations[0], strict=True)
+            if amount
+        ]
+        return f"The nearest is team {self.teams.ids[0]}, whose {', and whose '.join(missed)}."
+
     def only(self, rows: Any) -> Self:
         """Return the front with these rows alone."""
-        return replace(self, teams=self.teams[rows], scores=self.scores[rows])
+        return replace(self, teams=self.teams[rows]).scored(self.all_scores[rows])
 
     def scored(self, scores: NDArray[np.float64]) -> Self:
-        """Return the front with other scores."""
-        return replace(self, scores=scores)
+        """Return the front with other scores, given as `all_scores` gives them."""
+        own, constrained = np.split(scores, [len(self.objectives)], 1)
+        return replace(
+            self, scores=own, constraint_scores=constrained if self.constraints else None
+        )
 
     def to_record(self) -> Record:
         """Return the files of a mainland's folder."""
@@ -106,11 +142,15 @@ class Front:
             "objectives": {name: o.model_dump(mode="json") for name, o in self.objectives.items()},
             "homes": [source.to_json() for source in self.sources],
         }
-        rows = [
-            [i, *row] for i, row in zip(self.teams.ids.tolist(), self.scores.tolist(), strict=True)
-        ]
         arrays = {**self.teams.to_arrays("front"), "front.scores": self.scores}
-        return Record(state, arrays, Table(["team", *self.objectives], rows))
+        if self.constraint_scores is not None:
+            arrays["front.constraints"] = self.constraint_scores
+            state["constraints"] = {
+                k: x.model_dump(mode="json") for k, x in self.constraints.items()
+            }
+        columns = {"team": self.teams.ids, **self.columns}
+        rows = [list(row) for row in zip(*(x.tolist() for x in columns.values()), strict=True)]
+        return Record(state, arrays, Table(list(columns), rows))
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
@@ -122,4 +162,13 @@ class Front:
             {name: Objective.model_validate(o) for name, o in state["objectives"].items()},
             Teams.from_arrays(record.arrays, "front"),
             record.arrays["front.scores"],
+            {k: Constraint.model_validate(x) for k, x in state.get("constraints", {}).items()},
+            record.arrays.get("front.constraints"),
         )
+
+
+def stack_bounds(constraints: Mapping[str, Constraint]) -> NDArray[np.float64]:
+    """Return the (2, constraints) least and greatest means allowed, which may be infinite."""
+    lower = [-np.inf if each.min is None else each.min for each in constraints.values()]
+    upper = [np.inf if each.max is None else each.max for each in constraints.values()]
+    return np.array([lower, upper], np.float64)

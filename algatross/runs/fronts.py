@@ -66,10 +66,10 @@ def filter_teams(front: Front, selector: Selector, among: Mask | None = None) ->
 
     Only the teams in the mask `among` are considered. If none passes, this raises InputError.
     """
-    names = list(front.objectives)
-    for name in [*(selector.where or ()), *(selector.preference or ())]:
-        if name not in names:
-            raise InputError(describe_unknown("objective", name, names))
+    for given, names in ((selector.where, front.columns), (selector.preference, front.objectives)):
+        for name in given or ():
+            if name not in names:
+                raise InputError(describe_unknown("objective", name, names))
     ids = front.teams.ids.astype(str)
     among = np.ones(len(ids), bool) if among is None else among
     kept = among & [selector.team in (None, each) for each in ids]
@@ -77,7 +77,7 @@ def filter_teams(front: Front, selector: Selector, among: Mask | None = None) ->
         listed = ", ".join(ids[among])
         raise InputError(f"This front has no team {selector.team}. Its teams: {listed}.")
     for name, bounds in (selector.where or {}).items():
-        column = front.scores[:, names.index(name)]
+        column = front.columns[name]
         before = column[kept]
         kept &= column >= (-np.inf if bounds.min is None else bounds.min)
         kept &= column <= (np.inf if bounds.max is None else bounds.max)
@@ -87,6 +87,15 @@ def filter_teams(front: Front, selector: Selector, among: Mask | None = None) ->
                 f"{before.max():.6g}. Widen them."
             )
     return kept
+
+
+def check_feasible(front: Front, selector: Selector) -> None:
+    """Raise InputError if no team keeps within the constraints, unless the selector names one."""
+    if selector.team is None and (missed := front.describe_infeasibility()):
+        raise InputError(
+            f"No team of this front is feasible. {missed} Train for longer, loosen the constraint, "
+            "or name that team to use it anyway."
+        )
 
 
 def select_team(front: Front, selector: Selector, among: Mask | None = None) -> Front:

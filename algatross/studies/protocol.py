@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -19,7 +19,8 @@ from algatross.evaluation import validation
 from algatross.evaluation.rare_infos import find_rare_infos
 from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
 from algatross.evaluation.task import EvalTask
-from algatross.policies.front import Front
+from algatross.pareto.constraints import measure_violations
+from algatross.policies.front import Front, stack_bounds
 from algatross.policies.teams import Teams
 from algatross.runs.external_teams import load_external_teams
 from algatross.runs.trust import list_code
@@ -45,6 +46,10 @@ class EvalProtocol:
     """A hash of the seats, opponents, objectives and number of episodes."""
     purpose: str = "report"
     """`report` or `tuning`. Each has its own episodes, and no run trains on any of them."""
+    constraint_specs: tuple[validation.ObjectiveSpec, ...] = ()
+    bounds: Scores = field(default_factory=lambda: np.zeros((2, 0)))
+    infeasible_scores: Scores | None = None
+    """The scores that count for a team that violates a constraint, which add no hypervolume."""
 
 
 def build_protocol(config: Config, mainland: str, episodes: int) -> EvalProtocol:
@@ -52,7 +57,9 @@ def build_protocol(config: Config, mainland: str, episodes: int) -> EvalProtocol
     registry.load_plugins(config.plugins)
     own, key = config.mainlands[mainland], ("mainlands", mainland)
     env, source = config.env, open_environment(config.env, config.plugins)
-    utilities = [each.utility or name for name, each in own.objectives.items()]
+    utilities = [
+        x.utility or name for name, x in [*own.objectives.items(), *own.constraints.items()]
+    ]
     infos = [name for name in utilities if name.startswith("info.")]
     if rare := find_rare_infos(env, source, infos, config.plugins):
         env = env.model_copy(update={"info_keys": (*env.info_keys, *rare)})
@@ -66,6 +73,7 @@ def build_protocol(config: Config, mainland: str, episodes: int) -> EvalProtocol
     everyone = validation.resolve_eval_references(spec, config, mainland, external_teams)
     others = {a: each for a, each in everyone.items() if a not in seats}
     labels = [each.label for each in others.values()]
+    constraints = [(name, each.model_dump()) for name, each in own.constraints.items()]
     return EvalProtocol(
         env,
         config.plugins,
@@ -74,7 +82,11 @@ def build_protocol(config: Config, mainland: str, episodes: int) -> EvalProtocol
         validation.resolve_fixed_opponents(others, external_teams),
         objective_specs,
         episodes,
-        derive(seats, labels, [each.describe() for each in objective_specs], episodes),
+        derive(
+            seats, labels, [each.describe() for each in objective_specs], episodes, *constraints
+        ),
+        constraint_specs=validation.resolve_constraints(spec, own, seats, key),
+        bounds=stack_bounds(own.constraints),
     )
 
 
@@ -86,7 +98,7 @@ class Scorer:
         source = open_environment(protocol.env, protocol.plugins)
         self.envs = VecEnvCache(source, torch.device("cpu"))
         rollout = RolloutSpec(protocol.seats, protocol.opponents, protocol.episodes, seed)
-        self.task = EvalTask(rollout, protocol.objective_specs)
+        self.task = EvalTask(rollout, protocol.objective_specs + protocol.constraint_specs)
         self._known: dict[bytes, Scores] = {}
 
     def score(self, front: Front) -> Scores:
@@ -103,7 +115,11 @@ class Scorer:
             policy_pool = replace(
                 front, slots=[front.slots[s] for s in kept], teams=teams[new]
             ).policy_pool
-            means = replace(self.task, teams=policy_pool).run(self.envs).means
+            task = replace(self.task, teams=policy_pool)
+            count = len(self._protocol.objective_specs)
+            means, constrained = np.split(task.run(self.envs).means, [count], 1)
+            is_infeasible = measure_violations(constrained, self._protocol.bounds).any(1)
+            means[is_infeasible] = self._protocol.infeasible_scores
             self._known |= zip([names[row] for row in new], means, strict=True)
         return np.array([self._known[name] for name in names])
 
@@ -115,7 +131,7 @@ class Scorer:
 def score_random_play(protocol: EvalProtocol) -> Scores:
     """Return the (episodes, objectives) scores of a team that acts at random."""
     with closing(Scorer(protocol)) as scorer:
-        return scorer.task.run(scorer.envs).episodes[0]
+        return scorer.task.run(scorer.envs).episodes[0, :, : len(protocol.objective_specs)]
 
 
 def _hash_teams(teams: Teams) -> list[bytes]:

@@ -87,7 +87,7 @@ def make_task(study: StudyConfig, tree: Node, name: str, own: Node) -> Benchmark
         config,
         mainland,
         budget,
-        protocol,
+        replace(protocol, infeasible_scores=reference),
         signs,
         chance.mean(0, keepdims=True),
         reference,

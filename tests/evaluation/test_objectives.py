@@ -85,7 +85,9 @@ def test_steps_after_the_end_of_an_episode_are_not_read(time, expected):
     live = torch.tensor([[True], [True], [False]])
     present = torch.ones(3, 1, 1, dtype=torch.bool)
     assert (
-        measure_objective(ObjectiveSpec("reward", (0,), time), {"reward": values}, present, live).item()
+        measure_objective(
+            ObjectiveSpec("reward", (0,), time), {"reward": values}, present, live
+        ).item()
         == expected
     )
 

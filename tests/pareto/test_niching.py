@@ -24,6 +24,8 @@ def test_pareto_rank_comes_before_direction():
 
 def test_the_default_rule_changes_over_at_four_objectives():
     scores = np.random.default_rng(0).random((30, 4))
-    few, many = (AutoSelection().rank(x, 8, np.random.default_rng(1)) for x in (scores[:, :3], scores))
+    few, many = (
+        AutoSelection().rank(x, 8, np.random.default_rng(1)) for x in (scores[:, :3], scores)
+    )
     assert few.tolist() == sort_best_first(scores[:, :3]).tolist()
     assert many.tolist() == sort_by_directions(scores, 8, np.random.default_rng(1)).tolist()

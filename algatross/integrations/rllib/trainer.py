@@ -10,8 +10,9 @@ import torch
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 
+from algatross.algorithms.epoch_size import compute_allowance
 from algatross.algorithms.learners.assignment import PolicyPlan
-from algatross.algorithms.learners.training import MIN_EPISODES, MIN_UPDATES, check_finite
+from algatross.algorithms.learners.training import Budget, check_finite, fit_budget
 from algatross.algorithms.single_team.plan import SingleTeamPlan
 from algatross.algorithms.single_team.trainer import report_epoch
 from algatross.config.learning import Rates
@@ -137,8 +138,13 @@ class RLlibTrainer:
     def _train(self) -> dict[str, float]:
         plan, context, agents = self.plan, self.context, self._worlds.spec.agents
         measured, updates = defaultdict(list), 0
+        config, allowance = (
+            plan.config.learner,
+            compute_allowance(plan.config, self._epoch, context.env_steps),
+        )
+        budget = fit_budget(config, config.updates_per_epoch, config.num_envs, allowance)
         with isolate_rllib(derive(plan.config.seed, "rllib", self._epoch)):
-            while not self._epoch_is_over(updates):
+            while not self._epoch_is_over(updates, budget):
                 learnt, updates = self.algorithm.train()["learners"], updates + 1
                 context.update_normalisers()
                 for name in context.policies:
@@ -155,11 +161,11 @@ class RLlibTrainer:
         metrics = {f"{agents[a]}/episode_return": earned[a] for a in plan.seats if earned}
         return metrics | {name: fmean(values) for name, values in measured.items()}
 
-    def _epoch_is_over(self, updates: int) -> bool:
-        if count := self.plan.config.learner.updates_per_epoch:
-            return updates >= count
+    def _epoch_is_over(self, updates: int, budget: Budget) -> bool:
+        if budget.updates:
+            return updates >= budget.updates
         fewest = min(len(world.returns) for world in self.context.opened)
-        return updates >= MIN_UPDATES and fewest >= MIN_EPISODES
+        return updates >= budget.min_updates and fewest >= budget.min_episodes
 
     def _take_weights(self, name: str) -> None:
         trained = torch.nn.utils.parameters_to_vector(self.learner.module[name].genes()).detach()

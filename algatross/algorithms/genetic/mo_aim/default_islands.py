@@ -1,5 +1,6 @@
 """Makes islands for a config that names none, from its agent types and objectives."""
 
+from collections import defaultdict
 from contextlib import closing
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from algatross.algorithms.genetic.mo_aim.mainlands.planning import list_fed_mainlands
 from algatross.config.base import make_safe_name
-from algatross.config.evolution import IslandConfig, IslandSettings
+from algatross.config.evolution import IslandConfig, IslandSettings, inherit
 from algatross.config.schema import Config
 from algatross.core.protocol import EnvSource
 from algatross.environments.runners import VecEnvCache
@@ -26,6 +27,7 @@ _SMALL = {
     "fitness_episodes": 8,
 }
 """These islands are small, since refinement trains on the same utilities with fewer steps."""
+_SMALL_SHARE, _MOST_UPDATES, _USUAL_BATCH = 0.05, 10, 4
 
 
 def add_default_islands(config: Config, source: EnvSource) -> Config:
@@ -37,11 +39,24 @@ def add_default_islands(config: Config, source: EnvSource) -> Config:
         return config
     small = IslandSettings.model_validate(_SMALL)
     unset = {name: getattr(small, name) for name in _SMALL.keys() - config.model_fields_set}
-    if config.epoch_steps:  # The warm-up then takes about as long as an epoch, at most.
-        update = len(islands) * config.learner.num_envs * config.learner.rollout_steps
-        sizes = {"warmup_iterations": 1, "candidate_updates": min(config.epoch_steps // update, 10)}
-        unset |= {name: max(sizes[name], 1) for name in sizes.keys() - config.model_fields_set}
+    if config.epoch_steps and "island_share" not in config.model_fields_set:
+        unset["island_share"] = _SMALL_SHARE
     return config.model_copy(update={**unset, "islands": islands})
+
+
+def fit_warm_up(config: Config) -> Config:
+    """With `epoch_steps`, size the islands of a new run so that their warm-up takes about an epoch."""
+    if not config.epoch_steps or not config.islands:
+        return config
+    update = 0
+    for own in config.islands.values():
+        island = inherit(own, config, ["learner", "emitters"])
+        sizes = [each.params.get("batch_size") for each in island.emitters]
+        candidates = sum(max(x, 1) if type(x) is int else _USUAL_BATCH for x in sizes)
+        update += candidates * island.learner.num_envs * island.learner.rollout_steps
+    fitting = int(np.clip(config.epoch_steps // update, 1, _MOST_UPDATES))
+    fitted = {"warmup_iterations": 1, "candidate_updates": fitting}
+    return config.model_copy(update={x: fitted[x] for x in fitted.keys() - config.model_fields_set})
 
 
 def _make_islands(config: Config, source: EnvSource) -> dict[str, IslandConfig]:
@@ -58,18 +73,25 @@ def _make_islands(config: Config, source: EnvSource) -> dict[str, IslandConfig]:
         specs = validation.resolve_objectives(
             spec, mainland.objectives, seats, (*key, "objectives")
         )
-        sums = [validation.ObjectiveSpec(each.utility, each.positions) for each in specs]
+        sums = [validation.ObjectiveSpec(x.utility, x.positions, inputs=x.inputs) for x in specs]
         units = [each.sign for each in mainland.objectives.values()] / _measure_sizes(source, sums)
+        shaping = inherit(mainland, config, ["shaping"]).shaping
         for agent_type in types:
             for favoured, objective in enumerate(mainland.objectives):
-                reward = dict.fromkeys((each.utility for each in specs), 0.0)
-                for number, (each, unit) in enumerate(zip(specs, units, strict=True)):
-                    reward[each.utility] += unit * (1 if number == favoured else _MINOR_WEIGHT)
+                weights = units * np.where(np.arange(len(units)) == favoured, 1, _MINOR_WEIGHT)
+                reward: dict[str, float] = defaultdict(float)
+                for each, weight in zip(specs, weights, strict=True):
+                    if not each.inputs:  # An island's reward is linear, which a function is not.
+                        reward[each.utility] += weight
+                for utility, weight in shaping.get(agent_type, {}).items():
+                    reward[utility] += weight * np.abs(weights).sum()
                 island = make_safe_name(
                     f"{agent_type}_{objective}", [*islands, *config.mainlands], 24
                 )
                 rounded = {utility: float(f"{x:.3g}") for utility, x in reward.items()}
-                islands[island] = IslandConfig(plays=agent_type, reward=rounded)
+                islands[island] = IslandConfig(
+                    plays=agent_type, reward=rounded or {spec.utilities[0]: 1.0}
+                )
     return islands
 
 

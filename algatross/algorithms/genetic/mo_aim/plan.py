@@ -15,7 +15,8 @@ from algatross.config.schema import Config
 from algatross.core.errors import Key
 from algatross.evaluation.task import EvalTask
 from algatross.evaluation.validation import ObjectiveSpec
-from algatross.policies.front import Front, PolicySource, Slot
+from algatross.pareto.constraints import Matrix
+from algatross.policies.front import Front, PolicySource, Slot, stack_bounds
 from algatross.policies.teams import Floats, Integers, Teams
 
 
@@ -60,6 +61,7 @@ class MainlandPlan:
     seats: tuple[int, ...]
     slots: tuple[Slot, ...]
     objective_specs: tuple[ObjectiveSpec, ...]
+    constraint_specs: tuple[ObjectiveSpec, ...]
     opponents: Mapping[int, Reference]
     front_task: EvalTask
     """The episodes of the kept front. They depend on the seed and the name, not the algorithm."""
@@ -86,6 +88,11 @@ class MainlandPlan:
     def signs(self) -> Integers:
         """For each objective, 1 if it is maximised and otherwise -1."""
         return np.array([objective.sign for objective in self.config.objectives.values()])
+
+    @property
+    def bounds(self) -> Matrix:
+        """The (2, C) least and greatest mean that each constraint allows."""
+        return stack_bounds(self.config.constraints)
 
     @cached_property
     def source_islands(self) -> dict[str, list[int]]:
@@ -114,9 +121,11 @@ class MainlandPlan:
     def to_front(self, teams: Teams) -> Front:
         """Return the teams with a member in each slot, and with no scores yet."""
         seated = teams if self.islands else teams.members(self.columns)
-        objectives = self.config.objectives
-        scores = np.zeros((len(teams), len(objectives)))
-        return Front(self.slots, self.sources, objectives, seated, scores)
+        objectives, constraints = self.config.objectives, self.config.constraints
+        scores = np.zeros((len(teams), len(objectives) + len(constraints)))
+        return Front(self.slots, self.sources, objectives, seated, scores, constraints).scored(
+            scores
+        )
 
     def from_slots(self, teams: Teams) -> Teams:
         """Undo `to_front`: return teams with one genome for each column."""

@@ -79,5 +79,6 @@ def _list_scores(
     for mainland in mainlands:
         best = {f"best/{name}": each.sign for name, each in mainland.config.objectives.items()}
         own = {"hypervolume": 1, "expected_utility": 1, "front_size": 1, **best}
+        own |= {f"violation/{name}": -1 for name in mainland.config.constraints}
         scores |= {f"{mainland.name}/{name}": sign for name, sign in own.items()}
     return scores | {f"{x.name}/{kind}_fitness": 1 for x in islands for kind in ("best", "mean")}

@@ -26,8 +26,6 @@ from algatross.core.snapshot import EpochReport, Snapshot, Table
 from algatross.policies.teams import PolicyPool, Teams
 
 _TOPOLOGY_COLUMNS = ("mainland", "island", "type", "logit", "probability", "credit", "migrants")
-_ISLAND_SHARE = 0.05
-"""With `epoch_steps`, the islands take about this share of the steps after the warm-up."""
 
 
 class PopulationServer:
@@ -77,7 +75,7 @@ class PopulationServer:
         interval, steps = 1, self.plan.config.epoch_steps
         if steps and self.epoch:
             cost = sum(island.cost for island in self.islands.values())
-            interval = max(math.ceil(cost / (_ISLAND_SHARE * steps)), 1)
+            interval = max(math.ceil(cost / (self.plan.config.island_share * steps)), 1)
         return [
             name
             for number, name in enumerate(self.islands)

@@ -7,6 +7,35 @@ from algatross.algorithms.genetic.variation import interpolate_teams
 from algatross.pareto.gaps import sample_gaps
 from algatross.policies.teams import Teams
 
+PROPOSING = (0.1, 0.4)
+MAX_ROUNDS = 8
+"""The most rounds of blending in an epoch."""
+
+
+def compute_proposing_share(mainland: Mainland) -> float:
+    """Return the share of this epoch's steps that scores blends and other proposed teams.
+
+    It grows through a run, since the teams that training gives early on are soon outdone.
+    """
+    return float(np.interp(mainland.progress, (0, 1), PROPOSING))
+
+
+def estimate_offer_cost(mainland: Mainland) -> float:
+    """Return about how many world steps the front takes to judge one team."""
+    episodes = mainland.config.front.episodes if mainland.front.is_noisy else 2
+    return mainland.front.episode_steps * episodes
+
+
+def offer_blends(mainland: Mainland) -> None:
+    """Offer the front rounds of blends while the epoch's steps last, or one if it has no limit."""
+    for _ in range(1 if mainland.allowance is None else MAX_ROUNDS):
+        count = mainland.config.refinement.blends
+        if mainland.allowance is not None:
+            left = mainland.allowance - mainland.env_steps
+            count = min(count, round(left / estimate_offer_cost(mainland)))
+        if count > 0 and len(mainland.front.scores) > 1:
+            mainland.front.add(make_blends(mainland, count))
+
 
 def make_blends(mainland: Mainland, count: int) -> Teams:
     """Return `count` blends, most of them in the widest gaps. The front needs two teams."""

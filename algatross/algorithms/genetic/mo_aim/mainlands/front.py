@@ -38,6 +38,16 @@ class KeptFront:
         return self.archive is not None and self.archive.is_noisy
 
     @property
+    def episode_steps(self) -> float:
+        """The mean length of the episodes of the teams that it was last offered."""
+        return (self.archive and self.archive.episode_steps) or self._plan.max_steps
+
+    @property
+    def is_feasible(self) -> bool:
+        """Whether its teams keep within the constraints. If not, it has only the nearest one."""
+        return self.archive is not None and not self.archive.violation
+
+    @property
     def ids(self) -> Integers:
         """The ids of the kept teams, of which there may be none yet."""
         return self.archive.kept.teams.ids if self.archive else np.zeros(0, np.int64)

@@ -29,6 +29,7 @@ from algatross.environments.runners import VecEnvCache
 from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
 from algatross.evaluation.task import EvalResult, EvalTask
 from algatross.evaluation.validation import ObjectiveSpec
+from algatross.pareto.constraints import estimate_violation, penalise
 from algatross.pareto.dominance import SignedScores
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import Teams
@@ -79,6 +80,8 @@ class Mainland:
         self.seeds = SeedStream(plan.run_config.seed, plan.name, task.state.position)
         self.next_id = task.state.next_id
         self._components, self._opponents, self._steps = components, opponents, 0
+        self._violations: dict[int, float] = {}
+        """By id, each team's violation of the constraints when it was last played."""
 
     @property
     def env_steps(self) -> int:
@@ -98,6 +101,7 @@ class Mainland:
         """Score teams as the mainland's problem says, on episodes that they all share.
 
         Each call uses fresh episodes, so compare only the scores of one call with each other.
+        A team that violates a constraint gets scores below those of every team that does not.
         """
         teams, problem = (
             check_teams(self.plan, teams, "the caller of evaluate"),
@@ -111,6 +115,8 @@ class Mainland:
                 f"{type(problem).__name__}.evaluate_teams must return finite scores of shape "
                 f"{(len(teams), self.n_objectives)}, and returned {scores.shape}."
             )
+        violation = [self._violations.get(team, 0.0) for team in teams.ids.tolist()]
+        scores = penalise(scores, np.array(violation))
         self.credit.add_scores(teams, scores)
         return scores
 
@@ -154,6 +160,7 @@ class Mainland:
         """Train teams with PPO, each on its own weighted sum of the objectives, and return new ones.
 
         Every member needs a critic of its own, as those of an island that `ippo` trains have.
+        The mainland's `shaping` is added to the reward, but its constraints are not priced in.
 
         Args:
             teams: N teams.
@@ -178,7 +185,7 @@ class Mainland:
             {},
             rollout,
             rewards.utilities,
-            WeightedRewards(rewards, np.asarray(weights, np.float64)),
+            WeightedRewards(rewards, np.pad(weights, ((0, 0), (0, len(plan.constraint_specs))))),
             Budget(learner.rollout_steps, updates),
             self.steps_before,
         )
@@ -216,7 +223,7 @@ class Mainland:
 
     def make_rewards(self, own_rewards: bool, gammas: Sequence[float] = ()) -> TeamRewards:
         """Return the rewards for one phase of training. By default `gammas` are `learner.gamma`."""
-        gammas = gammas or [self.config.learner.gamma] * self.n_objectives
+        gammas = gammas or [self.config.learner.gamma] * len(self.plan.front_task.objectives)
         return TeamRewards(self.plan, self.envs.spec, self._components["udp"], own_rewards, gammas)
 
     def count_steps(self, steps: int) -> None:
@@ -224,7 +231,11 @@ class Mainland:
         self._steps += steps
 
     def _play(self, teams: Teams) -> NDArray[np.float64]:
-        objectives = [*self.plan.objective_specs, *self.credit.objective_specs]
-        result = self.measure(teams, self.next_episodes(self.config.selection.episodes), objectives)
-        self.credit.add_utilities(teams, result.means[:, self.n_objectives :])
-        return result.episodes[..., : self.n_objectives] * self.plan.signs
+        plan, rollout = self.plan, self.next_episodes(self.config.selection.episodes)
+        specs = [*plan.objective_specs, *plan.constraint_specs, *self.credit.objective_specs]
+        ends = np.cumsum([self.n_objectives, len(plan.constraint_specs)])
+        own, constrained, credited = np.split(self.measure(teams, rollout, specs).episodes, ends, 2)
+        violation = estimate_violation(constrained, plan.bounds)
+        self._violations |= zip(teams.ids.tolist(), violation.tolist(), strict=True)
+        self.credit.add_utilities(teams, credited.mean(1))
+        return own * plan.signs

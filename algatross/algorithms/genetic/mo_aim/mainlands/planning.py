@@ -61,7 +61,9 @@ def plan_mainland(roster: Roster, name: str, islands: Sequence[IslandPlan]) -> M
     config = inherit(own, roster.config, MainlandSettings.model_fields)
     seats = tuple(sorted(a for kind in roster.find_team_types[name] for a in spec.types[kind]))
     objectives = validation.resolve_objectives(spec, config.objectives, seats, (*key, "objectives"))
+    constraints = validation.resolve_constraints(spec, config, seats, key)
     _check_reference_point(own, key)
+    _check_shaping(roster, name, config)
     for block in ("opponents", "eval_opponents"):
         validation.check_not_seated(spec, getattr(own, block), seats, (*key, block))
     opponents = roster.resolve_opponents(key, own.opponents, seats)
@@ -77,6 +79,7 @@ def plan_mainland(roster: Roster, name: str, islands: Sequence[IslandPlan]) -> M
         roster.config.env.model_dump(mode="json", exclude={"workers"}),
         episodes,
         config.reference_point is not None,
+        *((label, each.model_dump()) for label, each in config.constraints.items()),
     )
     plan = MainlandPlan(
         name,
@@ -85,8 +88,9 @@ def plan_mainland(roster: Roster, name: str, islands: Sequence[IslandPlan]) -> M
         seats,
         validation.make_slots(spec, seats),
         objectives,
+        constraints,
         {a: each for a, each in opponents.items() if a not in seats},
-        EvalTask(RolloutSpec(seats, eval_opponents, episodes, seed), objectives),
+        EvalTask(RolloutSpec(seats, eval_opponents, episodes, seed), objectives + constraints),
         config_hash,
         _choose_components(roster.config, name, config),
         spec.max_steps,
@@ -118,7 +122,7 @@ def list_mainland_settings(plan: MainlandPlan) -> set[str]:
     if "learner" in used:
         learner = find_learner(plan.assignment.algorithm if plan.assignment else "ippo")
         keys = ("num_envs", "rollout_steps", *learner.settings)
-        used = used - {"learner"} | {"team_reward", *(f"learner.{key}" for key in keys)}
+        used = used - {"learner"} | {"team_reward", "shaping", *(f"learner.{key}" for key in keys)}
     return used
 
 
@@ -185,6 +189,18 @@ def _plan_actors(
             raise ConfigError(str(error), plan.locate("policy", *error.key)) from error
         policies.append(PolicyPlan(source, agents, validation.get_type(spec, agents[0])))
     return policies
+
+
+def _check_shaping(roster: Roster, name: str, config: MainlandConfig) -> None:
+    """A top-level entry may be for another mainland's type, but it must be for some mainland's."""
+    key = locate_setting(roster.config, "mainlands", name, "shaping")
+    names = [name] if key[0] == "mainlands" else list(roster.config.mainlands)
+    types = [kind for each in names for kind in roster.find_team_types[each]]
+    for kind, weights in config.shaping.items():
+        if kind not in types:
+            raise ConfigError(describe_unknown("agent type of the team", kind, types), (*key, kind))
+        for utility in weights:
+            validation.check_utility(roster.spec, utility, (*key, kind, utility))
 
 
 def _check_reference_point(config: MainlandConfig, key: Key) -> None:

@@ -1,7 +1,7 @@
 """What the teams of a mainland are paid in training."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -18,12 +18,14 @@ from algatross.evaluation.rewards import ObjectiveRewards, Payments, is_additive
 class TeamRewards:
     """Pays each of a mainland's objectives for one phase of training, signed so more is better.
 
+    Its constraints are paid likewise, in their own signs, as further columns after the objectives.
+
     Args:
         plan: The mainland.
         spec: Its environment.
         problem: Its problem, which may shape the utilities that are paid but not the scores.
         own_rewards: Whether an agent is paid its own utility where an objective is a sum.
-        gammas: The discount with which the learner values each objective.
+        gammas: The discount with which the learner values each objective and constraint.
     """
 
     def __init__(
@@ -34,19 +36,33 @@ class TeamRewards:
         own_rewards: bool,
         gammas: Sequence[float],
     ) -> None:
-        length, objectives = spec.max_steps if spec.fixed_length else None, plan.objective_specs
+        length, objectives = (
+            spec.max_steps if spec.fixed_length else None,
+            plan.front_task.objectives,
+        )
         self._rewards = ObjectiveRewards(objectives, gammas, own_rewards, length)
-        self._problem, self._signs = problem, plan.signs
+        self._problem, self._signs = problem, [*plan.signs, *[1] * len(plan.constraint_specs)]
+        self._objectives, shaping = len(plan.objective_specs), plan.config.shaping
+        shaped = list(dict.fromkeys(name for weights in shaping.values() for name in weights))
+        self._shaping = np.zeros((len(shaped), len(spec.agents), 1))
+        for kind, weights in shaping.items():
+            for name, weight in weights.items():
+                self._shaping[shaped.index(name), list(spec.types[kind])] = weight
         self.gammas, self.are_additive = gammas, [is_additive(x, length) for x in objectives]
-        self.utilities = [*self._rewards.utilities, *problem.utilities]
+        self.utilities = [*self._rewards.utilities, *problem.utilities, *shaped]
         """The utilities that a rollout must record."""
 
     def __call__(self, rollout: Rollout) -> Payments:
         """Return the payments of the phase's next rollout."""
-        shaped = shape_utilities(self._problem, self._rewards.utilities, rollout)
-        payments = self._rewards(rollout, shaped)
+        count = len(self.utilities) - len(self._shaping)
+        own = replace(rollout, utilities=rollout.utilities[:, :count])
+        payments = self._rewards(own, shape_utilities(self._problem, self._rewards.utilities, own))
         signs = torch.tensor(self._signs).to(payments.rewards)[:, None]
-        return Payments(payments.rewards * signs[..., None], payments.scores * signs)
+        rewards = payments.rewards * signs[..., None]
+        if len(self._shaping):
+            added = rollout.utilities[:, count:] * torch.tensor(self._shaping).to(rewards)
+            rewards[:, : self._objectives] += added.sum(1, keepdim=True)
+        return Payments(rewards, payments.scores * signs)
 
 
 @dataclass(frozen=True)
@@ -55,7 +71,7 @@ class WeightedRewards:
 
     rewards: TeamRewards
     weights: NDArray[np.float64]
-    """The (N, M) weight that each team gives to a unit of each objective."""
+    """The weight that each of the N teams gives to a unit of each objective and constraint."""
 
     def __call__(self, rollout: Rollout) -> Tensor:
         rewards = self.rewards(rollout).rewards

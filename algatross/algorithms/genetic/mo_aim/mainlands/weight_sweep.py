@@ -5,7 +5,7 @@ All the weight vectors train in one stack, each with its own team, critic and wo
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,7 +16,13 @@ from numpy.typing import NDArray
 
 from algatross.algorithms.genetic.component import State
 from algatross.algorithms.genetic.mo_aim.mainlands.base import MainlandAlgorithm
+from algatross.algorithms.genetic.mo_aim.mainlands.blending import (
+    compute_proposing_share,
+    estimate_offer_cost,
+    offer_blends,
+)
 from algatross.algorithms.genetic.mo_aim.mainlands.mainland import Mainland
+from algatross.algorithms.genetic.mo_aim.mainlands.multipliers import Multipliers
 from algatross.algorithms.genetic.mo_aim.mainlands.state import Population
 from algatross.algorithms.genetic.mo_aim.mainlands.team_rewards import WeightedRewards
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
@@ -36,8 +42,8 @@ _WEIGHTS_PER_OBJECTIVE = 3
 # An objective's scale is at least this share of its deviation from episode to episode, so that
 # noise is not magnified where all teams do alike.
 _NOISE = 0.25
-_TRAINING_SHARE = 0.9
-"""The share of `epoch_steps` that is spent before the teams are offered to the front."""
+_MULTIPLIER_RATE = 0.5
+"""Multipliers move once in an epoch, so they move further than refinement's do in an update."""
 _PREFIX = "search."
 
 
@@ -50,7 +56,10 @@ class ObjectiveScales:
     ranges: Matrix
     """The (M,) range of each objective, from random play to the teams. Weights are per range."""
     sizes: Matrix
-    """The (M,) root mean square of each objective under random play, which hardly moves."""
+    """The root mean square of each objective and then of each constraint under random play, which
+    hardly moves."""
+    constraints: Matrix
+    """The (P, E, C) value of each constraint in each episode of each team."""
 
 
 class WeightSweep(MainlandAlgorithm):
@@ -67,6 +76,8 @@ class WeightSweep(MainlandAlgorithm):
         plan, envs = mainland.plan, mainland.envs
         assert plan.assignment is not None
         weights = uniform_weights(mainland.n_objectives, count_weights(plan))
+        if listed := _get_listed_weights(plan):
+            weights = np.array(listed) / np.sum(listed, 1, keepdims=True)
         learner = make_learner(plan.assignment, envs.spec, envs.device, len(weights))
         nothing = np.zeros((0, weights.shape[1]))
         self.arrays = {"weights": weights, "tried": nothing, "values": nothing}
@@ -79,20 +90,37 @@ class WeightSweep(MainlandAlgorithm):
             return population
         config, trained_epochs = mainland.plan.run_config, mainland.epoch - 1
         rates, copy_from = self.arrays["weights"], None
-        if len(rates) > 1:
+        if mainland.n_objectives > 1 or mainland.plan.constraint_specs:
             scales = _measure_scales(mainland, population.elites, trained_epochs > 0)
             is_due = trained_epochs and trained_epochs % config.ols_interval_epochs == 0
-            if config.weights == "ols" and is_due:
+            if config.weights == "ols" and is_due and len(rates) > 1:
                 copy_from = self._move_to_corners(mainland, scales).tolist()
             scaled = 1 + (scales.values - scales.values.max(0)) / scales.ranges
             weights = mainland.weigh(self.arrays["weights"], scaled)
             self.arrays["rates"] = rates = weights / scales.ranges
             # Critics need a reward whose overall size stays put while the ranges change.
-            rates = rates / (rates @ scales.sizes)[:, None]
+            rates = self._price_constraints(mainland.plan, rates, scales)
+            rates = rates / (np.abs(rates) @ scales.sizes)[:, None]
             named = zip(mainland.config.objectives, scales.ranges.tolist(), strict=True)
             mainland.metrics |= {f"scale/{name}": scale for name, scale in named}
         teams = self._train(mainland, population.teams, rates, copy_from)
+        mainland.front.add(teams)
+        if mainland.n_objectives > 1:
+            offer_blends(mainland)
         return Population(teams, teams[:0])
+
+    def _price_constraints(
+        self, plan: MainlandPlan, rates: Matrix, scales: ObjectiveScales
+    ) -> Matrix:
+        """Extend each team's rates by its reward for a unit of each constraint."""
+        if not plan.constraint_specs:
+            return rates
+        multipliers = Multipliers(plan.bounds, len(rates), plan.config.front.episodes)
+        multipliers.load_state(self.arrays)
+        episodes = scales.constraints
+        multipliers.update(episodes.mean(1), np.concatenate(episodes), _MULTIPLIER_RATE)
+        self.arrays |= multipliers.state()
+        return multipliers.add_prices(rates)
 
     def _move_to_corners(self, mainland: Mainland, scales: ObjectiveScales) -> Indices:
         """Move weight vectors to the most promising corners, and return the team that each copies.
@@ -122,11 +150,16 @@ class WeightSweep(MainlandAlgorithm):
     def _train(
         self, mainland: Mainland, teams: Teams, rates: Matrix, copy_from: list[int] | None
     ) -> Teams:
-        """Train for one epoch, where `rates` are the (P, M) rewards per unit of each objective."""
+        """Train for one epoch, where `rates` are paid per unit of each objective and constraint."""
         plan, config = mainland.plan, mainland.config.learner
         assert plan.assignment is not None
         rewards = mainland.make_rewards(plan.assignment.team_reward == "own")
-        steps = mainland.allowance and mainland.allowance * _TRAINING_SHARE - mainland.env_steps
+        steps = None
+        if mainland.allowance is not None:
+            blending = compute_proposing_share(mainland) if mainland.config.refinement.blends else 0
+            offering = len(teams) * estimate_offer_cost(mainland)
+            steps = mainland.allowance * (1 - blending * (mainland.n_objectives > 1))
+            steps -= mainland.env_steps + offering
         result = TrainTask(
             plan.name,
             partial(make_learner, plan.assignment),
@@ -160,9 +193,16 @@ class WeightSweep(MainlandAlgorithm):
 
     def check(self, plan: MainlandPlan) -> None:
         config, objectives = plan.run_config, len(plan.objective_specs)
+        for number, vector in enumerate(listed := _get_listed_weights(plan)):
+            if len(vector) != objectives or not any(vector):
+                raise ConfigError(
+                    f"vector {number + 1} needs a weight for each objective of '{plan.name}' "
+                    f"({', '.join(plan.config.objectives)}), with at least one above 0.",
+                    ("weights",),
+                )
         # Under `ols` the extremes keep training, so a corner needs a place beside them.
         least = objectives + (config.weights == "ols")
-        if objectives > 1 and count_weights(plan) < least:
+        if objectives > 1 and not listed and count_weights(plan) < least:
             raise ConfigError(
                 f"'{plan.name}' has {objectives} objectives, so `weights: {config.weights}` needs "
                 f"at least {least} weight vectors. Raise this.",
@@ -172,7 +212,8 @@ class WeightSweep(MainlandAlgorithm):
     def list_settings(self, plan: MainlandPlan) -> set[str]:
         used = set(self.settings)
         if len(plan.objective_specs) > 1:
-            used |= {"weights", "n_weights"}
+            used |= {"weights", "refinement.blends"}
+            used |= set() if _get_listed_weights(plan) else {"n_weights"}
             used |= {"ols_interval_epochs"} if plan.run_config.weights == "ols" else set()
         return used
 
@@ -187,20 +228,30 @@ class WeightSweep(MainlandAlgorithm):
         if (valued := earlier.learner.critic_values) != plan.config.learner.critic_values:
             message = f"the critics of '{name}' value the {valued}. {FIXED_ON_RESUME}"
             raise ConfigError(message, ("learner", "critic_values"))
+        is_listed = any(not isinstance(x.weights, str) for x in (before, plan.run_config))
+        if is_listed and before.weights != plan.run_config.weights:
+            message = f"each team has been trained on its own weights. {FIXED_ON_RESUME}"
+            raise ConfigError(message, ("weights",))
         if (count := len(record.arrays["teams.ids"])) != count_weights(plan):
             raise ConfigError(f"'{name}' trains {count}. {FIXED_ON_RESUME}", ("n_weights",))
 
     @classmethod
     def estimate_memory(cls, unit: UnitMemory, config: Config) -> Iterator[Need]:
+        if not isinstance(config.weights, str):
+            return unit.estimate_training(len(config.weights), "weights")
         return unit.estimate_training(config.n_weights or 1, "n_weights")
 
 
 def count_weights(plan: MainlandPlan) -> int:
     """Return the number of weight vectors that train at once."""
     objectives = len(plan.objective_specs)
-    return (
-        (plan.run_config.n_weights or _WEIGHTS_PER_OBJECTIVE * objectives) if objectives > 1 else 1
-    )
+    wanted = len(_get_listed_weights(plan)) or plan.run_config.n_weights
+    return (wanted or _WEIGHTS_PER_OBJECTIVE * objectives) if objectives > 1 else 1
+
+
+def _get_listed_weights(plan: MainlandPlan) -> Sequence[Sequence[float]]:
+    weights = plan.run_config.weights
+    return () if isinstance(weights, str) or len(plan.objective_specs) == 1 else weights
 
 
 def _to_teams(mainland: Mainland, networks: Arrays) -> Teams:
@@ -213,12 +264,16 @@ def _measure_scales(mainland: Mainland, teams: Teams, is_trained: bool) -> Objec
     plan = mainland.plan
     seed = derive(plan.run_config.seed, plan.name, "survey")
     rollout = mainland.next_episodes(plan.config.selection.episodes, seed)
-    results = [mainland.measure(x, rollout, plan.objective_specs) for x in (None, teams)]
-    episodes = np.concatenate([result.episodes for result in results])
+    results = [mainland.measure(x, rollout, plan.front_task.objectives) for x in (None, teams)]
+    measured = np.concatenate([result.episodes for result in results])
+    episodes, constraints = np.split(measured, [mainland.n_objectives], 2)
     means = episodes.mean(1) * plan.signs
     sizes = np.sqrt(np.square(episodes[0]).mean(0))
     ranges = np.maximum(np.ptp(means, axis=0), _NOISE * episodes.std(1).mean(0))
     # Untrained teams have no range to speak of, and an objective that never varies has none.
     ranges = np.where(ranges > 0, ranges, sizes) if is_trained else np.maximum(ranges, sizes)
     ranges = np.where(ranges > 0, ranges, 1)
-    return ObjectiveScales(means[1:], ranges, np.where(sizes > 0, sizes, ranges))
+    all_sizes = np.append(
+        np.where(sizes > 0, sizes, ranges), np.sqrt(np.square(constraints).mean((0, 1)))
+    )
+    return ObjectiveScales(means[1:], ranges, all_sizes, constraints[1:])

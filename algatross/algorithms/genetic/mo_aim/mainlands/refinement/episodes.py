@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from algatross.core.rollout import Rollout
+from algatross.pareto.constraints import Matrix, measure_violations
 from algatross.pareto.dominance import SignedScores
 from algatross.pareto.subsets import choose_additions
 
@@ -28,10 +29,12 @@ class Episode:
 class BestEpisodes:
     """Follows the rollouts of a phase of training, and keeps up to `count` of their episodes."""
 
-    def __init__(self, front: SignedScores, reference: SignedScores, count: int) -> None:
-        self._front, self._reference, self._count = front, reference, count
+    def __init__(
+        self, front: SignedScores, reference: SignedScores, bounds: Matrix, count: int
+    ) -> None:
+        self._front, self._reference, self._bounds, self._count = front, reference, bounds, count
         self.kept: list[Episode] = []
-        """The episodes that the front does not dominate, with the best first."""
+        """The feasible episodes that the front does not dominate, with the best first."""
         self._rollouts: deque[Rollout] = deque()
         """The latest rollouts, back to the start of the oldest episode that is still open."""
 
@@ -42,8 +45,11 @@ class BestEpisodes:
         self._rollouts.append(rollout)
         ends = torch.cat([each.done for each in self._rollouts]).cpu().numpy()
         first = len(ends) - len(rollout.done)
-        if len(scores):
-            steps, worlds = ends[first:].nonzero()
+        scores, constrained = np.split(scores, [len(self._reference)], 1)
+        is_feasible = ~measure_violations(constrained, self._bounds).any(1)
+        if is_feasible.any():
+            steps, worlds = (each[is_feasible] for each in ends[first:].nonzero())
+            preferences, scores = preferences[is_feasible], scores[is_feasible]
             joined = np.array([*(each.scores for each in self.kept), *scores])
             rows = choose_additions(joined, self._front, self._reference, self._count)
             self.kept = [

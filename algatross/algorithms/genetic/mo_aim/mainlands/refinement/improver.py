@@ -3,7 +3,12 @@
 import numpy as np
 import torch
 
-from algatross.algorithms.genetic.mo_aim.mainlands.blending import make_blends
+from algatross.algorithms.genetic.mo_aim.mainlands.blending import (
+    MAX_ROUNDS,
+    compute_proposing_share,
+    estimate_offer_cost,
+    make_blends,
+)
 from algatross.algorithms.genetic.mo_aim.mainlands.mainland import Mainland
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.episodes import Episode
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.imitation import imitate
@@ -15,17 +20,15 @@ from algatross.algorithms.genetic.mo_aim.mainlands.refinement.task import (
 )
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
 from algatross.algorithms.learners.training import Budget, fit_budget
-from algatross.pareto.dominance import objective_ranges
+from algatross.pareto.dominance import SignedScores, objective_ranges
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import Teams
 
 _DEFAULT_TEAMS, _DEFAULT_UPDATES = 2, 40
-PROPOSING = (0.1, 0.4)
-"""The share of an epoch's steps that scores proposals, at the start of a run and at its end."""
 ENTROPY = 0.6
 """Discrete choices keep this share of their greatest entropy at first, and none in the end."""
 DECAY = 0.0
-_MAX_IMITATIONS, _MAX_ROUNDS = 16, 8
+_MAX_IMITATIONS = 16
 
 
 class FrontImprover:
@@ -49,7 +52,7 @@ class FrontImprover:
         self._episodes: list[Episode] = []
         learner, refinement = self._plan.config.learner, self._plan.config.refinement
         self._worlds = learner.num_envs * count_refined_teams(self._plan)
-        share = float(np.interp(mainland.progress, (0, 1), PROPOSING))
+        share = compute_proposing_share(mainland)
         if mainland.allowance is None:
             self._budget = Budget(learner.rollout_steps, refinement.updates, _DEFAULT_UPDATES)
             worlds = self._worlds or learner.num_envs * _DEFAULT_TEAMS
@@ -59,7 +62,7 @@ class FrontImprover:
             proposing = share * mainland.allowance
             training = mainland.allowance - mainland.env_steps - proposing
             self._budget = fit_budget(learner, refinement.updates, self._worlds or 1, training)
-        shares.cost = shares.cost or self._estimate_cost()
+        shares.cost = estimate_offer_cost(mainland)
         shares.grant(proposing, self._list_operators())
 
     def train(self) -> None:
@@ -68,7 +71,7 @@ class FrontImprover:
             return
         mainland, front, config = self._mainland, self._front, self._plan.config
         balance = (front.scores / objective_ranges(front.scores)).sum(1)
-        gammas = [x.discount or config.learner.gamma for x in self._plan.objective_specs]
+        gammas = [x.discount or config.learner.gamma for x in self._plan.front_task.objectives]
         can_imitate = "imitations" in self._list_operators()
         result = RefinementTask(
             self._plan,
@@ -76,7 +79,7 @@ class FrontImprover:
             mainland.next_episodes(self._worlds),
             mainland.make_rewards(self._plan.run_config.team_reward == "own", gammas),
             mainland.weigh,
-            front.scores,
+            self._get_feasible_scores(),
             front.reference_point,
             min(self._shares.count_affordable("imitations"), _MAX_IMITATIONS) * can_imitate,
             ENTROPY * (1 - mainland.progress),
@@ -95,14 +98,18 @@ class FrontImprover:
             preferences = self._draw_preferences(max(count("refined"), 1))
             self.refined = mainland.renumber(self.team.make_teams(plan, preferences))
             self._offer("refined", self.refined)
-            episodes = [x for x in self._episodes if (x.scores > self._front.scores).any(1).all()]
+            scores = self._get_feasible_scores()
+            episodes = [x for x in self._episodes if (x.scores > scores).any(1).all()]
             if episodes:
                 teams = self.team.make_teams(plan, np.array([x.preference for x in episodes]))
                 self._offer("imitations", mainland.renumber(imitate(plan, teams, episodes)))
-        for _ in range(_MAX_ROUNDS):
+        for _ in range(MAX_ROUNDS):
             size = min(count("blends"), plan.config.refinement.blends)
             if size and len(self._front.scores) > 1:
                 self._offer("blends", make_blends(mainland, size))
+
+    def _get_feasible_scores(self) -> SignedScores:
+        return self._front.scores if self._front.is_feasible else self._front.scores[:0]
 
     def _offer(self, operator: str, teams: Teams) -> None:
         before = self._front.env_steps
@@ -118,11 +125,6 @@ class FrontImprover:
         cuts = np.sort((cuts + rng.random(cuts.shape)) / count, axis=0)
         gaps = np.diff(cuts, axis=0, prepend=0, append=1) if objectives > 1 else np.ones((1, count))
         return to_preferences(torch.tensor(np.exp(-gaps))).numpy().T
-
-    def _estimate_cost(self) -> float:
-        return float(
-            self._plan.max_steps * (self._plan.config.front.episodes if self._front.is_noisy else 2)
-        )
 
     def _list_operators(self) -> list[str]:
         plan = self._plan

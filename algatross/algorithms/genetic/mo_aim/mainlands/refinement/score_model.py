@@ -23,21 +23,26 @@ class ScoreModel:
     """A ridge regression of episodes' signed scores on their preferences, which forgets old ones.
 
     Its features are random cosines (Rahimi and Recht 2007), which are the same in every run.
+
+    Args:
+        reference: The (M,) signed reference point.
+        constraints: The number of constraints, whose values follow the M objectives in any scores.
     """
 
-    def __init__(self, reference: SignedScores) -> None:
+    def __init__(self, reference: SignedScores, constraints: int) -> None:
         count, rng = len(reference), np.random.default_rng(0)
         self._reference = reference
         frequency = (count * (count + 1) / max(count - 1, 1)) ** 0.5
         self._waves = rng.normal(0, frequency, (count, _FEATURES))
         self._phases = rng.uniform(0, 2 * np.pi, _FEATURES)
-        probes = to_preferences(torch.tensor(rng.random((count, _PROBES))))
-        self._probes = self._expand(probes.numpy().T)
+        self.probes = to_preferences(torch.tensor(rng.random((count, _PROBES)))).numpy().T
+        """Some fixed preferences, as rows, which cover the simplex."""
+        self._probes = self._expand(self.probes)
         size = self._probes.shape[1]
         self._arrays = {
             "products": np.zeros((size, size)),
-            "moments": np.zeros((size, count)),
-            "coefficients": np.zeros((size, count)),
+            "moments": np.zeros((size, count + constraints)),
+            "coefficients": np.zeros((size, count + constraints)),
             "limits": np.zeros((2, count)),
         }
 
@@ -52,12 +57,12 @@ class ScoreModel:
             return
         arrays, features = self._arrays, self._expand(preferences)
         rate = _RANGE_RATE if self.is_fitted else 1
-        kept = np.exp(-len(scores) / (MEMORY * scores.shape[1]))
+        kept = np.exp(-len(scores) / (MEMORY * preferences.shape[1]))
         arrays["products"] = products = kept * arrays["products"] + features.T @ features
         arrays["moments"] = kept * arrays["moments"] + features.T @ scores
         penalties = np.diag(np.arange(len(products)) > 0)  # The constant is not shrunk.
         arrays["coefficients"] = np.linalg.solve(products + penalties, arrays["moments"])
-        predicted = self._probes @ arrays["coefficients"]
+        predicted = self._probes @ arrays["coefficients"][:, : len(self._reference)]
         limits = np.stack([predicted.min(0), predicted.max(0)])
         arrays["limits"] = arrays["limits"] + rate * (limits - arrays["limits"])
 
@@ -73,8 +78,14 @@ class ScoreModel:
 
     def predict(self, preferences: Matrix) -> Matrix:
         """Return the (N, M) scores, scaled so that each objective's range runs from 0 to 1."""
-        predicted = self._expand(preferences) @ self._arrays["coefficients"]
+        predicted = (
+            self._expand(preferences) @ self._arrays["coefficients"][:, : len(self._reference)]
+        )
         return 1 + (predicted - self._arrays["limits"][1]) / self.measure_ranges()
+
+    def predict_constraints(self) -> Matrix:
+        """Return the mean of each constraint at each of the `probes`."""
+        return self._probes @ self._arrays["coefficients"][:, len(self._reference) :]
 
     def state(self) -> dict[str, NDArray[Any]]:
         """Return the arrays that a run folder holds."""

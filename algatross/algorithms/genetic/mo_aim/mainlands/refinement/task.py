@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from algatross.algorithms.genetic.mo_aim.mainlands.multipliers import Multipliers
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.conditioned_ppo import ConditionedPPO
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.episodes import BestEpisodes, Episode
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.preferences import (
@@ -32,10 +33,12 @@ from algatross.core.seeding import derive
 from algatross.environments.runners import RolloutCollector, VecEnvCache
 from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.pareto.dominance import SignedScores
+from algatross.pareto.weights import distances
 from algatross.policies.conditioned import ConditionedPolicy
 from algatross.policies.stacked import CPU
 from algatross.policies.teams import Teams
 
+MULTIPLIER_RATE = 0.05
 INITIAL_SCALE = 0.3
 """The standard deviation of the conditions' first weights."""
 
@@ -67,7 +70,10 @@ class ConditionedTeam:
         """Return the architecture of the type that fills `slots`, and its original genome."""
         source, count = plan.sources[self.origin.source_ids[0, slots[0]]], len(plan.objective_specs)
         policy = ConditionedPolicy(
-            source.policy, count_conditions(count, len(slots)), count, device
+            source.policy,
+            count_conditions(count, len(slots)),
+            len(plan.front_task.objectives),
+            device,
         )
         return policy, torch.tensor(self.origin.genomes[0, slots[0]])
 
@@ -105,13 +111,13 @@ class RefinementTask:
     def run(self, envs: VecEnvCache) -> RefinementResult:
         """Train in `envs`, and return the new weights."""
         plan, spec, config = self.plan, self.rollout, self.plan.config.learner
-        learners, model = self._restore(envs)
+        learners, model, multipliers = self._restore(envs)
         groups = [[plan.seats[slot] for slot in slots] for slots in plan.slots_by_type]
         env = WithPreferences(envs.batch(spec.episodes), len(self.reference), groups)
         cells, controllers = spec.assign_cells(envs, 1)[:, 0], spec.make_opponents(envs, 1)
         controllers += [x.begin(cells[agents]) for x, agents in zip(learners, groups, strict=True)]
         collector = RolloutCollector(env, controllers, spec.seed, self.rewards.utilities)
-        best = BestEpisodes(self.front, self.reference, self.n_episodes)
+        best = BestEpisodes(self.front, self.reference, plan.bounds, self.n_episodes)
         steps, measured = 0, defaultdict(list)
 
         def learn(rollout: Rollout) -> None:
@@ -120,7 +126,10 @@ class RefinementTask:
             ended = _to_rows(preferences[:, rollout.done]), _to_rows(payments.scores)
             model.add(*ended)
             best.add(rollout, *ended)
-            weights = self._weigh(model, preferences)
+            if plan.constraint_specs and len(ended[1]):
+                episodes = ended[1][:, len(self.reference) :]
+                multipliers.update(model.predict_constraints(), episodes, MULTIPLIER_RATE)
+            weights = self._weigh(model, multipliers, preferences)
             rates, seed = config.rates_at(self.schedule_step + steps), derive(spec.seed, steps)
             rates = replace(rates, actor=rates.actor * self.rate_share)
             for learner in learners:
@@ -130,18 +139,19 @@ class RefinementTask:
             steps += rollout.done.numel()
 
         run_updates(collector.collect, learn, self.budget, envs.spec)
-        arrays = model.state()
+        arrays = model.state() | multipliers.state()
         for number, learner in enumerate(learners):
             arrays |= to_arrays(learner.state(str(number)))
         check_finite(plan.name, *arrays.values())
         metrics = {name: fmean(values) for name, values in measured.items()}
         return RefinementResult(replace(self.team, arrays=arrays), best.kept, metrics, steps)
 
-    def _restore(self, envs: VecEnvCache) -> tuple[list[ConditionedPPO], ScoreModel]:
+    def _restore(self, envs: VecEnvCache) -> tuple[list[ConditionedPPO], ScoreModel, Multipliers]:
         plan, config, arrays = self.plan, self.plan.config.learner, self.team.arrays
         gammas = torch.tensor(self.rewards.gammas, device=envs.device)
         bootstraps = torch.tensor(self.rewards.are_additive, device=envs.device)
-        learners, model = [], ScoreModel(self.reference)
+        learners, model = [], ScoreModel(self.reference, len(plan.constraint_specs))
+        multipliers = Multipliers(plan.bounds, len(model.probes), plan.config.front.episodes)
         for number, slots in enumerate(plan.slots_by_type):
             policy, genome = self.team.make_policy(plan, slots, envs.device)
             seed = derive(self.rollout.seed, "weights", number)
@@ -150,19 +160,22 @@ class RefinementTask:
             learners.append(ConditionedPPO(policy, lifted, critic, config))
         if arrays:
             model.load_state(arrays)
+            multipliers.load_state(arrays)
             tensors = {name: torch.tensor(array) for name, array in arrays.items()}
             for number, learner in enumerate(learners):
                 learner.load_state(str(number), tensors)
-        return learners, model
+        return learners, model, multipliers
 
-    def _weigh(self, model: ScoreModel, preferences: Tensor) -> Tensor:
-        """Return the (M, T, B) weight of a unit of each objective, for (M, T, B) preferences."""
+    def _weigh(self, model: ScoreModel, multipliers: Multipliers, preferences: Tensor) -> Tensor:
+        """Turn (M, T, B) preferences into the weight of a unit of each objective and constraint."""
         # Each world's preference changes only between episodes, so it is weighed once for each.
         rows = _to_rows(preferences.mT.flatten(1))
         is_new = np.concatenate([[True], (rows[1:] != rows[:-1]).any(1)])
-        weights = rows[is_new]
+        weights = drawn = rows[is_new]
         if model.is_fitted:
-            weights = self.weigh(weights, model.predict(weights)) / model.measure_ranges()
+            weights = self.weigh(drawn, model.predict(drawn)) / model.measure_ranges()
+        if self.plan.constraint_specs:
+            weights = multipliers.add_prices(weights, distances(drawn, model.probes).argmin(1))
         by_step = torch.tensor(weights[is_new.cumsum() - 1].T).to(preferences)
         return by_step.unflatten(1, preferences.mT.shape[1:]).mT
 

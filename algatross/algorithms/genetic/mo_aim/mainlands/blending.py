@@ -7,7 +7,7 @@ from algatross.algorithms.genetic.variation import interpolate_teams
 from algatross.pareto.gaps import sample_gaps
 from algatross.policies.teams import Teams
 
-PROPOSING = (0.1, 0.4)
+PROPOSING = ((0.7, 0.9), (0.04, 0.3))
 MAX_ROUNDS = 8
 """The most rounds of blending in an epoch."""
 
@@ -17,7 +17,7 @@ def compute_proposing_share(mainland: Mainland) -> float:
 
     It grows through a run, since the teams that training gives early on are soon outdone.
     """
-    return float(np.interp(mainland.progress, (0, 1), PROPOSING))
+    return float(np.interp(mainland.progress, *PROPOSING))
 
 
 def estimate_offer_cost(mainland: Mainland) -> float:

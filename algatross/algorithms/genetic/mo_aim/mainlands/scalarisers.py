@@ -9,6 +9,7 @@ from algatross.algorithms.genetic.component import SearchComponent
 from algatross.config.base import Positive
 
 Matrix = NDArray[np.float64]
+PRIOR = 0.5
 
 
 class Scalariser(SearchComponent, ABC):
@@ -61,5 +62,5 @@ class TchebycheffScalariser(Scalariser):
     def weigh(self, preferences: Matrix, scores: Matrix) -> Matrix:
         lengths = [np.linalg.norm(x, axis=1, keepdims=True) for x in (scores, preferences)]
         lags = (preferences * lengths[0] / lengths[1] - scores) / self.smoothing
-        weights = np.exp(lags - lags.max(1, keepdims=True))
+        weights = preferences**PRIOR * np.exp((lags - lags.max(1, keepdims=True)).clip(-50))
         return weights / weights.sum(1, keepdims=True)

@@ -18,6 +18,7 @@ from algatross.core.rollout import Rollout
 from algatross.policies.conditioned import ConditionedPolicy
 from algatross.policies.controllers import NetworkController
 
+POOLING, OWN = 0.0, 1.0
 _ENTROPY_GAIN = 0.5
 """How fast the log of the entropy bonus follows the shortfall in entropy."""
 _BONUS_LIMITS = (1e-3, 1.0)
@@ -36,9 +37,9 @@ class ConditionedPPO:
 
     def begin(self, cells: Tensor) -> NetworkController:
         """Return the controller that explores in the (members, B) `cells` of this type."""
-        self._members = len(cells)
+        self._copies = len(cells) // len(self.lifted)
         self._controller = NetworkController(
-            self.policy.actor, self.lifted, cells.view(1, -1), exploring=True
+            self.policy.actor, self.lifted, cells.view(len(self.lifted), -1), exploring=True
         )
         return self._controller
 
@@ -63,17 +64,22 @@ class ConditionedPPO:
         """
         ppo, actor, controller = self._ppo, self.policy.actor, self._controller
         experience = take_experience(controller, rollout, rewards[:, 0])
-        own_rewards = gather_cells(rewards, controller.cells)[:, :, 0]
+        own_rewards = gather_cells(rewards, controller.cells).transpose(1, 2)
         batch = self._critic.estimate(experience, own_rewards, actor.input_scaling(self.lifted))
         counted, is_first = batch.weights, not ppo.adam.steps
-        weights = weights.repeat(1, 1, self._members).flatten(1)
+        weights = weights.repeat(1, 1, self._copies).flatten(1)
         advantages = (batch.advantages * weights).sum(1, keepdim=True)
-        advantages = advantages - mean_over(advantages, counted)
-        advantages = advantages * counted / (mean_over(advantages.square(), counted).sqrt() + 1e-8)
+        advantages = advantages - mean_over(advantages, counted)[:, None, None]
+        deviations = mean_over(advantages.square(), counted).sqrt()[:, None, None]
+        advantages = advantages * counted / (deviations + 1e-8)
 
         ppo.rates = replace(rates, entropy=max(rates.entropy, float(self._bonus)))
         estimate = AdvantageEstimate(advantages, torch.zeros_like(counted), counted)
-        measured = ppo.train(ppo.prepare(experience, estimate), seed)[:, 0].tolist()
+        trained = self.lifted[:, : actor.trained_size]
+        before = trained.clone()
+        measured = ppo.train(ppo.prepare(experience, estimate), seed).mean(1).tolist()
+        change = trained - before
+        trained += POOLING * change.mean(0) - (1 - OWN) * change
         metrics = dict(zip(METRICS, measured, strict=True))
         self._critic.train(batch, rates.critic, seed)
         if is_first:  # The policy that it starts from may have stopped exploring.
@@ -85,7 +91,7 @@ class ConditionedPPO:
         acting = experience.acting.transpose(0, 1).flatten(1)[:, None].float()
         self.policy.observe(self.lifted, experience.features.flatten(2), acting)
         controller.load(self.lifted)
-        return {name: metrics[name] for name in ("entropy", "kl")}
+        return {name: metrics[name] for name in ("entropy", "kl")} | {"entropy_bonus": ppo.rates.entropy}
 
     def state(self, name: str) -> dict[str, Tensor]:
         """Return all that changes in training, under keys that begin with `name`."""

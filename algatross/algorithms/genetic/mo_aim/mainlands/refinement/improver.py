@@ -28,6 +28,8 @@ _DEFAULT_TEAMS, _DEFAULT_UPDATES = 2, 40
 ENTROPY = 0.6
 """Discrete choices keep this share of their greatest entropy at first, and none in the end."""
 DECAY = 0.0
+STRETCH = ((0.3, 0.6), (4, 1.1))
+FOCUS = ((0.3, 0.8), (0.9, 0.5))
 _MAX_IMITATIONS = 16
 
 
@@ -84,6 +86,8 @@ class FrontImprover:
             min(self._shares.count_affordable("imitations"), _MAX_IMITATIONS) * can_imitate,
             ENTROPY * (1 - mainland.progress),
             1 - DECAY * mainland.progress,
+            float(np.interp(mainland.progress, *STRETCH)),
+            float(np.interp(mainland.progress, *FOCUS)),
             self._budget,
             mainland.steps_before,
         ).run(mainland.envs)

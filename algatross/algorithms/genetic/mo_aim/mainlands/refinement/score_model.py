@@ -15,7 +15,7 @@ _FEATURES, _PROBES = 32, 256
 MEMORY = 64
 """The fit weighs about this many of the latest episodes for each objective."""
 _RANGE_RATE = 0.1
-LEAST_RANGE = 0.5
+LEAST_RANGE = 1.0
 """An objective's range is at least this share of the way from its best to the reference point."""
 
 
@@ -43,6 +43,8 @@ class ScoreModel:
             "products": np.zeros((size, size)),
             "moments": np.zeros((size, count + constraints)),
             "coefficients": np.zeros((size, count + constraints)),
+            "errors": np.zeros(size),
+            "variances": np.zeros(size),
             "limits": np.zeros((2, count)),
         }
 
@@ -65,6 +67,14 @@ class ScoreModel:
         predicted = self._probes @ arrays["coefficients"][:, : len(self._reference)]
         limits = np.stack([predicted.min(0), predicted.max(0)])
         arrays["limits"] = arrays["limits"] + rate * (limits - arrays["limits"])
+        errors = (scores - features @ arrays["coefficients"])[:, : preferences.shape[1]]
+        errors = (errors * preferences / self.measure_ranges()).sum(1)
+        arrays["errors"] = kept * arrays["errors"] + features.T @ np.square(errors)
+        arrays["variances"] = np.linalg.solve(products + penalties, arrays["errors"])
+
+    def predict_variance(self, preferences: Matrix) -> Matrix:
+        """Return the (N,) variance between episodes of the scaled scores, weighted by preference."""
+        return (self._expand(preferences) @ self._arrays["variances"]).clip(0)
 
     def measure_ranges(self) -> SignedScores:
         """Return each objective's (M,) range over the preferences.

@@ -16,6 +16,7 @@ from algatross.algorithms.genetic.mo_aim.mainlands.refinement.preferences import
     WithPreferences,
     count_conditions,
     to_conditions,
+    to_preferences,
 )
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.score_model import Matrix, ScoreModel
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.vector_critic import VectorCritic
@@ -29,7 +30,7 @@ from algatross.algorithms.learners.training import (
     to_arrays,
 )
 from algatross.core.rollout import Rollout
-from algatross.core.seeding import derive
+from algatross.core.seeding import derive, generator
 from algatross.environments.runners import RolloutCollector, VecEnvCache
 from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.pareto.dominance import SignedScores
@@ -38,6 +39,7 @@ from algatross.policies.conditioned import ConditionedPolicy
 from algatross.policies.stacked import CPU
 from algatross.policies.teams import Teams
 
+SHARE, POWER = True, 1
 MULTIPLIER_RATE = 0.05
 INITIAL_SCALE = 0.3
 """The standard deviation of the conditions' first weights."""
@@ -59,8 +61,9 @@ class ConditionedTeam:
             policy, genome = self.make_policy(plan, slots, CPU)
             lifted = torch.tensor(self.arrays[f"{number}.genome"])
             conditions = to_conditions(torch.tensor(preferences.T).float(), len(slots))
-            folded = policy.fold(lifted, conditions.permute(2, 1, 0).flatten(0, 1), genome)
-            teams.genomes[:, slots] = folded.unflatten(0, (len(teams), -1)).numpy()
+            for member, slot in enumerate(slots):
+                own = lifted[[member % len(lifted)]]
+                teams.genomes[:, slot] = policy.fold(own, conditions[:, member].T, genome).numpy()
             teams.source_ids[:, slots] = self.origin.source_ids[0, slots[0]]
         return teams
 
@@ -105,6 +108,8 @@ class RefinementTask:
     """The most episodes to keep for imitation."""
     least_entropy: float
     rate_share: float
+    stretch: float
+    focus: float
     budget: Budget
     schedule_step: int
 
@@ -113,7 +118,7 @@ class RefinementTask:
         plan, spec, config = self.plan, self.rollout, self.plan.config.learner
         learners, model, multipliers = self._restore(envs)
         groups = [[plan.seats[slot] for slot in slots] for slots in plan.slots_by_type]
-        env = WithPreferences(envs.batch(spec.episodes), len(self.reference), groups)
+        env = WithPreferences(envs.batch(spec.episodes), self._draw_preferences(model), groups)
         cells, controllers = spec.assign_cells(envs, 1)[:, 0], spec.make_opponents(envs, 1)
         controllers += [x.begin(cells[agents]) for x, agents in zip(learners, groups, strict=True)]
         collector = RolloutCollector(env, controllers, spec.seed, self.rewards.utilities)
@@ -155,8 +160,9 @@ class RefinementTask:
         for number, slots in enumerate(plan.slots_by_type):
             policy, genome = self.team.make_policy(plan, slots, envs.device)
             seed = derive(self.rollout.seed, "weights", number)
-            critic = VectorCritic(policy.critic, config, gammas, bootstraps, seed)
-            lifted = policy.lift(genome, seed, INITIAL_SCALE)
+            count = 1 if SHARE else len(slots)
+            critic = VectorCritic(policy.critic, count, config, gammas, bootstraps, seed)
+            lifted = policy.lift(genome, seed, INITIAL_SCALE).repeat(count, 1)
             learners.append(ConditionedPPO(policy, lifted, critic, config))
         if arrays:
             model.load_state(arrays)
@@ -165,6 +171,16 @@ class RefinementTask:
             for number, learner in enumerate(learners):
                 learner.load_state(str(number), tensors)
         return learners, model, multipliers
+
+    def _draw_preferences(self, model: ScoreModel) -> Tensor:
+        """Return the (M, N) preferences of this phase. Those whose episodes vary most come oftenest."""
+        rng = generator(self.rollout.seed, "preferences")
+        drawn = to_preferences(torch.tensor(rng.random((len(self.reference), 4096))), self.stretch)
+        variances = model.predict_variance(_to_rows(drawn)) ** POWER
+        if not variances.any():
+            return drawn.float()
+        chances = self.focus * variances / variances.sum() + (1 - self.focus) / len(variances)
+        return drawn[:, rng.choice(len(chances), len(chances), p=chances)].float()
 
     def _weigh(self, model: ScoreModel, multipliers: Multipliers, preferences: Tensor) -> Tensor:
         """Turn (M, T, B) preferences into the weight of a unit of each objective and constraint."""

@@ -22,6 +22,7 @@ class VectorCritic:
 
     Args:
         network: A policy whose actor is the critic's network, with M outputs.
+        count: The number of critics in the stack, P.
         config: The learner's settings.
         gammas: The (M,) discount of each objective.
         bootstraps: (M,) flags for the objectives whose value goes on beyond a truncation.
@@ -31,6 +32,7 @@ class VectorCritic:
     def __init__(
         self,
         network: StackedPolicy,
+        count: int,
         config: LearnerConfig,
         gammas: Tensor,
         bootstraps: Tensor,
@@ -38,34 +40,33 @@ class VectorCritic:
     ) -> None:
         self._network, self._config = network, config
         self._gammas, self._bootstraps = gammas[:, None], bootstraps[:, None]
-        self._weights = network.new_genome(seed)[None, : network.trained_size].to(network.device)
+        self._weights = network.new_genome(seed)[: network.trained_size].to(network.device).repeat(count, 1)
         self._adam = StackedAdam(self._weights, config.max_grad_norm)
         zeros = self._weights.new_zeros
-        self._returns = Normaliser(*zeros(2, 1, len(gammas), 1), zeros(1, 1, 1))
+        self._returns = Normaliser(*zeros(2, count, len(gammas), 1), zeros(count, 1, 1))
 
     def estimate(
         self, experience: Experience, rewards: Tensor, scaling: InputScaling
     ) -> RolloutBatch:
-        """Return the samples, with (1, M, T·N) advantages and targets, for (T, M, N) `rewards`."""
+        """Return the samples, with (P, M, T·N) advantages and targets, for (T, P, M, N) `rewards`."""
         steps, inputs = len(rewards), scaling(experience.features.flatten(2))
         values, last = self._value(inputs, steps), [*experience.finals.values()]
         next_values = values.roll(-1, 0)
         next_values[list(experience.finals)] = self._value(scaling(torch.cat(last, 2)), len(last))
+        truncated = experience.truncated[:, :, None]
         advantages, samples = generalised_advantages(
             rewards,
             values,
             next_values,
-            experience.acting,
-            experience.terminated | (experience.truncated & ~self._bootstraps),
-            experience.truncated,
-            experience.acting_next,
+            experience.acting[:, :, None],
+            experience.terminated[:, :, None] | (truncated & ~self._bootstraps),
+            truncated,
+            experience.acting_next[:, None],
             gamma=self._gammas,
             lam=self._config.gae_lambda,
         )
-        counted = flat(samples[:, :1]).float()
-        targets, advantages = (
-            flat(x).transpose(0, 1).contiguous() for x in (values + advantages, advantages)
-        )
+        counted = flat(samples[:, :, 0]).float()
+        targets, advantages = (x.movedim(0, 2).flatten(2) for x in (values + advantages, advantages))
         self._returns.update(targets, counted, _RETURN_MEMORY * counted.shape[2])
         targets = (targets - self._returns.mean) / self._returns.deviation()
         return RolloutBatch(inputs, advantages, targets * counted, counted)
@@ -95,8 +96,8 @@ class VectorCritic:
         self._adam.load_state(name, state)
 
     def _value(self, inputs: Tensor, steps: int) -> Tensor:
-        """Turn (1, O, steps·N) inputs into (steps, M, N) values."""
+        """Turn (P, O, steps·N) inputs into (steps, P, M, N) values."""
         weights = self._network.weights(self._weights).actor
         outputs, _ = self._network.actor.stacked(weights, inputs, None)
         values = outputs * self._returns.deviation() + self._returns.mean
-        return values[0].unflatten(1, (steps, -1)).transpose(0, 1)
+        return values.unflatten(2, (steps, -1)).movedim(2, 0)

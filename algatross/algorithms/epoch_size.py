@@ -1,11 +1,10 @@
 """Divides a run's budget of world steps into epochs."""
 
-from algatross.config.schema import Config
+from algatross.config.schema import DEFAULT_EPOCHS, Config
 
 EPOCHS_PER_BUDGET = 30
 _SIZES = ("island_iterations", "mainland_iterations", "candidate_updates")
-_MOST_CAUGHT_UP = 1.25
-"""An epoch that makes up for earlier short ones is at most this many times `epoch_steps`."""
+_TEAMS_PER_EPOCH = 16
 
 
 def add_epoch_steps(config: Config) -> Config:
@@ -18,17 +17,31 @@ def add_epoch_steps(config: Config) -> Config:
         or any("candidate_updates" in each.model_fields_set for each in config.islands.values())
         or any(unit.learner.updates_per_epoch or unit.refinement.updates for unit in units)
     )
-    if is_sized or config.max_env_steps is None:
-        return config
-    return config.model_copy(update={"epoch_steps": -(-config.max_env_steps // EPOCHS_PER_BUDGET)})
+    if not is_sized and config.max_env_steps:
+        steps = -(-config.max_env_steps // EPOCHS_PER_BUDGET)
+        config = config.model_copy(update={"epoch_steps": steps})
+    given = {x for unit in units for x in unit.front.model_fields_set | unit.selection.model_fields_set}
+    if config.epoch_steps and config.mainlands and not given & {"episodes", "steps"}:
+        front = config.front.model_copy(update={"steps": -(-config.epoch_steps // _TEAMS_PER_EPOCH)})
+        config = config.model_copy(update={"front": front})
+    return config
 
 
 def compute_allowance(config: Config, epoch: int, env_steps: int) -> int | None:
     """Return the world steps that an epoch should take, or None if there is no `epoch_steps`.
 
-    Epoch n aims to end at n times `epoch_steps`, so it makes up for what earlier ones have missed.
+    Each epoch after the first aims to end at a multiple of `epoch_steps`, so errors do not add up.
     """
     if config.epoch_steps is None:
         return None
-    most = round(_MOST_CAUGHT_UP * config.epoch_steps)
-    return min(max(epoch * config.epoch_steps - env_steps, 0), most)
+    return config.epoch_steps * (round(env_steps / config.epoch_steps) + 1) - env_steps if epoch else 0
+
+
+def compute_progress(config: Config, epoch: int, env_steps: int) -> float:
+    """Return how far a run will have got after an epoch that begins at `env_steps`, from 0 to 1.
+
+    It does not depend on the stopping point, so training for longer changes nothing that went before.
+    """
+    if config.epoch_steps is None:
+        return min(epoch / DEFAULT_EPOCHS, 1.0)
+    return min((round(env_steps / config.epoch_steps) + 1) / EPOCHS_PER_BUDGET, 1.0)

@@ -82,6 +82,10 @@ class FrontConfig(Settings):
     episodes: Count = 64
     """The number of episodes that decide whether a team is kept. As many other episodes give its
     row in `front.csv`."""
+    steps: Count | None = None
+    """If `episodes` would take more than this many world steps, a team plays fewer, but at least
+    two. Selection then takes at most a quarter as many steps for each team. A new run sets this to
+    a sixteenth of `epoch_steps`, unless the config gives a number of episodes for either."""
 
 
 class RefinementConfig(Settings):

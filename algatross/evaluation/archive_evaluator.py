@@ -8,7 +8,7 @@ import numpy as np
 from algatross.core.seeding import derive
 from algatross.environments.runners import VecEnvCache
 from algatross.evaluation.pareto_archive import ParetoArchive, Scores
-from algatross.evaluation.task import EvalResult, EvalTask
+from algatross.evaluation.task import EvalResult, EvalTask, fit_episodes
 from algatross.pareto.constraints import estimate_violation, find_most_feasible
 from algatross.pareto.dominance import Indices
 from algatross.pareto.indicators import derive_reference_point
@@ -60,7 +60,9 @@ class ArchiveEvaluator:
 
         newcomers = teams[len(validation) :]
         probe_seed = None if was_noisy else derive(self.task.rollout.seed, newcomers.ids.tolist())
-        result = self._evaluate(replace(offered, teams=newcomers), "validation", probe_seed)
+        length = archive.episode_steps if archive and was_noisy else 0.0
+        result = self._evaluate(replace(offered, teams=newcomers), "validation", length, probe_seed)
+        length = result.episode_steps or (archive.episode_steps if archive else 0.0)
         own, constrained = np.split(result.episodes, [count], 2)
         validation, steps = np.concatenate([validation, own.mean(1)]), result.env_steps
         violation = np.concatenate([violation, estimate_violation(constrained, bounds)])
@@ -68,13 +70,13 @@ class ArchiveEvaluator:
         teams, validation, violation = teams[rows], validation[rows], violation[rows]
 
         untested = replace(offered, teams=teams[~np.isin(teams.ids, list(tested))])
-        test = self._evaluate(untested, "test")
+        test = self._evaluate(untested, "test", length)
         tested |= zip(untested.teams.ids.tolist(), test.means, strict=True)
         is_noisy = was_noisy or result.is_noisy or test.is_noisy
         # Teams whose two episodes stood for all must play them all, once chance has shown itself.
         is_stale = ~(result.is_noisy & np.isin(teams.ids, newcomers.ids))
         if is_noisy and not was_noisy and is_stale.any():
-            again = self._evaluate(replace(offered, teams=teams[is_stale]), "validation")
+            again = self._evaluate(replace(offered, teams=teams[is_stale]), "validation", length)
             validation[is_stale], steps = again.means[:, :count], steps + again.env_steps
             violation[is_stale] = estimate_violation(again.episodes[..., count:], bounds)
             rows = choose_rows()
@@ -87,13 +89,18 @@ class ArchiveEvaluator:
             self.config_hash,
             is_noisy,
             float(violation[0]),
-            result.episode_steps or (archive.episode_steps if archive else 0.0),
+            length,
             dict(zip(newcomers.ids.tolist(), own, strict=True)),
         ), steps
 
-    def _evaluate(self, front: Front, purpose: str, probe_seed: int | None = None) -> EvalResult:
-        rollout = replace(self.task.rollout, seed=derive(self.task.rollout.seed, purpose))
-        task = replace(self.task, rollout=rollout, teams=front.policy_pool, probe_seed=probe_seed)
+    def _evaluate(
+        self, front: Front, purpose: str, length: float, probe_seed: int | None = None
+    ) -> EvalResult:
+        """Play teams whose episodes are expected to have this mean `length`, or 0 if unknown."""
+        task = self.task
+        episodes = fit_episodes(task.rollout.episodes, task.step_limit, length)
+        rollout = replace(task.rollout, episodes=episodes, seed=derive(task.rollout.seed, purpose))
+        task = replace(task, rollout=rollout, teams=front.policy_pool, probe_seed=probe_seed)
         return task.run(self.envs)
 
     def _find_reference_point(self, like: Front, archive: ParetoArchive | None) -> Scores:

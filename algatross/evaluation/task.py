@@ -17,6 +17,11 @@ from algatross.policies.teams import PolicyPool
 _PROBED_ENTRIES = 64
 
 
+def fit_episodes(wanted: int, steps: float | None, length: float, least: int = 2) -> int:
+    """Return how many of the `wanted` episodes of this mean `length` fit in any limit of `steps`."""
+    return min(wanted, max(int(steps / length), least)) if steps and length else wanted
+
+
 @dataclass(frozen=True)
 class EvalResult:
     """What N teams scored in E episodes on M objectives, in the objectives' own units and signs."""
@@ -47,6 +52,8 @@ class EvalTask:
     probe_seed: int | None = None
     """With a seed, each team first plays two episodes of it. If the two go alike for every team,
     the task is taken to have no chance in it, and those episodes stand for all."""
+    step_limit: int | None = None
+    """After such a probe, teams play only as many episodes as fit in this many steps for each."""
 
     def run(self, envs: VecEnvCache) -> EvalResult:
         """Play the episodes in `envs`, and measure every objective in each."""
@@ -60,7 +67,8 @@ class EvalTask:
         probe = self._play(envs, replace(self.rollout, episodes=2, seed=self.probe_seed), entries)
         if not probe.is_noisy:
             return replace(probe, episodes=probe.episodes[:, :1].repeat(episodes, 1))
-        result = self._play(envs, self.rollout, None)
+        episodes = fit_episodes(episodes, self.step_limit, probe.episode_steps)
+        result = self._play(envs, replace(self.rollout, episodes=episodes), None)
         return replace(result, env_steps=probe.env_steps + result.env_steps, is_noisy=True)
 
     def _play(self, envs: VecEnvCache, spec: RolloutSpec, compared: Tensor | None) -> EvalResult:

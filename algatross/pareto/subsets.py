@@ -36,6 +36,14 @@ def measure_reach(scores: SignedScores, reference: SignedScores) -> NDArray[np.f
     return lengths ** len(reference)
 
 
+def measure_gain(before: SignedScores, after: SignedScores, reference: SignedScores) -> float:
+    """Estimate the share of the hypervolume of `after` that `before` lacks."""
+    if not len(after):
+        return 0.0
+    old, new = np.split(measure_reach(np.concatenate([before, after]), reference), [len(before)])
+    return max(1 - float(old.max(0, initial=0).mean() / new.max(0).mean()), 0.0)
+
+
 def choose_additions(
     scores: SignedScores, front: SignedScores, reference: SignedScores, count: int
 ) -> Indices:

@@ -4,10 +4,13 @@ import numpy as np
 
 from algatross.algorithms.genetic.mo_aim.mainlands.mainland import Mainland
 from algatross.algorithms.genetic.variation import interpolate_teams
+from algatross.evaluation.task import fit_episodes
 from algatross.pareto.gaps import sample_gaps
 from algatross.policies.teams import Teams
 
-PROPOSING = ((0.7, 0.9), (0.04, 0.3))
+EARLY_SHARE, LATE_SHARES = 0.04, (0.15, 0.7)
+RENEWAL = (0.75, 0.85)
+_RENEWING_EPOCHS = 4
 MAX_ROUNDS = 8
 """The most rounds of blending in an epoch."""
 
@@ -15,15 +18,22 @@ MAX_ROUNDS = 8
 def compute_proposing_share(mainland: Mainland) -> float:
     """Return the share of this epoch's steps that scores blends and other proposed teams.
 
-    It grows through a run, since the teams that training gives early on are soon outdone.
+    It is small for most of a run, since the teams that training gives then are soon outdone. Toward
+    the end it is enough to renew the front, which takes more teams the more objectives there are.
     """
-    return float(np.interp(mainland.progress, *PROPOSING))
+    late = LATE_SHARES[0]
+    if mainland.allowance:
+        teams = min(6 * mainland.n_objectives**2, mainland.config.front.size)
+        needed = teams * estimate_offer_cost(mainland) / _RENEWING_EPOCHS
+        late = np.clip(needed / mainland.allowance, *LATE_SHARES)
+    return float(np.interp(mainland.progress, RENEWAL, (EARLY_SHARE, late)))
 
 
 def estimate_offer_cost(mainland: Mainland) -> float:
     """Return about how many world steps the front takes to judge one team."""
-    episodes = mainland.config.front.episodes if mainland.front.is_noisy else 2
-    return mainland.front.episode_steps * episodes
+    config, length = mainland.config.front, mainland.front.episode_steps
+    wanted = config.episodes if mainland.front.is_noisy else min(config.episodes, 2)
+    return length * fit_episodes(wanted, config.steps, length)
 
 
 def offer_blends(mainland: Mainland) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from algatross.algorithms.epoch_size import EPOCHS_PER_BUDGET
+from algatross.algorithms.epoch_size import compute_progress
 from algatross.algorithms.genetic.mo_aim.epoch_task import EpochTask
 from algatross.algorithms.genetic.mo_aim.mainlands.credit import IslandCredit
 from algatross.algorithms.genetic.mo_aim.mainlands.front import KeptFront
@@ -22,12 +22,11 @@ from algatross.algorithms.genetic.mo_aim.mainlands.team_rewards import TeamRewar
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
 from algatross.algorithms.genetic.mo_aim.slots import Components
 from algatross.algorithms.learners.training import Budget, TrainTask
-from algatross.config.schema import DEFAULT_EPOCHS
 from algatross.core.errors import RunError
 from algatross.core.seeding import SeedStream, derive, generator
 from algatross.environments.runners import VecEnvCache
 from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
-from algatross.evaluation.task import EvalResult, EvalTask
+from algatross.evaluation.task import EvalResult, EvalTask, fit_episodes
 from algatross.evaluation.validation import ObjectiveSpec
 from algatross.pareto.constraints import estimate_violation, penalise
 from algatross.pareto.dominance import SignedScores
@@ -48,8 +47,8 @@ class Mainland:
         iterations: The number of generations that the config asks for in this epoch.
         allowance: The world steps that this epoch should take, or None if the run has no
             `epoch_steps`. An algorithm keeps to a budget by comparing `env_steps` with it.
-        progress: How far the run has got, from 0 to 1 after 30 epochs with `epoch_steps` or 10
-            without. It does not depend on the stopping point.
+        progress: How far the run has got, from 0 to 1 after 30 times `epoch_steps`, or after 10
+            epochs without that. It does not depend on the stopping point.
         n_objectives: The number of objectives, M.
         actor_sizes: For each source id, how many of a genome's first genes are its actor.
         front: The kept front, which has `add`, `is_scored`, `teams` and `scores`.
@@ -71,8 +70,7 @@ class Mainland:
         self.plan, self.envs, self.name, self.config = plan, envs, plan.name, plan.config
         self.epoch, self.iterations, self.steps_before = task.epoch, task.iterations, task.env_steps
         self.allowance = task.allowance
-        planned = DEFAULT_EPOCHS if task.allowance is None else EPOCHS_PER_BUDGET
-        self.progress = min(task.epoch / planned, 1.0)
+        self.progress = compute_progress(plan.run_config, task.epoch, task.env_steps)
         self.n_objectives = len(plan.objective_specs)
         self.actor_sizes = np.array([stacked_policy(x.policy).actor_size for x in plan.sources])
         self.front, self.credit = KeptFront(plan, envs, task.state.archive), IslandCredit(plan)
@@ -211,6 +209,11 @@ class Mainland:
         seed = self.seeds.next_seed() if seed is None else seed
         return RolloutSpec(self.plan.seats, self._opponents, count, seed)
 
+    def count_selection_episodes(self) -> int:
+        """Return `selection.episodes`, or fewer if `front.steps` limits them."""
+        wanted, steps = self.config.selection.episodes, self.config.front.steps
+        return fit_episodes(wanted, steps and steps / 4, self.front.episode_steps, 1)
+
     def measure(
         self, teams: Teams | None, rollout: RolloutSpec, objectives: Sequence[ObjectiveSpec]
     ) -> EvalResult:
@@ -231,7 +234,7 @@ class Mainland:
         self._steps += steps
 
     def _play(self, teams: Teams) -> NDArray[np.float64]:
-        plan, rollout = self.plan, self.next_episodes(self.config.selection.episodes)
+        plan, rollout = self.plan, self.next_episodes(self.count_selection_episodes())
         specs = [*plan.objective_specs, *plan.constraint_specs, *self.credit.objective_specs]
         ends = np.cumsum([self.n_objectives, len(plan.constraint_specs)])
         own, constrained, credited = np.split(self.measure(teams, rollout, specs).episodes, ends, 2)

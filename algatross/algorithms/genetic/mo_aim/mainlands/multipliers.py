@@ -22,9 +22,12 @@ class Multipliers:
         bounds: The (2, C) least and greatest mean of each constraint.
         count: The number of learners or preferences, N.
         episodes: The number of episodes on which the front will judge a team.
+        progress: How far the run has got, from 0 to 1. Multipliers are held low at first, since a
+            learner that is made to be feasible at once often stops exploring for good.
     """
 
-    def __init__(self, bounds: Matrix, count: int, episodes: int) -> None:
+    def __init__(self, bounds: Matrix, count: int, episodes: int, progress: float) -> None:
+        self._limit = _GREATEST ** min(4 * progress - 1, 1)
         self._bounds, self._margin = bounds, (MARGIN + 1) / episodes**0.5
         self._integrals, self._values = np.zeros((2, 2, count, bounds.shape[1]))
         self._scales = np.zeros(bounds.shape[1])
@@ -36,8 +39,8 @@ class Multipliers:
         self._scales = kept * self._scales + (1 - kept) * np.sqrt(np.square(distances).mean(0))
         shortfalls = measure_shortfalls(means, self._bounds) + self._margin * episodes.std(0)
         shortfalls = (shortfalls / np.where(self._scales > 0, self._scales, 1)).clip(-1, 1)
-        self._integrals = (self._integrals + rate * shortfalls).clip(0, _GREATEST)
-        self._values = (self._integrals + PROPORTIONAL * shortfalls).clip(0)
+        self._integrals = (self._integrals + rate * shortfalls).clip(0, self._limit)
+        self._values = (self._integrals + PROPORTIONAL * shortfalls).clip(0, self._limit)
 
     def add_prices(self, weights: Matrix, rows: NDArray[np.int64] | slice = slice(None)) -> Matrix:
         """Extend the (N, M) weights of these rows by the reward for a unit of each constraint."""

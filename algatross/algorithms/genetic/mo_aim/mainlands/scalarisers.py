@@ -9,7 +9,7 @@ from algatross.algorithms.genetic.component import SearchComponent
 from algatross.config.base import Positive
 
 Matrix = NDArray[np.float64]
-PRIOR = 0.5
+PRIOR = 4
 
 
 class Scalariser(SearchComponent, ABC):
@@ -62,5 +62,5 @@ class TchebycheffScalariser(Scalariser):
     def weigh(self, preferences: Matrix, scores: Matrix) -> Matrix:
         lengths = [np.linalg.norm(x, axis=1, keepdims=True) for x in (scores, preferences)]
         lags = (preferences * lengths[0] / lengths[1] - scores) / self.smoothing
-        weights = preferences**PRIOR * np.exp((lags - lags.max(1, keepdims=True)).clip(-50))
+        weights = (preferences * preferences.shape[1] * PRIOR + 1e-9).clip(max=1) * np.exp((lags - lags.max(1, keepdims=True)).clip(-50))
         return weights / weights.sum(1, keepdims=True)

@@ -99,7 +99,7 @@ class WeightSweep(MainlandAlgorithm):
             weights = mainland.weigh(self.arrays["weights"], scaled)
             self.arrays["rates"] = rates = weights / scales.ranges
             # Critics need a reward whose overall size stays put while the ranges change.
-            rates = self._price_constraints(mainland.plan, rates, scales)
+            rates = self._price_constraints(mainland, rates, scales)
             rates = rates / (np.abs(rates) @ scales.sizes)[:, None]
             named = zip(mainland.config.objectives, scales.ranges.tolist(), strict=True)
             mainland.metrics |= {f"scale/{name}": scale for name, scale in named}
@@ -110,12 +110,13 @@ class WeightSweep(MainlandAlgorithm):
         return Population(teams, teams[:0])
 
     def _price_constraints(
-        self, plan: MainlandPlan, rates: Matrix, scales: ObjectiveScales
+        self, mainland: Mainland, rates: Matrix, scales: ObjectiveScales
     ) -> Matrix:
         """Extend each team's rates by its reward for a unit of each constraint."""
+        plan = mainland.plan
         if not plan.constraint_specs:
             return rates
-        multipliers = Multipliers(plan.bounds, len(rates), plan.config.front.episodes)
+        multipliers = Multipliers(plan.bounds, len(rates), plan.config.front.episodes, mainland.progress)
         multipliers.load_state(self.arrays)
         episodes = scales.constraints
         multipliers.update(episodes.mean(1), np.concatenate(episodes), _MULTIPLIER_RATE)
@@ -263,7 +264,7 @@ def _measure_scales(mainland: Mainland, teams: Teams, is_trained: bool) -> Objec
     """Use the same episodes at every epoch, so that values can be compared across epochs."""
     plan = mainland.plan
     seed = derive(plan.run_config.seed, plan.name, "survey")
-    rollout = mainland.next_episodes(plan.config.selection.episodes, seed)
+    rollout = mainland.next_episodes(mainland.count_selection_episodes(), seed)
     results = [mainland.measure(x, rollout, plan.front_task.objectives) for x in (None, teams)]
     measured = np.concatenate([result.episodes for result in results])
     episodes, constraints = np.split(measured, [mainland.n_objectives], 2)

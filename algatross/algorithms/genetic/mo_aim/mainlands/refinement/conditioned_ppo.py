@@ -21,7 +21,7 @@ from algatross.policies.controllers import NetworkController
 POOLING, OWN = 0.0, 1.0
 _ENTROPY_GAIN = 0.5
 """How fast the log of the entropy bonus follows the shortfall in entropy."""
-_BONUS_LIMITS = (1e-3, 1.0)
+_BONUS_LIMITS = (1e-3, 0.1)
 
 
 class ConditionedPPO:

@@ -21,15 +21,14 @@ from algatross.algorithms.genetic.mo_aim.mainlands.refinement.task import (
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
 from algatross.algorithms.learners.training import Budget, fit_budget
 from algatross.pareto.dominance import SignedScores, objective_ranges
+from algatross.pareto.subsets import choose_additions, measure_gain
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import Teams
 
 _DEFAULT_TEAMS, _DEFAULT_UPDATES = 2, 40
-ENTROPY = 0.6
+ENTROPY = 0.7
 """Discrete choices keep this share of their greatest entropy at first, and none in the end."""
-DECAY = 0.0
-STRETCH = ((0.3, 0.6), (4, 1.1))
-FOCUS = ((0.3, 0.8), (0.9, 0.5))
+DECAY, END, GUIDED = 0.0, 1.1, 0.75
 _MAX_IMITATIONS = 16
 
 
@@ -54,6 +53,9 @@ class FrontImprover:
         self._episodes: list[Episode] = []
         learner, refinement = self._plan.config.learner, self._plan.config.refinement
         self._worlds = learner.num_envs * count_refined_teams(self._plan)
+        round_steps = self._worlds * mainland.front.episode_steps
+        if refinement.teams is None and round_steps > (mainland.allowance or round_steps) / 2:
+            self._worlds = learner.num_envs
         share = compute_proposing_share(mainland)
         if mainland.allowance is None:
             self._budget = Budget(learner.rollout_steps, refinement.updates, _DEFAULT_UPDATES)
@@ -61,7 +63,8 @@ class FrontImprover:
             training = worlds * learner.rollout_steps * (refinement.updates or _DEFAULT_UPDATES)
             proposing = training * share / (1 - share)
         else:
-            proposing = share * mainland.allowance
+            # Every world finishes an episode, even if that takes more than the allowance.
+            proposing = share * max(mainland.allowance, self._worlds * mainland.front.episode_steps)
             training = mainland.allowance - mainland.env_steps - proposing
             self._budget = fit_budget(learner, refinement.updates, self._worlds or 1, training)
         shares.cost = estimate_offer_cost(mainland)
@@ -84,10 +87,9 @@ class FrontImprover:
             self._get_feasible_scores(),
             front.reference_point,
             min(self._shares.count_affordable("imitations"), _MAX_IMITATIONS) * can_imitate,
-            ENTROPY * (1 - mainland.progress),
+            ENTROPY * (1 - mainland.progress / END),
             1 - DECAY * mainland.progress,
-            float(np.interp(mainland.progress, *STRETCH)),
-            float(np.interp(mainland.progress, *FOCUS)),
+            mainland.progress,
             self._budget,
             mainland.steps_before,
         ).run(mainland.envs)
@@ -99,7 +101,7 @@ class FrontImprover:
         """Offer the front teams at drawn preferences, then imitations of episodes, then blends."""
         mainland, plan, count = self._mainland, self._plan, self._shares.count_affordable
         if self.team and self._worlds:
-            preferences = self._draw_preferences(max(count("refined"), 1))
+            preferences = self._choose_preferences(self.team, max(count("refined"), 1))
             self.refined = mainland.renumber(self.team.make_teams(plan, preferences))
             self._offer("refined", self.refined)
             scores = self._get_feasible_scores()
@@ -116,11 +118,23 @@ class FrontImprover:
         return self._front.scores if self._front.is_feasible else self._front.scores[:0]
 
     def _offer(self, operator: str, teams: Teams) -> None:
-        before = self._front.env_steps
+        before, scores = self._front.env_steps, self._get_feasible_scores()
         self._front.add(teams)
         self.origins |= dict.fromkeys(teams.ids.tolist(), operator)
-        kept = int(np.isin(teams.ids, self._front.teams.ids).sum())
-        self._shares.record(operator, len(teams), kept, self._front.env_steps - before)
+        gain = measure_gain(scores, self._get_feasible_scores(), self._front.reference_point)
+        self._shares.record(operator, len(teams), gain, self._front.env_steps - before)
+
+    def _choose_preferences(self, team: ConditionedTeam, count: int) -> np.ndarray:
+        """Choose most preferences where the front is predicted to gain most, and draw the rest."""
+        front, candidates = self._front.scores, self._draw_preferences(256)
+        predicted = team.predict_scores(self._plan, self._front.reference_point, candidates)
+        # Greedy teams outscore those that explore, so predictions are raised to the front's level.
+        ranges = objective_ranges(np.concatenate([front, predicted]))
+        lags = ((front[:, None] - predicted) / ranges).min(2).max(0)
+        predicted += ranges * max(np.quantile(lags, 0.75), 0)
+        wanted = int(GUIDED * count + self._mainland.next_rng().random())
+        rows = choose_additions(predicted, front, self._front.reference_point, wanted)
+        return np.concatenate([candidates[rows], self._draw_preferences(count - len(rows))])
 
     def _draw_preferences(self, count: int) -> np.ndarray:
         """Draw preferences by Latin hypercube sampling, so that even a few are well spread."""

@@ -13,7 +13,7 @@ _MAX_TEAMS = 64
 
 @dataclass
 class ProposalShares:
-    """Gives each operator a share in proportion to how often the front has kept its teams.
+    """Gives each operator a share in proportion to the hypervolume that its teams have added.
 
     An operator's record fades, so one that has failed is tried again from time to time.
     """
@@ -21,26 +21,27 @@ class ProposalShares:
     credit: dict[str, float] = field(default_factory=lambda: dict.fromkeys(OPERATORS, 0.0))
     """The world steps that each operator may still spend. They carry over between epochs."""
     offered: dict[str, float] = field(default_factory=lambda: dict.fromkeys(OPERATORS, 0.0))
-    kept: dict[str, float] = field(default_factory=lambda: dict.fromkeys(OPERATORS, 0.0))
+    gains: dict[str, float] = field(default_factory=lambda: dict.fromkeys(OPERATORS, 0.0))
     cost: float = 0.0
     """The world steps that scoring one team took most recently."""
 
     def grant(self, steps: float, operators: list[str]) -> None:
         """Begin an epoch, by sharing `steps` among the operators that are in use."""
-        rates = np.array([(self.kept[x] + 0.25) / (self.offered[x] + 1) for x in operators])
+        usual = sum(self.gains.values()) / (sum(self.offered.values()) + 1) or 1
+        rates = np.array([(self.gains[x] + usual) / (self.offered[x] + 1) for x in operators])
         for name, share in zip(operators, (rates / rates.sum()).tolist(), strict=True):
             # What it has left unspent is not saved up, beyond the cost of a team.
             self.credit[name] = min(self.credit[name], self.cost) + share * steps
             self.offered[name] *= _MEMORY
-            self.kept[name] *= _MEMORY
+            self.gains[name] *= _MEMORY
 
     def count_affordable(self, operator: str) -> int:
         """Return the number of teams that an operator may propose now."""
         return int(np.clip(self.credit[operator] // self.cost, 0, _MAX_TEAMS))
 
-    def record(self, operator: str, offered: int, kept: int, steps: int) -> None:
+    def record(self, operator: str, offered: int, gain: float, steps: int) -> None:
         """Note what became of an operator's teams, and what scoring them took."""
         self.credit[operator] -= steps
         self.offered[operator] += offered
-        self.kept[operator] += kept
+        self.gains[operator] += gain
         self.cost = max(steps / offered, 1.0)

@@ -45,6 +45,7 @@ class ScoreModel:
             "coefficients": np.zeros((size, count + constraints)),
             "errors": np.zeros(size),
             "variances": np.zeros(size),
+            "ends": np.zeros(count),
             "limits": np.zeros((2, count)),
         }
 
@@ -52,6 +53,11 @@ class ScoreModel:
     def is_fitted(self) -> bool:
         """Whether any episode has ended yet."""
         return bool(self._arrays["products"].any())
+
+    @property
+    def end_episodes(self) -> Matrix:
+        """The (M,) number of episodes so far whose preference was for one objective alone."""
+        return self._arrays["ends"]
 
     def add(self, preferences: Matrix, scores: SignedScores) -> None:
         """Fit again, with the (N, M) preferences and scores of the episodes that have just ended."""
@@ -67,6 +73,7 @@ class ScoreModel:
         predicted = self._probes @ arrays["coefficients"][:, : len(self._reference)]
         limits = np.stack([predicted.min(0), predicted.max(0)])
         arrays["limits"] = arrays["limits"] + rate * (limits - arrays["limits"])
+        arrays["ends"] = arrays["ends"] + (preferences == 1).sum(0)
         errors = (scores - features @ arrays["coefficients"])[:, : preferences.shape[1]]
         errors = (errors * preferences / self.measure_ranges()).sum(1)
         arrays["errors"] = kept * arrays["errors"] + features.T @ np.square(errors)
@@ -86,12 +93,13 @@ class ScoreModel:
         ranges = np.maximum(best - worst, LEAST_RANGE * np.abs(best - self._reference))
         return np.where(ranges > 0, ranges, 1)
 
-    def predict(self, preferences: Matrix) -> Matrix:
-        """Return the (N, M) scores, scaled so that each objective's range runs from 0 to 1."""
-        predicted = (
-            self._expand(preferences) @ self._arrays["coefficients"][:, : len(self._reference)]
-        )
-        return 1 + (predicted - self._arrays["limits"][1]) / self.measure_ranges()
+    def predict(self, preferences: Matrix) -> SignedScores:
+        """Return the (N, M) mean scores at (N, M) preferences."""
+        return self._expand(preferences) @ self._arrays["coefficients"][:, : len(self._reference)]
+
+    def predict_scaled(self, preferences: Matrix) -> Matrix:
+        """Return those scores, scaled so that each objective's range runs from 0 to 1."""
+        return 1 + (self.predict(preferences) - self._arrays["limits"][1]) / self.measure_ranges()
 
     def predict_constraints(self) -> Matrix:
         """Return the mean of each constraint at each of the `probes`."""

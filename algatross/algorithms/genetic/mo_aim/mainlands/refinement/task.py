@@ -39,7 +39,8 @@ from algatross.policies.conditioned import ConditionedPolicy
 from algatross.policies.stacked import CPU
 from algatross.policies.teams import Teams
 
-SHARE, POWER = True, 1
+SHARE, FOCUS, END_EPISODES = True, 0.5, 5e4
+END_SHARE = ((0.5, 0.7), (0.85, 0.15))
 MULTIPLIER_RATE = 0.05
 INITIAL_SCALE = 0.3
 """The standard deviation of the conditions' first weights."""
@@ -66,6 +67,12 @@ class ConditionedTeam:
                 teams.genomes[:, slot] = policy.fold(own, conditions[:, member].T, genome).numpy()
             teams.source_ids[:, slots] = self.origin.source_ids[0, slots[0]]
         return teams
+
+    def predict_scores(self, plan: MainlandPlan, reference: SignedScores, preferences: Matrix) -> SignedScores:
+        """Return the (N, M) scores that it has had in training at (N, M) preferences."""
+        model = ScoreModel(reference, len(plan.constraint_specs))
+        model.load_state(self.arrays)
+        return model.predict(preferences)
 
     def make_policy(
         self, plan: MainlandPlan, slots: list[int], device: torch.device
@@ -108,8 +115,7 @@ class RefinementTask:
     """The most episodes to keep for imitation."""
     least_entropy: float
     rate_share: float
-    stretch: float
-    focus: float
+    progress: float
     budget: Budget
     schedule_step: int
 
@@ -156,7 +162,7 @@ class RefinementTask:
         gammas = torch.tensor(self.rewards.gammas, device=envs.device)
         bootstraps = torch.tensor(self.rewards.are_additive, device=envs.device)
         learners, model = [], ScoreModel(self.reference, len(plan.constraint_specs))
-        multipliers = Multipliers(plan.bounds, len(model.probes), plan.config.front.episodes)
+        multipliers = Multipliers(plan.bounds, len(model.probes), plan.config.front.episodes, self.progress)
         for number, slots in enumerate(plan.slots_by_type):
             policy, genome = self.team.make_policy(plan, slots, envs.device)
             seed = derive(self.rollout.seed, "weights", number)
@@ -175,12 +181,16 @@ class RefinementTask:
     def _draw_preferences(self, model: ScoreModel) -> Tensor:
         """Return the (M, N) preferences of this phase. Those whose episodes vary most come oftenest."""
         rng = generator(self.rollout.seed, "preferences")
-        drawn = to_preferences(torch.tensor(rng.random((len(self.reference), 4096))), self.stretch)
-        variances = model.predict_variance(_to_rows(drawn)) ** POWER
-        if not variances.any():
-            return drawn.float()
-        chances = self.focus * variances / variances.sum() + (1 - self.focus) / len(variances)
-        return drawn[:, rng.choice(len(chances), len(chances), p=chances)].float()
+        count = len(self.reference)
+        drawn = _to_rows(to_preferences(torch.tensor(rng.random((count, 4096)))))
+        variances = model.predict_variance(drawn) + 1e-12
+        chances = FOCUS * variances / variances.sum() + (1 - FOCUS) / len(variances)
+        variances = model.predict_variance(np.eye(count)) if model.is_fitted else np.ones(count)
+        due = (END_EPISODES * variances - model.end_episodes).clip(0) ** .5
+        share = float(np.interp(self.progress, *END_SHARE)) * due.any()
+        chances = np.concatenate([(1 - share) * chances, share * due / (due.sum() or 1)])
+        drawn = np.concatenate([drawn, np.eye(count)])
+        return torch.tensor(rng.choice(drawn, 4096, p=chances).T).float()
 
     def _weigh(self, model: ScoreModel, multipliers: Multipliers, preferences: Tensor) -> Tensor:
         """Turn (M, T, B) preferences into the weight of a unit of each objective and constraint."""
@@ -189,7 +199,7 @@ class RefinementTask:
         is_new = np.concatenate([[True], (rows[1:] != rows[:-1]).any(1)])
         weights = drawn = rows[is_new]
         if model.is_fitted:
-            weights = self.weigh(drawn, model.predict(drawn)) / model.measure_ranges()
+            weights = self.weigh(drawn, model.predict_scaled(drawn)) / model.measure_ranges()
         if self.plan.constraint_specs:
             weights = multipliers.add_prices(weights, distances(drawn, model.probes).argmin(1))
         by_step = torch.tensor(weights[is_new.cumsum() - 1].T).to(preferences)

@@ -20,9 +20,13 @@ def add_epoch_steps(config: Config) -> Config:
     if not is_sized and config.max_env_steps:
         steps = -(-config.max_env_steps // EPOCHS_PER_BUDGET)
         config = config.model_copy(update={"epoch_steps": steps})
-    given = {x for unit in units for x in unit.front.model_fields_set | unit.selection.model_fields_set}
+    given = {
+        x for unit in units for x in unit.front.model_fields_set | unit.selection.model_fields_set
+    }
     if config.epoch_steps and config.mainlands and not given & {"episodes", "steps"}:
-        front = config.front.model_copy(update={"steps": -(-config.epoch_steps // _TEAMS_PER_EPOCH)})
+        front = config.front.model_copy(
+            update={"steps": -(-config.epoch_steps // _TEAMS_PER_EPOCH)}
+        )
         config = config.model_copy(update={"front": front})
     return config
 
@@ -34,7 +38,9 @@ def compute_allowance(config: Config, epoch: int, env_steps: int) -> int | None:
     """
     if config.epoch_steps is None:
         return None
-    return config.epoch_steps * (round(env_steps / config.epoch_steps) + 1) - env_steps if epoch else 0
+    return (
+        config.epoch_steps * (round(env_steps / config.epoch_steps) + 1) - env_steps if epoch else 0
+    )
 
 
 def compute_progress(config: Config, epoch: int, env_steps: int) -> float:

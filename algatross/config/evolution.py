@@ -92,11 +92,13 @@ class RefinementConfig(Settings):
     """Says how the kept front is pushed outward and filled in, in each epoch."""
 
     teams: Natural | None = None
-    """Refinement trains in this many times `learner.num_envs` worlds. The default is 2, and 0 turns
-    its training off."""
+    """Refinement trains in this many times `learner.num_envs` worlds. The default is 2, or 1 if
+    episodes are long for `epoch_steps`. With 0 it does not train."""
     updates: Count | None = None
     """The number of PPO updates in an epoch. By default they fill `epoch_steps`. Without that there
     are 40, or more until every world has finished two episodes."""
+    imitations: Natural = 16
+    """The most teams in an epoch that are trained to repeat one good episode each."""
     blends: Natural = 6
     """The number of teams in a round of blending. Their weights lie between those of neighbours on
     the front. `momappo` reads this too."""

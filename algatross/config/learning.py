@@ -41,8 +41,8 @@ class PolicyConfig(Settings):
     """Whether observations are standardised by running statistics, which are saved with the
     weights."""
     share: Annotated[Literal["none", "type", "all"], AnyCase] | None = None
-    """Which agents of a learner share a network. The default is `type` under `ippo`, `mappo` and
-    the baselines, and `none` under the other algorithms."""
+    """Which agents of a learner share a network. The default is `type` under `ippo`, `mappo`, the
+    baselines and MO-AIM's refinement, and `none` under the other algorithms."""
     log_std_init: Annotated[Number, Field(ge=-10, le=5)] = -0.5
     """The log of a continuous action's initial standard deviation, in units of half the action's
     range."""

@@ -41,6 +41,7 @@ _ADDED_SETTINGS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("uda", "udp", "scalariser", "shaping", "epoch_steps", "island_share"), ()),
     **dict.fromkeys(("selection", "variation", "migration", "topology"), ("name", "params")),
     "front": ("steps",),
+    "refinement": ("imitations",),
 }
 
 

@@ -16,7 +16,7 @@ from algatross.runs.files import read_json
 from algatross.runs.metrics import Metrics
 from algatross.runs.replay import KEPT_CHECKPOINTS, read_replay
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_LOG_DIR = "experiments"
 LOCK = ".lock"
 _REQUIRED_KEYS, _NUMBERS = ("epoch", "env_steps", "seconds"), (int, float)

@@ -14,6 +14,7 @@ from algatross.studies.results import INDICATORS, SHARE, TaskResults
 from algatross.studies.tables import group_tasks
 
 _HEADINGS = ("Hypervolume", "Share", "Expected utility", "IGD+", "Cardinality", "Sparsity")
+_LEAST_SHARE = 0.95
 PLOT_NAMES = ("fronts", "env_steps", "seconds")
 
 
@@ -36,6 +37,7 @@ def format_report(
         lines += _format_indicators(
             [row for row in summary.rows if row[0] == name], methods, single
         )
+        lines += _format_steps(group[0]) if single and methods else []
         if pairs := [row for row in improvement.rows if row[0] == name]:
             rows = [
                 [Method(*x[1:3]), Method(*x[3:5]), _format_estimate(x[5:], ".2f")] for x in pairs
@@ -79,6 +81,17 @@ def _describe_task(results: TaskResults) -> list[str]:
             f"Teams that add no hypervolume, being no better than that point: {outside_reference}."
         )
     return lines
+
+
+def _format_steps(results: TaskResults) -> list[str]:
+    """Give the steps at which each method's runs were compared, and flag any that fell short."""
+    rows = []
+    for method, runs in results.methods.items():
+        steps = [run.last.env_steps for run in runs]
+        is_short = min(steps) < _LEAST_SHARE * results.task.budget
+        note = "Over 5% short of the budget. Give it smaller epochs." if is_short else ""
+        rows.append([method, _join(f"{x:,}" for x in steps), note])
+    return _format_table(["Method", "Steps of each run", "Note"], rows)
 
 
 def _format_indicators(

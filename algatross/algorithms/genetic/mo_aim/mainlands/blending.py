@@ -8,8 +8,9 @@ from algatross.evaluation.task import fit_episodes
 from algatross.pareto.gaps import sample_gaps
 from algatross.policies.teams import Teams
 
-EARLY_SHARE, LATE_SHARES = 0.04, (0.15, 0.7)
-RENEWAL = (0.75, 0.85)
+_EARLY_SHARE, _LATE_SHARES = 0.04, (0.15, 0.7)
+_RENEWAL = (0.75, 0.85)
+"""The progress over which the share of proposals rises from its early value to its late one."""
 _RENEWING_EPOCHS = 4
 MAX_ROUNDS = 8
 """The most rounds of blending in an epoch."""
@@ -21,12 +22,12 @@ def compute_proposing_share(mainland: Mainland) -> float:
     It is small for most of a run, since the teams that training gives then are soon outdone. Toward
     the end it is enough to renew the front, which takes more teams the more objectives there are.
     """
-    late = LATE_SHARES[0]
+    late = _LATE_SHARES[0]
     if mainland.allowance:
         teams = min(6 * mainland.n_objectives**2, mainland.config.front.size)
         needed = teams * estimate_offer_cost(mainland) / _RENEWING_EPOCHS
-        late = np.clip(needed / mainland.allowance, *LATE_SHARES)
-    return float(np.interp(mainland.progress, RENEWAL, (EARLY_SHARE, late)))
+        late = np.clip(needed / mainland.allowance, *_LATE_SHARES)
+    return float(np.interp(mainland.progress, _RENEWAL, (_EARLY_SHARE, late)))
 
 
 def estimate_offer_cost(mainland: Mainland) -> float:

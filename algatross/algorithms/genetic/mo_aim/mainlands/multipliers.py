@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from algatross.pareto.constraints import MARGIN, Matrix, measure_shortfalls
 
-PROPORTIONAL, _GREATEST = 2.0, 20.0
+_PROPORTIONAL, _GREATEST = 2.0, 20.0
 _SCALE_MEMORY = 0.9
 
 
@@ -40,7 +40,7 @@ class Multipliers:
         shortfalls = measure_shortfalls(means, self._bounds) + self._margin * episodes.std(0)
         shortfalls = (shortfalls / np.where(self._scales > 0, self._scales, 1)).clip(-1, 1)
         self._integrals = (self._integrals + rate * shortfalls).clip(0, self._limit)
-        self._values = (self._integrals + PROPORTIONAL * shortfalls).clip(0, self._limit)
+        self._values = (self._integrals + _PROPORTIONAL * shortfalls).clip(0, self._limit)
 
     def add_prices(self, weights: Matrix, rows: NDArray[np.int64] | slice = slice(None)) -> Matrix:
         """Extend the (N, M) weights of these rows by the reward for a unit of each constraint."""

@@ -90,7 +90,11 @@ def plan_mainland(roster: Roster, name: str, islands: Sequence[IslandPlan]) -> M
         objectives,
         constraints,
         {a: each for a, each in opponents.items() if a not in seats},
-        EvalTask(RolloutSpec(seats, eval_opponents, episodes, seed), objectives + constraints, step_limit=config.front.steps),
+        EvalTask(
+            RolloutSpec(seats, eval_opponents, episodes, seed),
+            objectives + constraints,
+            step_limit=config.front.steps,
+        ),
         config_hash,
         _choose_components(roster.config, name, config),
         spec.max_steps,

@@ -19,7 +19,7 @@ from algatross.algorithms.genetic.mo_aim.mainlands.refinement.proposals import (
     OPERATORS,
     ProposalShares,
 )
-from algatross.algorithms.genetic.mo_aim.mainlands.refinement.task import ConditionedTeam
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.team import ConditionedTeam
 from algatross.algorithms.genetic.mo_aim.mainlands.state import Population
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
 from algatross.algorithms.learners.on_policy.batches import check_minibatches
@@ -28,8 +28,9 @@ from algatross.config.schema import Config
 from algatross.core.errors import ConfigError
 from algatross.policies.teams import Teams
 
-SELECTION_SHARE = 0.05
+_SELECTION_SHARE = 0.05
 """With `epoch_steps`, selection and its offers to the front take this share of the steps."""
+_LATE = 0.8
 _PREFIX, _ORIGIN = "conditioned.", "origin"
 
 
@@ -37,11 +38,12 @@ class RefinedNSGA2(MainlandAlgorithm):
     """Runs NSGA-II, and improves the kept front with a team that is trained for all preferences."""
 
     islands = "needed"
-    unsaved = ("team", "shares", "selection_credit", "conditions")
+    unsaved = ("team", "shares", "selection_credit", "selection_cost", "conditions")
 
     def __init__(self) -> None:
         self.team: ConditionedTeam | None = None
         self.shares, self.selection_credit = ProposalShares(), 0.0
+        self.selection_cost = 0
         self.conditions = 0
         """The hash of the objectives and the task that `team` has been trained for."""
 
@@ -52,10 +54,11 @@ class RefinedNSGA2(MainlandAlgorithm):
             steps[f"steps/{stage}"] = mainland.env_steps - sum(steps.values())
 
         origins: dict[int, str] = {}
-        self.selection_credit += SELECTION_SHARE * (mainland.allowance or 0)
-        if mainland.allowance is None or self.selection_credit > 0 or not front.is_scored:
+        self.selection_credit += _SELECTION_SHARE * (mainland.allowance or 0)
+        if self._is_selection_due(mainland):
             population, origins = self._select(mainland, population)
             self.selection_credit = min(self.selection_credit - mainland.env_steps, 0)
+            self.selection_cost = mainland.env_steps
         count_steps("selection")
         if self.conditions != mainland.plan.config_hash:
             self.team, self.conditions = None, mainland.plan.config_hash
@@ -71,6 +74,13 @@ class RefinedNSGA2(MainlandAlgorithm):
         mainland.metrics |= {f"kept/{x}": kept[x] for x in ("migrants", "children", *OPERATORS)}
         mainland.metrics |= {"steps/refinement": 0, "steps/proposals": 0} | steps
         return population
+
+    def _is_selection_due(self, mainland: Mainland) -> bool:
+        if mainland.allowance is None or not mainland.front.is_scored:
+            return True
+        # Near the end of a budget, no later epoch could make up for one that runs over.
+        fits = mainland.progress < _LATE or self.selection_cost < mainland.allowance / 2
+        return self.selection_credit > 0 and fits
 
     def _select(
         self, mainland: Mainland, population: Population
@@ -102,7 +112,10 @@ class RefinedNSGA2(MainlandAlgorithm):
         return Population(population.elites, new + offspring[: len(offspring) - len(new)])
 
     def state(self) -> dict[str, Any]:
-        own = {"selection_credit": self.selection_credit, "conditions": self.conditions}
+        own = {
+            name: getattr(self, name)
+            for name in ("selection_credit", "selection_cost", "conditions")
+        }
         state: dict[str, Any] = {"refinement": own | asdict(self.shares)}
         if self.team:
             arrays = {**self.team.arrays, **self.team.origin.to_arrays(_ORIGIN)}
@@ -114,6 +127,7 @@ class RefinedNSGA2(MainlandAlgorithm):
         super().load_state(state)
         if saved := deepcopy(state.get("refinement")):
             self.selection_credit = saved.pop("selection_credit")
+            self.selection_cost = saved.pop("selection_cost")
             self.conditions, self.shares = saved.pop("conditions"), ProposalShares(**saved)
         arrays = {k.removeprefix(_PREFIX): x for k, x in state.items() if k.startswith(_PREFIX)}
         own = {name: array for name, array in arrays.items() if not name.startswith(_ORIGIN)}
@@ -129,7 +143,7 @@ class RefinedNSGA2(MainlandAlgorithm):
 
     def list_settings(self, plan: MainlandPlan) -> set[str]:
         if count_refined_teams(plan):
-            return {*self.settings, "refinement", "scalariser", "learner"}
+            return {*self.settings, "refinement", "scalariser", "learner", "policy.share"}
         return {*self.settings, "refinement.teams", "refinement.blends"}
 
     @classmethod

@@ -9,7 +9,8 @@ from algatross.algorithms.genetic.component import SearchComponent
 from algatross.config.base import Positive
 
 Matrix = NDArray[np.float64]
-PRIOR = 4
+_FADE = 0.25
+"""A weight fades to 0 as its preference falls from this share of an even one to 0."""
 
 
 class Scalariser(SearchComponent, ABC):
@@ -54,13 +55,14 @@ class TchebycheffScalariser(Scalariser):
         smoothing: The lag, as a share of the range, that multiplies an objective's weight by e.
     """
 
+    unsaved = ("smoothing",)
+
     def __init__(self, smoothing: Positive = 0.1) -> None:
         self.smoothing = smoothing
-
-    unsaved = ("smoothing",)
 
     def weigh(self, preferences: Matrix, scores: Matrix) -> Matrix:
         lengths = [np.linalg.norm(x, axis=1, keepdims=True) for x in (scores, preferences)]
         lags = (preferences * lengths[0] / lengths[1] - scores) / self.smoothing
-        weights = (preferences * preferences.shape[1] * PRIOR + 1e-9).clip(max=1) * np.exp((lags - lags.max(1, keepdims=True)).clip(-50))
+        fades = (preferences * preferences.shape[1] / _FADE).clip(1e-9, 1)
+        weights = fades * np.exp((lags - lags.max(1, keepdims=True)).clip(-50))
         return weights / weights.sum(1, keepdims=True)

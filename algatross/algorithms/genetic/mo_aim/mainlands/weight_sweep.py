@@ -116,7 +116,9 @@ class WeightSweep(MainlandAlgorithm):
         plan = mainland.plan
         if not plan.constraint_specs:
             return rates
-        multipliers = Multipliers(plan.bounds, len(rates), plan.config.front.episodes, mainland.progress)
+        multipliers = Multipliers(
+            plan.bounds, len(rates), plan.config.front.episodes, mainland.progress
+        )
         multipliers.load_state(self.arrays)
         episodes = scales.constraints
         multipliers.update(episodes.mean(1), np.concatenate(episodes), _MULTIPLIER_RATE)

@@ -18,14 +18,16 @@ from algatross.core.rollout import Rollout
 from algatross.policies.conditioned import ConditionedPolicy
 from algatross.policies.controllers import NetworkController
 
-POOLING, OWN = 0.0, 1.0
 _ENTROPY_GAIN = 0.5
 """How fast the log of the entropy bonus follows the shortfall in entropy."""
 _BONUS_LIMITS = (1e-3, 0.1)
 
 
 class ConditionedPPO:
-    """Trains a conditioned actor on its critic's advantages, weighted anew for each sample."""
+    """Trains a conditioned actor on its critic's advantages, weighted anew for each sample.
+
+    `lifted` holds one genome that all members of the type share, or one for each of them.
+    """
 
     def __init__(
         self, policy: ConditionedPolicy, lifted: Tensor, critic: VectorCritic, config: LearnerConfig
@@ -75,11 +77,7 @@ class ConditionedPPO:
 
         ppo.rates = replace(rates, entropy=max(rates.entropy, float(self._bonus)))
         estimate = AdvantageEstimate(advantages, torch.zeros_like(counted), counted)
-        trained = self.lifted[:, : actor.trained_size]
-        before = trained.clone()
         measured = ppo.train(ppo.prepare(experience, estimate), seed).mean(1).tolist()
-        change = trained - before
-        trained += POOLING * change.mean(0) - (1 - OWN) * change
         metrics = dict(zip(METRICS, measured, strict=True))
         self._critic.train(batch, rates.critic, seed)
         if is_first:  # The policy that it starts from may have stopped exploring.
@@ -91,7 +89,9 @@ class ConditionedPPO:
         acting = experience.acting.transpose(0, 1).flatten(1)[:, None].float()
         self.policy.observe(self.lifted, experience.features.flatten(2), acting)
         controller.load(self.lifted)
-        return {name: metrics[name] for name in ("entropy", "kl")} | {"entropy_bonus": ppo.rates.entropy}
+        return {name: metrics[name] for name in ("entropy", "kl")} | {
+            "entropy_bonus": ppo.rates.entropy
+        }
 
     def state(self, name: str) -> dict[str, Tensor]:
         """Return all that changes in training, under keys that begin with `name`."""

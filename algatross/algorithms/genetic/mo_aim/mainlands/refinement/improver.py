@@ -1,7 +1,6 @@
 """One epoch's work on a mainland's kept front: training for all preferences, and proposing teams."""
 
 import numpy as np
-import torch
 
 from algatross.algorithms.genetic.mo_aim.mainlands.blending import (
     MAX_ROUNDS,
@@ -12,24 +11,21 @@ from algatross.algorithms.genetic.mo_aim.mainlands.blending import (
 from algatross.algorithms.genetic.mo_aim.mainlands.mainland import Mainland
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.episodes import Episode
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.imitation import imitate
-from algatross.algorithms.genetic.mo_aim.mainlands.refinement.preferences import to_preferences
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.proposals import ProposalShares
-from algatross.algorithms.genetic.mo_aim.mainlands.refinement.task import (
-    ConditionedTeam,
-    RefinementTask,
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.sampling import (
+    choose_proposed_preferences,
 )
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.schedule import Schedule
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.task import RefinementTask
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.team import ConditionedTeam
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
 from algatross.algorithms.learners.training import Budget, fit_budget
 from algatross.pareto.dominance import SignedScores, objective_ranges
-from algatross.pareto.subsets import choose_additions, measure_gain
+from algatross.pareto.subsets import measure_gain
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import Teams
 
 _DEFAULT_TEAMS, _DEFAULT_UPDATES = 2, 40
-ENTROPY = 0.7
-"""Discrete choices keep this share of their greatest entropy at first, and none in the end."""
-DECAY, END, GUIDED = 0.0, 1.1, 0.75
-_MAX_IMITATIONS = 16
 
 
 class FrontImprover:
@@ -49,7 +45,7 @@ class FrontImprover:
         self.origins: dict[int, str] = {}
         """By id, the operator that made each team that has been offered."""
         self.refined: Teams | None = None
-        """The teams that have been offered at drawn preferences."""
+        """The teams that have been offered at chosen preferences."""
         self._episodes: list[Episode] = []
         learner, refinement = self._plan.config.learner, self._plan.config.refinement
         self._worlds = learner.num_envs * count_refined_teams(self._plan)
@@ -77,7 +73,7 @@ class FrontImprover:
         mainland, front, config = self._mainland, self._front, self._plan.config
         balance = (front.scores / objective_ranges(front.scores)).sum(1)
         gammas = [x.discount or config.learner.gamma for x in self._plan.front_task.objectives]
-        can_imitate = "imitations" in self._list_operators()
+        most_imitations = config.refinement.imitations * ("imitations" in self._list_operators())
         result = RefinementTask(
             self._plan,
             self.team or ConditionedTeam(front.teams[[balance.argmax()]], {}),
@@ -86,10 +82,8 @@ class FrontImprover:
             mainland.weigh,
             self._get_feasible_scores(),
             front.reference_point,
-            min(self._shares.count_affordable("imitations"), _MAX_IMITATIONS) * can_imitate,
-            ENTROPY * (1 - mainland.progress / END),
-            1 - DECAY * mainland.progress,
-            mainland.progress,
+            min(self._shares.count_affordable("imitations"), most_imitations),
+            Schedule(mainland.progress),
             self._budget,
             mainland.steps_before,
         ).run(mainland.envs)
@@ -98,10 +92,14 @@ class FrontImprover:
         self.team, self._episodes = result.team, result.episodes
 
     def propose(self) -> None:
-        """Offer the front teams at drawn preferences, then imitations of episodes, then blends."""
+        """Offer the front teams at chosen preferences, then imitations of episodes, then blends."""
         mainland, plan, count = self._mainland, self._plan, self._shares.count_affordable
         if self.team and self._worlds:
-            preferences = self._choose_preferences(self.team, max(count("refined"), 1))
+            front, reference = self._front.scores, self._front.reference_point
+            model, size = self.team.load_model(plan, reference), max(count("refined"), 1)
+            preferences = choose_proposed_preferences(
+                model, front, reference, size, mainland.next_rng()
+            )
             self.refined = mainland.renumber(self.team.make_teams(plan, preferences))
             self._offer("refined", self.refined)
             scores = self._get_feasible_scores()
@@ -124,32 +122,14 @@ class FrontImprover:
         gain = measure_gain(scores, self._get_feasible_scores(), self._front.reference_point)
         self._shares.record(operator, len(teams), gain, self._front.env_steps - before)
 
-    def _choose_preferences(self, team: ConditionedTeam, count: int) -> np.ndarray:
-        """Choose most preferences where the front is predicted to gain most, and draw the rest."""
-        front, candidates = self._front.scores, self._draw_preferences(256)
-        predicted = team.predict_scores(self._plan, self._front.reference_point, candidates)
-        # Greedy teams outscore those that explore, so predictions are raised to the front's level.
-        ranges = objective_ranges(np.concatenate([front, predicted]))
-        lags = ((front[:, None] - predicted) / ranges).min(2).max(0)
-        predicted += ranges * max(np.quantile(lags, 0.75), 0)
-        wanted = int(GUIDED * count + self._mainland.next_rng().random())
-        rows = choose_additions(predicted, front, self._front.reference_point, wanted)
-        return np.concatenate([candidates[rows], self._draw_preferences(count - len(rows))])
-
-    def _draw_preferences(self, count: int) -> np.ndarray:
-        """Draw preferences by Latin hypercube sampling, so that even a few are well spread."""
-        rng, objectives = self._mainland.next_rng(), self._mainland.n_objectives
-        cuts = rng.permuted(np.tile(np.arange(count), (objectives - 1, 1)), axis=1)
-        cuts = np.sort((cuts + rng.random(cuts.shape)) / count, axis=0)
-        gaps = np.diff(cuts, axis=0, prepend=0, append=1) if objectives > 1 else np.ones((1, count))
-        return to_preferences(torch.tensor(np.exp(-gaps))).numpy().T
-
     def _list_operators(self) -> list[str]:
         plan = self._plan
         networks = [stacked_policy(source.policy).actor for source in plan.sources]
         is_used = {
             "refined": self._worlds,
-            "imitations": self._worlds and not any(each.state_size for each in networks),
+            "imitations": self._worlds
+            and plan.config.refinement.imitations
+            and not any(each.state_size for each in networks),
             "blends": plan.config.refinement.blends,
         }
         return [name for name, used in is_used.items() if used]

@@ -15,13 +15,12 @@ _STRETCH = 1.1
 """The simplex is enlarged by this factor and clipped, so that its faces and corners are drawn."""
 _STREAM = 2**32
 """The position in an episode's random stream from which its preference is drawn."""
-GAIN, ROLES = 1.0, 1.0
 
 
-def to_preferences(draws: Tensor, stretch: float = _STRETCH) -> Tensor:
+def to_preferences(draws: Tensor) -> Tensor:
     """Turn (M, N) uniform numbers into N preferences that cover the simplex."""
     gaps = -draws.clamp_min(1e-7).log()
-    stretched = (1 - stretch) / len(gaps) + stretch * gaps / gaps.sum(0)
+    stretched = (1 - _STRETCH) / len(gaps) + _STRETCH * gaps / gaps.sum(0)
     return stretched.clamp_min(0) / stretched.clamp_min(0).sum(0)
 
 
@@ -37,8 +36,8 @@ def to_conditions(preferences: Tensor, members: int) -> Tensor:
     let members of one type take different roles.
     """
     count, worlds = preferences.shape
-    standard = GAIN * (count * preferences - 1) * ((count + 1) / max(count - 1, 1)) ** 0.5
-    roles = ROLES * (torch.eye(members, device=preferences.device) - 1 / members)
+    standard = (count * preferences - 1) * ((count + 1) / max(count - 1, 1)) ** 0.5
+    roles = torch.eye(members, device=preferences.device) - 1 / members
     parts = standard[:, None].expand(-1, members, -1), roles[..., None].expand(-1, -1, worlds)
     return torch.cat(parts)[: count_conditions(count, members)]
 
@@ -73,7 +72,8 @@ class WithPreferences(Wrapper):
         observation = self.inner.reset(seeds, where)
         if where is None or not where.is_cpu or where.any():
             stream = hash_counters(seeds, torch.full_like(seeds, _STREAM))
-            drawn = self._table[:, (uniform(stream, 1)[0] * self._table.shape[1]).long().clamp_max(self._table.shape[1] - 1)]
+            count = self._table.shape[1]
+            drawn = self._table[:, (uniform(stream, 1)[0] * count).long() % count]
             self._preferences = drawn if where is None else drawn.where(where, self._preferences)
             self._conditions = torch.zeros_like(self._conditions)
             for agents, own in self._groups:

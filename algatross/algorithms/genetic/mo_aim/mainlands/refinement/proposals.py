@@ -27,6 +27,8 @@ class ProposalShares:
 
     def grant(self, steps: float, operators: list[str]) -> None:
         """Begin an epoch, by sharing `steps` among the operators that are in use."""
+        if not operators:
+            return
         usual = sum(self.gains.values()) / (sum(self.offered.values()) + 1) or 1
         rates = np.array([(self.gains[x] + usual) / (self.offered[x] + 1) for x in operators])
         for name, share in zip(operators, (rates / rates.sum()).tolist(), strict=True):

@@ -12,11 +12,9 @@ from algatross.pareto.dominance import SignedScores
 
 Matrix = NDArray[np.float64]
 _FEATURES, _PROBES = 32, 256
-MEMORY = 64
+_MEMORY = 64
 """The fit weighs about this many of the latest episodes for each objective."""
 _RANGE_RATE = 0.1
-LEAST_RANGE = 1.0
-"""An objective's range is at least this share of the way from its best to the reference point."""
 
 
 class ScoreModel:
@@ -65,7 +63,7 @@ class ScoreModel:
             return
         arrays, features = self._arrays, self._expand(preferences)
         rate = _RANGE_RATE if self.is_fitted else 1
-        kept = np.exp(-len(scores) / (MEMORY * preferences.shape[1]))
+        kept = np.exp(-len(scores) / (_MEMORY * preferences.shape[1]))
         arrays["products"] = products = kept * arrays["products"] + features.T @ features
         arrays["moments"] = kept * arrays["moments"] + features.T @ scores
         penalties = np.diag(np.arange(len(products)) > 0)  # The constant is not shrunk.
@@ -86,11 +84,12 @@ class ScoreModel:
     def measure_ranges(self) -> SignedScores:
         """Return each objective's (M,) range over the preferences.
 
-        A range that followed the policy all the way down would give ever more weight to an
-        objective that every preference has mastered, such as a cost that is avoided by idling.
+        It is at least the distance from the best score to the reference point. A range that
+        followed the policy all the way down would give ever more weight to an objective that every
+        preference has mastered, such as a cost that is avoided by idling.
         """
         worst, best = self._arrays["limits"]
-        ranges = np.maximum(best - worst, LEAST_RANGE * np.abs(best - self._reference))
+        ranges = np.maximum(best - worst, np.abs(best - self._reference))
         return np.where(ranges > 0, ranges, 1)
 
     def predict(self, preferences: Matrix) -> SignedScores:

@@ -14,16 +14,17 @@ from algatross.algorithms.genetic.mo_aim.mainlands.refinement.conditioned_ppo im
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.episodes import BestEpisodes, Episode
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.preferences import (
     WithPreferences,
-    count_conditions,
-    to_conditions,
-    to_preferences,
 )
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.sampling import (
+    draw_training_preferences,
+)
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.schedule import Schedule
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.score_model import Matrix, ScoreModel
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.team import ConditionedTeam
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.vector_critic import VectorCritic
 from algatross.algorithms.genetic.mo_aim.mainlands.team_rewards import TeamRewards
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
 from algatross.algorithms.learners.training import (
-    Arrays,
     Budget,
     check_finite,
     run_updates,
@@ -35,57 +36,10 @@ from algatross.environments.runners import RolloutCollector, VecEnvCache
 from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.pareto.dominance import SignedScores
 from algatross.pareto.weights import distances
-from algatross.policies.conditioned import ConditionedPolicy
-from algatross.policies.stacked import CPU
-from algatross.policies.teams import Teams
 
-SHARE, FOCUS, END_EPISODES = True, 0.5, 5e4
-END_SHARE = ((0.5, 0.7), (0.85, 0.15))
-MULTIPLIER_RATE = 0.05
-INITIAL_SCALE = 0.3
+_MULTIPLIER_RATE = 0.05
+_INITIAL_SCALE = 0.3
 """The standard deviation of the conditions' first weights."""
-
-
-@dataclass(frozen=True)
-class ConditionedTeam:
-    """A policy for each agent type, which takes the preference and the member's role as inputs."""
-
-    origin: Teams
-    """The one team from which it started. Its first member of each type gives the architecture."""
-    arrays: Arrays
-    """The weights and the learners' state. There are none before the first training."""
-
-    def make_teams(self, plan: MainlandPlan, preferences: Matrix) -> Teams:
-        """Return an ordinary team for each of (N, M) preferences. Their ids mean nothing."""
-        teams = self.origin[np.zeros(len(preferences), np.int64)]
-        for number, slots in enumerate(plan.slots_by_type):
-            policy, genome = self.make_policy(plan, slots, CPU)
-            lifted = torch.tensor(self.arrays[f"{number}.genome"])
-            conditions = to_conditions(torch.tensor(preferences.T).float(), len(slots))
-            for member, slot in enumerate(slots):
-                own = lifted[[member % len(lifted)]]
-                teams.genomes[:, slot] = policy.fold(own, conditions[:, member].T, genome).numpy()
-            teams.source_ids[:, slots] = self.origin.source_ids[0, slots[0]]
-        return teams
-
-    def predict_scores(self, plan: MainlandPlan, reference: SignedScores, preferences: Matrix) -> SignedScores:
-        """Return the (N, M) scores that it has had in training at (N, M) preferences."""
-        model = ScoreModel(reference, len(plan.constraint_specs))
-        model.load_state(self.arrays)
-        return model.predict(preferences)
-
-    def make_policy(
-        self, plan: MainlandPlan, slots: list[int], device: torch.device
-    ) -> tuple[ConditionedPolicy, Tensor]:
-        """Return the architecture of the type that fills `slots`, and its original genome."""
-        source, count = plan.sources[self.origin.source_ids[0, slots[0]]], len(plan.objective_specs)
-        policy = ConditionedPolicy(
-            source.policy,
-            count_conditions(count, len(slots)),
-            len(plan.front_task.objectives),
-            device,
-        )
-        return policy, torch.tensor(self.origin.genomes[0, slots[0]])
 
 
 @dataclass(frozen=True)
@@ -113,9 +67,7 @@ class RefinementTask:
     reference: SignedScores
     n_episodes: int
     """The most episodes to keep for imitation."""
-    least_entropy: float
-    rate_share: float
-    progress: float
+    schedule: Schedule
     budget: Budget
     schedule_step: int
 
@@ -124,7 +76,9 @@ class RefinementTask:
         plan, spec, config = self.plan, self.rollout, self.plan.config.learner
         learners, model, multipliers = self._restore(envs)
         groups = [[plan.seats[slot] for slot in slots] for slots in plan.slots_by_type]
-        env = WithPreferences(envs.batch(spec.episodes), self._draw_preferences(model), groups)
+        rng = generator(spec.seed, "preferences")
+        table = draw_training_preferences(model, self.schedule.end_share, rng)
+        env = WithPreferences(envs.batch(spec.episodes), torch.tensor(table.T).float(), groups)
         cells, controllers = spec.assign_cells(envs, 1)[:, 0], spec.make_opponents(envs, 1)
         controllers += [x.begin(cells[agents]) for x, agents in zip(learners, groups, strict=True)]
         collector = RolloutCollector(env, controllers, spec.seed, self.rewards.utilities)
@@ -139,12 +93,12 @@ class RefinementTask:
             best.add(rollout, *ended)
             if plan.constraint_specs and len(ended[1]):
                 episodes = ended[1][:, len(self.reference) :]
-                multipliers.update(model.predict_constraints(), episodes, MULTIPLIER_RATE)
+                multipliers.update(model.predict_constraints(), episodes, _MULTIPLIER_RATE)
             weights = self._weigh(model, multipliers, preferences)
             rates, seed = config.rates_at(self.schedule_step + steps), derive(spec.seed, steps)
-            rates = replace(rates, actor=rates.actor * self.rate_share)
+            rates = replace(rates, actor=rates.actor * self.schedule.rate_share)
             for learner in learners:
-                given = payments.rewards, weights, rates, self.least_entropy, seed
+                given = payments.rewards, weights, rates, self.schedule.least_entropy, seed
                 for name, value in learner.update(rollout, *given).items():
                     measured[name].append(value)
             steps += rollout.done.numel()
@@ -161,36 +115,23 @@ class RefinementTask:
         plan, config, arrays = self.plan, self.plan.config.learner, self.team.arrays
         gammas = torch.tensor(self.rewards.gammas, device=envs.device)
         bootstraps = torch.tensor(self.rewards.are_additive, device=envs.device)
-        learners, model = [], ScoreModel(self.reference, len(plan.constraint_specs))
-        multipliers = Multipliers(plan.bounds, len(model.probes), plan.config.front.episodes, self.progress)
+        learners, model = [], self.team.load_model(plan, self.reference)
+        multipliers = Multipliers(
+            plan.bounds, len(model.probes), plan.config.front.episodes, self.schedule.progress
+        )
         for number, slots in enumerate(plan.slots_by_type):
-            policy, genome = self.team.make_policy(plan, slots, envs.device)
+            policy, _ = self.team.make_policy(plan, slots, envs.device)
             seed = derive(self.rollout.seed, "weights", number)
-            count = 1 if SHARE else len(slots)
-            critic = VectorCritic(policy.critic, count, config, gammas, bootstraps, seed)
-            lifted = policy.lift(genome, seed, INITIAL_SCALE).repeat(count, 1)
+            starts = self.team.list_starts(plan, slots)
+            critic = VectorCritic(policy.critic, len(starts), config, gammas, bootstraps, seed)
+            lifted = torch.cat([policy.lift(each, seed, _INITIAL_SCALE) for each in starts])
             learners.append(ConditionedPPO(policy, lifted, critic, config))
         if arrays:
-            model.load_state(arrays)
             multipliers.load_state(arrays)
             tensors = {name: torch.tensor(array) for name, array in arrays.items()}
             for number, learner in enumerate(learners):
                 learner.load_state(str(number), tensors)
         return learners, model, multipliers
-
-    def _draw_preferences(self, model: ScoreModel) -> Tensor:
-        """Return the (M, N) preferences of this phase. Those whose episodes vary most come oftenest."""
-        rng = generator(self.rollout.seed, "preferences")
-        count = len(self.reference)
-        drawn = _to_rows(to_preferences(torch.tensor(rng.random((count, 4096)))))
-        variances = model.predict_variance(drawn) + 1e-12
-        chances = FOCUS * variances / variances.sum() + (1 - FOCUS) / len(variances)
-        variances = model.predict_variance(np.eye(count)) if model.is_fitted else np.ones(count)
-        due = (END_EPISODES * variances - model.end_episodes).clip(0) ** .5
-        share = float(np.interp(self.progress, *END_SHARE)) * due.any()
-        chances = np.concatenate([(1 - share) * chances, share * due / (due.sum() or 1)])
-        drawn = np.concatenate([drawn, np.eye(count)])
-        return torch.tensor(rng.choice(drawn, 4096, p=chances).T).float()
 
     def _weigh(self, model: ScoreModel, multipliers: Multipliers, preferences: Tensor) -> Tensor:
         """Turn (M, T, B) preferences into the weight of a unit of each objective and constraint."""

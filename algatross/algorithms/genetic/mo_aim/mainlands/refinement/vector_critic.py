@@ -40,7 +40,9 @@ class VectorCritic:
     ) -> None:
         self._network, self._config = network, config
         self._gammas, self._bootstraps = gammas[:, None], bootstraps[:, None]
-        self._weights = network.new_genome(seed)[: network.trained_size].to(network.device).repeat(count, 1)
+        self._weights = (
+            network.new_genome(seed)[: network.trained_size].to(network.device).repeat(count, 1)
+        )
         self._adam = StackedAdam(self._weights, config.max_grad_norm)
         zeros = self._weights.new_zeros
         self._returns = Normaliser(*zeros(2, count, len(gammas), 1), zeros(count, 1, 1))
@@ -66,7 +68,9 @@ class VectorCritic:
             lam=self._config.gae_lambda,
         )
         counted = flat(samples[:, :, 0]).float()
-        targets, advantages = (x.movedim(0, 2).flatten(2) for x in (values + advantages, advantages))
+        targets, advantages = (
+            x.movedim(0, 2).flatten(2) for x in (values + advantages, advantages)
+        )
         self._returns.update(targets, counted, _RETURN_MEMORY * counted.shape[2])
         targets = (targets - self._returns.mean) / self._returns.deviation()
         return RolloutBatch(inputs, advantages, targets * counted, counted)

@@ -1,4 +1,5 @@
 import signal
+import time
 
 import psutil
 import pytest
@@ -50,6 +51,7 @@ def test_a_signal_stops_even_a_run_that_hangs_and_leaves_no_process(tmp_path, ad
     assert any(line.startswith("epoch 1/") for line in driver.stderr)
     while (tmp_path / "script").read_text():
         assert driver.poll() is None
+    time.sleep(0.5)  # Python misses a signal that comes in the instant before it goes to sleep.
     family = psutil.Process(driver.pid).children(recursive=True)
     # A terminal sends Ctrl-C to every process of the command.
     for process in [driver, *(family if sent == signal.SIGINT else ())]:

@@ -1,10 +1,10 @@
-"""Divides a run's budget of world steps into epochs."""
+"""Sizes a run's epochs and its evaluations, from its budget of world steps."""
 
 from algatross.config.schema import DEFAULT_EPOCHS, Config
 
 EPOCHS_PER_BUDGET = 30
 _SIZES = ("island_iterations", "mainland_iterations", "candidate_updates")
-_TEAMS_PER_EPOCH = 16
+_TEAMS_PER_EPOCH, _CONSTRAINED_EPISODES = 16, 256
 
 
 def add_epoch_steps(config: Config) -> Config:
@@ -31,6 +31,21 @@ def add_epoch_steps(config: Config) -> Config:
     return config
 
 
+def add_constraint_episodes(config: Config) -> Config:
+    """Give a new run's constrained mainlands more episodes, so that they need less of a margin."""
+    mainlands = dict(config.mainlands)
+    for name, own in config.mainlands.items():
+        given = own.front.model_fields_set | config.front.model_fields_set
+        if own.constraints and "episodes" not in given:
+            front = own.front.model_copy(update={"episodes": _CONSTRAINED_EPISODES})
+            mainlands[name] = own.model_copy(update={"front": front})
+    return (
+        config
+        if mainlands == config.mainlands
+        else config.model_copy(update={"mainlands": mainlands})
+    )
+
+
 def compute_allowance(config: Config, epoch: int, env_steps: int) -> int | None:
     """Return the world steps that an epoch should take, or None if there is no `epoch_steps`.
 
@@ -46,7 +61,7 @@ def compute_allowance(config: Config, epoch: int, env_steps: int) -> int | None:
 def compute_progress(config: Config, epoch: int, env_steps: int) -> float:
     """Return how far a run will have got after an epoch that begins at `env_steps`, from 0 to 1.
 
-    It does not depend on the stopping point, so training for longer changes nothing that went before.
+    It does not depend on the stopping point, so training for longer changes no earlier epoch.
     """
     if config.epoch_steps is None:
         return min(epoch / DEFAULT_EPOCHS, 1.0)

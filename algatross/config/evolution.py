@@ -81,7 +81,7 @@ class FrontConfig(Settings):
     """The most teams that the front keeps."""
     episodes: Count = 64
     """The number of episodes that decide whether a team is kept. As many other episodes give its
-    row in `front.csv`."""
+    row in `front.csv`. The default is 256 on a mainland with constraints."""
     steps: Count | None = None
     """If `episodes` would take more than this many world steps, a team plays fewer, but at least
     two. Selection then takes at most a quarter as many steps for each team. A new run sets this to
@@ -210,8 +210,8 @@ class MainlandSettings(LearningSettings):
     subclass of `algatross.Scalariser`. Refinement's default is `tchebycheff`, and `momappo`'s is
     `linear`."""
     shaping: dict[str, Weights] = Field(default_factory=dict)
-    """For each agent type, a signed weight for each of some utilities. When a team trains, their sum
-    is added to that type's reward on every objective. It is never added to a score."""
+    """For each agent type, a signed weight for each of some utilities. When a team trains, their
+    sum is added to that type's reward on every objective. It is never added to a score."""
     migration: MigrationConfig = MigrationConfig()
     """Says who moves to and from the islands."""
     topology: TopologyConfig = TopologyConfig()

@@ -18,7 +18,7 @@ _PROBED_ENTRIES = 64
 
 
 def fit_episodes(wanted: int, steps: float | None, length: float, least: int = 2) -> int:
-    """Return how many of the `wanted` episodes of this mean `length` fit in any limit of `steps`."""
+    """Return how many of the `wanted` episodes of this mean `length` fit in `steps`, if given."""
     return min(wanted, max(int(steps / length), least)) if steps and length else wanted
 
 

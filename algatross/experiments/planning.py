@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from algatross.algorithms.epoch_size import add_epoch_steps
+from algatross.algorithms.epoch_size import add_constraint_episodes, add_epoch_steps
 from algatross.algorithms.memory import GIB, Need, check_fits
 from algatross.config import registry
 from algatross.config.loader import locate_errors
@@ -101,7 +101,8 @@ def plan_job(
         algorithm = find_algorithm(config)
         callback_list = CallbackList(config)
         config, source = _open_with_rare_infos(config)
-        config = algorithm.complete_config(config if run else add_epoch_steps(config), source)
+        sized = config if run else add_constraint_episodes(add_epoch_steps(config))
+        config = algorithm.complete_config(sized, source)
         needs = algorithm.estimate_memory(config, source.spec)
         _check_memory(config, needs)
         trust = trust_code or list_code(config)

@@ -40,11 +40,11 @@ def estimate_violation(episodes: Matrix, bounds: Matrix) -> Matrix:
 
 def find_most_feasible(violation: Matrix) -> NDArray[np.int64]:
     """Return the rows whose total violation is 0, or if there are none, the one with the least."""
-    return np.flatnonzero(violation == 0) if not violation.all() else violation.argmin()[None]
+    return np.flatnonzero(violation == 0) if not violation.all() else np.array([violation.argmin()])
 
 
 def penalise(scores: SignedScores, violation: Matrix) -> SignedScores:
-    """Return scores under which feasible teams dominate the rest, and less violation dominates more.
+    """Return scores under which a team dominates every team whose violation is greater.
 
     Any selection rule then follows the constrained domination of Deb et al. (2002).
     """

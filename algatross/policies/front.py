@@ -114,7 +114,7 @@ class Front:
         return measure_violations(means, stack_bounds(self.constraints))
 
     def describe_infeasibility(self) -> str | None:
-        """Say by how much the first team misses its bounds, or return None if any team is feasible."""
+        """Say by how much the first team misses its bounds, unless some team is feasible."""
         if not self.violations.any(1).all():
             return None
         missed = [

@@ -45,7 +45,7 @@ def add_default_islands(config: Config, source: EnvSource) -> Config:
 
 
 def fit_warm_up(config: Config) -> Config:
-    """With `epoch_steps`, size the islands of a new run so that their warm-up takes about an epoch."""
+    """With `epoch_steps`, size a new run's islands so that their warm-up takes about an epoch."""
     if not config.epoch_steps or not config.islands:
         return config
     update = 0

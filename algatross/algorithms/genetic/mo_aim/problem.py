@@ -100,7 +100,7 @@ class ShapedRewards:
 
 
 def shape_utilities(problem: Problem, names: Sequence[str], rollout: Rollout) -> Tensor:
-    """Return the shaped (T, U, A, B) values of `names`, which a rollout has before the problem's."""
+    """Return the shaped (T, U, A, B) values of `names`, which come first in the rollout."""
     given = dict(zip([*names, *problem.utilities], rollout.utilities.unbind(1), strict=True))
     shaped, shape = problem.shape_rewards(rollout, given), rollout.acting.shape
     if not isinstance(shaped, Mapping) or any(

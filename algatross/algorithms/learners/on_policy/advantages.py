@@ -13,7 +13,7 @@ def generalised_advantages(
     truncated: Tensor,
     acting_next: Tensor,
     *,
-    gamma: float,
+    gamma: float | Tensor,
     lam: float,
 ) -> tuple[Tensor, Tensor]:
     """Compute GAE advantages (Schulman et al. 2016), and say which steps are samples.

@@ -4,7 +4,6 @@ import numpy as np
 
 from algatross.algorithms.genetic.mo_aim.mainlands.mainland import Mainland
 from algatross.algorithms.genetic.variation import interpolate_teams
-from algatross.evaluation.task import fit_episodes
 from algatross.pareto.gaps import sample_gaps
 from algatross.policies.teams import Teams
 
@@ -32,9 +31,7 @@ def compute_proposing_share(mainland: Mainland) -> float:
 
 def estimate_offer_cost(mainland: Mainland) -> float:
     """Return about how many world steps the front takes to judge one team."""
-    config, length = mainland.config.front, mainland.front.episode_steps
-    wanted = config.episodes if mainland.front.is_noisy else min(config.episodes, 2)
-    return length * fit_episodes(wanted, config.steps, length)
+    return mainland.front.episode_steps * mainland.front.episodes
 
 
 def offer_blends(mainland: Mainland) -> None:

@@ -8,6 +8,7 @@ from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
 from algatross.environments.runners import VecEnvCache
 from algatross.evaluation.archive_evaluator import ArchiveEvaluator
 from algatross.evaluation.pareto_archive import ParetoArchive
+from algatross.evaluation.task import fit_episodes
 from algatross.pareto.dominance import SignedScores
 from algatross.policies.teams import Integers, Teams
 
@@ -41,6 +42,13 @@ class KeptFront:
     def episode_steps(self) -> float:
         """The mean length of the episodes of the teams that it was last offered."""
         return (self.archive and self.archive.episode_steps) or self._plan.max_steps
+
+    @property
+    def episodes(self) -> int:
+        """The number of episodes on which it expects to judge the next team."""
+        config = self._plan.config.front
+        wanted = config.episodes if self.is_noisy else min(config.episodes, 2)
+        return fit_episodes(wanted, config.steps, self.episode_steps)
 
     @property
     def is_feasible(self) -> bool:

@@ -155,7 +155,7 @@ class Mainland:
     def train(
         self, teams: Teams, weights: NDArray[np.float64], *, updates: int | None = None
     ) -> Teams:
-        """Train teams with PPO, each on its own weighted sum of the objectives, and return new ones.
+        """Train each team with PPO on its own weighted sum of the objectives, and return new teams.
 
         Every member needs a critic of its own, as those of an island that `ippo` trains have.
         The mainland's `shaping` is added to the reward, but its constraints are not priced in.

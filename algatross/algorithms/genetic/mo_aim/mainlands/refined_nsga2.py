@@ -48,7 +48,8 @@ class RefinedNSGA2(MainlandAlgorithm):
         """The hash of the objectives and the task that `team` has been trained for."""
 
     def evolve(self, mainland: Mainland, population: Population) -> Population:
-        front, steps = mainland.front, {}
+        front = mainland.front
+        steps: dict[str, int] = {}
 
         def count_steps(stage: str) -> None:
             steps[f"steps/{stage}"] = mainland.env_steps - sum(steps.values())

@@ -67,7 +67,7 @@ class TeamRewards:
 
 @dataclass(frozen=True)
 class WeightedRewards:
-    """Pays each of N teams its weighted sum of the objectives. Team n has the n-th block of worlds."""
+    """Pays each of N teams its weighted sum of the objectives, in its own block of worlds."""
 
     rewards: TeamRewards
     weights: NDArray[np.float64]

@@ -1,4 +1,4 @@
-"""One epoch's work on a mainland's kept front: training for all preferences, and proposing teams."""
+"""One epoch's work on a kept front: training for all preferences, and then proposing teams."""
 
 import numpy as np
 
@@ -56,8 +56,8 @@ class FrontImprover:
         if mainland.allowance is None:
             self._budget = Budget(learner.rollout_steps, refinement.updates, _DEFAULT_UPDATES)
             worlds = self._worlds or learner.num_envs * _DEFAULT_TEAMS
-            training = worlds * learner.rollout_steps * (refinement.updates or _DEFAULT_UPDATES)
-            proposing = training * share / (1 - share)
+            planned = worlds * learner.rollout_steps * (refinement.updates or _DEFAULT_UPDATES)
+            proposing = planned * share / (1 - share)
         else:
             # Every world finishes an episode, even if that takes more than the allowance.
             proposing = share * max(mainland.allowance, self._worlds * mainland.front.episode_steps)
@@ -82,6 +82,7 @@ class FrontImprover:
             mainland.weigh,
             self._get_feasible_scores(),
             front.reference_point,
+            front.episodes if front.is_noisy else config.front.episodes,
             min(self._shares.count_affordable("imitations"), most_imitations),
             Schedule(mainland.progress),
             self._budget,

@@ -20,9 +20,9 @@ def draw_training_preferences(
 ) -> Matrix:
     """Return the (N, M) preferences from which the episodes of a phase of training draw.
 
-    The more that episodes vary at a preference, the more of them it takes to learn there. So half of
-    the draws are in proportion to that variance. Besides, `end_share` of them go to the ends of the
-    front that are still due episodes: a hard skill is learnt sooner while nothing is traded for it.
+    The more that episodes vary at a preference, the more of them it takes to learn there. So half
+    of the draws are in proportion to that variance. Besides, `end_share` of them go to the ends of
+    the front that are still due episodes, since a hard skill is learnt sooner by itself.
     """
     ends = np.eye(len(model.end_episodes))
     drawn = to_preferences(torch.tensor(rng.random((len(ends), _TABLE_SIZE)))).numpy().T

@@ -58,7 +58,7 @@ class ScoreModel:
         return self._arrays["ends"]
 
     def add(self, preferences: Matrix, scores: SignedScores) -> None:
-        """Fit again, with the (N, M) preferences and scores of the episodes that have just ended."""
+        """Fit again, with the (N, M) preferences and scores of episodes that have just ended."""
         if not len(scores):
             return
         arrays, features = self._arrays, self._expand(preferences)
@@ -78,7 +78,7 @@ class ScoreModel:
         arrays["variances"] = np.linalg.solve(products + penalties, arrays["errors"])
 
     def predict_variance(self, preferences: Matrix) -> Matrix:
-        """Return the (N,) variance between episodes of the scaled scores, weighted by preference."""
+        """Return the (N,) variance between episodes of the scaled scores' weighted sum."""
         return (self._expand(preferences) @ self._arrays["variances"]).clip(0)
 
     def measure_ranges(self) -> SignedScores:

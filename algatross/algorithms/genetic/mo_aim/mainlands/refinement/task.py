@@ -65,6 +65,8 @@ class RefinementTask:
     """The scalariser's method."""
     front: SignedScores
     reference: SignedScores
+    front_episodes: int
+    """The number of episodes on which the front will judge a team."""
     n_episodes: int
     """The most episodes to keep for imitation."""
     schedule: Schedule
@@ -117,7 +119,7 @@ class RefinementTask:
         bootstraps = torch.tensor(self.rewards.are_additive, device=envs.device)
         learners, model = [], self.team.load_model(plan, self.reference)
         multipliers = Multipliers(
-            plan.bounds, len(model.probes), plan.config.front.episodes, self.schedule.progress
+            plan.bounds, len(model.probes), self.front_episodes, self.schedule.progress
         )
         for number, slots in enumerate(plan.slots_by_type):
             policy, _ = self.team.make_policy(plan, slots, envs.device)

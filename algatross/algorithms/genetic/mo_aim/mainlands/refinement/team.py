@@ -51,7 +51,7 @@ class ConditionedTeam:
         return model
 
     def list_starts(self, plan: MainlandPlan, slots: list[int]) -> list[Tensor]:
-        """Return the genome from which each of a type's networks starts. Its members may share one."""
+        """Return the genome from which each of a type's networks starts. It may have only one."""
         sources = self.origin.source_ids[0]
         own = [slot if sources[slot] == sources[slots[0]] else slots[0] for slot in slots]
         own = own if plan.config.policy.share == "none" else own[:1]

@@ -45,12 +45,13 @@ class VectorCritic:
         )
         self._adam = StackedAdam(self._weights, config.max_grad_norm)
         zeros = self._weights.new_zeros
-        self._returns = Normaliser(*zeros(2, count, len(gammas), 1), zeros(count, 1, 1))
+        mean, variance = zeros(2, count, len(gammas), 1)
+        self._returns = Normaliser(mean, variance, zeros(count, 1, 1))
 
     def estimate(
         self, experience: Experience, rewards: Tensor, scaling: InputScaling
     ) -> RolloutBatch:
-        """Return the samples, with (P, M, T·N) advantages and targets, for (T, P, M, N) `rewards`."""
+        """Return samples with (P, M, T·N) advantages and targets, for (T, P, M, N) `rewards`."""
         steps, inputs = len(rewards), scaling(experience.features.flatten(2))
         values, last = self._value(inputs, steps), [*experience.finals.values()]
         next_values = values.roll(-1, 0)

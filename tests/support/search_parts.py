@@ -3,7 +3,6 @@
 from typing import Annotated
 
 import numpy as np
-import torch
 from pydantic import Field
 
 import algatross
@@ -72,9 +71,8 @@ class SendsAFew(Counting, algatross.Migration):
 
 
 class Tilts(Counting, algatross.Scalariser):
-    def scalarise(self, rollout, preferences):
-        first, second = preferences.weigh(rollout).unbind(1)
-        return torch.add(first, second, alpha=self.count())
+    def weigh(self, preferences, scores):
+        return preferences * [1, self.count()]
 
 
 # By the key of the config at which each is named.

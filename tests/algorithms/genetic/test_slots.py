@@ -136,7 +136,7 @@ def keep_a_deque(self, scores, *_):
         ("topology", "weigh", lambda *_: np.ones(2), "Leans.weigh"),
         ("migration", "choose_members", lambda *_: [99], "choose_members must return"),
         ("migration", "to_mainland", lambda *_: [], "list in place of algatross.Teams"),
-        ("scalariser", "scalarise", lambda *_: torch.zeros(1), "Tilts.scalarise must return"),
+        ("scalariser", "weigh", lambda *_: np.zeros(1), "Tilts.weigh must return"),
         ("udp", "shape_rewards", lambda *_: {"x": torch.zeros(1)}, "shape_rewards must return"),
         ("udp", "evaluate_teams", lambda *_: np.zeros(1), "finite scores of shape"),
         ("udp", "evaluate_policies", lambda *_: None, "must return an Assessment"),

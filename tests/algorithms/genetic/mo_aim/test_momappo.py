@@ -1,15 +1,18 @@
 import functools
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
+import torch
 
 from algatross.algorithms.catalogue import check_resume
-from algatross.algorithms.genetic.mo_aim.mainlands.scalarisers import share_rewards
+from algatross.algorithms.genetic.mo_aim.mainlands.team_rewards import TeamRewards
+from algatross.algorithms.genetic.mo_aim.problem import Problem
 from algatross.config.baselines import SweepSettings
 from algatross.core.errors import InputError
+from algatross.core.rollout import Rollout
 from algatross.experiments.jobs import prepare_job
 from algatross.policies.front import Front
-from algatross.policies.stacked import CPU
 from tests.support.archipelago import digest, orchard, reports, started
 from tests.support.tasks import Orchard
 
@@ -73,7 +76,13 @@ def test_a_goal_of_min_and_the_agents_of_an_objective_are_trained_on():
 def test_a_utility_is_shared_out_from_the_agents_that_are_measured(pooling, expected):
     mainlands = {"all": {"objectives": {"apples": {"goal": "min", "of": "picker"}}}}
     (mainland,) = prepare_job(momappo(mainlands=mainlands, team_reward=pooling)).plan.mainlands
-    assert share_rewards(mainland, mainland.assignment.team_reward, CPU).tolist() == [expected]
+    own = mainland.assignment.team_reward == "own"
+    rewards = TeamRewards(mainland, Orchard(1).spec, Problem(), own, [1])
+    # In world b, only agent b picks an apple.
+    apples, flags = torch.eye(3)[None, None], torch.ones(1, 3, 3, dtype=torch.bool)
+    rollout = Rollout(**dict.fromkeys(x.name for x in fields(Rollout)))
+    rollout = replace(rollout, utilities=apples, acting=flags, present=flags, done=flags[:, 0])
+    assert rewards(rollout).rewards[0, 0].tolist() == expected
 
 
 def test_a_thousandfold_unit_changes_nothing_that_is_learnt():

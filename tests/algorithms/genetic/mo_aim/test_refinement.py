@@ -1,27 +1,29 @@
 """Refinement and blends: what they reward, and that they improve a front."""
 
 from types import SimpleNamespace
-from unittest import mock
 
 import numpy as np
 import pytest
 import torch
-from algatross.algorithms.genetic.mo_aim.mainlands.refinement.interpolation import (
-    WeightInterpolation,
-)
 
 import algatross
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.proposals import ProposalShares
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.sampling import (
+    draw_training_preferences,
+)
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.score_model import ScoreModel
+from algatross.algorithms.genetic.mo_aim.mainlands.scalarisers import TchebycheffScalariser
 from algatross.algorithms.genetic.mo_aim.mainlands.team_ppo import restore_entropy
 from algatross.algorithms.learners.on_policy.ppo import StackedPPO
-from algatross.algorithms.learners.training import TrainTask
 from algatross.core.errors import InputError
 from algatross.experiments.jobs import prepare_job
 from algatross.pareto.indicators import hypervolume
 from algatross.policies.front import Front
 from algatross.policies.stacked import stacked_policy
-from algatross.policies.teams import Teams
 from tests.support import concave
-from tests.support.archipelago import digest, open_mainland, orchard, reports, started
+from tests.support.archipelago import digest, orchard, reports, started
+
+ONLY_TRAINING = ["refinement.imitations=0", "variation.mutation=0", "variation.swap=0"]
 
 
 def bare(task, **objectives):
@@ -35,70 +37,69 @@ def bare(task, **objectives):
     }
 
 
-def scalarise(config, targets, pooling, *rollouts, low_noise=True):
-    """Return the (T, A) rewards on which `Mainland.train` would train a team in one world.
-
-    Each rollout is a pair of (T, M, A) utilities and (T,) flags for the ends of episodes.
-    """
-    mainland = open_mainland(config, f"team_reward={pooling}", "learner.num_envs=1")
-    team = Teams.of([mainland.plan.islands[0].initial_genome[None]] * 2, [0, 0])
-    weights, targets = np.array([[1.0, 2]]), np.array([targets], float)
-    intercept = mock.patch.object(TrainTask, "run", autospec=True, side_effect=InterruptedError)
-    with intercept as run, pytest.raises(InterruptedError):
-        mainland.train(team, weights, targets, low_noise=low_noise)
-    (task, _), rewards = run.call_args.args, []
-    for utilities, done in rollouts:
-        values, done = torch.tensor(utilities).float()[..., None], torch.tensor(done)[:, None]
-        present = torch.ones_like(values[:, 0], dtype=torch.bool)
-        rollout = SimpleNamespace(utilities=values, present=present, acting=present, done=done)
-        rewards += task.rewards(rollout)[..., 0].tolist()
-    return rewards
-
-
-@pytest.mark.parametrize(("pooling", "expected"), [("mean", [-2, -2]), ("own", [1, -5])])
-def test_a_team_with_no_target_is_paid_its_weighted_sum(pooling, expected):
-    config = bare("ZDT2", first="max", second="min")
-    assert scalarise(config, [np.nan] * 2, pooling, ([[[1, 3], [0, 4]]], [True])) == [expected]
-
-
-def test_an_episodes_rewards_add_up_to_its_chebyshev_value_across_rollouts():
-    config = bare("ZDT2", first="max", second={"goal": "max", "time": "last"})
-    steps = [[[first] * 2, [second] * 2] for first, second in [(1, 8), (2, 4), (1, 1), (9, 0)]]
-    rewards = scalarise(
-        config, [1, 1], "own", (steps[:1], [False]), (steps[1:], [True, False, True])
+def test_tchebycheff_weights_shift_to_the_objective_that_lags():
+    preferences = np.array([[0.5, 0.5], [0.5, 0.5], [1, 0]])
+    scores = np.array([[0.4, 0.4], [0.5, 0.4], [0.9, -0.5]])
+    expected = [[0.5, 0.5], [1 / (1 + np.e), np.e / (1 + np.e)], [1, 0]]
+    np.testing.assert_allclose(
+        TchebycheffScalariser().weigh(preferences, scores), expected, atol=1e-6
     )
-    first, second = np.array(rewards)[:, 0].reshape(2, 2)
-    assert first[0] == 1 + 2 * 8 / 4
-    assert first.sum() == 2 * min(3 - 1, 2 * (4 - 1))
-    assert second.sum() == 2 * min(10 - 1, 2 * (0 - 1))
 
 
-def test_where_episodes_vary_the_weight_goes_to_the_objective_that_lags():
-    ahead, behind = ([[[x, x], [y, y]]] * 2 for x, y in [(2, 0.5), (0, 2)])
-    rollouts = [(each, [True, True]) for each in (ahead, behind, behind)]
-    rewards = np.array(scalarise(bare("ZDT2"), [1, 1], "mean", *rollouts, low_noise=False))[::2, 0]
-    # First all of the weight is on the second objective, and in the end none is.
-    assert rewards[[0, 2]] == pytest.approx([2 * 2 * 0.5, 0], abs=0.01)
+def test_the_noisier_end_of_a_front_gets_more_episodes():
+    rng, model = np.random.default_rng(0), ScoreModel(np.zeros(2), 0)
+    for _ in range(10):
+        preferences = draw_training_preferences(model, 0, rng)[:200]
+        model.add(preferences, preferences + rng.normal(0, [0.5, 0], preferences.shape))
+    np.testing.assert_allclose(model.predict(np.eye(2)), np.eye(2), atol=0.2)
+    first, second = (draw_training_preferences(model, 0.8, rng) == 1).mean(0)
+    assert first > 0.6
+    assert second < 0.2
 
 
-def test_a_blend_takes_each_type_from_the_parent_that_depends_on_it():
-    config = bare("Votes") | {"env": "harvest"}
-    config["mainlands"]["m"]["objectives"] = {"ore": "max", "timber": "max"}
-    plan = prepare_job(config).plan
-    genomes = np.stack(
-        [np.full((3, len(plan.islands[0].initial_genome)), x, np.float32) for x in (1, 2)]
-    )
-    parents = Teams(np.arange(2), np.array([[0, 2, 4]] * 2), genomes)
+def test_an_operator_gets_steps_for_the_hypervolume_that_it_adds():
+    shares = ProposalShares()
+    shares.record("refined", offered=9, gain=0.0, steps=90)
+    shares.record("blends", offered=9, gain=0.19, steps=90)
+    shares.credit = dict.fromkeys(shares.credit, 0)
+    # The usual gain is 0.01 a team, so the rates are 0.001 and 0.02.
+    shares.grant(420.1, ["refined", "blends"])
+    assert [*map(shares.count_affordable, ["refined", "imitations", "blends"])] == [2, 0, 40]
 
-    def quick_evaluate(teams, episodes):
-        """The first team gathers ore and the second timber, if its scout and collector act."""
-        scout, miner, logger = teams.genomes[..., 0].T
-        return np.stack([(scout == 1) & (miner == 1), (scout == 2) & (logger == 2)], 1) * 10.0
 
-    front = SimpleNamespace(teams=parents, scores=10 * np.eye(2), quick_evaluate=quick_evaluate)
-    interpolation = WeightInterpolation(plan.mainlands[0], front)
-    blends = interpolation.interpolate(np.array([[0, 1]] * 2), np.full((2, 1), 0.5))
-    assert blends.genomes[..., 0].ravel() == pytest.approx([1.5, 1, 2, 1.5, 1.5, 1.5], abs=0.02)
+@pytest.mark.parametrize("share", ["type", "none"])
+def test_members_of_one_type_take_different_roles(share):
+    """Copies would fill one order a step, which earns at most 12 in an episode."""
+    config = bare("", reward="max") | {"env": {"name": "orders", "params": {"products": 2}}}
+    changes = [f"policy.share={share}", "policy.hidden=16", "learner.lr=0.01", *ONLY_TRAINING]
+    assert reports(config, *changes, "epoch_steps=5000", epochs=5)[-1].metrics["m/best/reward"] > 18
+
+
+def test_the_front_of_ten_objectives_grows_and_keeps_its_limit():
+    objectives = {f"product_{j}": "max" for j in range(10)}
+    config = bare("", **objectives) | {"env": {"name": "orders", "params": {"products": 10}}}
+    changes = ["policy.hidden=16", "learner.lr=0.01", "front={size: 12, episodes: 4}"]
+    first, *_, last = reports(config, *changes, "epoch_steps=8000", epochs=6)
+    assert 10 <= last.metrics["m/front_size"] <= 12
+    assert last.metrics["m/expected_utility"] > 1.2 * first.metrics["m/expected_utility"]
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "corner", "steps"),
+    [("deep-sea-treasure-concave-v0", 2, -25, 40_000), ("fruit-tree-v0", 6, 0, 60_000)],
+)
+@pytest.mark.sample(1)
+def test_it_finds_the_true_front_of_a_task_from_mo_gymnasium(name, count, corner, steps):
+    objectives = {f"reward_{j}": "max" for j in range(count)}
+    config = bare("", **objectives) | {"env": {"name": f"mo_gymnasium/{name}", "workers": 1}}
+    config["mainlands"]["m"]["reference_point"] = dict.fromkeys(objectives, 0) | {
+        "reward_1": corner
+    }
+    true = np.array(pytest.importorskip("mo_gymnasium").make(name).unwrapped.pareto_front(1))
+    trainer, found = started(config, "epoch_steps=3000"), []
+    while len(found) < len(true) and (snapshot := trainer.evolve().snapshot).env_steps <= steps:
+        found = Front.from_record(snapshot.mainlands["m"]).scores
+    assert np.abs(found[:, None] - true).max(2).min(0).max() < 1e-4
 
 
 @pytest.mark.parametrize("actor", ["mlp", "gru"])
@@ -131,7 +132,7 @@ class Unusual(algatross.Network):
 def test_a_users_network_is_refined_and_blended(last):
     actor = f"policy.actor={{name: '{__name__}:Unusual', params: {{last: {last}}}}}"
     metrics = reports(orchard(), actor, "mainlands.harvest.team=[picker, porter]")[-1].metrics
-    assert min(metrics["harvest/steps/refinement"], metrics["harvest/steps/blends"]) > 0
+    assert min(metrics["harvest/steps/refinement"], metrics["harvest/steps/proposals"]) > 0
 
 
 def test_refinement_alone_solves_a_task_that_idle_islands_cannot():
@@ -167,7 +168,7 @@ def test_every_step_is_put_down_to_a_unit_and_a_stage():
     stages = [x for name, x in report.metrics.items() if name.startswith("harvest/steps/")]
     assert sum(units) == report.snapshot.env_steps - before.snapshot.env_steps
     assert sum(stages) == units[-1]
-    assert len(stages) == 4
+    assert len(stages) == 3
     assert min(stages) > 0
 
 
@@ -190,16 +191,14 @@ def test_a_resume_that_drops_the_reference_point_gets_the_default():
     )
 
 
-def test_members_with_no_critics_of_their_own_are_not_refined_by_default():
-    change = "islands.pear.algorithm=mappo"
-    assert reports(orchard(), change, epochs=1)[-1].metrics["harvest/steps/refinement"] == 0
-    assert prepare_job(orchard(), change).notes == ("Unused by moaim: refinement.updates.",)
+def test_members_with_no_critics_of_their_own_are_refined_too():
+    changes = ["islands.pear.algorithm=mappo", "islands.apple.algorithm=mappo"]
+    assert reports(orchard(), *changes, epochs=1)[-1].metrics["harvest/steps/refinement"] > 0
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        (["refinement.teams=1", "islands.pear.algorithm=mappo"], "those of 'pear' have none"),
         (
             [f"policy.actor={{name: '{__name__}:Unusual', params: {{last: head}}}}"],
             "'head' is none",

@@ -1,19 +1,21 @@
 """Sizes a run's epochs and its evaluations, from its budget of world steps."""
 
+from algatross.config.registry import ALGORITHM_DEFAULTS
 from algatross.config.schema import DEFAULT_EPOCHS, Config
 
 EPOCHS_PER_BUDGET = 30
-_SIZES = ("island_iterations", "mainland_iterations", "candidate_updates")
+_SIZES = {"island_iterations", "mainland_iterations", "candidate_updates"}
 _TEAMS_PER_EPOCH, _CONSTRAINED_EPISODES = 16, 256
 
 
 def add_epoch_steps(config: Config) -> Config:
     """Size the epochs of a new run by its `max_env_steps`, unless the config sizes them itself."""
     units = [config, *config.mainlands.values()]
+    own = ALGORITHM_DEFAULTS.get(config.algorithm.name, {})
     is_sized = (
         config.epoch_steps
         or config.epochs is not None
-        or config.model_fields_set.intersection(_SIZES)
+        or any(getattr(config, x) != own.get(x) for x in config.model_fields_set & _SIZES)
         or any("candidate_updates" in each.model_fields_set for each in config.islands.values())
         or any(unit.learner.updates_per_epoch or unit.refinement.updates for unit in units)
     )

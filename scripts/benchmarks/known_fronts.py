@@ -129,6 +129,7 @@ def main() -> None:
     for name in arguments.tasks:
         best = TASKS[name].solve()
         runs = np.array([measure(TASKS[name], best, x, arguments.set) for x in arguments.seeds])
+        print(name, runs.round(3).tolist(), flush=True)
         cells = zip(runs.T, (".1%", ".1%", ".0f", ".1%"), strict=True)
         rows.append([name, *(f"{x.mean():{f}} ({x.min():{f}} to {x.max():{f}})" for x, f in cells)])
     print_table(["Task", "Of the best 100", "Of the same size", "Teams", "Feasible"], rows)

@@ -49,6 +49,17 @@ def test_a_number_of_episodes_that_is_given_is_not_cut():
     assert prepare_job(spread("moaim"), ["front.episodes=64"]).config.front.steps is None
 
 
+def test_islands_take_turns_to_keep_to_their_share():
+    def measure_share(share):
+        first, *later = reports(
+            spread("moaim", max_env_steps=200_000), f"island_share={share}", epochs=8
+        )
+        total = later[-1].snapshot.env_steps - first.snapshot.env_steps
+        return 1 - sum(each.metrics["m/steps"] for each in later) / total
+
+    assert 0 < measure_share(0.15) < 0.25 < measure_share(0.6)
+
+
 def test_a_run_that_is_sized_by_its_budget_resumes_exactly():
     *_, middle, last = (each.snapshot for each in reports(spread("moaim"), epochs=3))
     assert digest(started(spread("moaim"), snapshot=middle).evolve().snapshot) == digest(last)

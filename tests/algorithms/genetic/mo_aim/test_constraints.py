@@ -1,4 +1,4 @@
-"""Constraints steer training and selection, limit the front, and are honoured when a team is used."""
+"""Constraints steer training and selection, limit the front, and hold when a team is used."""
 
 import csv
 import json
@@ -84,7 +84,7 @@ def test_a_constrained_front_has_its_columns_and_resumes_exactly(tmp_path, capsy
     assert all(0.2 <= float(x["cost"]) <= 0.7 and float(x["up"]) <= 0.65 for x in rows)
     team = algatross.load_team(run, where={"cost": {"max": 0.5}}, preference={"up": 1})
     assert team.constraints["cost"] == max(c for x in rows if (c := float(x["cost"])) <= 0.5)
-    main(["evaluate", str(run), "--team", str(team.id), "--json", "--episodes", "64"])
+    main(["evaluate", str(run), "--team", str(team.id), "--json", "--trust-code"])
     assert '"feasible": true' in json.dumps(json.loads(capsys.readouterr().out))
 
     *_, middle, last = (each.snapshot for each in reports(config, epochs=4))

@@ -88,6 +88,8 @@ def test_env_steps_counts_the_steps_of_training_and_selection():
     )
     training, trial = 4 * 2 * 4 * 4, 4 * 4 * 5  # 4 candidates: 2 updates of 4 × 4; 4 episodes
     selection, validation = 8 * 4 * 5, 2 * 8 * 5  # 8 teams; 2 elites
+    probes = (8 + 2) * 2 * 5  # Each first plays two episodes, which show that there is chance.
     assert (
-        reports(config, epochs=0)[0].snapshot.env_steps == training + trial + selection + validation
+        reports(config, epochs=0)[0].snapshot.env_steps
+        == training + trial + selection + validation + probes
     )

@@ -69,7 +69,7 @@ def test_a_goal_of_min_and_the_agents_of_an_objective_are_trained_on():
     ("pooling", "expected"),
     [
         ("mean", [[-0.5, -0.5, 0]] * 3),
-        ("sum", [[-1, -1, 0]] * 3),
+        ("sum", [[-0.5, -0.5, 0]] * 3),
         ("own", [[-1, 0, 0], [0, -1, 0], [-0.5, -0.5, 0]]),
     ],
 )
@@ -77,7 +77,7 @@ def test_a_utility_is_shared_out_from_the_agents_that_are_measured(pooling, expe
     mainlands = {"all": {"objectives": {"apples": {"goal": "min", "of": "picker"}}}}
     (mainland,) = prepare_job(momappo(mainlands=mainlands, team_reward=pooling)).plan.mainlands
     own = mainland.assignment.team_reward == "own"
-    rewards = TeamRewards(mainland, Orchard(1).spec, Problem(), own, [1])
+    rewards = TeamRewards(mainland, Orchard(1).spec, Problem(), own, False)
     # In world b, only agent b picks an apple.
     apples, flags = torch.eye(3)[None, None], torch.ones(1, 3, 3, dtype=torch.bool)
     rollout = Rollout(**dict.fromkeys(x.name for x in fields(Rollout)))

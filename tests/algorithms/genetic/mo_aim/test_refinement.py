@@ -176,7 +176,7 @@ def test_a_resume_may_change_the_objectives_and_the_refinement():
     _, middle, last = (report.snapshot for report in reports(orchard()))
     assert digest(started(orchard(), snapshot=middle).evolve().snapshot) == digest(last)
     wider = started(orchard(), "mainlands.harvest.objectives.ripe=max", snapshot=middle)
-    assert [wider.evolve().metrics["harvest/steps/refinement"] for _ in "12"] == [0, 64]
+    assert [wider.evolve().metrics["harvest/steps/refinement"] for _ in "12"] == [64, 64]
     more = started(orchard(), "refinement.teams=4", snapshot=middle)
     assert more.evolve().metrics["harvest/steps/refinement"] > 100
 
@@ -203,7 +203,15 @@ def test_members_with_no_critics_of_their_own_are_refined_too():
             [f"policy.actor={{name: '{__name__}:Unusual', params: {{last: head}}}}"],
             "'head' is none",
         ),
-        (["seats=all", "islands.porter=null", "learner.minibatches=17"], "16 samples"),
+        (
+            [
+                "mainlands.harvest.learner.minibatches=17",
+                "refinement.teams=1",
+                "islands.pear.learner.num_envs=9",
+                "islands.apple.learner.num_envs=9",
+            ],
+            "16 samples",
+        ),
     ],
 )
 def test_what_cannot_be_refined_is_refused(changes, message):

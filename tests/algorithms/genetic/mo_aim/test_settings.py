@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from algatross.config.goals import WarmStart
+from algatross.config.goals import Constraint, WarmStart
 from algatross.config.operations import EarlyStoppingConfig, MonitoringSettings
 from algatross.config.reference import iterate_settings
 from algatross.config.schema import RunSettings
@@ -72,6 +72,11 @@ CHANGES = [
     "refinement.teams=1",
     "refinement.blends=1",
     "refinement.updates=3",
+    "refinement.imitations=0",
+    "front.steps=20",
+    "epoch_steps=3000",
+    "shaping={picker: {ripe: 1}}",
+    "policy.share=none",
     "team_reward=own",
     "uda=nsga2",
     "migration.fraction=1",
@@ -91,11 +96,13 @@ CHANGES = [
     "mainlands.harvest.objectives.push.time=last",
     "mainlands.harvest.objectives.apples.agents=max",
     "mainlands.harvest.objectives.apples.of=picker_1",
+    "mainlands.harvest.objectives.apples.discount=0.5",
     "mainlands.harvest.reference_point={apples: -5, pears: -5, push: -99}",
 ]
 # These are tested with experiments, environments, single-team learners and the slots.
 ELSEWHERE = {
-    *("udp", "scalariser"),
+    *("udp", "scalariser", "island_share"),
+    *(f"mainlands.<name>.constraints.<name>.{key}" for key in Constraint.model_fields),
     *(
         f"{slot}.{key}"
         for slot in ("selection", "variation", "migration", "topology")
@@ -211,7 +218,7 @@ LOSSES = {
     ),
     "encoder": ("islands", flipped_encoder),
     "queued migrants": ("islands", without_immigrants),
-    "refinement scheduler": ("mainlands", lambda state, arrays: arrays.pop("climbers.ids")),
+    "conditioned team": ("mainlands", lambda state, _: state["refinement"].update(conditions=0)),
 }
 
 

@@ -92,6 +92,7 @@ class IslandState:
     def from_record(cls, record: Record) -> Self:
         """Undo `to_record`."""
         state, arrays = record.state, record.arrays
+        own = ("type", "home", "genes", "position", "next_id", "cost")
         others = {k: x for k, x in arrays.items() if not k.startswith(("members.", "immigrants."))}
         return cls(
             Members.from_arrays(arrays, "members"),
@@ -100,6 +101,6 @@ class IslandState:
             arrays["members.descriptors"],
             state["next_id"],
             state["position"],
-            {**state, **others},
+            {k: x for k, x in state.items() if k not in own} | others,
             state.get("cost", 0),
         )

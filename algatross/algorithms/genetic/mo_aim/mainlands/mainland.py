@@ -155,7 +155,7 @@ class Mainland:
     def train(
         self, teams: Teams, weights: NDArray[np.float64], *, updates: int | None = None
     ) -> Teams:
-        """Train each team with PPO on its own weighted sum of the objectives, and return new teams.
+        """Train each team with PPO on its own weighted sum of the objectives. Return new teams.
 
         Every member needs a critic of its own, as those of an island that `ippo` trains have.
         The mainland's `shaping` is added to the reward, but its constraints are not priced in.
@@ -224,10 +224,10 @@ class Mainland:
         self.count_steps(result.env_steps)
         return result
 
-    def make_rewards(self, own_rewards: bool, gammas: Sequence[float] = ()) -> TeamRewards:
-        """Return the rewards for one phase of training. By default `gammas` are `learner.gamma`."""
-        gammas = gammas or [self.config.learner.gamma] * len(self.plan.front_task.objectives)
-        return TeamRewards(self.plan, self.envs.spec, self._components["udp"], own_rewards, gammas)
+    def make_rewards(self, own_rewards: bool, *, per_objective: bool = False) -> TeamRewards:
+        """Return the rewards for one phase of training. `TeamRewards` explains the arguments."""
+        problem = self._components["udp"]
+        return TeamRewards(self.plan, self.envs.spec, problem, own_rewards, per_objective)
 
     def count_steps(self, steps: int) -> None:
         """Add world steps that were taken in `envs` to the run's count."""

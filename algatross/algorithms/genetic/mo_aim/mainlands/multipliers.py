@@ -22,11 +22,11 @@ class Multipliers:
         bounds: The (2, C) least and greatest mean of each constraint.
         count: The number of learners or preferences, N.
         episodes: The number of episodes on which the front will judge a team, which sets a margin.
-        progress: How far the run has got, from 0 to 1. Multipliers are held low at first, since a
-            learner that is made to be feasible at once often stops exploring for good.
+        progress: How far the run has got, from 0 to 1. Below 0.5 the multipliers are held low,
+            since a learner that is made to be feasible at once often stops exploring for good.
     """
 
-    def __init__(self, bounds: Matrix, count: int, episodes: int, progress: float) -> None:
+    def __init__(self, bounds: Matrix, count: int, episodes: int, progress: float = 1) -> None:
         self._limit = _GREATEST ** min(4 * progress - 1, 1)
         self._bounds, self._margin = bounds, (MARGIN + 0.5) / episodes**0.5
         self._integrals, self._values = np.zeros((2, 2, count, bounds.shape[1]))

@@ -116,6 +116,7 @@ def list_mainland_settings(plan: MainlandPlan) -> set[str]:
     used = plan.components["uda"].make().list_settings(plan) | {"selection.episodes"}
     if plan.islands:
         used |= {"n_teams", "migration", "topology"}
+        used |= {"island_share"} if plan.run_config.epoch_steps else set()
     else:
         used |= {"policy"} if plan.assignment else {f"policy.{key}" for key in _ACTOR_SETTINGS}
     if "selection" in used:

@@ -1,6 +1,5 @@
 """What the teams of a mainland are paid in training."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,7 +24,9 @@ class TeamRewards:
         spec: Its environment.
         problem: Its problem, which may shape the utilities that are paid but not the scores.
         own_rewards: Whether an agent is paid its own utility where an objective is a sum.
-        gammas: The discount with which the learner values each objective and constraint.
+        per_objective: Whether the learner has a discount for each objective, rather than only
+            `learner.gamma`. That is then the objective's own `discount`, if it has one. Otherwise
+            it is `learner.gamma` for a sum, and 1 for any other form.
     """
 
     def __init__(
@@ -34,13 +35,21 @@ class TeamRewards:
         spec: EnvSpec,
         problem: Problem,
         own_rewards: bool,
-        gammas: Sequence[float],
+        per_objective: bool,
     ) -> None:
         length, objectives = (
             spec.max_steps if spec.fixed_length else None,
             plan.front_task.objectives,
         )
-        self._rewards = ObjectiveRewards(objectives, gammas, own_rewards, length)
+        gamma, self.are_additive = (
+            plan.config.learner.gamma,
+            [is_additive(x, length) for x in objectives],
+        )
+        self.gammas = [
+            (each.discount or (gamma if is_sum else 1.0)) if per_objective else gamma
+            for each, is_sum in zip(objectives, self.are_additive, strict=True)
+        ]
+        self._rewards = ObjectiveRewards(objectives, self.gammas, own_rewards, length)
         self._problem, self._signs = problem, [*plan.signs, *[1] * len(plan.constraint_specs)]
         self._objectives, shaping = len(plan.objective_specs), plan.config.shaping
         shaped = list(dict.fromkeys(name for weights in shaping.values() for name in weights))
@@ -48,7 +57,6 @@ class TeamRewards:
         for kind, weights in shaping.items():
             for name, weight in weights.items():
                 self._shaping[shaped.index(name), list(spec.types[kind])] = weight
-        self.gammas, self.are_additive = gammas, [is_additive(x, length) for x in objectives]
         self.utilities = [*self._rewards.utilities, *problem.utilities, *shaped]
         """The utilities that a rollout must record."""
 

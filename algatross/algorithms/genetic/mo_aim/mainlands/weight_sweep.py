@@ -116,9 +116,7 @@ class WeightSweep(MainlandAlgorithm):
         plan = mainland.plan
         if not plan.constraint_specs:
             return rates
-        multipliers = Multipliers(
-            plan.bounds, len(rates), plan.config.front.episodes, mainland.progress
-        )
+        multipliers = Multipliers(plan.bounds, len(rates), plan.config.front.episodes)
         multipliers.load_state(self.arrays)
         episodes = scales.constraints
         multipliers.update(episodes.mean(1), np.concatenate(episodes), _MULTIPLIER_RATE)

@@ -10,7 +10,7 @@ from torch import Tensor
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.vector_critic import VectorCritic
 from algatross.algorithms.genetic.mo_aim.mainlands.team_ppo import restore_entropy
 from algatross.algorithms.learners.on_policy.batches import mean_over
-from algatross.algorithms.learners.on_policy.experience import take_experience
+from algatross.algorithms.learners.on_policy.experience import Experience, take_experience
 from algatross.algorithms.learners.on_policy.ppo import METRICS, AdvantageEstimate, StackedPPO
 from algatross.config.learning import LearnerConfig, Rates
 from algatross.core.controller import gather_cells
@@ -20,6 +20,7 @@ from algatross.policies.controllers import NetworkController
 
 _ENTROPY_GAIN = 0.5
 """How fast the log of the entropy bonus follows the shortfall in entropy."""
+_BOUND_WEIGHT = 0.3
 _BONUS_LIMITS = (1e-3, 0.1)
 
 
@@ -73,7 +74,9 @@ class ConditionedPPO:
         advantages = (batch.advantages * weights).sum(1, keepdim=True)
         advantages = advantages - mean_over(advantages, counted)[:, None, None]
         deviations = mean_over(advantages.square(), counted).sqrt()[:, None, None]
-        advantages = advantages * counted / (deviations + 1e-8)
+        advantages = (
+            advantages / (deviations + 1e-8) - self._penalise_overshoot(experience)
+        ) * counted
 
         ppo.rates = replace(rates, entropy=max(rates.entropy, float(self._bonus)))
         estimate = AdvantageEstimate(advantages, torch.zeros_like(counted), counted)
@@ -92,6 +95,21 @@ class ConditionedPPO:
         return {name: metrics[name] for name in ("entropy", "kl")} | {
             "entropy_bonus": ppo.rates.entropy
         }
+
+    def _penalise_overshoot(self, experience: Experience) -> Tensor | float:
+        """Return (P, 1, T·N) penalties that draw the means of actions back within their bounds.
+
+        Beyond a bound every sample is clipped alike, so no advantage could bring a mean back.
+        """
+        actor, outputs, raw = self.policy.actor, experience.outputs, experience.raw_actions
+        if not (count := actor.head.continuous) or outputs is None or raw is None:
+            return 0.0
+        means, (middle, half_range, low, high) = outputs.flatten(2)[:, :count], actor.head.scaling
+        actions = middle + half_range * means
+        overshoot = (actions - actions.clamp(low, high)) / half_range.clamp_min(1e-12)
+        log_std = actor.weights(self.lifted[:, : actor.trained_size]).log_std
+        noise = (raw.flatten(2)[:, :count] - means) / log_std.exp()
+        return _BOUND_WEIGHT * (overshoot.clamp(-1, 1) * noise).sum(1, keepdim=True)
 
     def state(self, name: str) -> dict[str, Tensor]:
         """Return all that changes in training, under keys that begin with `name`."""

@@ -1,5 +1,7 @@
 """One epoch's work on a kept front: training for all preferences, and then proposing teams."""
 
+import math
+
 import numpy as np
 
 from algatross.algorithms.genetic.mo_aim.mainlands.blending import (
@@ -50,7 +52,7 @@ class FrontImprover:
         learner, refinement = self._plan.config.learner, self._plan.config.refinement
         self._worlds = learner.num_envs * count_refined_teams(self._plan)
         round_steps = self._worlds * mainland.front.episode_steps
-        if refinement.teams is None and round_steps > (mainland.allowance or round_steps) / 2:
+        if refinement.teams is None and 2 * round_steps > (mainland.allowance or math.inf):
             self._worlds = learner.num_envs
         share = compute_proposing_share(mainland)
         if mainland.allowance is None:
@@ -72,13 +74,12 @@ class FrontImprover:
             return
         mainland, front, config = self._mainland, self._front, self._plan.config
         balance = (front.scores / objective_ranges(front.scores)).sum(1)
-        gammas = [x.discount or config.learner.gamma for x in self._plan.front_task.objectives]
         most_imitations = config.refinement.imitations * ("imitations" in self._list_operators())
         result = RefinementTask(
             self._plan,
             self.team or ConditionedTeam(front.teams[[balance.argmax()]], {}),
             mainland.next_episodes(self._worlds),
-            mainland.make_rewards(self._plan.run_config.team_reward == "own", gammas),
+            mainland.make_rewards(self._plan.run_config.team_reward == "own", per_objective=True),
             mainland.weigh,
             self._get_feasible_scores(),
             front.reference_point,

@@ -1,4 +1,4 @@
-# MO-AIM against a sweep of weights and plain NSGA-II, and against itself with a part removed.
+# MO-AIM against a sweep of weights with blends, and against plain NSGA-II, on the native tasks.
 # docs/search-quality.md has the results and the tuning, and docs/studies.md every key.
 #
 #   algatross study config/studies/suite.yml
@@ -7,8 +7,7 @@ seeds: [1000, 1001, 1002, 1003, 1004]
 episodes: 256
 config: {ckpt_interval_epochs: 1000}
 
-# A task's `policy` and `learner` are those that served momappo best. MO-AIM has no settings of its
-# own: its islands are derived from the objectives.
+# MO-AIM and momappo share a task's `policy` and `learner`. MO-AIM has no settings of its own.
 tasks:
   spread:
     config:
@@ -17,11 +16,12 @@ tasks:
         teams:
           objectives: {coverage: max, effort: min}
           reference_point: {coverage: -60, effort: 26}
-      policy: {activation: relu}
+      policy: {activation: relu, share: none}
       learner: &learner {num_envs: 32, lr: 3e-3, sgd_epochs: 2, gamma: 0.9, gae_lambda: 0.5}
       team_reward: own
     algorithms:
-      nsga2: {n_teams: 64, selection: {episodes: 8}}
+      momappo: {n_weights: 2}
+      nsga2: {n_teams: 64, selection: {episodes: 8}, policy: {share: type}}
 
   tag:
     config:
@@ -37,7 +37,7 @@ tasks:
       learner: {<<: *learner, gamma: 0.93, gae_lambda: 0.8, entropy_coef: 0.02}
       team_reward: own
     algorithms:
-      momappo: {n_weights: 4, weights: ols}
+      momappo: {weights: [[1, 0], [0, 1], [2, 1]]}
       nsga2: {n_teams: 16, selection: {episodes: 48}}
 
   inspection:
@@ -87,20 +87,6 @@ tasks:
 algorithms:
   moaim:
   momappo:
-    config: {sweep_algorithm: ippo, n_weights: 3, learner: {updates_per_epoch: 30}}
+    config: {sweep_algorithm: ippo}
   nsga2:
     config: {policy: {hidden: []}}
-
-settings:
-  no_refinement:
-    <<: &ablation {algorithms: [moaim], tasks: [spread, harvest, concave]}
-    config: {refinement: {teams: 0, blends: 0}}
-  no_migration:
-    <<: *ablation
-    config: {migration: {fraction: 0, return_elites: false}}
-  uniform_topology:
-    <<: *ablation
-    config: {topology: {lr: 0}}
-  no_archive:
-    <<: *ablation
-    config: {archive_size: 1}

@@ -149,7 +149,7 @@ def test_the_choice_of_weights_and_its_interval_change_what_is_learnt():
     assert SweepSettings.model_fields.keys() == tested
     mainlands = {"carry": {"team": "porter", "objectives": {"reward": "max", "push": "max"}}}
     ends = [
-        last(reports(momappo(mainlands=mainlands), *QUICK, *each, epochs=3)[-1], "carry")
+        last(reports(momappo(mainlands=mainlands), *QUICK, "refinement.blends=0", *each, epochs=3)[-1], "carry")
         for each in ([], ["weights=ols"], OLS)
     ]
     assert len({each.arrays["teams.genomes"].tobytes() for each in ends}) == 3

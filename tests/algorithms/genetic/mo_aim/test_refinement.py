@@ -145,11 +145,11 @@ def test_refinement_alone_solves_a_task_that_idle_islands_cannot():
     )
     changes = ["learner.gamma=0.3", "refinement.teams=1"]
     few, many = (
-        reports(config, *changes, f"refinement.updates={n}", epochs=1)[-1].metrics for n in (1, 40)
+        reports(config, *changes, f"refinement.updates={n}", epochs=1)[-1].metrics for n in (1, 80)
     )
     assert few["all/best/reward"] < 0.75
     assert many["all/best/reward"] > 0.9
-    assert (many["all/kept/refined"], many["all/steps/refinement"]) == (1, 40 * 4 * 4)
+    assert (many["all/kept/refined"], many["all/steps/refinement"]) == (1, 80 * 4 * 4)
 
 
 @pytest.mark.parametrize("task", ["Dials", "Votes", "Treasure"])

@@ -7,7 +7,7 @@ from algatross.algorithms.genetic.variation import interpolate_teams
 from algatross.pareto.gaps import sample_gaps
 from algatross.policies.teams import Teams
 
-_EARLY_SHARE, _LATE_SHARES = 0.04, (0.15, 0.7)
+_EARLY_SHARE, _LATE_SHARES = 0.04, (0.35, 0.7)
 _RENEWAL = (0.75, 0.85)
 """The progress over which the share of proposals rises from its early value to its late one."""
 _RENEWING_EPOCHS = 4

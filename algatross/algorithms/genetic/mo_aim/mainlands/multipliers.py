@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from algatross.pareto.constraints import MARGIN, Matrix, measure_shortfalls
+from algatross.pareto.constraints import Matrix, measure_shortfalls
 
 _PROPORTIONAL, _GREATEST = 2.0, 20.0
 _SCALE_MEMORY = 0.9
+_TRAINING_MARGIN = 1.5
+"""Learners aim this many standard errors inside a bound. Greedy play often adds to that."""
 
 
 class Multipliers:
@@ -28,7 +30,7 @@ class Multipliers:
 
     def __init__(self, bounds: Matrix, count: int, episodes: int, progress: float = 1) -> None:
         self._limit = _GREATEST ** min(4 * progress - 1, 1)
-        self._bounds, self._margin = bounds, (MARGIN + 0.5) / episodes**0.5
+        self._bounds, self._margin = bounds, _TRAINING_MARGIN / episodes**0.5
         self._integrals, self._values = np.zeros((2, 2, count, bounds.shape[1]))
         self._scales = np.zeros(bounds.shape[1])
 

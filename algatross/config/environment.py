@@ -38,7 +38,7 @@ class EnvConfig(Component):
 
     name: str
     """The environment to train in. Give a native task (`simple_tag`, `simple_spread`,
-    `inspection`, `harvest`, `concave`), `pettingzoo/<module>`, `vmas/<scenario>`,
+    `inspection`, `harvest`, `concave`, `orders`), `pettingzoo/<module>`, `vmas/<scenario>`,
     `momaland/<env>`, `gymnasium/<id>`, `mo_gymnasium/<id>`, `smacv2/<scenario>`,
     `smax/<scenario>`, `rllib/<registered name>`, a name that a plugin registers, or
     `package.module:Class`."""

@@ -64,8 +64,8 @@ class RunSettings(Settings):
     step of one copy of the environment."""
     epoch_steps: Count | None = None
     """The world steps that an epoch should take. A new run sets it to a thirtieth of
-    `max_env_steps`, unless the config gives `epochs` or sets a number of updates or
-    iterations for an epoch. Without it, those numbers decide an epoch's size."""
+    `max_env_steps`, unless the config gives `epochs`, or a number of updates or iterations for an
+    epoch. Without it, those numbers decide an epoch's size."""
     ckpt_interval_epochs: Count = 1
     """The number of epochs between checkpoints. The first and the last epoch are always saved."""
     log_dir: Annotated[str, Field(min_length=1)] = "experiments"

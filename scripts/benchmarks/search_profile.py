@@ -12,8 +12,8 @@ from marks import print_table
 
 from algatross.runs.folder import RunFolder
 
-STAGES = ("refinement", "blends", "selection", "front")
-ORIGINS = ("refined", "blends", "migrants", "children")
+STAGES = ("refinement", "proposals", "selection")
+ORIGINS = ("refined", "imitations", "blends", "migrants", "children")
 
 
 def main() -> None:

@@ -59,7 +59,8 @@ class FrontImprover:
             self._budget = Budget(learner.rollout_steps, refinement.updates, _DEFAULT_UPDATES)
             worlds = self._worlds or learner.num_envs * _DEFAULT_TEAMS
             planned = worlds * learner.rollout_steps * (refinement.updates or _DEFAULT_UPDATES)
-            proposing = planned * share / (1 - share)
+            least = (_DEFAULT_TEAMS + refinement.blends) * estimate_offer_cost(mainland)
+            proposing = max(planned * share / (1 - share), least)
         else:
             # Every world finishes an episode, even if that takes more than the allowance.
             proposing = share * max(mainland.allowance, self._worlds * mainland.front.episode_steps)

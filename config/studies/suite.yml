@@ -62,10 +62,7 @@ tasks:
       learner: {<<: *learner, gamma: 0.93, gae_lambda: 0.8, entropy_coef: 0.06}
       team_reward: mean
     algorithms:
-      momappo:
-        n_weights: 5
-        learner: {entropy_coef: 0.1, updates_per_epoch: 5}
-        front: {episodes: 16}
+      momappo: {n_weights: 3, scalariser: tchebycheff}
       nsga2: {selection: {episodes: 8}, variation: {sigma: 0.1}}
 
   concave:
@@ -76,17 +73,12 @@ tasks:
     reference_point: {west: 0, east: 0}
     true_hypervolume: 0.16666667
     algorithms:
-      momappo:
-        sweep_algorithm: mappo
-        n_weights: 24
-        learner: {updates_per_epoch: 1}
-        selection: {episodes: 1}
-        front: {episodes: 1}
+      momappo: {n_weights: 3, scalariser: tchebycheff}
       nsga2: {n_teams: 100, selection: {episodes: 2}, front: {episodes: 2}, variation: {sigma: 0.2}}
 
 algorithms:
   moaim:
   momappo:
-    config: {sweep_algorithm: ippo}
+    config: {sweep_algorithm: ippo, n_weights: 3}
   nsga2:
     config: {policy: {hidden: []}}

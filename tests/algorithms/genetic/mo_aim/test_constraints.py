@@ -56,7 +56,9 @@ def test_only_a_learner_that_violates_a_bound_pays_for_it():
     np.testing.assert_allclose(multipliers.add_prices(np.ones((2, 1))), expected, atol=1e-3)
 
 
-@pytest.mark.parametrize(("algorithm", "least"), [("moaim", 0.24), ("momappo", 0.1), ("nsga2", 0.24)])
+@pytest.mark.parametrize(
+    ("algorithm", "least"), [("moaim", 0.24), ("momappo", 0.1), ("nsga2", 0.24)]
+)
 def test_a_team_that_starts_outside_its_bound_ends_inside_it(algorithm, least):
     config = dial(algorithm, noise=0.1, constraints={"cost": {"max": 0.3}})
     config |= {"variation": {"sigma": 0.1}} if algorithm == "nsga2" else {}

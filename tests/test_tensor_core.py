@@ -149,7 +149,9 @@ def test_a_match_of_tag_keeps_every_tensor_on_the_device(meta_device):
         rollout = RolloutCollector(env, controllers, 0, utilities, 2).collect(4)
     assert spy.mixed == {}
     measure = ObjectiveSpec("reward", (3, 4), "last", "min")
-    scores = measure_objective(measure, rollout.utilities[:, 0], rollout.present, ~rollout.done)
+    scores = measure_objective(
+        measure, {measure.utility: rollout.utilities[:, 0]}, rollout.present, ~rollout.done
+    )
     assert scores.device == meta_device
 
 

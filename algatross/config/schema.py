@@ -184,7 +184,8 @@ class Config(
         """
         left_out: dict[str, Any] = {**dict.fromkeys(INCIDENTAL, True), "env": {"workers"}}
         for key, inner in _ADDED_SETTINGS.items():
-            value, default = getattr(self, key), Config.model_fields[key].default
+            value = getattr(self, key)
+            default = Config.model_fields[key].get_default(call_default_factory=True)
             if inner:
                 left_out[key] = {k for k in inner if getattr(value, k) == getattr(default, k)}
             elif value == default:

@@ -113,6 +113,7 @@ class RunWriter:
             shutil.rmtree(draft, ignore_errors=True)
         _write_config(self.folder.path, config)
         replace_file(self.folder.path / "metrics.jsonl", b"".join(map(_encode_line, history)))
+        self.folder.info["format_version"] = FORMAT_VERSION
         self.set_status("running")
 
     def log(self, metrics: Metrics) -> None:

@@ -10,7 +10,7 @@ config: {ckpt_interval_epochs: 1000}
 tasks:
   hopper:
     config:
-      env: {name: mo_gymnasium/mo-hopper-2obj-v4, workers: 1}
+      env: {name: mo_gymnasium/mo-hopper-2obj-v5, workers: 1}
       mainlands:
         teams:
           objectives:

@@ -37,7 +37,7 @@ tasks:
       learner: {<<: *learner, gamma: 0.93, gae_lambda: 0.8, entropy_coef: 0.02}
       team_reward: own
     algorithms:
-      momappo: {weights: [[1, 0], [0, 1], [2, 1]]}
+      momappo: {weights: [[1, 0], [0, 1], [2, 1]], n_weights: null}
       nsga2: {n_teams: 16, selection: {episodes: 48}}
 
   inspection:
@@ -62,7 +62,7 @@ tasks:
       learner: {<<: *learner, gamma: 0.93, gae_lambda: 0.8, entropy_coef: 0.06}
       team_reward: mean
     algorithms:
-      momappo: {n_weights: 3, scalariser: tchebycheff}
+      momappo: {scalariser: tchebycheff, learner: {entropy_coef: 0.1}}
       nsga2: {selection: {episodes: 8}, variation: {sigma: 0.1}}
 
   concave:
@@ -73,7 +73,7 @@ tasks:
     reference_point: {west: 0, east: 0}
     true_hypervolume: 0.16666667
     algorithms:
-      momappo: {n_weights: 3, scalariser: tchebycheff}
+      momappo: {scalariser: tchebycheff}
       nsga2: {n_teams: 100, selection: {episodes: 2}, front: {episodes: 2}, variation: {sigma: 0.2}}
 
 algorithms:

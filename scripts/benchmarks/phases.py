@@ -34,16 +34,12 @@ def _name_methods(cls: str, *methods: str) -> list[str]:
 PLAY = {
     UPDATES: ["algatross.algorithms.learners.base:Learner.learn"],
     ROLLOUTS: [],
-    REFINEMENT: [],
-    "Setting learners up": [
-        f"{_MOAIM}.islands.island:Island.train",
-        f"{_MOAIM}.mainlands.mainland:Mainland.train",
-    ],
+    REFINEMENT: [f"{_MOAIM}.mainlands.refinement.task:RefinementTask.run"],
+    "Setting learners up": [f"{_MOAIM}.islands.island:Island.train"],
+    "Making proposals": [f"{_MOAIM}.mainlands.refinement.improver:FrontImprover.propose"],
     "Islands' fitness": [f"{_MOAIM}.islands.island:Island.evaluate"],
     "Scoring teams": [f"{_MOAIM}.mainlands.mainland:Mainland._play"],
-    "Scoring the front": _name_methods(
-        f"{_MOAIM}.mainlands.front:KeptFront", "add", "quick_evaluate"
-    ),
+    "Scoring the front": [f"{_MOAIM}.mainlands.front:KeptFront.add"],
 }
 OVERHEAD = {
     "Emitters, PCA and archives": _name_methods(
@@ -69,8 +65,6 @@ class _Thread(threading.local):
     def __init__(self) -> None:
         self.open: list[str] = []
         self.spent: Counter[str] = Counter()
-        self.loop_phase = ROLLOUTS
-        """The phase of the training loop, which islands and refinement share."""
 
 
 _thread = _Thread()
@@ -123,8 +117,6 @@ def _time_method(method: Callable[..., Any], phase: str) -> Callable[..., Any]:
     @functools.wraps(method)
     def timed(owner: Any, *arguments: Any, **options: Any) -> Any:
         with _phase(phase):
-            if name == "train":
-                _thread.loop_phase = REFINEMENT if type(owner).__name__ == "Mainland" else ROLLOUTS
             result = method(owner, *arguments, **options)
             if name == "learn":
                 _thread.spent[SAMPLES] += arguments[0].done.numel() * len(owner.assignment.agents)
@@ -138,7 +130,7 @@ def _time_method(method: Callable[..., Any], phase: str) -> Callable[..., Any]:
 
 def _time_loop(run_updates: Callable[..., Any]) -> Callable[..., Any]:
     def timed(*arguments: Any) -> Any:
-        with _phase(_thread.loop_phase):
+        with _phase(REFINEMENT if REFINEMENT in _thread.open else ROLLOUTS):
             return run_updates(*arguments)
 
     return timed

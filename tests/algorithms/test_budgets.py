@@ -1,12 +1,17 @@
 """`max_env_steps` sizes a run's epochs, so that every algorithm ends close to it."""
 
+from dataclasses import replace
+
 import pytest
+import torch
 import yaml
 
 import algatross
+from algatross.environments.randomness import uniform
 from algatross.experiments.jobs import prepare_job
 from algatross.runs.folder import RunFolder
 from tests.support.archipelago import digest, reports, started
+from tests.support.concave import Treasure
 
 BUDGET = 45_000
 
@@ -47,6 +52,30 @@ def test_a_config_that_sizes_its_own_epochs_keeps_them(setting):
 def test_a_number_of_episodes_that_is_given_is_not_cut():
     assert prepare_job(spread("moaim")).config.front.steps == 94
     assert prepare_job(spread("moaim"), ["front.episodes=64"]).config.front.steps is None
+
+
+class Loiter(Treasure):
+    """An episode takes one step if the agent digs at once, and 200 if it never does."""
+
+    def __init__(self, num_worlds, device="cpu"):
+        super().__init__(num_worlds, device)
+        self.spec, self.draws = replace(self.spec, max_steps=200), torch.zeros(num_worlds)
+
+    def reset(self, seeds, where=None):
+        draws = uniform(seeds, 1)[0]
+        self.draws = draws if where is None else draws.where(where, self.draws)
+        return super().reset(seeds, where)
+
+    def pay(self, actions):
+        digs = (actions[0, 0] == 1) & (self.clock == 0)
+        return digs + self.draws / 100, ~digs / 200, digs
+
+
+def test_teams_whose_episodes_are_far_longer_than_expected_keep_to_the_budget():
+    mainlands = {"m": {"objectives": {"first": "max", "second": "max"}}}
+    config = spread("moaim", env=f"{__name__}:Loiter", mainlands=mainlands, max_env_steps=None)
+    played = reports(config, "epoch_steps=6000", "learner.num_envs=8", "learner.lr=0.02", epochs=8)
+    assert max(each.metrics["m/steps/proposals"] for each in played) < 3000
 
 
 def test_islands_take_turns_to_keep_to_their_share():

@@ -44,7 +44,7 @@ def test_a_block_whose_lines_are_commented_out_has_its_defaults():
         ("islands: {a: {plays: x, lr: 1}}", "2: islands.a.lr", "under islands.a.learner."),
         ("emitters: {name: gaussian, sigma: 1}", "2: emitters.0.sigma", "under `params`"),
         ("selection: {name: a, sigma: 1}", "2: selection.sigma", "under `params`"),
-        ("front: {name: a}", "2: front.name", "unknown key 'name'. Valid: size, episodes."),
+        ("front: {name: a}", "2: front.name", "unknown key 'name'. Valid: size, episodes, steps."),
         ("name: a", "2: name", "It belongs under env."),
         ("resume_epoch: 1", "2: resume_epoch", "in a file that has a checkpoint_folder"),
         ("learner: {lr:1}", "2: learner.lr:1", "a colon needs a space"),

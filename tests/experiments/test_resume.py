@@ -45,7 +45,7 @@ def test_a_run_folder_has_the_documented_files(straight):
     assert (epoch / "mainlands/harvest/front.csv").read_text().startswith("team,apples,pears\n")
     assert (epoch / "topology.csv").read_text().count("\nharvest,") == 2
     info = json.loads((straight / "run.json").read_text())
-    assert (info["format_version"], info["status"], info["parent"]) == (1, "finished", None)
+    assert (info["format_version"], info["status"], info["parent"]) == (2, "finished", None)
     assert column(straight, "epoch") == [0, 1, 2, 3]
     for name in ("env_steps", "seconds"):
         assert column(straight, name) == sorted(set(column(straight, name)))

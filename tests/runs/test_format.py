@@ -33,6 +33,7 @@ def test_a_saved_run_acts_as_it_did_and_trains_on(fixture, tmp_path):
         assert action == pytest.approx(recorded[fixture.name][agent], abs=1e-5)
     assert algatross.train({"checkpoint_folder": run, "epochs": 2}) == run
     assert [line["epoch"] for line in RunFolder(run).metrics()] == [0, 1, 2]
+    assert RunFolder(run).info["format_version"] == FORMAT_VERSION
 
 
 def test_a_newer_format_is_refused(tmp_path):

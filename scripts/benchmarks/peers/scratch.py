@@ -8,7 +8,7 @@ from pathlib import Path
 
 REQUIREMENTS = Path(__file__).parent / "requirements"
 TORCH = "torch==2.13.0"
-_WITH_TORCH = ("rllib", "benchmarl")
+_WITH_TORCH = ("rllib", "benchmarl", "morl")
 
 
 def default_folder() -> Path:

@@ -148,8 +148,9 @@ def test_the_choice_of_weights_and_its_interval_change_what_is_learnt():
     tested = {"sweep_algorithm", "weights", "n_weights", "ols_interval_epochs"}
     assert SweepSettings.model_fields.keys() == tested
     mainlands = {"carry": {"team": "porter", "objectives": {"reward": "max", "push": "max"}}}
+    config = momappo(mainlands=mainlands, refinement={"blends": 0})
     ends = [
-        last(reports(momappo(mainlands=mainlands), *QUICK, "refinement.blends=0", *each, epochs=3)[-1], "carry")
+        last(reports(config, *QUICK, *each, epochs=3)[-1], "carry")
         for each in ([], ["weights=ols"], OLS)
     ]
     assert len({each.arrays["teams.genomes"].tobytes() for each in ends}) == 3

@@ -40,7 +40,11 @@ def offer_blends(mainland: Mainland) -> None:
         count = mainland.config.refinement.blends
         if mainland.allowance is not None:
             left = mainland.allowance - mainland.env_steps
-            count = min(count, round(left / estimate_offer_cost(mainland)))
+            count = min(
+                count,
+                round(left / estimate_offer_cost(mainland)),
+                mainland.front.count_safe_offers(left),
+            )
         if count > 0 and len(mainland.front.scores) > 1:
             mainland.front.add(make_blends(mainland, count))
 

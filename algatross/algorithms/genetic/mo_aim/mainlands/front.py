@@ -1,5 +1,7 @@
 """A mainland's kept front during one epoch."""
 
+import sys
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +13,8 @@ from algatross.evaluation.pareto_archive import ParetoArchive
 from algatross.evaluation.task import fit_episodes
 from algatross.pareto.dominance import SignedScores
 from algatross.policies.teams import Integers, Teams
+
+_FEWEST_OFFERS = 2
 
 
 class KeptFront:
@@ -49,6 +53,13 @@ class KeptFront:
         config = self._plan.config.front
         wanted = config.episodes if self.is_noisy else min(config.episodes, 2)
         return fit_episodes(wanted, config.steps, self.episode_steps)
+
+    def count_safe_offers(self, steps: float) -> int:
+        """Return how many teams may be offered at once, with little risk of taking over `steps`."""
+        if not self._evaluator.may_overrun:
+            return sys.maxsize
+        most = 2 * self._plan.max_steps + (self._plan.config.front.steps or 0)
+        return max(int(steps // most), _FEWEST_OFFERS)
 
     @property
     def is_feasible(self) -> bool:

@@ -119,11 +119,18 @@ class FrontImprover:
         return self._front.scores if self._front.is_feasible else self._front.scores[:0]
 
     def _offer(self, operator: str, teams: Teams) -> None:
-        before, scores = self._front.env_steps, self._get_feasible_scores()
-        self._front.add(teams)
-        self.origins |= dict.fromkeys(teams.ids.tolist(), operator)
-        gain = measure_gain(scores, self._get_feasible_scores(), self._front.reference_point)
-        self._shares.record(operator, len(teams), gain, self._front.env_steps - before)
+        """Offer teams in turn, and drop the rest once the operator's credit is spent."""
+        front, shares = self._front, self._shares
+        while len(teams):
+            count = front.count_safe_offers(shares.credit[operator])
+            offered, teams = teams[:count], teams[count:]
+            before, scores = front.env_steps, self._get_feasible_scores()
+            front.add(offered)
+            self.origins |= dict.fromkeys(offered.ids.tolist(), operator)
+            gain = measure_gain(scores, self._get_feasible_scores(), front.reference_point)
+            shares.record(operator, len(offered), gain, front.env_steps - before)
+            if shares.credit[operator] <= 0:
+                return
 
     def _list_operators(self) -> list[str]:
         plan = self._plan

@@ -100,7 +100,7 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     peer, name, seed, steps = sys.argv[1:]
     torch.manual_seed(int(seed))
-    np.random.seed(int(seed))  # noqa: NPY002
+    np.random.seed(int(seed))
     started = time.perf_counter()
     front = np.array(PEERS[peer](TASKS[name], int(seed), int(steps)), float).tolist()
     seconds = time.perf_counter() - started

@@ -192,6 +192,7 @@ def test_mistakes_are_refused(override, message):
 
 def test_the_example_algorithm_learns_resumes_and_loads_without_its_code(tmp_path):
     settings = [f"log_dir={tmp_path}", "ray.address=inline", "env.workers=1", "max_env_steps=1e4"]
+    settings.append("epoch_steps=1e4")
     run = algatross.train("examples/algorithms/reinforce.yml", settings)
     algatross.train({"checkpoint_folder": run, "epochs": 2, "trust_code": True})
     scores = [algatross.load_team(run, epoch=epoch).objectives["reward"] for epoch in (0, 2)]

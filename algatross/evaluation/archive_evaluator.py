@@ -31,13 +31,6 @@ class ArchiveEvaluator:
     reference_point: Mapping[str, float] | None
     """The hypervolume's reference point, by objective. With None it is derived from random play."""
 
-    @property
-    def may_overrun(self) -> bool:
-        """Whether a new team's episodes could take far more steps than the task's limit."""
-        spec, limit = self.envs.spec, self.task.step_limit
-        longest = self.task.rollout.episodes * spec.max_steps
-        return limit is not None and not spec.fixed_length and longest > 2 * limit
-
     def add(self, archive: ParetoArchive | None, offered: Front) -> tuple[ParetoArchive, int]:
         """Return the archive with the best offered teams in it, and the world steps this took.
 
@@ -67,7 +60,7 @@ class ArchiveEvaluator:
 
         newcomers = teams[len(validation) :]
         length, probe_seed = archive.episode_steps if archive else 0.0, None
-        if not was_noisy or self.may_overrun:
+        if not was_noisy or self.task.may_overrun(self.envs.spec):
             length, probe_seed = 0.0, derive(self.task.rollout.seed, newcomers.ids.tolist())
         result = self._evaluate(replace(offered, teams=newcomers), "validation", length, probe_seed)
         length = result.episode_steps or (archive.episode_steps if archive else 0.0)

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from algatross.core.spec import EnvSpec
 from algatross.environments.runners import VecEnvCache
 from algatross.evaluation.objectives import list_utilities, measure_objective
 from algatross.evaluation.rollout_spec import RolloutSpec
@@ -52,8 +53,13 @@ class EvalTask:
     probe_seed: int | None = None
     """With a seed, each team first plays two episodes of it. If the two go alike for every team,
     the task is taken to have no chance in it, and those episodes stand for all."""
-    step_limit: int | None = None
+    step_limit: float | None = None
     """After such a probe, teams play only as many episodes as fit in this many steps for each."""
+
+    def may_overrun(self, spec: EnvSpec) -> bool:
+        """Return whether its episodes could take far more steps than `step_limit`, if unprobed."""
+        longest = self.rollout.episodes * spec.max_steps
+        return bool(self.step_limit and not spec.fixed_length and longest > 2 * self.step_limit)
 
     def run(self, envs: VecEnvCache) -> EvalResult:
         """Play the episodes in `envs`, and measure every objective in each."""
@@ -67,6 +73,8 @@ class EvalTask:
         probe = self._play(envs, replace(self.rollout, episodes=2, seed=self.probe_seed), entries)
         if not probe.is_noisy:
             return replace(probe, episodes=probe.episodes[:, :1].repeat(episodes, 1))
+        if self.step_limit and self.step_limit < 4 * probe.episode_steps:
+            return probe  # There is no room for two more episodes.
         episodes = fit_episodes(episodes, self.step_limit, probe.episode_steps)
         result = self._play(envs, replace(self.rollout, episodes=episodes), None)
         return replace(result, env_steps=probe.env_steps + result.env_steps, is_noisy=True)

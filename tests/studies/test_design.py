@@ -18,6 +18,8 @@ def designed(tmp_path, *overrides, **changes):
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("config/studies/*.yml")), ids=lambda x: x.name)
 def test_every_shipped_study_passes_its_check(capsys, file):
+    if file.stem == "hopper":
+        pytest.importorskip("mujoco")
     status, _, errors = command(capsys, "study", file, "--check")
     assert status == 0, errors
 

@@ -56,7 +56,7 @@ class KeptFront:
 
     def count_safe_offers(self, steps: float) -> int:
         """Return how many teams may be offered at once, with little risk of taking over `steps`."""
-        if not self._evaluator.may_overrun:
+        if not self._plan.front_task.may_overrun(self._evaluator.envs.spec):
             return sys.maxsize
         most = 2 * self._plan.max_steps + (self._plan.config.front.steps or 0)
         return max(int(steps // most), _FEWEST_OFFERS)

@@ -78,6 +78,7 @@ class Mainland:
         self.seeds = SeedStream(plan.run_config.seed, plan.name, task.state.position)
         self.next_id = task.state.next_id
         self._components, self._opponents, self._steps = components, opponents, 0
+        self._selection_steps = plan.config.front.steps and plan.config.front.steps / 4
         self._violations: dict[int, float] = {}
         """By id, each team's violation of the constraints when it was last played."""
 
@@ -211,16 +212,19 @@ class Mainland:
 
     def count_selection_episodes(self) -> int:
         """Return `selection.episodes`, or fewer if `front.steps` limits them."""
-        wanted, steps = self.config.selection.episodes, self.config.front.steps
-        return fit_episodes(wanted, steps and steps / 4, self.front.episode_steps, 1)
+        return fit_episodes(
+            self.config.selection.episodes, self._selection_steps, self.front.episode_steps, 1
+        )
 
     def measure(
         self, teams: Teams | None, rollout: RolloutSpec, objectives: Sequence[ObjectiveSpec]
     ) -> EvalResult:
         """Play teams, or with none one team at random, and count the steps."""
         pool = None if teams is None else self.plan.to_front(teams).policy_pool
-        probe_seed = None if pool is None or self.front.is_noisy else derive(rollout.seed, "probe")
-        result = EvalTask(rollout, objectives, pool, probe_seed).run(self.envs)
+        task = EvalTask(rollout, objectives, pool, step_limit=self._selection_steps)
+        if pool and (not self.front.is_noisy or task.may_overrun(self.envs.spec)):
+            task = replace(task, probe_seed=derive(rollout.seed, "probe"))
+        result = task.run(self.envs)
         self.count_steps(result.env_steps)
         return result
 

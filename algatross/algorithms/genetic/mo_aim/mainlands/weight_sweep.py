@@ -266,7 +266,8 @@ def _measure_scales(mainland: Mainland, teams: Teams, is_trained: bool) -> Objec
     seed = derive(plan.run_config.seed, plan.name, "survey")
     rollout = mainland.next_episodes(mainland.count_selection_episodes(), seed)
     results = [mainland.measure(x, rollout, plan.front_task.objectives) for x in (None, teams)]
-    measured = np.concatenate([result.episodes for result in results])
+    count = min(result.episodes.shape[1] for result in results)
+    measured = np.concatenate([result.episodes[:, :count] for result in results])
     episodes, constraints = np.split(measured, [mainland.n_objectives], 2)
     means = episodes.mean(1) * plan.signs
     sizes = np.sqrt(np.square(episodes[0]).mean(0))

@@ -23,6 +23,7 @@ _PUBLIC = {
     "VmasSingleGroupEnv": "algatross.environments.adapters.vmas_wrappers:VmasSingleGroupEnv",
     "VmasMultiGroupEnv": "algatross.environments.adapters.vmas_wrappers:VmasMultiGroupEnv",
     "rllib_env": "algatross.environments.adapters.rllib:rllib_env",
+    "pettingzoo_env": "algatross.environments.adapters.parallel_env:pettingzoo_env",
     "register_environments": "algatross.environments.adapters.rllib:register_environments",
     "PolicyManager": "algatross.algorithms.single_team.manager:PolicyManager",
     "Learner": "algatross.algorithms.learners.base:Learner",

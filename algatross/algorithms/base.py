@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from algatross.algorithms.memory import Need
+from algatross.config.environment import EnvConfig
 from algatross.config.schema import Config
-from algatross.core.protocol import EnvSource
 from algatross.core.snapshot import EpochReport, Snapshot
-from algatross.core.spec import EnvSpec
 from algatross.distributed.executor import Executor
 from algatross.distributed.worker_context import WorkerContext
+from algatross.environments.sources import EnvSources
 from algatross.policies.front import Front
 from algatross.runs.warm_start import Scope
 
@@ -43,20 +43,26 @@ class Plan:
     unused_entries: tuple[str, ...] = field(default=(), kw_only=True)
     """Single entries that it has no use for, in blocks that it does read."""
     cpu_only: bool = field(default=False, kw_only=True)
+    notes: tuple[str, ...] = field(default=(), kw_only=True)
+    """Messages to show the user before training."""
+
+    def get_env(self, unit: str) -> EnvConfig:
+        """Return the environment in which the unit of this name plays."""
+        return self.config.env
 
 
 @dataclass(frozen=True)
 class AlgorithmSpec:
     """Everything that differs from one value of `algorithm` to another."""
 
-    plan: Callable[[Config, EnvSpec, Mapping[str, Front], WorkerContext], Plan]
+    plan: Callable[[Config, EnvSources, Mapping[str, Front], WorkerContext], Plan]
     """Checks a config against its environment, and raises ConfigError for what is wrong."""
     start: Callable[[Any, Executor], Trainer]
     """Starts the servers for a plan."""
     check_resume: Callable[[Any, Config, Snapshot], None]
     """Raises ConfigError if a plan cannot go on from a snapshot that an earlier config made."""
-    estimate_memory: Callable[[Config, EnvSpec], Sequence[Need]]
-    complete_config: Callable[[Config, EnvSource], Config] = lambda config, _: config
+    estimate_memory: Callable[[Config, EnvSources], Sequence[Need]]
+    complete_config: Callable[[Config, EnvSources], Config] = lambda config, _: config
     """Fills in the defaults that depend on the environment."""
     warm_start: Scope = "team"
     has_mainlands: bool = False

@@ -1,7 +1,6 @@
 """The one kind of server that does an algorithm's work: a Ray actor, or an object inline."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -13,13 +12,14 @@ from algatross.distributed.executor import Executor
 from algatross.distributed.resources import Resources
 from algatross.environments.catalogue import open_environment
 from algatross.environments.runners import VecEnvCache
+from algatross.environments.sources import identify
 
 UnitFactory = Callable[[Any, str, VecEnvCache], Any]
-"""Makes a unit from the plan, the unit's name and the server's environment."""
+"""Makes a unit from the plan, the unit's name and its environment."""
 
 
 class UnitServer:
-    """Holds one process's environment, and the units that have played in it.
+    """Holds one process's environments, and the units that have played in them.
 
     A unit is an island, a mainland or a single team. All that a server holds is a cache, which the
     driver can rebuild from its last snapshot.
@@ -29,30 +29,33 @@ class UnitServer:
         self.plan, self.device = plan, "cuda" if resources.gpus else "cpu"
         self._make_unit = make_unit
         self._units: dict[str, Any] = {}
+        self._envs: dict[str, VecEnvCache] = {}
 
-    @cached_property
-    def envs(self) -> VecEnvCache:
-        """The run's environment, which is opened when it is first needed."""
-        self.plan.worker_context.apply()
-        source = open_environment(self.plan.config.env, self.plan.config.plugins)
-        return VecEnvCache(source, torch.device(self.device))
+    def open_envs(self, unit: str = "") -> VecEnvCache:
+        """Return a unit's environment, or the top level's. It is opened when first needed."""
+        if not self._envs:
+            self.plan.worker_context.apply()
+        if (name := identify(env := self.plan.get_env(unit))) not in self._envs:
+            source = open_environment(env, self.plan.config.plugins)
+            self._envs[name] = VecEnvCache(source, torch.device(self.device))
+        return self._envs[name]
 
     def reset(self, names: list[str]) -> None:
         """Forget every unit, and make the named ones afresh."""
         self._close_units()
-        self._units = {name: self._make_unit(self.plan, name, self.envs) for name in names}
+        self._units = {x: self._make_unit(self.plan, x, self.open_envs(x)) for x in names}
 
     def call(self, name: str, method: str, *arguments: Any) -> Any:
         """Call a method of the named unit, and return its result."""
         if name not in self._units:
-            self._units[name] = self._make_unit(self.plan, name, self.envs)
+            self._units[name] = self._make_unit(self.plan, name, self.open_envs(name))
         return getattr(self._units[name], method)(*arguments)
 
     def close(self) -> None:
-        """Close the units and the environment."""
+        """Close the units and the environments."""
         self._close_units()
-        if "envs" in vars(self):
-            self.envs.close()
+        for envs in self._envs.values():
+            envs.close()
 
     def _close_units(self) -> None:
         while self._units:

@@ -170,7 +170,7 @@ def evaluate(
         with open_executor_from_flag(address) as executor:
             if executor.remote:
                 context = build_worker_context(config, address)
-                scores = evaluation.scores(partial(run_on_workers, executor, context, config.env))
+                scores = evaluation.scores(partial(run_on_workers, executor, context))
             else:
                 with watch_environment(config.faults.env_timeout):
                     scores = evaluation.scores()

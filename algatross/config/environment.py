@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer
 
 from algatross.config.base import AnyCase, Component, Count, Name, OneOrMany
 
@@ -38,10 +38,10 @@ class EnvConfig(Component):
 
     name: str
     """The environment to train in. Give a native task (`simple_tag`, `simple_spread`,
-    `inspection`, `harvest`, `concave`, `orders`), `pettingzoo/<module>`, `vmas/<scenario>`,
-    `momaland/<env>`, `gymnasium/<id>`, `mo_gymnasium/<id>`, `smacv2/<scenario>`,
-    `smax/<scenario>`, `rllib/<registered name>`, a name that a plugin registers, or
-    `package.module:Class`."""
+    `inspection`, `habitat`, `harvest`, `concave`, `orders`), `pettingzoo/<module>`,
+    `vmas/<scenario>`, `momaland/<env>`, `gymnasium/<id>`, `mo_gymnasium/<id>`,
+    `smacv2/<scenario>`, `smax/<scenario>`, `rllib/<registered name>`, a name that a plugin
+    registers, or `package.module:Class`."""
     params: dict[str, Any] = Field(default_factory=dict)
     """The keyword arguments that are passed to the environment. An RLlib environment gets them
     as its `env_config`."""
@@ -62,3 +62,23 @@ class EnvConfig(Component):
     """The number of processes that share the copies of a PettingZoo, MOMAland, Gymnasium or RLlib
     environment, counting the one that trains. `auto` adds processes when cores are free and
     stepping is slow enough to benefit. Results are the same for every value."""
+
+
+class UnitEnvConfig(EnvConfig):
+    """How the environment of one island or mainland differs from the top level's."""
+
+    name: str = ""
+    """The unit's environment. By default it is the top level's."""
+    params: dict[str, Any] = Field(default_factory=dict)
+    """These are merged over the top level's parameters, and `null` removes one of those."""
+
+    @model_serializer(mode="wrap")
+    def _dump_own_settings(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if key in self.model_fields_set}
+
+    def merge_over(self, top: EnvConfig) -> EnvConfig:
+        """Return the unit's whole environment."""
+        own = {key: getattr(self, key) for key in self.model_fields_set}
+        removed = {key for key in top.params if self.params.get(key, ...) is None}
+        params = {key: x for key, x in (top.params | self.params).items() if key not in removed}
+        return top.model_copy(update=own | {"name": self.name or top.name, "params": params})

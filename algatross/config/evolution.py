@@ -28,6 +28,7 @@ from algatross.config.base import (
     OneOrMany,
     Settings,
 )
+from algatross.config.environment import UnitEnvConfig
 from algatross.config.goals import Constraint, Objective, Reference, Weights
 from algatross.config.learning import LearnerConfig, PolicyConfig
 
@@ -61,7 +62,8 @@ class VariationConfig(ComponentSettings):
     """Says how a child team is made from a parent and an elite mate, member by member."""
 
     name: str = "crossover_mutation"
-    """The variation operator: `crossover_mutation`, or a subclass of `algatross.Variation`."""
+    """The variation operator: `crossover_mutation`, `swap`, which changes no weight, or a subclass
+    of `algatross.Variation`."""
     swap: Fraction = 0.3
     """The chance that a child takes the mate's member whole."""
     crossover: Fraction = 0.2
@@ -72,6 +74,19 @@ class VariationConfig(ComponentSettings):
     """The chance of adding Gaussian noise to all of the actor's weights."""
     sigma: NonNegative = 0.01
     """The standard deviation of that noise."""
+    make_up: Fraction = 0.5
+    """With `composition`, the chance that a child gains, loses or exchanges some members."""
+
+
+class CompositionConfig(Settings):
+    """Makes a team's make-up part of the search: how many agents of each type take part."""
+
+    capacity: Count | None = None
+    """The most agents in a team. By default it is all that the environment has."""
+    min: dict[str, Natural] = Field(default_factory=dict)
+    """The fewest agents of each type. If these add up to `capacity`, the make-up is fixed."""
+    max: dict[str, Natural] = Field(default_factory=dict)
+    """The most agents of each type."""
 
 
 class FrontConfig(Settings):
@@ -124,16 +139,18 @@ class TopologyConfig(ComponentSettings):
     """Says how much a mainland draws on each island."""
 
     name: str = "softmax"
-    """The topology: `softmax`, or a subclass of `algatross.Topology`."""
+    """The topology: `softmax`, which is each mainland's over the islands of a type, `allocation`,
+    which is each island's over the mainlands, or a subclass of `algatross.Topology`."""
     lr: NonNegative = 1.0
     """The step size α of the softmax. With 0, every island keeps an equal share."""
     entropy: NonNegative = 0.2
     """The weight ν of the pull toward equal shares."""
     softmax_reset_interval: Count = 100
     """The number of epochs between returns to equal shares."""
-    credit: Annotated[Literal["rank", "conspecific"], AnyCase] = "rank"
-    """What an island is credited with: the standardised `rank` of its members' teams, or their
-    summed `conspecific` reward under the island's own weights."""
+    credit: Annotated[Literal["rank", "conspecific", "return"], AnyCase] = "rank"
+    """What an island is credited with: the standardised `rank` of its members' teams, or the sum
+    of their rewards under the island's own weights. That is per step for `conspecific`, and per
+    episode for `return`."""
 
 
 class NetworkSettings(Settings):
@@ -178,7 +195,7 @@ class IslandSettings(LearningSettings):
     """The number of members that compete on fitness each time an emitter draws one. With 1, they
     are drawn uniformly."""
     descriptor: Component = Component(name="pca")
-    """What describes a policy's behaviour: `pca`, `utilities`, or a subclass of
+    """What describes a policy's behaviour: `pca`, `step_pca`, `utilities`, or a subclass of
     `algatross.Descriptor`."""
     candidate_updates: Count | None = None
     """The learner's updates for each candidate. By default there are 10, or more until every world
@@ -212,6 +229,8 @@ class MainlandSettings(LearningSettings):
     shaping: dict[str, Weights] = Field(default_factory=dict)
     """For each agent type, a signed weight for each of some utilities. When a team trains, their
     sum is added to that type's reward on every objective. It is never added to a score."""
+    composition: CompositionConfig | None = None
+    """Lets the search choose how many agents of each type take part. By default all do."""
     migration: MigrationConfig = MigrationConfig()
     """Says who moves to and from the islands."""
     topology: TopologyConfig = TopologyConfig()
@@ -240,7 +259,9 @@ class Overrides(NetworkSettings):
             value = getattr(self, name)
             if name in inherited and name not in self.model_fields_set:
                 continue
-            if name == "constraints" and not value:  # The first release's hashes lack it.
+            if (
+                name in ("constraints", "env") and not value
+            ):  # The first release's hashes lack these.
                 continue
             partial = name in inherited and _merges(value)
             written[name] = (
@@ -254,6 +275,8 @@ class IslandConfig(IslandSettings, Overrides):
 
     plays: str
     """The agent type whose policies it breeds."""
+    env: UnitEnvConfig | None = None
+    """How its environment differs from the top level's."""
     algorithm: Algorithm = Algorithm(name="ippo")
     """What trains its candidates: `ippo`, `mappo`, `happo`, `hatrpo`, `haa2c`, `cleanrl_ppo`, or an
     on-policy subclass of `algatross.Learner`."""
@@ -269,6 +292,8 @@ class MainlandConfig(MainlandSettings, Overrides):
 
     team: Annotated[tuple[str, ...], OneOrMany] = ()
     """The agent types in its teams, which by default are all. Other agents are opponents."""
+    env: UnitEnvConfig | None = None
+    """How its task differs from the top level's environment."""
     objectives: Annotated[dict[Name, Objective], Field(min_length=1)]
     """The objectives by which it selects teams, each under its name."""
     constraints: dict[Name, Constraint] = Field(default_factory=dict)
@@ -294,7 +319,7 @@ def inherit(own: Unit, defaults: BaseModel, names: Any) -> Unit:
         value, default = getattr(own, name), getattr(defaults, name)
         if name not in own.model_fields_set:
             update[name] = default
-        elif _merges(value):
+        elif _merges(value) and default is not None:
             given = {key: getattr(value, key) for key in value.model_fields_set}
             if isinstance(value, ComponentSettings):
                 # Parameters mean nothing to another class than the one they were written for.

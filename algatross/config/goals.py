@@ -116,6 +116,9 @@ class WarmStart(Selector):
     use: Annotated[Literal["both", "archives", "teams"], AnyCase] = "both"
     """Whether MO-AIM takes that run's island archives, its teams, or both. Other algorithms take
     only teams."""
+    frozen: bool = False
+    """Whether to change no weight, and search only for who plays in which team. It is for MO-AIM
+    and `nsga2`."""
 
     @model_validator(mode="before")
     @classmethod

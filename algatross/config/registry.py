@@ -29,6 +29,7 @@ BUILT_IN: dict[str, dict[str, str]] = {
         "simple_spread": "algatross.environments.native.spread:SimpleSpread",
         "inspection": "algatross.environments.native.inspection:Inspection",
         "harvest": "algatross.environments.native.harvest:Harvest",
+        "habitat": "algatross.environments.native.habitat:Habitat",
         "concave": "algatross.environments.native.concave:Concave",
         "orders": "algatross.environments.native.orders:Orders",
     },
@@ -48,6 +49,7 @@ BUILT_IN: dict[str, dict[str, str]] = {
     },
     "descriptor": {
         "pca": f"{_MOAIM}.islands.descriptors:PCADescriptor",
+        "step_pca": f"{_MOAIM}.islands.descriptors:StepPCADescriptor",
         "utilities": f"{_MOAIM}.islands.descriptors:UtilityDescriptor",
     },
     "logger": {
@@ -67,8 +69,14 @@ BUILT_IN: dict[str, dict[str, str]] = {
         "nsga2": f"{_GENETIC}.selection:CrowdingSelection",
         "nsga3": f"{_GENETIC}.selection:DirectionSelection",
     },
-    "variation": {"crossover_mutation": f"{_GENETIC}.variation:CrossoverMutation"},
-    "topology": {"softmax": f"{_MOAIM}.topology:SoftmaxTopology"},
+    "variation": {
+        "crossover_mutation": f"{_GENETIC}.variation:CrossoverMutation",
+        "swap": f"{_GENETIC}.variation:MemberSwap",
+    },
+    "topology": {
+        "softmax": f"{_MOAIM}.topology:SoftmaxTopology",
+        "allocation": f"{_MOAIM}.topology:Allocation",
+    },
     "migration": {"tournament": f"{_MOAIM}.migration:Migration"},
     "scalariser": {
         "linear": f"{_MOAIM}.mainlands.scalarisers:LinearScalariser",

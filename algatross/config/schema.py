@@ -27,6 +27,7 @@ from algatross.config.evolution import (
 from algatross.config.goals import WarmStart, Weights
 from algatross.config.operations import FaultConfig, MonitoringSettings, RayConfig
 from algatross.config.registry import ALGORITHM_DEFAULTS
+from algatross.core.errors import Key
 
 Pooling = Annotated[Literal["own", "sum", "mean"], AnyCase]
 DEFAULT_EPOCHS = 10
@@ -39,7 +40,9 @@ INCIDENTAL = (
 # The settings that the first release lacked: whole ones, and keys within its blocks.
 _ADDED_SETTINGS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("uda", "udp", "scalariser", "shaping", "epoch_steps", "island_share"), ()),
-    **dict.fromkeys(("selection", "variation", "migration", "topology"), ("name", "params")),
+    "composition": (),
+    **dict.fromkeys(("selection", "migration", "topology"), ("name", "params")),
+    "variation": ("name", "params", "make_up"),
     "front": ("steps",),
     "refinement": ("imitations",),
 }
@@ -176,6 +179,16 @@ class Config(
         }
         return defaults | data | merged
 
+    @property
+    def unit_keys(self) -> list[Key]:
+        """Where each island and each mainland is written."""
+        return [(kind, name) for kind in ("islands", "mainlands") for name in getattr(self, kind)]
+
+    def get_env(self, unit: Key = ()) -> EnvConfig:
+        """Return the environment of the unit at a key such as `("islands", name)`, or the top's."""
+        own = getattr(self, str(unit[0]))[unit[1]].env if unit else None
+        return own.merge_over(self.env) if own else self.env
+
     def dump_for_hash(self) -> dict[str, Any]:
         """Return the settings that define a result, as the first release would have written them.
 
@@ -190,6 +203,8 @@ class Config(
                 left_out[key] = {k for k in inner if getattr(value, k) == getattr(default, k)}
             elif value == default:
                 left_out[key] = True
+        if self.warm_start and not self.warm_start.frozen:
+            left_out["warm_start"] = {"frozen"}
         return self.model_dump(mode="json", exclude=left_out)
 
     def is_finished(self, epoch: int, env_steps: int) -> bool:

@@ -98,6 +98,10 @@ class BatchedEnv(ABC):
     capturable = False
     """Whether a rollout may run as a CUDA graph. If so, `reset` and `step` must keep all their
     state in tensor attributes, draw only from the seeds, and never read a value from the device."""
+    chosen_agents: Tensor | None = None
+    """(A, B) flags for the agents that take part, or None if all do. It changes only just before
+    every world is reset. To support `composition`, leave the other agents out of play, and give
+    these flags as `Observation.alive`."""
 
     def __init__(self, num_worlds: int, device: torch.device | str = "cpu") -> None:
         self.num_worlds = num_worlds
@@ -131,6 +135,14 @@ class BatchedEnv(ABC):
         Returns:
             The result of the step, before any reset.
         """
+
+    def choose_agents(self, agents: Tensor | None) -> None:
+        """Set `chosen_agents`. A subclass that holds another environment passes the call on.
+
+        Args:
+            agents: (A, B) flags for the agents that take part, or None if all do.
+        """
+        self.chosen_agents = agents
 
     def scripted_actions(self) -> Tensor:
         """Choose actions by a hand-written policy, for `opponents: scripted`.
@@ -170,6 +182,9 @@ class Wrapper(BatchedEnv):
 
     def step(self, actions: Tensor) -> Transition:
         return self.inner.step(actions)
+
+    def choose_agents(self, agents: Tensor | None) -> None:
+        self.inner.choose_agents(agents)
 
     def scripted_actions(self) -> Tensor:
         return self.inner.scripted_actions()

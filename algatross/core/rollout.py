@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
+TEAM_SIZE = "team_size"
+"""A utility that any rollout can record. It is 1 for each agent that takes part."""
+
 
 @dataclass(frozen=True)
 class Rollout:
@@ -39,6 +42,8 @@ class Rollout:
     """(T, S, B): the global state before each step, if the task has one."""
     final_states: dict[int, Tensor] = field(default_factory=dict)
     """(S, B) global states, for the same steps as `finals`."""
+    chosen: Tensor | None = None
+    """(A, B): the agents that take part, if some are left out. The others' utilities are 0."""
 
     @property
     def next_features(self) -> Tensor:

@@ -124,6 +124,8 @@ class GroupedEnv(Wrapper):
         self._join_actions = _Gather(joint_entries, count, self.device)
         self._split_actions = _Gather(member_entries, len(members), self.device)
 
+        owners = {m: a for a, group in enumerate(members.values()) for m in group}
+        self._owners = [owners[m] for m in range(count)]
         is_member = torch.zeros(count, 1, dtype=torch.bool)
         first_choice = torch.zeros(inner_spec.mask_size, count, 1, dtype=torch.bool)
         for m in (m for group in self._positions.values() for m in group):
@@ -162,6 +164,9 @@ class GroupedEnv(Wrapper):
             members=result,
             member_positions=self._positions,
         )
+
+    def choose_agents(self, agents: Tensor | None) -> None:
+        self.inner.choose_agents(None if agents is None else agents[self._owners])
 
     def scripted_actions(self) -> Tensor:
         return self._join_actions(self.inner.scripted_actions())

@@ -18,7 +18,7 @@ from algatross.backends.cuda.numerics import exact_convolutions
 from algatross.core.controller import Controller, Turn
 from algatross.core.errors import AlgatrossError, EnvError, RunError
 from algatross.core.protocol import BatchedEnv, EnvSource, Observation, Transition
-from algatross.core.rollout import Rollout
+from algatross.core.rollout import TEAM_SIZE, Rollout
 from algatross.core.seeding import derive
 from algatross.distributed.watchdog import time_limited
 from algatross.environments.randomness import hash_counters
@@ -81,6 +81,7 @@ class RolloutCollector:
         period: With a period E, which must divide B, world b gets the same episodes and noise as
             world b mod E. Policies that each play a block of E worlds are then compared on common
             random numbers. By default, all worlds differ.
+        chosen: (A, B) flags for the agents that take part. By default all do.
     """
 
     # A CUDA graph of `_play` does not depend on these attributes.
@@ -93,6 +94,7 @@ class RolloutCollector:
         seed: int,
         utilities: Sequence[str],
         period: int | None = None,
+        chosen: Tensor | None = None,
     ) -> None:
         self.env, self.controllers, self.utilities = env, controllers, utilities
         self._period = period or env.num_worlds
@@ -105,6 +107,8 @@ class RolloutCollector:
         self._everyone = torch.ones(self._shape, dtype=torch.bool, device=env.device)
         self._clock = self._step = 0
         """`_clock` counts the steps of finished rollouts. `_step`, for messages, counts all."""
+        self._chosen = chosen
+        env.choose_agents(chosen)
         # `step` runs in inference mode. So must `reset`, which may change tensors that `step` made.
         with torch.inference_mode():
             self._observation = self._call_env(
@@ -172,7 +176,7 @@ class RolloutCollector:
         concatenated: dict[str, Any] = {
             name: torch.cat([getattr(part, name) for part in parts])
             for name, value in vars(parts[-1]).items()
-            if isinstance(value, Tensor) and name != "acting_next"
+            if isinstance(value, Tensor) and name not in ("acting_next", "chosen")
         }
         return replace(parts[-1], **concatenated), torch.cat(live_parts)
 
@@ -233,6 +237,7 @@ class RolloutCollector:
             finals=finals,
             final_states=final_states,
             acting_next=self._everyone if acting is None else acting,
+            chosen=self._chosen,
         )
 
     def _draw_noise(self, steps: int) -> Tensor | None:
@@ -265,10 +270,12 @@ class RolloutCollector:
 
     def _read(self, utilities: Any) -> Tensor:
         """Check the shapes of the utilities to record, and stack them as (U, A, B)."""
-        values = [utilities[name] for name in self.utilities]
+        counted = () if TEAM_SIZE in self.env.spec.utilities else (TEAM_SIZE,)
+        values = [self._everyone if name in counted else utilities[name] for name in self.utilities]
         for name, value in zip(self.utilities, values, strict=True):
             self._check_field(f"utility '{name}'", value, self._shape, None)
-        return torch.stack(values).float() if values else self._everyone[None][:0].float()
+        stacked = torch.stack(values).float() if values else self._everyone[None][:0].float()
+        return stacked if self._chosen is None else stacked.where(self._chosen, 0)
 
     @time_limited
     def _call_env(self, call: Callable[..., Any], *arguments: Any) -> Any:
@@ -327,6 +334,14 @@ class RolloutCollector:
         """
         assert rollout.features is not None
         steps = len(live)
+        if self._chosen is not None:
+            for agent in (
+                (rollout.present & live[:, None] & ~self._chosen).nonzero()[:1, 1].tolist()
+            ):
+                raise EnvError(
+                    f"The agent '{self.env.spec.agents[agent]}' takes part, though `composition` "
+                    "has left it out. The environment must keep such agents out of the episode."
+                )
         parts = [rollout.features, rollout.actions, rollout.utilities, *rollout.finals.values()]
         # A categorical distribution turns NaN into a valid choice, so check the weights too.
         checksums = [

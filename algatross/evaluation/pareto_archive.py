@@ -72,6 +72,7 @@ class ParetoArchive:
             "front_size": len(front.teams),
             **{f"best/{name}": x for name, x in zip(front.objectives, best.tolist(), strict=True)},
             **{f"violation/{name}": amount for name, amount in missed},
+            **{f"count/{kind}": float(counts.mean()) for kind, counts in front.counts.items()},
         }
 
     def to_record(self) -> Record:

@@ -64,23 +64,35 @@ class ObjectiveRewards:
             before, after = running.advance(utilities, rollout, ages)
             scores.append(after[done])
             if is_additive(objective, self._length):
-                rewards.append(self._pay_utility(objective, gamma, shaped[:, columns[0]], ages))
+                rewards.append(
+                    self._pay_utility(objective, gamma, shaped[:, columns[0]], ages, rollout.chosen)
+                )
             else:
                 change = after.where(done, gamma * after) - before
                 rewards.append(change[:, None].expand_as(rollout.acting))
         return Payments(torch.stack(rewards, 1), torch.stack(scores))
 
     def _pay_utility(
-        self, objective: ObjectiveSpec, gamma: float, values: Tensor, ages: Tensor
+        self,
+        objective: ObjectiveSpec,
+        gamma: float,
+        values: Tensor,
+        ages: Tensor,
+        chosen: Tensor | None,
     ) -> Tensor:
         agents = list(objective.positions)
-        paid = values[:, agents].mean(1, keepdim=True).expand_as(values)
+        count: Tensor | int = len(agents)
+        paid = values[:, agents].mean(1, keepdim=True)
+        if chosen is not None:
+            count = chosen[agents].sum(0).clamp_min(1)
+            paid = (values * chosen)[:, agents].sum(1, keepdim=True) / count
+        paid = paid.expand_as(values)
         if self._own_rewards:
             paid = paid.clone()
             paid[:, agents] = values[:, agents]
         if objective.discount is not None and objective.discount < gamma:
             paid = paid * ((objective.discount / gamma) ** ages)[:, None].float()
-        scale = len(agents) if objective.agents == "sum" else 1
+        scale = count if objective.agents == "sum" else 1
         return paid * (scale if objective.time == "sum" else scale / (self._length or 1))
 
 

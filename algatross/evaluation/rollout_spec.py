@@ -17,7 +17,7 @@ from algatross.environments.runners import RolloutCollector, VecEnvCache
 from algatross.policies.controllers import NetworkController, RandomController, ScriptedController
 from algatross.policies.distributions import ActionHead
 from algatross.policies.stacked import stacked_policy
-from algatross.policies.teams import Floats, Integers, PolicyPool, PolicySpec
+from algatross.policies.teams import Flags, Integers, PolicyPool
 
 Opponent = Literal["random", "scripted"] | PolicyPool
 # Each pool of opponents supplies the most teams, up to this, that divide the episodes evenly.
@@ -44,6 +44,10 @@ class RolloutSpec:
     """The episodes, the action noise and the draw of opponents all derive from this."""
     rotating: Sequence[int] = ()
     """Agents whose players change places from one episode to the next."""
+    absent: Sequence[int] = ()
+    """Agents that take no part, unless `make_ups` or the team that plays them says otherwise."""
+    make_ups: Flags | None = None
+    """(P, E, seats) flags for the seats that take part. Either of P and E may be 1."""
 
     def assign_cells(self, envs: VecEnvCache, population: int) -> Tensor:
         """Return the (A, P, E) number of the cell in which each agent's player acts.
@@ -58,11 +62,37 @@ class RolloutSpec:
             cells[rotating] = cells[rotating].gather(0, turn)
         return cells
 
+    def choose_agents(self, envs: VecEnvCache, population: int) -> Tensor | None:
+        """Return (A, P · E) flags for the agents that take part, or None if all do."""
+        flags = np.ones((len(envs.spec.agents), population, self.episodes), bool)
+        flags[list(self.absent)] = False
+        for a, opponent in self.opponents.items():
+            if (present := self.draw_presence(envs.spec, opponent, a)) is not None:
+                flags[a] = present
+        if self.make_ups is not None:
+            flags[list(self.seats)] = self.make_ups.transpose(2, 0, 1)
+        if flags.all():
+            return None
+        chosen = torch.zeros(flags.size, dtype=torch.bool, device=envs.device)
+        chosen[self.assign_cells(envs, population)] = torch.tensor(flags, device=envs.device)
+        return chosen.view(len(flags), -1)
+
+    def draw_presence(self, spec: EnvSpec, player: Opponent, agent: int) -> Flags | None:
+        """Return in which of the E episodes a pool's team fields `agent`, if it has make-ups."""
+        if not isinstance(player, PolicyPool) or player.teams.present is None:
+            return None
+        agent_type = next(name for name, agents in spec.types.items() if agent in agents)
+        drawn = self._draw_members(spec, player, agent_type, [spec.types[agent_type].index(agent)])
+        return player.teams.present[drawn].repeat(self.episodes // self._draws)
+
+    @property
+    def _draws(self) -> int:
+        draws = max(n for n in range(1, _MAX_DRAWS + 1) if self.episodes % n == 0)
+        return self.episodes if draws == 1 else draws  # The number of episodes is prime.
+
     def make_opponents(self, envs: VecEnvCache, population: int) -> list[Controller]:
         """Return controllers for every agent that `opponents` names."""
         spec, cells, given = envs.spec, self.assign_cells(envs, population), self.opponents
-        draws = max(n for n in range(1, _MAX_DRAWS + 1) if self.episodes % n == 0)
-        draws = self.episodes if draws == 1 else draws  # The number of episodes is prime.
         controllers: list[Controller] = []
         for agent_type, positions in spec.types.items():
             for opponent in {id(given[a]): given[a] for a in positions if a in given}.values():
@@ -70,12 +100,9 @@ class RolloutSpec:
                 own = cells[agents]
                 if isinstance(opponent, PolicyPool):
                     ranks = [positions.index(a) for a in agents]
-                    drawn = self._draw_members(spec, opponent, agent_type, ranks, draws)
-                    by_draw = own.unflatten(2, (draws, -1)).transpose(1, 2).flatten(0, 1).flatten(1)
-                    teams = opponent.teams
-                    controllers += _make_networks(
-                        opponent.policies, teams.source_ids[drawn], teams.genomes[drawn], by_draw
-                    )
+                    drawn = self._draw_members(spec, opponent, agent_type, ranks)
+                    by_draw = own.unflatten(2, (self._draws, -1)).transpose(1, 2).flatten(0, 1)
+                    controllers += _make_networks(opponent, *drawn, by_draw.flatten(1))
                 elif opponent == "scripted":
                     controllers.append(ScriptedController(own.view(1, -1)))
                 else:
@@ -112,21 +139,25 @@ class RolloutSpec:
             size = width if limit else counted
             controllers = spec.make_opponents(envs, size)
             if pool:
-                teams = pool.teams[np.minimum(np.arange(start, start + size), total - 1)]
-                cells = (
-                    self.assign_cells(envs, size)[list(self.seats)].transpose(0, 1).flatten(0, 1)
+                rows = np.minimum(np.arange(start, start + size), total - 1)
+                cells = self.assign_cells(envs, size)[list(self.seats)].transpose(0, 1)
+                slots = np.tile(np.arange(len(self.seats)), size)
+                controllers += _make_networks(
+                    pool, rows.repeat(len(self.seats)), slots, cells.flatten(0, 1)
                 )
-                source_ids = teams.source_ids.ravel()
-                genomes = teams.genomes.reshape(len(source_ids), -1)
-                controllers += _make_networks(pool.policies, source_ids, genomes, cells)
-            env = envs.batch(size * self.episodes)
-            collector = RolloutCollector(env, controllers, self.seed, utilities, self.episodes)
+                if pool.teams.present is not None:
+                    spec = replace(spec, make_ups=pool.teams.present[rows, None])
+            env, chosen = envs.batch(size * self.episodes), spec.choose_agents(envs, size)
+            collector = RolloutCollector(
+                env, controllers, self.seed, utilities, self.episodes, chosen
+            )
             yield counted, *collector.run_episodes(keep, watch)
 
     def _draw_members(
-        self, spec: EnvSpec, pool: PolicyPool, agent_type: str, ranks: Sequence[int], draws: int
+        self, spec: EnvSpec, pool: PolicyPool, agent_type: str, ranks: Sequence[int]
     ) -> tuple[Integers, Integers]:
         """Return a team and a slot for each agent and draw. Every type takes the same teams."""
+        draws = self._draws
         drawn = np.resize(generator(self.seed, "draws").permutation(len(pool.teams)), draws)
         slots = [slot for slot, each in enumerate(pool.types) if each == agent_type]
         if not slots:
@@ -141,13 +172,20 @@ class RolloutSpec:
 
 
 def _make_networks(
-    policies: Sequence[PolicySpec], source_ids: Integers, genomes: Floats, cells: Tensor
+    pool: PolicyPool, teams: Integers, slots: Integers, cells: Tensor
 ) -> list[Controller]:
-    """Return one controller for each architecture among K genomes."""
+    """Return one controller for each architecture among K members. Absent ones get none."""
     controllers: list[Controller] = []
-    for spec in dict.fromkeys(policies[source_id] for source_id in np.unique(source_ids)):
-        rows = np.flatnonzero(np.array([each == spec for each in policies])[source_ids])
+    policies, source_ids = pool.policies, pool.teams.source_ids[teams, slots]
+    present = (
+        np.ones(len(teams), bool)
+        if pool.teams.present is None
+        else pool.teams.present[teams, slots]
+    )
+    for spec in dict.fromkeys(policies[each] for each in np.unique(source_ids[present])):
+        rows = np.flatnonzero(np.array([each == spec for each in policies])[source_ids] & present)
         policy = stacked_policy(spec, cells.device)
-        own = torch.tensor(genomes[rows, : policy.size], device=cells.device)
+        genomes = pool.teams.genomes[teams[rows], slots[rows], : policy.size]
+        own = torch.tensor(genomes, device=cells.device)
         controllers.append(NetworkController(policy, own, cells[rows]))
     return controllers

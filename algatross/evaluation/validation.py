@@ -5,13 +5,14 @@ the place in the config at which it raises ConfigError.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from algatross.config.evolution import MainlandConfig
 from algatross.config.goals import RANDOM, Measure, Reference
 from algatross.config.schema import Config
 from algatross.core.errors import ConfigError, Key, describe_unknown
+from algatross.core.rollout import TEAM_SIZE
 from algatross.core.spec import EnvSpec
 from algatross.evaluation import functions
 from algatross.policies.front import Front, Slot
@@ -123,7 +124,8 @@ def resolve_objectives(
         utility = objective.utility or name
         where = (*key, name, "utility") if objective.utility else (*key, name)
         is_function = utility in functions.list_registered()
-        if not is_function:
+        is_size = utility == TEAM_SIZE and not is_function and utility not in spec.utilities
+        if not (is_function or is_size):
             check_utility(spec, utility, where, functions.list_registered())
         elif utility in spec.utilities:
             message = f"'{utility}' is both a utility and a registered objective. Rename one."
@@ -131,6 +133,13 @@ def resolve_objectives(
         named = {a for each in objective.of for a in find_agents(spec, each, (*key, name, "of"))}
         positions = tuple(sorted(named or seats))
         reducers = objective.time, objective.agents, objective.discount
+        if is_size:
+            if reducers != ("sum", "mean", None):
+                message = (
+                    "this counts a team's members, so `time`, `agents` and `discount` do not apply."
+                )
+                raise ConfigError(f"{message} Remove them.", (*key, name))
+            reducers = "max", "sum", None
         inputs = tuple(spec.utilities) if is_function else ()
         objective_specs.append(ObjectiveSpec(utility, positions, *reducers, inputs))
     return tuple(objective_specs)
@@ -201,13 +210,25 @@ def resolve_eval_references(
     It comes from the mainland's own `eval_opponents`, or else the top level's, or else is random.
     """
     chosen = dict.fromkeys(range(len(spec.agents)), RANDOM)
-    chosen |= resolve_fixed_references(
-        spec, config.eval_opponents, external_teams, ("eval_opponents",)
-    )
+    shared = keep_known(spec, config, config.eval_opponents)
+    chosen |= resolve_fixed_references(spec, shared, external_teams, ("eval_opponents",))
     if mainland is not None and (own := config.mainlands.get(mainland)):
         key = ("mainlands", mainland, "eval_opponents")
         chosen |= resolve_fixed_references(spec, own.eval_opponents, external_teams, key)
     return chosen
+
+
+def keep_known(
+    spec: EnvSpec, config: Config, references: Mapping[str, Reference]
+) -> dict[str, Reference]:
+    """Where units have environments of their own, drop the top-level entries for other tasks."""
+    differ = any(config.get_env(unit) is not config.env for unit in config.unit_keys)
+    return {k: x for k, x in references.items() if not differ or has_agents(spec, k)}
+
+
+def has_agents(spec: EnvSpec, name: str) -> bool:
+    """Return whether `name` is a type or an agent of the environment."""
+    return bool(spec.types_named(name)) or name in spec.index
 
 
 def check_not_seated(spec: EnvSpec, names: Iterable[str], seats: Sequence[int], key: Key) -> None:
@@ -230,8 +251,7 @@ def find_seats(spec: EnvSpec, front: Front, key: Key) -> tuple[int, ...]:
     for number, slot in enumerate(front.slots):
         if slot.agent not in spec.index:
             raise ConfigError(f"the saved team plays '{slot.agent}', who is not in this task.", key)
-        one = replace(front, slots=[slot], teams=front.teams.members([number]))
-        check_external_team(spec, spec.index.position(slot.agent), one, key)
+        check_external_team(spec, spec.index.position(slot.agent), front.keep_slots([number]), key)
     return tuple(spec.index.positions(slot.agent for slot in front.slots))
 
 

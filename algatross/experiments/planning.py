@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from algatross.algorithms.epoch_size import add_constraint_episodes, add_epoch_steps
 from algatross.algorithms.memory import GIB, Need, check_fits
@@ -10,6 +10,7 @@ from algatross.config import registry
 from algatross.config.loader import locate_errors
 from algatross.config.schema import Config
 from algatross.config.yaml_io import Node
+from algatross.core.errors import Key
 from algatross.core.snapshot import Snapshot
 from algatross.distributed.machine import memory_limit
 from algatross.distributed.watchdog import watch_environment
@@ -25,7 +26,7 @@ from algatross.tracking.early_stopping import EarlyStopping
 
 if TYPE_CHECKING:
     from algatross.algorithms.base import Plan
-    from algatross.core.protocol import EnvSource
+    from algatross.environments.sources import EnvSources
 
 
 @dataclass(frozen=True)
@@ -100,24 +101,25 @@ def plan_job(
         registry.load_plugins(config.plugins)
         algorithm = find_algorithm(config)
         callback_list = CallbackList(config)
-        config, source = _open_with_rare_infos(config)
+        sources = _open_with_rare_infos(config, algorithm.has_mainlands)
+        config = sources.config
         sized = config if run else add_constraint_episodes(add_epoch_steps(config))
-        config = algorithm.complete_config(sized, source)
-        needs = algorithm.estimate_memory(config, source.spec)
+        sources.config = config = algorithm.complete_config(sized, sources)
+        needs = algorithm.estimate_memory(config, sources)
         _check_memory(config, needs)
         trust = trust_code or list_code(config)
         external_teams = load_external_teams(config, run, trust) | load_pretrained(
             config, run, algorithm.warm_start
         )
         plan = algorithm.plan(
-            config, source.spec, external_teams, WorkerContext((), (), config.threads)
+            config, sources, external_teams, WorkerContext((), (), config.threads)
         )
         if not is_multi_node(config.ray.address):
             check_local_device(plan)
         if config.ray.address != "inline":
             # This comes last, since importing a user's module may have extended `sys.path`.
             plan = replace(plan, worker_context=build_worker_context(config))
-    notes = list(source.notes)
+    notes = [*sources.notes, *plan.notes]
     if unused := list_unused_settings(plan):
         notes.append(f"Unused by {config.algorithm}: {', '.join(unused)}.")
     if config.ray.address == "inline" and config.ray.reserves:
@@ -127,21 +129,32 @@ def plan_job(
     return job
 
 
-def _open_with_rare_infos(config: Config) -> tuple[Config, "EnvSource"]:
-    """Open the environment, and return it with the config that describes it.
+def _open_with_rare_infos(config: Config, has_units: bool) -> "EnvSources":
+    """Open the environments, and return them with the config that describes them.
 
-    The config may name an info that the environment gives too rarely for it to be found on opening.
-    Such infos are searched for, and added to `env.info_keys`.
+    The config may name an info that an environment gives too rarely for it to be found on opening.
+    Such infos are searched for, and added to that environment's `info_keys`.
     """
-    from algatross.environments.catalogue import open_environment
+    from algatross.environments.sources import EnvSources
     from algatross.evaluation.rare_infos import find_rare_infos
 
-    source = open_environment(config.env, config.plugins)
+    sources = EnvSources(config)
     named = [text for text in iterate_texts(config.model_dump()) if text.startswith("info.")]
-    if not (rare := find_rare_infos(config.env, source, named, config.plugins)):
-        return config, source
-    env = config.env.model_copy(update={"info_keys": (*config.env.info_keys, *rare)})
-    return config.model_copy(update={"env": env}), open_environment(env, config.plugins)
+    units = [x for x in config.unit_keys if has_units and config.get_env(x) is not config.env]
+    for unit in [(), *units]:
+        env = sources.config.get_env(unit)
+        if rare := find_rare_infos(env, sources.open(unit), named, config.plugins):
+            path = (*unit, "env", "info_keys")
+            sources.config = _replace_at(sources.config, path, (*env.info_keys, *rare))
+    return sources
+
+
+def _replace_at(block: Any, path: Key, value: object) -> Any:
+    """Return a copy of a block of settings, with `value` at `path`."""
+    if not path:
+        return value
+    update = {path[0]: _replace_at(dict(block)[path[0]], path[1:], value)}
+    return block | update if isinstance(block, dict) else block.model_copy(update=update)
 
 
 def _check_memory(config: Config, needs: Sequence[Need]) -> None:

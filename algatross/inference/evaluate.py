@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from algatross.config.environment import EnvConfig
 from algatross.config.goals import Reference, Selector
 from algatross.core.errors import InputError
 from algatross.core.seeding import derive
+from algatross.core.spec import EnvSpec
 from algatross.evaluation import validation
 from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.evaluation.task import EvalResult, EvalTask
@@ -88,22 +91,32 @@ class Evaluation:
             for name, reference in opponents.items()
         }
         rivals, unused = self._load_rivals(rival) if rival else {}, set(opponents)
-        for name, front in select_fronts(loaded_run.checkpoint, selector).items():
+        fronts = select_fronts(loaded_run.checkpoint, selector)
+        specs = {name: loaded_run.open_worlds(name).spec for name in fronts}
+        # An opponent may be for the task of only some of the mainlands.
+        strangers = {
+            k for k in loaded if not any(validation.has_agents(x, k) for x in specs.values())
+        }
+        for (name, front), spec in zip(fronts.items(), specs.values(), strict=True):
             loaded_run.check_trust(front)
             for against, rival_seats in (
                 _pair_with_rivals(front, rivals, rival) if rival else [(None, {})]
             ):
+                own = {
+                    k: x
+                    for k, x in loaded.items()
+                    if validation.has_agents(spec, k) or k in strangers
+                }
                 rollout_spec, scored = loaded_run.make_rollout_spec(
-                    front, name, {**rival_seats, **loaded}, 1, 0
+                    front, name, {**rival_seats, **own}, 1, 0
                 )
                 self._pairings.append(
-                    _Pairing(name, scored, against, self._make_tasks(rollout_spec, scored))
+                    _Pairing(name, scored, against, self._make_tasks(spec, rollout_spec, scored))
                 )
                 unused -= {
                     opponent
-                    for opponent in opponents
-                    if validation.find_agents(loaded_run.spec, opponent, ())
-                    & rollout_spec.opponents.keys()
+                    for opponent in own
+                    if validation.find_agents(spec, opponent, ()) & rollout_spec.opponents.keys()
                 }
         if not self._pairings:
             raise InputError(
@@ -116,16 +129,21 @@ class Evaluation:
             )
 
     def scores(
-        self, run: Callable[[list[EvalTask]], list[EvalResult]] | None = None
+        self, run: Callable[[EnvConfig, list[EvalTask]], list[EvalResult]] | None = None
     ) -> list[Score]:
         """Play all episodes, and return a score for each team and each rival that it met.
 
         By default the tasks run in this process. Pass `run` to execute them elsewhere; it must
         return their results in the same order.
         """
-        tasks = [task for pairing in self._pairings for row in pairing.tasks for task in row]
-        results = iter(run(tasks) if run else (task.run(self._loaded_run.worlds) for task in tasks))
-        scores = []
+        loaded_run, played, scores = self._loaded_run, [], []
+        for name, pairings in groupby(self._pairings, lambda each: each.mainland):
+            tasks = [task for pairing in pairings for row in pairing.tasks for task in row]
+            worlds = loaded_run.open_worlds(name)
+            played += (
+                run(loaded_run.get_env(name), tasks) if run else [x.run(worlds) for x in tasks]
+            )
+        results = iter(played)
         for pairing in self._pairings:
             rows = [
                 np.concatenate([next(results).episodes for _ in row], 1) for row in pairing.tasks
@@ -143,14 +161,14 @@ class Evaluation:
             allow_networks(run, front, self._loaded_run.trust)
         return fronts
 
-    def _make_tasks(self, rollout_spec: RolloutSpec, front: Front) -> list[list[EvalTask]]:
+    def _make_tasks(
+        self, env_spec: EnvSpec, rollout_spec: RolloutSpec, front: Front
+    ) -> list[list[EvalTask]]:
         loaded_run, total = self._loaded_run, self._episodes
         objectives = [
             spec
             for measures in (front.objectives, front.constraints)
-            for spec in validation.resolve_objectives(
-                loaded_run.spec, measures, rollout_spec.seats, ()
-            )
+            for spec in validation.resolve_objectives(env_spec, measures, rollout_spec.seats, ())
         ]
         blocks = [
             (

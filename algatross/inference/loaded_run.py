@@ -1,4 +1,4 @@
-"""Opens a checkpoint together with its environment, so that its teams can play episodes."""
+"""Opens a checkpoint together with its environments, so that its teams can play episodes."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -8,12 +8,15 @@ from typing import Self
 import torch
 
 from algatross.config import registry
+from algatross.config.environment import EnvConfig
 from algatross.config.goals import Reference
 from algatross.config.loader import apply_overrides, locate_errors, to_config
 from algatross.config.schema import Config
-from algatross.core.errors import ConfigError, InputError
-from algatross.environments.catalogue import needs_trust, open_environment
+from algatross.config.yaml_io import Node
+from algatross.core.errors import ConfigError, InputError, Key
+from algatross.environments.catalogue import needs_trust
 from algatross.environments.runners import VecEnvCache
+from algatross.environments.sources import EnvSources, identify
 from algatross.evaluation import validation
 from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.policies.front import Front
@@ -26,7 +29,7 @@ from algatross.runs.trust import Trust, allow_networks, list_typed_names, requir
 
 
 class LoadedRun:
-    """A checkpoint, its environment, and the teams from other runs that its config names.
+    """A checkpoint, its environments, and the teams from other runs that its config names.
 
     The constructor trusts all code that `config` names, so call it only with the user's own config.
     To open a run folder, use `LoadedRun.of`, which checks trust first. Call `close` when done.
@@ -39,10 +42,11 @@ class LoadedRun:
         external_teams: Mapping[str, Front],
         render: bool = False,
     ) -> None:
-        """Open the environment. With `render`, it is opened in a mode that can draw frames."""
+        """Open the first mainland's task. With `render`, every task can draw frames."""
         self.config, self.checkpoint, self._external_teams = config, checkpoint, external_teams
-        source = open_environment(config.env, config.plugins)
-        self.worlds, self.spec = VecEnvCache(source, torch.device("cpu"), render), source.spec
+        self._sources, self._render = EnvSources(config), render
+        self._worlds: dict[str, VecEnvCache] = {}
+        self.open_worlds(checkpoint.units["mainlands"][0])
         self.trust: Trust = True
         self.check_trust: Callable[[Front], None] = lambda _: None
         """This raises InputError if a front's networks need code that is not trusted."""
@@ -67,19 +71,41 @@ class LoadedRun:
                     f"--set {override}: only `env` can change here, as in env.params.N=4."
                 )
         checkpoint, tree = run.checkpoint(epoch), apply_overrides(run.config_tree(), overrides)
+        for kind, name in (saved := to_config(tree)).unit_keys:
+            if (
+                saved.get_env((kind, name)) is not saved.env
+            ):  # The unit's own values must yield too.
+                tree = _override_unit(tree, (kind, name), overrides)
         config = to_config(tree)
         trust = trust is True or [*(trust or ()), *list_typed_names(overrides)]
-        env = config.env.name
-        is_custom = needs_trust(env) and not registry.is_registered("env", env)
+        envs = dict.fromkeys(config.get_env(unit).name for unit in [(), *config.unit_keys])
+        custom = [
+            env for env in envs if needs_trust(env) and not registry.is_registered("env", env)
+        ]
         # A short name may be registered by a plugin, and then only the plugin needs trust.
-        named = env if ":" in env or not config.plugins else None
-        require_trust([*config.plugins, *([named] if is_custom and named else [])], run.path, trust)
+        named = [env for env in custom if ":" in env or not config.plugins]
+        require_trust([*config.plugins, *named], run.path, trust)
         with locate_errors(tree):
             registry.load_plugins(config.plugins)
             loaded_run = cls(config, checkpoint, load_external_teams(config, run, trust), render)
         loaded_run.trust = trust
         loaded_run.check_trust = lambda front: allow_networks(run, front, trust)
         return loaded_run
+
+    def get_env(self, unit: str) -> EnvConfig:
+        """Return the environment of the island or the mainland of this name."""
+        return self.config.get_env(self._find_unit(unit))
+
+    def open_worlds(self, unit: str) -> VecEnvCache:
+        """Return batches of that environment. It is opened when it is first needed."""
+        if (name := identify(self.get_env(unit))) not in self._worlds:
+            source = self._sources.open(self._find_unit(unit))
+            self._worlds[name] = VecEnvCache(source, torch.device("cpu"), self._render)
+        return self._worlds[name]
+
+    def _find_unit(self, name: str) -> Key:
+        key = ("islands" if name in self.checkpoint.units["islands"] else "mainlands", name)
+        return key if self._has_mainlands and key in self.config.unit_keys else ()
 
     def load_mainland(self, name: str | None) -> Front:
         """Return a mainland's front. `name` may be None if the run has only one mainland."""
@@ -89,12 +115,13 @@ class LoadedRun:
     def load_island(self, name: str) -> Front:
         """Return an island's members, fittest first, as teams that play every agent of its type."""
         self.check_trust(members := read_island(self.checkpoint, name))
-        if (agent_type := members.slots[0].type) not in self.spec.types:
+        spec = self.open_worlds(name).spec
+        if (agent_type := members.slots[0].type) not in spec.types:
             raise InputError(f"'{name}' plays '{agent_type}', and this task has none.")
-        seats, teams = self.spec.types[agent_type], members.teams
+        seats, teams = spec.types[agent_type], members.teams
         copies = teams.source_ids.repeat(len(seats), 1), teams.genomes.repeat(len(seats), 1)
         return replace(
-            members, slots=validation.make_slots(self.spec, seats), teams=Teams(teams.ids, *copies)
+            members, slots=validation.make_slots(spec, seats), teams=Teams(teams.ids, *copies)
         )
 
     def make_rollout_spec(
@@ -111,7 +138,11 @@ class LoadedRun:
         for an agent or an agent type. An opponent may replace some of the team's own agents, so
         this returns both the spec and the front of the members that still play.
         """
-        spec, external_teams, wanted = self.spec, dict(self._external_teams), {}
+        spec, external_teams, wanted = (
+            self.open_worlds(mainland).spec,
+            dict(self._external_teams),
+            {},
+        )
         for name, opponent in opponents.items():
             # A front that is already loaded has no reference, so its id serves as its label.
             wanted[name] = (
@@ -130,10 +161,7 @@ class LoadedRun:
         seats = validation.find_seats(spec, front, ())
         kept = [slot for slot, a in enumerate(seats) if a not in given]
         if len(kept) < len(seats) and kept:
-            front = replace(
-                front, slots=[front.slots[s] for s in kept], teams=front.teams.members(kept)
-            )
-            seats = tuple(seats[slot] for slot in kept)
+            front, seats = front.keep_slots(kept), tuple(seats[slot] for slot in kept)
         others = {a: opponent for a, opponent in (references | given).items() if a not in seats}
         fixed = validation.resolve_fixed_opponents(others, external_teams)
         return RolloutSpec(seats, fixed, episodes, seed), front
@@ -158,4 +186,15 @@ class LoadedRun:
 
     def close(self) -> None:
         """Close the environments."""
-        self.worlds.close()
+        for worlds in self._worlds.values():
+            worlds.close()
+
+
+def _override_unit(tree: Node, unit: Key, overrides: Sequence[str]) -> Node:
+    """Apply `--set` texts for the top-level `env` to the `env` of one unit."""
+    kind, name = map(str, unit)
+    units = tree.value[kind]
+    changed = apply_overrides(units.value[name], overrides)
+    return replace(
+        tree, value=tree.value | {kind: replace(units, value=units.value | {name: changed})}
+    )

@@ -47,6 +47,8 @@ class TeamScores(Settings):
 
     team: int
     objectives: dict[str, float]
+    agents: list[str] | None = Field(None, exclude_if=lambda agents: agents is None)
+    """With `composition`, the agents that take part. Otherwise it is left out, since all do."""
 
 
 class AgentSpaces(Settings):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -111,7 +112,7 @@ class InferenceService:
 
     def _load_policy(self, mainland: str, team: int) -> TeamPolicy:
         front = self._fronts[mainland]
-        return TeamPolicy(front.only(front.teams.ids == team))
+        return TeamPolicy(front.only(front.teams.ids == team).drop_absent())
 
     def _describe_front(self, front: Front) -> ServedFront:
         agents = {}
@@ -119,10 +120,13 @@ class InferenceService:
             spec = front.sources[source_id].policy
             spaces = {side: spec.to_json()[f"{side}_space"] for side in ("observation", "action")}
             agents[slot.agent] = {**spaces, "state_size": stacked_policy(spec).actor.state_size}
-        teams = [
+        teams: list[dict[str, Any]] = [
             {"team": team, "objectives": dict(zip(front.objectives, scores, strict=True))}
             for team, scores in zip(front.teams.ids.tolist(), front.scores.tolist(), strict=True)
         ]
+        if front.teams.present is not None:
+            for team, flags in zip(teams, front.teams.present, strict=True):
+                team["agents"] = list(compress(agents, flags))
         goals = {name: each.goal for name, each in front.objectives.items()}
         described = {"epoch": self._epoch, "goals": goals, "agents": agents, "teams": teams}
         return ServedFront.model_validate(described)

@@ -40,7 +40,7 @@ class Team:
     epoch: int
     """The epoch of the checkpoint from which the team was loaded."""
     agents: tuple[str, ...]
-    """The names of the agents that the team plays."""
+    """The names of the agents that the team plays. With `composition`, only those take part."""
     objectives: dict[str, float]
     """The team's score on each objective, as in its row of `front.csv`."""
     constraints: dict[str, float]
@@ -171,4 +171,4 @@ def select_saved_team(
     check_feasible(front, selector)
     chosen = select_team(front, selector)
     allow_networks(run, chosen, trust_code)
-    return chosen, name, checkpoint.epoch
+    return chosen.drop_absent(), name, checkpoint.epoch

@@ -103,9 +103,18 @@ class Front:
         return np.concatenate([self.scores, self.constraint_scores], 1)
 
     @property
-    def columns(self) -> dict[str, NDArray[np.float64]]:
+    def counts(self) -> dict[str, NDArray[Any]]:
+        """With `composition`, each team's number of members of each type. Otherwise it is empty."""
+        if (present := self.teams.present) is None:
+            return {}
+        types = np.array([slot.type for slot in self.slots])
+        return {kind: present[:, types == kind].sum(1) for kind in dict.fromkeys(types.tolist())}
+
+    @property
+    def columns(self) -> dict[str, NDArray[Any]]:
         """The columns of `front.csv`. An objective that is also a constraint has only one."""
-        return dict(zip([*self.objectives, *self.constraints], self.all_scores.T, strict=True))
+        scores = dict(zip([*self.objectives, *self.constraints], self.all_scores.T, strict=True))
+        return scores | {f"count/{kind}": counts for kind, counts in self.counts.items()}
 
     @property
     def violations(self) -> NDArray[np.float64]:
@@ -127,6 +136,15 @@ class Front:
     def only(self, rows: Any) -> Self:
         """Return the front with these rows alone."""
         return replace(self, teams=self.teams[rows]).scored(self.all_scores[rows])
+
+    def keep_slots(self, slots: Sequence[int]) -> Self:
+        """Return the front with only the members in these slots."""
+        return replace(self, slots=[self.slots[s] for s in slots], teams=self.teams.members(slots))
+
+    def drop_absent(self) -> Self:
+        """Return the front without the slots that none of its teams fills."""
+        present = self.teams.present
+        return self if present is None else self.keep_slots(np.flatnonzero(present.any(0)).tolist())
 
     def scored(self, scores: NDArray[np.float64]) -> Self:
         """Return the front with other scores, given as `all_scores` gives them."""

@@ -1,5 +1,6 @@
 """Teams of genomes, and what a genome's numbers mean. All of it is plain data, with no torch."""
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,8 @@ from algatross.core.spaces import space_to_json
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
-_SAVED = ("ids", "homes", "genomes")
+Flags = NDArray[np.bool_]
+_SAVED = ("ids", "homes", "genomes", "present")
 """The names under which a run folder holds the fields of `Teams`."""
 
 
@@ -79,6 +81,9 @@ class Teams:
     Where there are no islands, it is the number of the member's policy."""
     genomes: Floats
     """The (N, S, G) float32 genomes, padded with zeros to the length of the longest."""
+    present: Flags | None = None
+    """With `composition`, a row of flags for each team, which says of each of the mainland's agents
+    whether it takes part. An absent agent's slot still holds a genome. None means that all do."""
 
     @classmethod
     def of(cls, members: Sequence[Floats], source_ids: Sequence[int]) -> Self:
@@ -91,27 +96,44 @@ class Teams:
         return len(self.ids)
 
     def __getitem__(self, rows: Any) -> "Teams":
-        return Teams(self.ids[rows], self.source_ids[rows], self.genomes[rows])
+        present = None if self.present is None else self.present[rows]
+        return Teams(self.ids[rows], self.source_ids[rows], self.genomes[rows], present)
 
     def members(self, slots: Sequence[int]) -> "Teams":
         """Return the same teams with only the members in these slots."""
-        return Teams(self.ids, self.source_ids[:, slots], self.genomes[:, slots])
+        present = None if self.present is None else self.present[:, slots]
+        return Teams(self.ids, self.source_ids[:, slots], self.genomes[:, slots], present)
 
     def __add__(self, other: "Teams") -> "Teams":
+        present = self.present if other.present is None else other.present
+        if present is not None:
+            everyone = [np.ones((len(x), present.shape[1]), bool) for x in (self, other)]
+            pairs = zip((self.present, other.present), everyone, strict=True)
+            present = np.concatenate([whole if own is None else own for own, whole in pairs])
         return Teams(
             np.concatenate([self.ids, other.ids]),
             np.concatenate([self.source_ids, other.source_ids]),
             np.concatenate([self.genomes, other.genomes]),
+            present,
         )
+
+    def compute_digest(self, row: int) -> bytes:
+        """Return a hash of one team's weights and make-up, whatever its id."""
+        parts = [
+            x[row].tobytes() for x in (self.source_ids, self.genomes, self.present) if x is not None
+        ]
+        return hashlib.sha256(b"".join(parts)).digest()
 
     def to_arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
         """Return the arrays that a run folder holds, with `prefix` before their names."""
-        return {f"{prefix}.{n}": x for n, x in zip(_SAVED, vars(self).values(), strict=True)}
+        named = zip(_SAVED, vars(self).values(), strict=True)
+        return {f"{prefix}.{name}": array for name, array in named if array is not None}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], prefix: str) -> Self:
         """Undo `to_arrays`."""
-        return cls(*(arrays[f"{prefix}.{name}"] for name in _SAVED))
+        ids, source_ids, genomes = (arrays[f"{prefix}.{name}"] for name in _SAVED[:3])
+        return cls(ids, source_ids, genomes, arrays.get(f"{prefix}.{_SAVED[3]}"))
 
 
 @dataclass(frozen=True)

@@ -224,10 +224,12 @@ def _refuse_owned(name: str, node: Node) -> None:
 def _check_same_task(run: StudyRun) -> None:
     """Refuse a run that has changed its task's environment, or the team that is scored."""
     task, config, cure = run.task, run.config, "Make this a task of its own."
-    ours, theirs = (c.env.model_dump(exclude={"workers"}) for c in (task.config, config))
-    if ours != theirs:
-        raise ConfigError(f"all runs of a task share its environment. {cure}", ("env",))
-    own, key = config.mainlands.get(task.mainland), ("mainlands", task.mainland)
+    key = ("mainlands", task.mainland)
+    for unit in [(), key] if task.mainland in config.mainlands else [()]:
+        envs = [c.get_env(unit).model_dump(exclude={"workers"}) for c in (task.config, config)]
+        if envs[0] != envs[1]:
+            raise ConfigError(f"all runs of a task share its environment. {cure}", (*unit, "env"))
+    own = config.mainlands.get(task.mainland)
     if own is None or own.team != task.config.mainlands[task.mainland].team:
         raise ConfigError(f"all runs of a task field the team that is scored. {cure}", key)
 
@@ -235,6 +237,11 @@ def _check_same_task(run: StudyRun) -> None:
 def _check_trains_the_team(task: BenchmarkTask, job: Job) -> None:
     """Refuse a single-team learner that would leave a member of the scored team untrained."""
     if isinstance(job.plan, SingleTeamPlan):
+        if job.config.get_env(key := ("mainlands", task.mainland)) != job.config.env:
+            message = (
+                "a single team trains in the top-level `env`, and would be scored in this one."
+            )
+            raise ConfigError(f"{message} Move it to the top level.", (*key, "env"))
         trained = {slot.agent for slot in job.plan.slots}
         if missing := [agent for agent in task.protocol.agents if agent not in trained]:
             message = f"'{missing[0]}' is in the team that is scored, so it must learn. Remove it."

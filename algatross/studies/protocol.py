@@ -1,6 +1,5 @@
 """Scores teams on their task's own episodes and opponents, whichever method trained them."""
 
-import hashlib
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -15,7 +14,9 @@ from algatross.config.schema import Config
 from algatross.core.seeding import derive
 from algatross.environments.catalogue import open_environment
 from algatross.environments.runners import VecEnvCache
+from algatross.environments.sources import EnvSources
 from algatross.evaluation import validation
+from algatross.evaluation.make_up import list_absent, resolve_composition
 from algatross.evaluation.rare_infos import find_rare_infos
 from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
 from algatross.evaluation.task import EvalTask
@@ -50,13 +51,15 @@ class EvalProtocol:
     bounds: Scores = field(default_factory=lambda: np.zeros((2, 0)))
     infeasible_scores: Scores | None = None
     """The scores that count for a team that violates a constraint, which add no hypervolume."""
+    absent: tuple[int, ...] = ()
+    """With `composition`, the agents that are left out of a team that has no make-up of its own."""
 
 
 def build_protocol(config: Config, mainland: str, episodes: int) -> EvalProtocol:
     """Return the protocol that scores a mainland's team, or raise ConfigError for `config`."""
     registry.load_plugins(config.plugins)
     own, key = config.mainlands[mainland], ("mainlands", mainland)
-    env, source = config.env, open_environment(config.env, config.plugins)
+    env, source = config.get_env(key), EnvSources(config).open(key)
     utilities = [
         x.utility or name for name, x in [*own.objectives.items(), *own.constraints.items()]
     ]
@@ -87,6 +90,7 @@ def build_protocol(config: Config, mainland: str, episodes: int) -> EvalProtocol
         ),
         constraint_specs=validation.resolve_constraints(spec, own, seats, key),
         bounds=stack_bounds(own.constraints),
+        absent=list_absent(resolve_composition(source, config, mainland), seats),
     )
 
 
@@ -97,7 +101,9 @@ class Scorer:
         self._protocol, seed = protocol, derive("study", protocol.purpose)
         source = open_environment(protocol.env, protocol.plugins)
         self.envs = VecEnvCache(source, torch.device("cpu"))
-        rollout = RolloutSpec(protocol.seats, protocol.opponents, protocol.episodes, seed)
+        rollout = RolloutSpec(
+            protocol.seats, protocol.opponents, protocol.episodes, seed, absent=protocol.absent
+        )
         self.task = EvalTask(rollout, protocol.objective_specs + protocol.constraint_specs)
         self._known: dict[bytes, Scores] = {}
 
@@ -109,13 +115,10 @@ class Scorer:
         """
         agents = [slot.agent for slot in front.slots]
         kept = [agents.index(agent) for agent in self._protocol.agents]
-        teams = front.teams.members(kept)
-        names = _hash_teams(teams)
+        front = front.keep_slots(kept)
+        names = _hash_teams(front.teams)
         if new := [row for row, name in enumerate(names) if name not in self._known]:
-            policy_pool = replace(
-                front, slots=[front.slots[s] for s in kept], teams=teams[new]
-            ).policy_pool
-            task = replace(self.task, teams=policy_pool)
+            task = replace(self.task, teams=front.only(new).policy_pool)
             count = len(self._protocol.objective_specs)
             means, constrained = np.split(task.run(self.envs).means, [count], 1)
             is_infeasible = measure_violations(constrained, self._protocol.bounds).any(1)
@@ -136,7 +139,4 @@ def score_random_play(protocol: EvalProtocol) -> Scores:
 
 def _hash_teams(teams: Teams) -> list[bytes]:
     """Hash each team's weights. A single-team learner's team keeps its id while it learns."""
-    return [
-        hashlib.sha256(source_ids.tobytes() + genomes.tobytes()).digest()
-        for source_ids, genomes in zip(teams.source_ids, teams.genomes, strict=True)
-    ]
+    return [teams.compute_digest(row) for row in range(len(teams))]

@@ -46,7 +46,7 @@ class EpisodeRecorder:
         def watch(env: BatchedEnv) -> None:
             nonlocal step, stride
             if step % stride == 0:
-                frames.append(_render_frame(env, loaded_run.config.env.name))
+                frames.append(_render_frame(env, loaded_run.get_env(unit).name))
                 frames[-1].thumbnail((self.max_side, self.max_side), Image.Resampling.BOX)
             if len(frames) > self.max_frames:
                 frames[:], stride = frames[::2], 2 * stride
@@ -54,7 +54,7 @@ class EpisodeRecorder:
 
         seed = derive(loaded_run.config.seed, "film", self.seed, number)
         rollout_spec, team = loaded_run.make_rollout_spec(team, unit, self.opponents, 1, seed)
-        for _ in rollout_spec.play(loaded_run.worlds, team.policy_pool, (), watch=watch):
+        for _ in rollout_spec.play(loaded_run.open_worlds(unit), team.policy_pool, (), watch=watch):
             pass
         return frames
 
@@ -96,11 +96,10 @@ def record_unit_videos(loaded_run: LoadedRun, episodes: int, kind: str) -> dict[
     }
     videos = {}
     for (folder, name), team in teams.items():
-        team_agents = {slot.agent for slot in team.slots}
-        recorder = EpisodeRecorder(
-            loaded_run,
-            {agent: player for agent, player in players.items() if agent not in team_agents},
-        )
+        others = {*map(str, loaded_run.open_worlds(name).spec.agents)} - {
+            x.agent for x in team.slots
+        }
+        recorder = EpisodeRecorder(loaded_run, {a: x for a, x in players.items() if a in others})
         frames = recorder.record(team, name, episodes)
         videos[f"{folder}/{name}/episodes.{kind}"] = encode_video(frames, kind)
     return videos

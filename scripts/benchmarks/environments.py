@@ -40,16 +40,13 @@ def compare_with_random(run: Path) -> list[str]:
             rollout_spec, front = loaded_run.make_rollout_spec(
                 loaded_run.load_mainland(name), name, {}, EPISODES, derive("fresh")
             )
-            objectives = resolve_objectives(
-                loaded_run.spec, front.objectives, rollout_spec.seats, ()
-            )
-            random_play = EvalTask(rollout_spec, objectives).run(loaded_run.worlds).episodes[0]
+            worlds = loaded_run.open_worlds(name)
+            objectives = resolve_objectives(worlds.spec, front.objectives, rollout_spec.seats, ())
+            random_play = EvalTask(rollout_spec, objectives).run(worlds).episodes[0]
             for column, (objective, settings) in enumerate(front.objectives.items()):
                 best = select_team(front, Selector(preference={objective: 1}))
                 trained = (
-                    EvalTask(rollout_spec, objectives, best.policy_pool)
-                    .run(loaded_run.worlds)
-                    .episodes[0]
+                    EvalTask(rollout_spec, objectives, best.policy_pool).run(worlds).episodes[0]
                 )
                 cells = [
                     f"{x[:, column].mean():.3g} ± {x[:, column].std() / EPISODES**0.5:.2g}"

@@ -64,7 +64,7 @@ def open_mainland(config, *overrides):
     task = trainer.population.make_task(plan.name, 1)
     components = Components(plan.name, plan.components)
     opponents = task.resolve_opponents(plan.opponents, {})
-    return Mainland(plan, task, components, trainer.servers[0].envs, opponents)
+    return Mainland(plan, task, components, trainer.servers[0].open_envs(), opponents)
 
 
 def open_island(config, *overrides):
@@ -77,7 +77,7 @@ def open_island(config, *overrides):
     problem = Components(plan.name, plan.components)["udp"]
     opponents = task.resolve_opponents(plan.opponents, {})
     seeds = SeedStream(0, plan.name, 0)
-    return Island(task, archive, problem, trainer.servers[0].envs, opponents, seeds)
+    return Island(task, archive, problem, trainer.servers[0].open_envs(), opponents, seeds)
 
 
 def reports(config, *overrides, epochs=2):

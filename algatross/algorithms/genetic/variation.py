@@ -71,6 +71,28 @@ class CrossoverMutation(Variation):
         return Teams(parents.ids, source_ids, genomes)
 
 
+class MemberSwap(Variation):
+    """Swaps whole members, and changes no weight.
+
+    Besides, one slot of each child takes any member of its parent or mate from the same island.
+    """
+
+    settings = ("swap",)
+
+    def vary(
+        self, parents: Teams, mates: Teams, actor_sizes: Integers, rng: np.random.Generator
+    ) -> Teams:
+        swapped = rng.random(parents.source_ids.shape) < self.config.swap
+        source_ids = np.where(swapped, mates.source_ids, parents.source_ids)
+        genomes = np.where(swapped[..., None], mates.genomes, parents.genomes)
+        for row, slot in enumerate(rng.integers(source_ids.shape[1], size=len(parents))):
+            alike = [
+                x.genomes[row, x.source_ids[row] == source_ids[row, slot]] for x in (parents, mates)
+            ]
+            genomes[row, slot] = rng.choice(np.concatenate(alike))
+        return Teams(parents.ids, source_ids, genomes)
+
+
 def cross_binary(first: Floats, second: Floats, eta: float, rng: np.random.Generator) -> Floats:
     """Return the child nearer `first`, by simulated binary crossover (Deb and Agrawal 1995)."""
     u = rng.random(first.shape, np.float32)

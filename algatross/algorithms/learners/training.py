@@ -139,8 +139,10 @@ class TrainTask:
         learner, spec, size = self._restore_learner(envs), self.rollout, self.population
         controllers = spec.make_opponents(envs, size)
         controllers += learner.begin(spec.assign_cells(envs, size)).values()
-        env = envs.batch(size * spec.episodes)
-        collector = RolloutCollector(env, controllers, spec.seed, self.utilities, spec.episodes)
+        env, chosen = envs.batch(size * spec.episodes), spec.choose_agents(envs, size)
+        collector = RolloutCollector(
+            env, controllers, spec.seed, self.utilities, spec.episodes, chosen
+        )
         updates = steps = 0
 
         def learn(rollout: Rollout) -> LearnerMetrics:

@@ -11,11 +11,12 @@ from algatross.algorithms.unit_server import SingleUnitTrainer
 from algatross.config.schema import Config
 from algatross.core.errors import FIXED_ON_RESUME, ConfigError
 from algatross.core.snapshot import Snapshot
-from algatross.core.spec import EnvSpec
+from algatross.environments.sources import EnvSources
 from algatross.policies.front import PolicySource
 
 
-def _estimate_memory(config: Config, spec: EnvSpec) -> list[Need]:
+def _estimate_memory(config: Config, sources: EnvSources) -> list[Need]:
+    spec = sources.open().spec
     needs: list[Need] = []
     for name, own in [("", None), *config.learners.items()]:
         key = ("learners", name) if own else ()
@@ -61,7 +62,7 @@ def _check_resume(plan: SingleTeamPlan, before: Config, snapshot: Snapshot) -> N
 
 
 SINGLE_TEAM = AlgorithmSpec(
-    plan_single_team,
+    lambda config, sources, *rest: plan_single_team(config, sources.open().spec, *rest),
     partial(SingleUnitTrainer, make_unit=SingleTeamUnit),
     _check_resume,
     _estimate_memory,

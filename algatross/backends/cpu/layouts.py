@@ -58,3 +58,20 @@ class Head(NamedTuple):
     """A row for each continuous entry, which holds its midpoint, half its range and its bounds."""
     choices: NDArray[np.int64]
     """The number of options in each discrete choice."""
+
+
+class HabitatRules(NamedTuple):
+    """The constants of a habitat task."""
+
+    kinds: NDArray[np.int64]
+    """For each agent, 0 if it is a rover, 1 for an excavator, and 2 for a drone."""
+    curve: NDArray[np.float32]
+    """The objective `fine` for each number of fine sites. It stays at its last value."""
+    coarse: int
+    """The number of coarse sites, which come first."""
+    coupling: int
+    mark_steps: int
+    half: float
+    """Half of the map's side. This and the next two are float32."""
+    stride: float
+    reach: float

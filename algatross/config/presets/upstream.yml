@@ -5,8 +5,9 @@ learner:
   gamma: 0.85
   gae_lambda: 0.85
   clip: 0.2
-  kl_coef: 0.2      # The penalty is adaptive there too; its start and target are our choice.
-  kl_target: 0.01
+  entropy_coef: 0
+  kl_coef: 0.2      # The penalty is adaptive there too, and its start is our choice.
+  kl_target: 0.2
   num_envs: 12      # 12 worlds × 25 steps make a round of 300.
   rollout_steps: 25
 island_iterations: 2    # These two are our choice.

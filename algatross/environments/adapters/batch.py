@@ -54,14 +54,14 @@ class WorldDispatcher:
         if processes != "auto":
             self._acquire_workers(min(processes, num_worlds) - 1)
 
-    def reset(self, worlds: NDArray[np.int64], seeds: NDArray[np.int64]) -> None:
-        """Reset `worlds`, and share them among the processes. `seeds` has all B seeds."""
+    def reset(self, worlds: NDArray[np.int64], starts: NDArray[np.int64]) -> None:
+        """Reset `worlds`, and share them among the processes. `starts` has a row for all B."""
         if self._idle is not None and self._seconds > AUTO_INTERVAL_SECONDS:
             self._use_idle_cores(self._idle.count())
         if self.workers:
             self.owners[worlds] = worlds % (len(self.workers) + 1)
             self.local.close(worlds[self.owners[worlds] > 0].tolist())
-        self.call("reset", worlds, seeds)
+        self.call("reset", worlds, starts)
 
     def step(self, worlds: NDArray[np.int64], actions: NDArray[Any]) -> None:
         """Step `worlds` with their rows of the (B, A, D) `actions`, and time it."""
@@ -165,7 +165,8 @@ class PythonBatchedEnv(BatchedEnv):
     def reset(self, seeds: Tensor, where: Tensor | None = None) -> Observation:
         chosen = self._all if where is None else np.flatnonzero(where.cpu().numpy())
         if len(chosen):
-            self.dispatcher.reset(chosen, seeds.cpu().numpy())
+            flags = [] if self.chosen_agents is None else [self.chosen_agents.cpu()]
+            self.dispatcher.reset(chosen, torch.cat([seeds.cpu()[None], *flags]).T.numpy())
             self._observation = self._observe()
         return self._observation
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 from weakref import WeakSet
 
@@ -114,8 +115,11 @@ class EnvCopy:
         self.seed = self.steps = 0
 
     @time_limited
-    def reset(self, seed: int) -> None:
-        """Start the episode of `seed`, making the environment first if there is none."""
+    def reset(self, seed: int, chosen: Sequence[int] = ()) -> None:
+        """Start the episode of `seed`, making the environment first if there is none.
+
+        If some agents are left out, `chosen` has a flag for each agent that says if it takes part.
+        """
         self.seed, self.steps = seed, 0
         if self.definition.single_use:
             self.close()
@@ -124,7 +128,8 @@ class EnvCopy:
             if self.world is None:
                 seed_generators(0, 0)  # Whatever a constructor draws, all copies are alike.
                 self.world = self.definition.build(self._render)
-            call = "reset()"
+            call, agents = "reset()", list(compress(self.definition.agents, chosen))
+            self.world.options = {"agents": agents} if chosen else None
             seed_generators(seed, 0)
             result = self.world.reset(shorten_seed(seed))
         except ProtocolError as error:
@@ -324,14 +329,17 @@ class SyncVectorEnv:
         """Open batches share the worlds that closed ones left, since making one may be slow."""
         _open_batches.add(self)
 
-    def reset(self, worlds: Sequence[int], seeds: NDArray[np.int64]) -> None:
-        """Start an episode in each of `worlds`, reusing a spare environment if there is one."""
+    def reset(self, worlds: Sequence[int], starts: NDArray[np.int64]) -> None:
+        """Start an episode in each of `worlds`, reusing a spare environment if there is one.
+
+        A row of `starts` is a seed, followed by the flags of the chosen agents if there are any.
+        """
         with borrowed_generators():
-            for world, seed in zip(worlds, seeds.tolist(), strict=True):
+            for world, (seed, *chosen) in zip(worlds, starts.tolist(), strict=True):
                 if world not in self._copies:
                     self._copies[world] = EnvCopy(self._definition, self._render, self.bytes[world])
                     self._copies[world].world = self._spares.pop() if self._spares else None
-                self._copies[world].reset(seed)
+                self._copies[world].reset(seed, chosen)
 
     def step(self, worlds: Sequence[int], actions: NDArray[np.float32]) -> None:
         """Apply (worlds, A, D) actions."""

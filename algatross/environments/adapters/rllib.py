@@ -6,22 +6,24 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from numpy.typing import NDArray
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.tune.registry import ENV_CREATOR, _global_registry, register_env
 
 from algatross.config import registry
 from algatross.config.environment import EnvConfig
-from algatross.config.loader import read_tree, to_config
-from algatross.core.errors import ConfigError, EnvError, describe_unknown
+from algatross.core.errors import EnvError
 from algatross.core.protocol import EnvSource, Observation
-from algatross.core.spaces import MASK_KEY, ActionCodec, iterate_leaves
+from algatross.environments.adapters.one_world import (
+    ByAgent,
+    EnvLike,
+    encode_actions,
+    find_reward_weights,
+    observe_agent,
+    to_env_config,
+)
 from algatross.environments.catalogue import open_environment
 from algatross.environments.groups import GroupTransition
-
-EnvLike = EnvConfig | str | Mapping[str, Any]
-ByAgent = dict[str, Any]
 
 
 class RLlibEnv(MultiAgentEnv):
@@ -39,17 +41,13 @@ class RLlibEnv(MultiAgentEnv):
         self, source: EnvSource, reward: Mapping[str, float] | None = None, render: bool = True
     ) -> None:
         self._spec = spec = source.spec
-        self._reward_weights = _reward_weights(source, reward)
+        self._reward_weights = find_reward_weights(source, reward)
         self._env = source.make(1, torch.device("cpu"), render)
         self.render_mode = "rgb_array" if render else None
         self.possible_agents = [str(agent) for agent in spec.agents]
         self.agents = list(self.possible_agents)
         self.observation_spaces = dict(zip(self.agents, spec.observation_spaces, strict=True))
         self.action_spaces = dict(zip(self.agents, spec.action_spaces, strict=True))
-        self._observed_flags = [
-            np.array(_observed_flags(*pair), bool)
-            for pair in zip(spec.observation_spaces, spec.action_spaces, strict=True)
-        ]
         self._reported = [name for name in spec.utilities if name != "reward"]
         self._unreported = np.zeros((len(self._reported), len(self.agents)))
         self._alive = self._acting = np.zeros(len(self.agents), bool)
@@ -72,7 +70,7 @@ class RLlibEnv(MultiAgentEnv):
     def step(self, action_dict: Mapping[str, Any]) -> tuple[ByAgent, ...]:
         if not self._running:
             raise EnvError("No episode is running. Call reset() first.")
-        result = self._env.step(self._encode(action_dict))
+        result = self._env.step(encode_actions(self._spec, self._acting, action_dict))
         values = {name: result.utilities[name][:, 0].numpy() for name in self._spec.utilities}
         terminated, truncated = result.terminated[:, 0].numpy(), result.truncated[:, 0].numpy()
         done = bool(result.done[0])
@@ -116,62 +114,16 @@ class RLlibEnv(MultiAgentEnv):
             alive = observation.alive[:, 0].numpy()
         return alive, alive if observation.acting is None else observation.acting[:, 0].numpy()
 
-    def _encode(self, actions: Mapping[str, Any]) -> torch.Tensor:
-        flat = np.zeros((self._spec.action_size, len(self.possible_agents), 1), np.float32)
-        for a in np.flatnonzero(self._acting):
-            agent, codec = self.possible_agents[a], self._spec.action_codecs[a]
-            if agent not in actions:
-                raise EnvError(f"'{agent}' was observed, so step() needs an action for it.")
-            try:
-                flat[: codec.size, a, 0] = codec.encode(actions[agent])
-            except ValueError as error:
-                raise EnvError(f"The action of '{agent}' does not fit: {error}.") from None
-        return torch.from_numpy(flat)
-
     def _observe(self, observation: Observation, who: NDArray[np.bool_]) -> tuple[ByAgent, ByAgent]:
         observations, infos = {}, {}
-        features = observation.features[..., 0].numpy()
-        for a in np.flatnonzero(who):
+        for a in np.flatnonzero(who).tolist():
             agent = self.possible_agents[a]
-            info = dict(zip(self._reported, self._unreported[:, a].tolist(), strict=True))
+            observations[agent], info = observe_agent(self._spec, observation, a)
+            infos[agent] = (
+                dict(zip(self._reported, self._unreported[:, a].tolist(), strict=True)) | info
+            )
             self._unreported[:, a] = 0
-            mask = None
-            if observation.mask is not None:
-                mask = observation.mask[: self._spec.action_codecs[a].mask_size, a, 0].numpy()
-                if not self._observed_flags[a].all():
-                    info[MASK_KEY] = mask.astype(np.int8)
-                mask = mask[self._observed_flags[a]]
-            observations[agent] = self._spec.observation_codecs[a].decode(features[:, a], mask)
-            infos[agent] = info
         return observations, infos
-
-
-def _observed_flags(observation: spaces.Space, action: spaces.Space) -> list[bool]:
-    """Tell, for each flag of an action mask, whether the observation holds it.
-
-    The answer may differ between the members of an agent group.
-    """
-    if (
-        isinstance(observation, spaces.Tuple)
-        and isinstance(action, spaces.Tuple)
-        and len(observation) == len(action)
-    ):
-        pairs = zip(observation.spaces, action.spaces, strict=True)
-        return [flag for pair in pairs for flag in _observed_flags(*pair)]
-    held = any(MASK_KEY in path for path, _ in iterate_leaves(observation))
-    return [held] * ActionCodec(action).mask_size
-
-
-def _reward_weights(source: EnvSource, reward: Mapping[str, float] | None) -> Mapping[str, float]:
-    names = source.spec.utilities
-    if reward:
-        for name in reward:
-            if name not in names:
-                raise ConfigError(describe_unknown("utility", name, names), ("reward", name))
-        return reward
-    if "reward" in names:
-        return {"reward": 1}
-    return {name: 1 for name in names if name.removeprefix("reward_").isdigit()}
 
 
 def as_rllib_env(
@@ -202,11 +154,7 @@ def rllib_env(env: EnvLike, reward: Mapping[str, float] | None = None) -> RLlibE
     Returns:
         An environment that plays one world, and has not been reset yet.
     """
-    return as_rllib_env(open_environment(_to_env_config(env)), reward)
-
-
-def _to_env_config(env: EnvLike) -> EnvConfig:
-    return env if isinstance(env, EnvConfig) else to_config(read_tree({"env": env})).env
+    return as_rllib_env(open_environment(to_env_config(env)), reward)
 
 
 def _create(config: EnvConfig, env_config: Mapping[str, Any] | None = None) -> RLlibEnv:
@@ -227,7 +175,7 @@ def register_environments(env: EnvLike | None = None) -> None:
     # A name that a plugin registered first is the plugin's.
     configs = {n: c for n, c in configs.items() if not _global_registry.contains(ENV_CREATOR, n)}
     if env is not None:
-        config = _to_env_config(env)
+        config = to_env_config(env)
         configs[config.name] = config
     for name, config in configs.items():
         register_env(name, partial(_create, config))

@@ -47,7 +47,14 @@ class World(ABC):
 
     def __init__(self, env: Any) -> None:
         self.env = env
+        self.options: dict[str, Any] | None = None
+        """The `options` of the next reset, if it has any."""
         self._live: Collection[Agent] = ()
+
+    def _reset_env(self, seed: int) -> Any:
+        if self.options is None:
+            return self.env.reset(seed=seed)
+        return self.env.reset(seed=seed, options=self.options)
 
     @property
     def _has_state(self) -> bool:
@@ -127,7 +134,7 @@ class ParallelWorld(World):
     simultaneous = True
 
     def reset(self, seed: int) -> StepResult:
-        observations, infos = _unpack(self.env.reset(seed=seed), "reset()", _RESET)
+        observations, infos = _unpack(self._reset_env(seed), "reset()", _RESET)
         self._live = live = dict.fromkeys(getattr(self.env, "agents", observations))
         return StepResult(observations, infos, live, live)
 
@@ -158,7 +165,7 @@ class TurnWorld(World):
     """
 
     def reset(self, seed: int) -> StepResult:
-        self.env.reset(seed=seed)
+        self._reset_env(seed)
         self._live = ()
         self._infos: dict[Agent, dict[Any, Any]] = {}
         return self._advance({})
@@ -254,7 +261,7 @@ class RLlibWorld(World):
         return env.get_observation_space(agent), env.get_action_space(agent)
 
     def reset(self, seed: int) -> StepResult:
-        observations, infos = _unpack(self.env.reset(seed=seed), "reset()", _RESET)
+        observations, infos = _unpack(self._reset_env(seed), "reset()", _RESET)
         self._live = live = dict.fromkeys(observations)
         self._joined = set(live)
         return StepResult(observations, infos, live, live)

@@ -142,7 +142,10 @@ class Harvest(BatchedEnv):
                     pen.regular_polygon((pixel(point), 14), 4, outline=colour, width=2)
                 elif self.waiting[resource, site, world]:
                     pen.regular_polygon((pixel(point), 14), 4, fill=colour)
-        for kind, point in zip(self._kinds, self.position[..., world].T.cpu(), strict=True):
+        for a, kind in enumerate(self._kinds):
+            if self.chosen_agents is not None and not self.chosen_agents[a, world]:
+                continue
+            point = self.position[:, a, world]
             pen.circle(pixel(point), 330 * REACH, outline=_COLOURS[kind], width=2)
             pen.circle(pixel(point), 16, _COLOURS[kind])
         return np.asarray(picture.reduce(2))
@@ -153,9 +156,12 @@ class Harvest(BatchedEnv):
     def _offsets_to_sites(self) -> tuple[Tensor, Tensor]:
         """Return the vectors from scouts to all sites, and from collectors to their resource's.
 
-        They are (2, resources, K, scouts, B) and (2, collectors, K, B).
+        They are (2, resources, K, scouts, B) and (2, collectors, K, B). An agent that takes no part
+        is out of reach of every site.
         """
-        scouts, collectors = self.position.tensor_split([self._scouts], 1)
+        chosen = self.chosen_agents
+        position = self.position if chosen is None else self.position.where(chosen, -2)
+        scouts, collectors = position.tensor_split([self._scouts], 1)
         return (
             self.sites[:, :, :, None] - scouts[:, None, None],
             self.sites[:, self._resource] - collectors[:, :, None],
@@ -166,8 +172,9 @@ class Harvest(BatchedEnv):
         hidden = _nearest(to_scouts, self.hidden[:, :, None], 1).transpose(0, 1).flatten(0, 1)
         waiting = _nearest(to_collectors, self.waiting[self._resource], 1)
         sought = torch.cat([hidden, torch.cat([waiting, torch.zeros_like(waiting)])], 1)
-        self._features = torch.cat([self.position, _nearest(between, self._others, 0), sought])
-        return Observation(self._features)
+        others = self._others if self.chosen_agents is None else self._others * self.chosen_agents
+        self._features = torch.cat([self.position, _nearest(between, others, 0), sought])
+        return Observation(self._features, self.chosen_agents)
 
 
 def _squared_length(offsets: Tensor) -> Tensor:

@@ -166,6 +166,8 @@ class Inspection(BatchedEnv):
         along = -(start * move).sum(0) / move.square().sum(0).clamp_min_(1e-12)
         crash = _length(start.addcmul(move, along.clamp_(0, 1))) < CRASH_RANGE
         lost = self._range > MAX_RANGE
+        if self.chosen_agents is not None:
+            crash, lost = crash & self.chosen_agents, lost & self.chosen_agents
         success = self._count == len(self.points)
         terminated = (crash | lost).any(0) | success
         done = terminated | (self._steps >= self.spec.max_steps)
@@ -218,6 +220,8 @@ class Inspection(BatchedEnv):
         sun = self._sun_direction(self._angle)[:, world]
         parts = (self.motion[:3, :, world].T, sun, self.points, self.unseen[:, world] == 0)
         deputies, light, points, seen = (part.cpu().numpy() for part in parts)
+        if self.chosen_agents is not None:
+            deputies = deputies[self.chosen_agents[:, world].cpu().numpy()]
         seconds = float(self._steps[world]) * self._time_step
         return draw(deputies, light, points, seen, points @ light > LIT_ABOVE, CRASH_RANGE, seconds)
 
@@ -227,6 +231,8 @@ class Inspection(BatchedEnv):
 
     def _project_points(self, vectors: Tensor) -> Tensor:
         """Return the (N, A, B) dot products of the surface points with (3, A, B) `vectors`."""
+        if self.chosen_agents is not None:  # A deputy that takes no part sees nothing.
+            vectors = vectors * self.chosen_agents
         return (self.points @ vectors.flatten(1)).view(-1, *self._shape)
 
     def _share_points(self, found: Tensor) -> Tensor:
@@ -257,4 +263,4 @@ class Inspection(BatchedEnv):
         self._unseen_direction = _normalise(self.points.T @ weights.flatten(1)).view_as(position)
         shared = torch.stack([self._angle, self._count])[:, None].expand(2, *self._shape)
         features = torch.cat([self.motion, shared, self._unseen_direction.clamp(-1, 1)])
-        self._observation = Observation(features.float())
+        self._observation = Observation(features.float(), self.chosen_agents)

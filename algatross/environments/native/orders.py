@@ -62,7 +62,10 @@ class Orders(BatchedEnv):
         return self._draw_orders()
 
     def step(self, actions: Tensor) -> Transition:
-        self._filled = (actions[0] == self._products).any(1)
+        choices = (
+            actions[0] if self.chosen_agents is None else actions[0].where(self.chosen_agents, -1)
+        )
+        self._filled = (choices == self._products).any(1)
         takings = self._filled * (1 + self._price_range * (2 * self._draws - 1))
         values = [x.expand(self._shape) for x in (takings.sum(0), *takings)]
         self._steps = self._steps + 1
@@ -86,4 +89,5 @@ class Orders(BatchedEnv):
 
     def _draw_orders(self) -> Observation:
         self._draws = uniform(hash_counters(self._seeds, self._steps), len(self._products))
-        return Observation(self._draws[:, None].expand(-1, *self._shape).contiguous())
+        features = self._draws[:, None].expand(-1, *self._shape).contiguous()
+        return Observation(features, self.chosen_agents)

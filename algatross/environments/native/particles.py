@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,6 +39,7 @@ DT = 0.1
 DAMPING = 0.25
 CONTACT_FORCE = 100.0
 CONTACT_MARGIN = 0.001
+_FAR = 1e6
 
 
 @dataclass(frozen=True)
@@ -181,16 +183,23 @@ class ParticleEnv(BatchedEnv):
         self.position, self.velocity, self._state = position, velocity, None
         self.offset = position[:, :, None] - position[:, None, : self.n_agents]
         self.distance = length(self.offset)
+        if (chosen := self.chosen_agents) is not None:
+            # An agent that takes no part is far from everything, and is observed as zeros.
+            entities = torch.cat([chosen, torch.ones_like(position[0, self.n_agents :]).bool()])
+            pairs = entities[:, None] & chosen
+            self.offset, self.distance = self.offset * pairs, self.distance.where(pairs, _FAR)
+            self.velocity = velocity = velocity * chosen
         table = torch.cat(
             [part.flatten(0, -2) for part in (velocity, position, self.offset, self._blank)]
         )
         features = table.index_select(0, self._rows).view(-1, self.n_agents, self.num_worlds)
-        return Observation(features.float())
+        return Observation(features.float(), chosen)
 
     def step(self, actions: Tensor) -> Transition:
         utilities: Mapping[str, Tensor] = self._utilities
         cpu_float32 = self.position.is_cpu and self.position.dtype == torch.float32
-        if cpu_float32 and cpu.ENABLED and "compiled_utilities" in vars(type(self)):
+        has_kernel = "compiled_utilities" in vars(type(self)) and self.chosen_agents is None
+        if cpu_float32 and cpu.ENABLED and has_kernel:
             observation, utilities = self._move_compiled(actions)
         else:
             observation = self._move(actions)
@@ -288,7 +297,10 @@ class ParticleEnv(BatchedEnv):
         picture = Image.new("RGB", (side, side), "white")
         pen = ImageDraw.Draw(picture)
         pen.rectangle([side / 2 - scale] * 2 + [side / 2 + scale] * 2, outline="lightgray", width=2)
-        for body, (x, y) in reversed(list(zip(self._bodies, centres, strict=True))):
+        absent = [] if self.chosen_agents is None else (~self.chosen_agents[:, world]).tolist()
+        for body, (x, y), is_absent in reversed(list(zip_longest(self._bodies, centres, absent))):
+            if is_absent:
+                continue
             pen.circle(
                 (side / 2 + x * scale, side / 2 - y * scale), body.radius * scale, body.colour
             )

@@ -43,8 +43,14 @@ class SimpleTag(ParticleEnv):
         self.spec = replace(self.spec, teams=(("adversary",), ("agent",)))
         ids = torch.arange(self.n_agents, device=self.device)[:, None]
         self._is_prey = ids >= num_adversaries  # (A, 1)
-        self._rivals = self._is_prey[:, None] != self._is_prey  # (A, A, 1)
-        self._allies = ~self._rivals & (ids[:, None] != ids)
+        self._others = ids[:, None] != ids
+        self.choose_agents(None)
+
+    def choose_agents(self, agents: Tensor | None) -> None:
+        super().choose_agents(agents)
+        rivals = self._is_prey[:, None] != self._is_prey  # (A, A, 1)
+        others = self._others if agents is None else self._others & agents[:, None]
+        self._rivals, self._allies = rivals & others, ~rivals & others
 
     def observed_velocities(self, agent: int) -> list[int]:
         return [prey for prey in range(self._predators, self.n_agents) if prey != agent]

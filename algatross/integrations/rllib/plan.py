@@ -17,11 +17,11 @@ from algatross.config.evolution import Algorithm
 from algatross.config.learning import ROLLOUTS, SCHEDULE
 from algatross.config.schema import Config
 from algatross.core.errors import FIXED_ON_RESUME, ConfigError
+from algatross.core.protocol import EnvSource
 from algatross.core.snapshot import Snapshot
-from algatross.core.spec import EnvSpec
 from algatross.distributed.worker_context import WorkerContext
-from algatross.environments.catalogue import open_environment
 from algatross.environments.runners import VecEnvCache
+from algatross.environments.sources import EnvSources
 from algatross.integrations.rllib.worlds import find_waiting_agents
 from algatross.policies.front import Front, PolicySource
 
@@ -67,12 +67,13 @@ def _make_unit(plan: SingleTeamPlan, _name: str, envs: VecEnvCache) -> object:
 
 def plan_rllib_ppo(
     config: Config,
-    spec: EnvSpec,
+    sources: EnvSources,
     external_teams: Mapping[str, Front],
     worker_context: WorkerContext,
 ) -> SingleTeamPlan:
     """Return a single team's plan with one assignment, which RLlib will carry out."""
     _refuse_settings(config)
+    spec = sources.open().spec
     plan = plan_single_team(_as_cleanrl(config), spec, external_teams, worker_context)
     for a in plan.seats:
         if (kind := action_kind(spec.action_codecs[a])) not in ACTIONS:
@@ -81,7 +82,7 @@ def plan_rllib_ppo(
                 f"'{spec.agents[a]}' are {kind}. {suggest_algorithms(spec, plan.seats)}",
                 ("algorithm",),
             )
-    if _takes_turns(config):
+    if _takes_turns(sources.open()):
         raise ConfigError(
             "rllib_ppo needs agents that act together, but these take turns. "
             + suggest_algorithms(spec, plan.seats),
@@ -113,9 +114,8 @@ def _refuse_settings(config: Config) -> None:
         )
 
 
-def _takes_turns(config: Config) -> bool:
+def _takes_turns(source: EnvSource) -> bool:
     """RLlib loses a decision that is still open when a rollout ends, and may then fail."""
-    source = open_environment(config.env, config.plugins)
     with closing(source.make(1, torch.device("cpu"), False)) as env:
         return bool(find_waiting_agents(env.reset(torch.zeros(1, dtype=torch.int64))).any())
 
@@ -129,5 +129,5 @@ RLLIB_PPO = AlgorithmSpec(
     plan_rllib_ppo,
     partial(SingleUnitTrainer, make_unit=_make_unit),
     _check_resume,
-    lambda config, spec: SINGLE_TEAM.estimate_memory(_as_cleanrl(config), spec),
+    lambda config, sources: SINGLE_TEAM.estimate_memory(_as_cleanrl(config), sources),
 )

@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from algatross.config.loader import to_config
 from algatross.core.errors import InputError
 from algatross.policies.front import Front
@@ -87,7 +85,10 @@ def _describe_epoch(data: RunData, checkpoint: Checkpoint) -> dict[str, Any]:
     archives = [_describe_archive(checkpoint, name) for name in checkpoint.units["islands"]]
     topology, teams = checkpoint.topology(), {}
     for name, front in fronts.items():
-        digests = [_hash_team(data.folder, name, item) for item in front.teams.genomes]
+        digests = [
+            _hash_team(data.folder, name, front.teams.compute_digest(row))
+            for row in range(len(front.teams))
+        ]
         data.candidates += [
             VideoCandidate(digest, checkpoint.epoch, name, row)
             for row, digest in enumerate(digests)
@@ -171,9 +172,9 @@ def _round_for_drawing(value: Any) -> float | None:
     return float(f"{value:.{_DIGITS}g}") if type(value) is float and math.isfinite(value) else None
 
 
-def _hash_team(run: RunFolder, mainland: str, genomes: Any) -> str:
+def _hash_team(run: RunFolder, mainland: str, digest: bytes) -> str:
     place = ascii((str(run.path), mainland)).encode()
-    return hashlib.sha256(place + np.ascontiguousarray(genomes).tobytes()).hexdigest()[:12]
+    return hashlib.sha256(place + digest).hexdigest()[:12]
 
 
 def _quote_for_python(text: str) -> str:

@@ -12,7 +12,9 @@ from algatross.config.base import make_safe_name
 from algatross.config.evolution import IslandConfig, IslandSettings, inherit
 from algatross.config.schema import Config
 from algatross.core.protocol import EnvSource
+from algatross.core.rollout import TEAM_SIZE
 from algatross.environments.runners import VecEnvCache
+from algatross.environments.sources import EnvSources
 from algatross.evaluation import validation
 from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.evaluation.task import EvalTask
@@ -30,12 +32,12 @@ _SMALL = {
 _SMALL_SHARE, _MOST_UPDATES, _USUAL_BATCH = 0.05, 10, 4
 
 
-def add_default_islands(config: Config, source: EnvSource) -> Config:
+def add_default_islands(config: Config, sources: EnvSources) -> Config:
     """Return the config with islands, if it has none and some mainland takes migrants.
 
     Their sizes go in at the top level, where a resume's overrides can reach them.
     """
-    if config.islands or not (islands := _make_islands(config, source)):
+    if config.islands or not (islands := _make_islands(config, sources)):
         return config
     small = IslandSettings.model_validate(_SMALL)
     unset = {name: getattr(small, name) for name in _SMALL.keys() - config.model_fields_set}
@@ -59,15 +61,15 @@ def fit_warm_up(config: Config) -> Config:
     return config.model_copy(update={x: fitted[x] for x in fitted.keys() - config.model_fields_set})
 
 
-def _make_islands(config: Config, source: EnvSource) -> dict[str, IslandConfig]:
+def _make_islands(config: Config, sources: EnvSources) -> dict[str, IslandConfig]:
     """For each type of each mainland, make one island that favours each objective.
 
     Weights are per unit of an objective's size under random play, so its scale does not matter.
     """
-    spec = source.spec
     islands: dict[str, IslandConfig] = {}
     for name in list_fed_mainlands(config):
         mainland, key = config.mainlands[name], ("mainlands", name)
+        spec = (source := sources.open(key)).spec
         types = validation.find_team_types(spec, mainland.team, (*key, "team"))
         seats = sorted(a for agent_type in types for a in spec.types[agent_type])
         specs = validation.resolve_objectives(
@@ -76,12 +78,16 @@ def _make_islands(config: Config, source: EnvSource) -> dict[str, IslandConfig]:
         sums = [validation.ObjectiveSpec(x.utility, x.positions, inputs=x.inputs) for x in specs]
         units = [each.sign for each in mainland.objectives.values()] / _measure_sizes(source, sums)
         shaping = inherit(mainland, config, ["shaping"]).shaping
+        no_reward = {TEAM_SIZE} - {*spec.utilities}
         for agent_type in types:
             for favoured, objective in enumerate(mainland.objectives):
+                if specs[favoured].utility in no_reward and len(specs) > 1:
+                    continue
                 weights = units * np.where(np.arange(len(units)) == favoured, 1, _MINOR_WEIGHT)
                 reward: dict[str, float] = defaultdict(float)
                 for each, weight in zip(specs, weights, strict=True):
-                    if not each.inputs:  # An island's reward is linear, which a function is not.
+                    # An island's reward is linear, which a function is not.
+                    if not each.inputs and each.utility not in no_reward:
                         reward[each.utility] += weight
                 for utility, weight in shaping.get(agent_type, {}).items():
                     reward[utility] += weight * np.abs(weights).sum()
@@ -90,7 +96,7 @@ def _make_islands(config: Config, source: EnvSource) -> dict[str, IslandConfig]:
                 )
                 rounded = {utility: float(f"{x:.3g}") for utility, x in reward.items()}
                 islands[island] = IslandConfig(
-                    plays=agent_type, reward=rounded or {spec.utilities[0]: 1.0}
+                    plays=agent_type, reward=rounded or {spec.utilities[0]: 1.0}, env=mainland.env
                 )
     return islands
 

@@ -1,7 +1,7 @@
 """An archipelago with every setting settled, as plain data. `planning` makes it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from algatross.algorithms.base import Plan
 from algatross.algorithms.genetic.mo_aim.slots import Choice
 from algatross.algorithms.learners.assignment import Assignment, PolicyPlan
+from algatross.config.environment import EnvConfig
 from algatross.config.evolution import IslandConfig, MainlandConfig
 from algatross.config.goals import Reference
 from algatross.config.schema import Config
@@ -16,6 +17,7 @@ from algatross.core.errors import Key
 from algatross.evaluation.task import EvalTask
 from algatross.evaluation.validation import ObjectiveSpec
 from algatross.pareto.constraints import Matrix
+from algatross.policies.composition import Composition
 from algatross.policies.front import Front, PolicySource, Slot, stack_bounds
 from algatross.policies.teams import Floats, Integers, Teams
 
@@ -44,6 +46,8 @@ class IslandPlan:
     components: Mapping[str, Choice]
     inherited: Floats | None = None
     """Another run's members, which compete for the archive before the warm-up."""
+    absent: tuple[int, ...] = ()
+    """The agents that an even make-up leaves out. That holds until a mainland has teams."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,13 @@ class MainlandPlan:
     """What trains `policies`, if the mainland's algorithm has a learner."""
     inherited: Teams | None = None
     """Another run's teams, which are among the first ones of a mainland that islands feed."""
+    composition: Composition | None = None
+    """The make-ups that its teams may have, or None if every agent takes part."""
+
+    @property
+    def searched_composition(self) -> Composition | None:
+        """The `composition`, if it leaves any choice."""
+        return self.composition if self.composition and not self.composition.is_fixed else None
 
     @property
     def n_elites(self) -> int:
@@ -120,7 +131,7 @@ class MainlandPlan:
 
     def to_front(self, teams: Teams) -> Front:
         """Return the teams with a member in each slot, and with no scores yet."""
-        seated = teams if self.islands else teams.members(self.columns)
+        seated = teams if self.islands else _take_columns(teams, self.columns)
         objectives, constraints = self.config.objectives, self.config.constraints
         scores = np.zeros((len(teams), len(objectives) + len(constraints)))
         return Front(self.slots, self.sources, objectives, seated, scores, constraints).scored(
@@ -131,7 +142,7 @@ class MainlandPlan:
         """Undo `to_front`: return teams with one genome for each column."""
         if self.islands:
             return teams
-        return teams.members([self.columns.index(number) for number in range(len(self.policies))])
+        return _take_columns(teams, [*map(self.columns.index, range(len(self.policies)))])
 
     def locate(self, *path: str | int) -> Key:
         """Return the key under which the setting at `path` was written."""
@@ -149,6 +160,15 @@ class ArchipelagoPlan(Plan):
     def units(self) -> dict[str, IslandPlan | MainlandPlan]:
         """The islands and then the mainlands, by name."""
         return {each.name: each for each in self.islands} | {m.name: m for m in self.mainlands}
+
+    def get_env(self, unit: str) -> EnvConfig:
+        kind = "islands" if isinstance(self.units.get(unit), IslandPlan) else "mainlands"
+        return self.config.get_env((kind, unit) if unit else ())
+
+
+def _take_columns(teams: Teams, columns: list[int]) -> Teams:
+    """Rearrange the genomes. The flags for who takes part are by slot, and stay as they are."""
+    return replace(replace(teams, present=None).members(columns), present=teams.present)
 
 
 def locate_setting(config: Config, kind: str, unit: str, *path: str | int) -> Key:

@@ -15,13 +15,14 @@ from algatross.config.schema import Config
 from algatross.core.errors import ConfigError, describe_unknown
 from algatross.core.spec import EnvSpec
 from algatross.distributed.worker_context import WorkerContext
+from algatross.environments.sources import EnvSources
 from algatross.evaluation.validation import check_utility
 from algatross.policies.front import Front
 
 
 def plan_archipelago(
     config: Config,
-    spec: EnvSpec,
+    sources: EnvSources,
     external_teams: Mapping[str, Front],
     worker_context: WorkerContext,
     *,
@@ -29,8 +30,11 @@ def plan_archipelago(
 ) -> ArchipelagoPlan:
     """Return the plan, or raise ConfigError for the first thing that is wrong."""
     fed = list_fed_mainlands(config) if has_islands else []
-    roster = Roster(config, spec, external_teams, list(config.islands) if has_islands else [], fed)
+    roster = Roster(
+        config, sources, external_teams, list(config.islands) if has_islands else [], fed
+    )
     roster.check_names()
+    roster.check_environments()
     names = [*roster.islands, *config.mainlands]
     strangers = [name for name in config.ray.units if name not in names]
     if strangers and has_islands:
@@ -42,8 +46,8 @@ def plan_archipelago(
     mainlands = tuple(plan_mainland(roster, name, islands) for name in config.mainlands)
     units: list[IslandPlan | MainlandPlan] = [*islands, *mainlands]
     for unit in units:
-        _check_components(unit, spec)
-    used = {"ray", "mainlands", "opponents", "eval_opponents", "front", "udp"}
+        _check_components(unit, roster.get_spec(unit.name))
+    used = {"ray", "mainlands", "opponents", "eval_opponents", "front", "udp", "composition"}
     used = used.union(*map(list_island_settings, islands), *map(list_mainland_settings, mainlands))
     if config.uda is None or any(unit.components["uda"].key == ("uda",) for unit in units):
         used.add("uda")
@@ -56,6 +60,9 @@ def plan_archipelago(
         scores=_list_scores(islands, mainlands),
         used_settings=frozenset(used),
         unused_entries=tuple(f"ray.units.{name}" for name in strangers),
+        notes=tuple(
+            note for each in mainlands for note in each.components["uda"].make().list_notes(each)
+        ),
     )
     return apply_warm_start(plan) if config.warm_start else plan
 

@@ -97,7 +97,7 @@ class PopulationServer:
             components = self._load_components(plan, None)
             route = self._make_route(plan, number, components["topology"], "founding")
             migrants = components["migration"].make_teams(route, plan.config.n_teams)
-            migrants = check_teams(plan, migrants, components["migration"].make_teams)
+            migrants = self._compose(route, number, components, migrants, None, "make_teams")
             teams = plan.inherited + migrants if plan.inherited else migrants
             teams = replace(teams, ids=np.arange(len(teams)))
             population = Population(teams[: plan.n_elites], teams[plan.n_elites :], len(migrants))
@@ -149,9 +149,8 @@ class PopulationServer:
             self.islands[island.name] = self.islands[island.name].add_immigrants(
                 island, genomes, self.epoch, number
             )
-        migrants = check_teams(
-            plan, migration.to_mainland(route, population), migration.to_mainland
-        )
+        migrants = migration.to_mainland(route, population)
+        migrants = self._compose(route, number, components, migrants, population, "to_mainland")
         migrants = replace(migrants, ids=state.next_id + np.arange(len(migrants)))
         staying = population.offspring[: max(len(population.offspring) - len(migrants), 0)]
         self.mainlands[plan.name] = replace(
@@ -162,12 +161,38 @@ class PopulationServer:
         )
         counts = np.bincount(migrants.source_ids.ravel(), minlength=len(self.islands))
         logits = [None] * len(counts) if topology.logits is None else [*map(float, topology.logits)]
+        allotted = topology.allot(self._make_links(plan, number))
+        shares = route.shares if allotted is None else np.asarray(allotted)
         return [
             [plan.name, plan.islands[i].name, agent_type, logits[i]]
-            + [column[i].item() for column in (route.shares, credit[number], counts)]
+            + [column[i].item() for column in (shares, credit[number], counts)]
             for agent_type, islands in plan.source_islands.items()
             for i in islands
         ]
+
+    def _compose(
+        self,
+        route: Route,
+        number: int,
+        components: Components,
+        given: Teams,
+        population: Population | None,
+        method: str,
+    ) -> Teams:
+        """Check the teams that the migration rule's `method` has given, and give them make-ups."""
+        plan = self.plan.mainlands[number]
+        teams = check_teams(plan, given, getattr(components["migration"], method))
+        if not (own := plan.searched_composition) or given.present is not None:
+            return teams
+        allotted = components["topology"].allot(self._make_links(plan, number))
+        if allotted is not None:
+            weights = [np.sum(np.asarray(allotted)[plan.source_islands[x]]) for x in own.types]
+            counts = own.draw(len(teams), route.rng, np.array(weights))
+        elif population and population.elites.present is not None:
+            counts = own.explore(own.count(population.elites.present), len(teams), route.rng)
+        else:
+            counts = own.draw(len(teams), route.rng)
+        return replace(teams, present=own.to_flags(counts))
 
     def _load_components(self, plan: MainlandPlan, state: MainlandState | None) -> Components:
         choices = {slot: plan.components[slot] for slot in ("topology", "migration")}
@@ -176,7 +201,14 @@ class PopulationServer:
         return components
 
     def _make_links(self, plan: MainlandPlan, number: int) -> Links:
-        return Links(self.epoch, number, [*self.mainlands], [*self.islands], plan.source_islands)
+        feeds = np.array(
+            [
+                [x.type in each.source_islands for x in self.plan.islands]
+                for each in self.plan.mainlands
+            ]
+        )
+        names = [*self.mainlands], [*self.islands]
+        return Links(self.epoch, number, *names, plan.source_islands, feeds)
 
     def _make_route(
         self, plan: MainlandPlan, number: int, topology: Topology, *purpose: object

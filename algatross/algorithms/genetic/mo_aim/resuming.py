@@ -4,6 +4,7 @@ from algatross.algorithms.genetic.mo_aim.mainlands.planning import choose_mainla
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
 from algatross.algorithms.genetic.mo_aim.slots import Choice
 from algatross.config import registry
+from algatross.config.evolution import inherit
 from algatross.config.schema import Config
 from algatross.core.errors import FIXED_ON_RESUME, ConfigError
 from algatross.core.snapshot import Record, Snapshot
@@ -49,6 +50,14 @@ def _check_mainland(plan: MainlandPlan, before: Config, record: Record) -> None:
         moved = plan.config.team != before.mainlands[plan.name].team
         message = f"the teams of '{plan.name}' are {', '.join(agents)}. {FIXED_ON_RESUME}"
         raise ConfigError(message, (*unit, "team") if moved else ("env",))
+    if (
+        plan.config.composition
+        != inherit(before.mainlands[plan.name], before, ["composition"]).composition
+    ):
+        raise ConfigError(
+            f"the teams of '{plan.name}' have other make-ups. {FIXED_ON_RESUME}",
+            plan.locate("composition"),
+        )
     uda.make().check_resume(plan, before, record)
     if plan.islands:
         return

@@ -11,13 +11,13 @@ from algatross.algorithms.genetic.mo_aim.planning import plan_archipelago
 from algatross.algorithms.genetic.mo_aim.resuming import check_resume
 from algatross.algorithms.memory import Need, UnitMemory
 from algatross.config.schema import Config
-from algatross.core.spec import EnvSpec
+from algatross.environments.sources import EnvSources
 
 
-def _estimate_memory(config: Config, spec: EnvSpec, has_islands: bool) -> list[Need]:
+def _estimate_memory(config: Config, sources: EnvSources, has_islands: bool) -> list[Need]:
     needs: list[Need] = []
     for name, island in config.islands.items() if has_islands else ():
-        unit = UnitMemory(config, spec, ("islands", name), island)
+        unit = UnitMemory(config, sources.open(key := ("islands", name)).spec, key, island)
         sizes = [emitter.params.get("batch_size") for emitter in unit.settings.emitters]
         needs += unit.estimate_training(sum(x if type(x) is int else 1 for x in sizes), "emitters")
         needs.append(unit.estimate_scoring("fitness_episodes", unit.settings.fitness_episodes))
@@ -25,7 +25,7 @@ def _estimate_memory(config: Config, spec: EnvSpec, has_islands: bool) -> list[N
             unit.estimate_genomes("a full archive", unit.settings.archive_size, "archive_size")
         )
     for name, mainland in config.mainlands.items():
-        unit = UnitMemory(config, spec, ("mainlands", name), mainland)
+        unit = UnitMemory(config, sources.open(key := ("mainlands", name)).spec, key, mainland)
         needs += choose_mainland_uda(config, name).find_class().estimate_memory(unit, config)
         needs.append(unit.estimate_scoring("selection.episodes", unit.settings.selection.episodes))
         needs.append(unit.estimate_scoring("front.episodes", unit.settings.front.episodes))
@@ -49,7 +49,7 @@ MOAIM = AlgorithmSpec(
     MOAIMRayArchipelago,
     check_resume,
     partial(_estimate_memory, has_islands=True),
-    lambda config, source: fit_warm_up(add_default_islands(config, source)),
+    lambda config, sources: fit_warm_up(add_default_islands(config, sources)),
     warm_start="archives",
     has_mainlands=True,
 )

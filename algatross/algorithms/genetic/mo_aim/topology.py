@@ -28,6 +28,8 @@ class Links:
     """The names of all islands."""
     by_type: Mapping[str, list[int]]
     """For each agent type in the mainland's teams, the places of the islands that play it."""
+    feeds: NDArray[np.bool_] | None = None
+    """A (mainlands, islands) matrix of whether each island can supply each mainland."""
 
 
 class Topology(SearchComponent, ABC):
@@ -57,6 +59,14 @@ class Topology(SearchComponent, ABC):
         A slot's migrant comes from an island of the slot's type, with a chance in proportion to
         these weights. So each type in `links.by_type` needs at least one weight above 0.
         """
+
+    def allot(self, links: Links) -> Vector | None:
+        """Return the share of each island's policies that goes to this mainland, or None.
+
+        With `composition`, the make-ups of teams of migrants follow these shares. With None, which
+        is the default, they are near those of the elites.
+        """
+        return None
 
     def update(self, links: Links, credit: Vector) -> None:
         """Learn from an epoch, just before `weigh` is called for its migrants.
@@ -100,6 +110,40 @@ class SoftmaxTopology(Topology):
     def load_state(self, state: State) -> None:
         super().load_state(state)
         self.logits = np.array(state["logits"], np.float64)
+
+
+class Allocation(Topology):
+    """Keeps each island's softmax over the mainlands, as the paper does.
+
+    Each mainland's instance holds the whole matrix of logits, and they all update it alike.
+    """
+
+    settings = ("credit", "lr", "entropy")
+    unsaved = ("logits",)
+
+    def __init__(self) -> None:
+        self.matrix: Vector | None = None
+
+    def weigh(self, links: Links) -> Vector:
+        return self.allot(links) + 1e-300
+
+    def allot(self, links: Links) -> Vector:
+        shares = np.exp(self._compute_log_shares(links))
+        assert self.matrix is not None
+        self.logits = self.matrix[links.mainland]
+        return shares[links.mainland]
+
+    def update(self, links: Links, credit: Vector) -> None:
+        """Take a gradient step on each island's expected credit, plus ν times its entropy."""
+        logs = self._compute_log_shares(links)
+        shares, gain = np.exp(logs), credit - self.config.entropy * logs
+        self.matrix = self.matrix + self.config.lr * shares * (gain - (shares * gain).sum(0))
+
+    def _compute_log_shares(self, links: Links) -> Vector:
+        assert links.feeds is not None
+        if self.matrix is None:
+            self.matrix = np.zeros(links.feeds.shape)
+        return _log_softmax(np.where(links.feeds, self.matrix, -1e9))
 
 
 def _log_softmax(logits: Vector) -> Vector:

@@ -109,6 +109,6 @@ def test_a_candidate_takes_each_seat_of_its_type_in_turn(override, agents, monke
     (server,), rollouts, assess = trainer.servers, [], PolicyEvaluator.assess
     monkeypatch.setattr(PolicyEvaluator, "assess", lambda *a: rollouts.append(a[-1]) or assess(*a))
     server.evolve("apple", trainer.population.make_task("apple", 1))
-    cells = rollouts[0].assign_cells(server.envs, 2)
+    cells = rollouts[0].assign_cells(server.open_envs(), 2)
     assert (cells[list(rollouts[0].seats), 1] // 8).tolist() == agents
     assert (cells % 8 == cells[2] % 8).all()

@@ -9,7 +9,7 @@ import numpy as np
 from algatross.algorithms.genetic.mo_aim.islands.descriptors import Descriptor
 from algatross.config import registry
 from algatross.config.base import Component
-from algatross.config.evolution import IslandSettings
+from algatross.config.evolution import IslandConfig, IslandSettings
 from algatross.core.errors import ConfigError, Key
 from algatross.core.spec import EnvSpec
 from algatross.evaluation.validation import check_utility
@@ -19,6 +19,16 @@ ROW = "row"
 """The archive's extra field, which says whose actor a solution is."""
 # pyribs sets aside room for an actor in every cell.
 _MAX_CELLS = 10_000
+
+
+def fill_descriptor(config: IslandConfig, spec: EnvSpec) -> IslandConfig:
+    """Give the descriptor `step_pca` its default utilities, which depend on the environment."""
+    own = config.descriptor
+    if own.name.lower() != "step_pca" or own.params.get("utilities"):
+        return config
+    names = [name for name in spec.utilities if name.endswith("distance")] or list(config.reward)
+    filled = own.model_copy(update={"params": own.params | {"utilities": names}})
+    return config.model_copy(update={"descriptor": filled})
 
 
 def make_descriptor(component: Component, key: Key = ()) -> Descriptor:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import numpy as np
@@ -23,17 +23,22 @@ class Behaviours:
     """(N, E, 8, F): the observation and the action, at eight evenly spaced decisions."""
     utilities: Mapping[str, Matrix]
     """The (N, E) episode sums of each utility that the descriptor or the problem names."""
+    step_utilities: Mapping[str, Floats] = field(default_factory=dict)
+    """The (N, E, T) values of those utilities, in up to 64 evenly spaced steps of each episode."""
 
     def __getitem__(self, rows: Any) -> "Behaviours":
-        return Behaviours(self.trajectories[rows], {k: x[rows] for k, x in self.utilities.items()})
+        parts = self.utilities, self.step_utilities
+        sums, steps = ({name: x[rows] for name, x in part.items()} for part in parts)
+        return Behaviours(self.trajectories[rows], sums, steps)
 
     def __add__(self, other: "Behaviours") -> "Behaviours":
+        def join(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: np.concatenate([x, second[name]]) for name, x in first.items()}
+
         return Behaviours(
             np.concatenate([self.trajectories, other.trajectories]),
-            {
-                name: np.concatenate([x, other.utilities[name]])
-                for name, x in self.utilities.items()
-            },
+            join(self.utilities, other.utilities),
+            join(self.step_utilities, other.step_utilities),
         )
 
 
@@ -74,10 +79,13 @@ class PCADescriptor(Descriptor):
         self.components: Matrix | None = None
 
     def describe(self, behaviours: Behaviours) -> Matrix:
+        return self._project(behaviours.trajectories)
+
+    def _project(self, episodes_data: Floats) -> Matrix:
         from sklearn.decomposition import PCA
 
-        count, episodes = behaviours.trajectories.shape[:2]
-        rows = behaviours.trajectories.reshape(count, episodes, -1).astype(np.float64)
+        count, episodes = episodes_data.shape[:2]
+        rows = episodes_data.reshape(count, episodes, -1).astype(np.float64)
         # What all policies share in an episode tells of its start, not of them.
         rows = _standardise((rows - rows.mean(0)).reshape(count * episodes, -1), rows)
         components = np.zeros((self.dimensions, rows.shape[1]))
@@ -89,6 +97,22 @@ class PCADescriptor(Descriptor):
             components[(components * self.components).sum(1) < 0] *= -1  # So that plots stay put.
         self.components = components
         return _standardise(rows.reshape(count, episodes, -1).mean(1) @ components.T, np.ones(1))
+
+
+class StepPCADescriptor(PCADescriptor):
+    """Takes the principal components of some utilities' values in each step, as the paper does.
+
+    By default they are those whose names end in `distance`, or else those of the island's reward.
+    """
+
+    def __init__(
+        self, utilities: Annotated[tuple[str, ...], OneOrMany] = (), dimensions: Count = 4
+    ) -> None:
+        super().__init__(dimensions)
+        self.utilities = utilities
+
+    def describe(self, behaviours: Behaviours) -> Matrix:
+        return self._project(np.stack([behaviours.step_utilities[x] for x in self.utilities], 2))
 
 
 class UtilityDescriptor(Descriptor):

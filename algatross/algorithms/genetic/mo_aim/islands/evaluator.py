@@ -17,6 +17,7 @@ from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.policies.teams import Floats, PolicyPool, Teams
 
 # A trajectory keeps this many decisions, and at most so many entries of observation and of action.
+# A utility is kept for at most as many steps.
 _DECISIONS = 8
 _ENTRIES = 64
 
@@ -48,19 +49,36 @@ class PolicyEvaluator:
         members = np.broadcast_to(genomes[:, None], (*shape, genomes.shape[1]))
         teams = Teams(np.arange(len(genomes)), np.zeros(shape, np.int64), members)
         pool = PolicyPool(teams, [plan.type] * shape[1], [plan.policy_source.policy])
-        sums, trajectories, steps = [], [], 0
+        sums, trajectories, series, steps = [], [], [], 0
         for count, rollout, live in spec.play(envs, pool, utilities, self._observed):
             cells = spec.assign_cells(envs, live.shape[1] // spec.episodes)[
                 list(spec.seats), :count
             ]
             totals = rollout.utilities.where(live[:, None, None], 0).sum(0)
             sums.append(gather_cells(totals, cells).mean(1))
+            if rollout.chosen is not None:
+                sums[-1] /= gather_cells(rollout.chosen.float(), cells).mean(0)
             trajectories.append(self._sample_trajectories(rollout, live, cells[0]))
+            series.append(self._sample_utilities(rollout, live, cells[0]))
             steps += int(live[:, : cells[0].numel()].sum())
         by_utility = torch.cat(sums, 1).double()
         fitness = (by_utility * self.rewards.weights).sum(0).mean(1).cpu().numpy()
         named = {name: by_utility[utilities.index(name)].cpu().numpy() for name in self._recorded}
-        return Assessment(fitness, Behaviours(torch.cat(trajectories).cpu().numpy(), named)), steps
+        by_step = dict(zip(self._recorded, torch.cat(series, 1).cpu().numpy(), strict=True))
+        behaviours = Behaviours(torch.cat(trajectories).cpu().numpy(), named, by_step)
+        return Assessment(fitness, behaviours), steps
+
+    def _sample_utilities(self, rollout: Rollout, live: Tensor, cells: Tensor) -> Tensor:
+        """Return the (U, N, E, steps) recorded utilities, sampled evenly from each episode."""
+        count, lengths = (
+            min(self._envs.spec.max_steps, _ENTRIES),
+            live.sum(0)[cells % live.shape[1]],
+        )
+        steps = (
+            (2 * torch.arange(count, device=cells.device) + 1) * lengths[..., None] // (2 * count)
+        )
+        rows = [self.rewards.utilities.index(name) for name in self._recorded]
+        return rollout.utilities[:, rows].flatten(2)[steps, :, cells[..., None]].movedim(3, 0)
 
     def _sample_trajectories(self, rollout: Rollout, live: Tensor, cells: Tensor) -> Tensor:
         """Return (N, E, decisions, F) for (N, E) cells, sampled evenly from each episode."""

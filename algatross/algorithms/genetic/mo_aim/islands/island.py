@@ -1,6 +1,7 @@
 """An island during one epoch, as its algorithm sees it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -57,6 +58,7 @@ class Island:
         self.metrics: dict[str, float] = {}
         self._archive, self._problem, self._envs, self._seeds = archive, problem, envs, seeds
         self._steps_before = task.env_steps
+        self._team = opponents[plan.seats[0]]
         self._opponents = {a: x for a, x in opponents.items() if a not in plan.assignment.agents}
         recorded = list(dict.fromkeys([*archive.descriptor.utilities, *problem.utilities]))
         self._evaluator = PolicyEvaluator(plan, envs, recorded)
@@ -139,7 +141,12 @@ class Island:
 
     def _next_episodes(self, count: int) -> RolloutSpec:
         seats, seed = self._plan.assignment.agents, self._seeds.next_seed()
-        return RolloutSpec(seats, self._opponents, count, seed, rotating=self._plan.seats)
+        spec = RolloutSpec(seats, self._opponents, count, seed, self._plan.seats, self._plan.absent)
+        # A candidate fills as many seats as the team beside which it plays has, and at least one.
+        others = [spec.draw_presence(self._envs.spec, self._team, a) for a in seats[1:]]
+        if not others or others[0] is None:
+            return spec
+        return replace(spec, make_ups=np.array([np.ones(count, bool), *others]).T[None])
 
     def _check_genomes(
         self, genomes: Floats, method: str, assessment: Assessment | None = None

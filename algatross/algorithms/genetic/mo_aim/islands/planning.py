@@ -1,5 +1,6 @@
 """Checks an island's config against its environment, before anything starts."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -34,11 +35,17 @@ _ALWAYS_USED = (
 
 def plan_island(roster: Roster, name: str, number: int) -> IslandPlan:
     """Return the plan of one island, or raise ConfigError for what is wrong with it."""
-    spec, own, agent_type = roster.spec, roster.config.islands[name], roster.island_types[name]
+    spec, own, agent_type = (
+        roster.get_spec(name),
+        roster.config.islands[name],
+        roster.island_types[name],
+    )
     config = inherit(own, _gather_defaults(roster, name), IslandSettings.model_fields)
     locate = partial(locate_setting, roster.config, "islands", name)
     cls = find_population_learner(config.algorithm.name, locate("algorithm"))
     validation.check_reward(spec, config.reward, ("islands", name, "reward"))
+
+    config = components.fill_descriptor(config, spec)
 
     together = config.seats == "all" or (config.seats is None and not cls.local_critic)
     opponents = roster.resolve_opponents(("islands", name), own.opponents, spec.types[agent_type])
@@ -87,6 +94,7 @@ def plan_island(roster: Roster, name: str, number: int) -> IslandPlan:
             "uda": choose_uda(roster.config, "islands", name, default),
             "udp": Choice(Problem, config.udp, locate("udp")),
         },
+        absent=tuple(a for a in _list_absent(roster, name) if a != seats[0]),
     )
 
 
@@ -97,6 +105,14 @@ def list_island_settings(plan: IslandPlan) -> set[str]:
         read = ("num_envs", "rollout_steps", *find_learner(plan.assignment.algorithm).settings)
         used = used - {"learner"} | {f"learner.{key}" for key in read}
     return used
+
+
+def _list_absent(roster: Roster, island: str) -> Iterator[int]:
+    """Yield the agents of each type that the even make-up of its nearest mainland leaves out."""
+    for agent_type, agents in roster.get_spec(island).types.items():
+        for mainland in roster.list_fielding(island, agent_type)[:1]:
+            if own := roster.compositions[mainland]:
+                yield from agents[own.even[own.types.index(agent_type)] :]
 
 
 def _gather_defaults(roster: Roster, island: str) -> IslandSettings:

@@ -28,7 +28,7 @@ class IslandServer(UnitServer):
         """Return the environment as an RLlib `MultiAgentEnv`, whatever its source."""
         from algatross.environments.adapters.rllib import as_rllib_env
 
-        return as_rllib_env(self.envs.source, reward)
+        return as_rllib_env(self.open_envs().source, reward)
 
 
 def _make_unit(plan: ArchipelagoPlan, name: str, envs: VecEnvCache) -> IslandUnit | MainlandUnit:

@@ -76,6 +76,10 @@ class MainlandAlgorithm(SearchComponent, ABC):
         """Return the keys of the config that it reads, if those depend on the plan."""
         return set(self.settings)
 
+    def list_notes(self, plan: MainlandPlan) -> list[str]:
+        """Return any messages that the user should see before training."""
+        return []
+
     def check_resume(self, plan: MainlandPlan, before: Config, record: Record) -> None:
         """Raise ConfigError if it cannot go on from the `record` that the config `before` made."""
 

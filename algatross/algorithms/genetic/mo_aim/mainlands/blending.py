@@ -1,5 +1,7 @@
 """Makes blends, whose weights lie between those of two neighbours on the kept front."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from algatross.algorithms.genetic.mo_aim.mainlands.mainland import Mainland
@@ -56,4 +58,8 @@ def make_blends(mainland: Mainland, count: int) -> Teams:
     architectures = [*map(networks.index, networks)] or range(len(plan.sources))
     first, second = (front.teams[rows] for rows in sample_gaps(front.scores, count, rng).T)
     shares = rng.uniform(0.1, 0.9, (count, 1))
-    return mainland.renumber(interpolate_teams(first, second, shares, np.array(architectures)))
+    teams = interpolate_teams(first, second, shares, np.array(architectures))
+    if (own := plan.composition) and first.present is not None and second.present is not None:
+        counts = (1 - shares) * own.count(first.present) + shares * own.count(second.present)
+        teams = replace(teams, present=own.to_flags(own.repair(counts.round().astype(np.int64))))
+    return mainland.renumber(teams)

@@ -14,24 +14,28 @@ class IslandCredit:
 
     def __init__(self, plan: MainlandPlan) -> None:
         self._by_rank = plan.config.topology.credit == "rank" or not plan.islands
+        self._is_fed = bool(plan.islands)
         self._earned, self._members = np.zeros((2, len(plan.sources)))
         rewards = [island.config.reward for island in plan.islands]
         fed = [rewards[i] for islands in plan.source_islands.values() for i in islands]
         names = [] if self._by_rank else list(dict.fromkeys(name for each in fed for name in each))
         self._weights = np.array([[reward.get(name, 0.0) for name in names] for reward in rewards])
-        self.objective_specs = [ObjectiveSpec(x, (a,), "mean") for a in plan.seats for x in names]
-        """What conspecific credit needs: each member's mean of its island's utilities."""
+        time = "sum" if plan.config.topology.credit == "return" else "mean"
+        self.objective_specs = [ObjectiveSpec(x, (a,), time) for a in plan.seats for x in names]
+        """What credit by reward needs: each member's mean or sum of its island's utilities."""
 
     def add_scores(self, teams: Teams, scores: SignedScores) -> None:
         """Credit each member with its team's non-dominated rank, standardised over the teams."""
         if self._by_rank:
             ranks = front_ranks(scores)
             standing = (ranks.mean() - ranks) / (ranks.std() or 1)
-            np.add.at(self._earned, teams.source_ids, standing[:, None])
-            np.add.at(self._members, teams.source_ids, 1)
+            # Where there are no islands, a team's columns are policies, and not its agents.
+            counted = teams.present if self._is_fed and teams.present is not None else 1
+            np.add.at(self._earned, teams.source_ids, standing[:, None] * counted)
+            np.add.at(self._members, teams.source_ids, counted)
 
     def add_utilities(self, teams: Teams, means: NDArray[np.float64]) -> None:
-        """Credit each member with its reward per step, given the means of `objective_specs`."""
+        """Credit each member with its reward, given the means of `objective_specs`."""
         if not self._by_rank:
             weights = self._weights[teams.source_ids]
             np.add.at(

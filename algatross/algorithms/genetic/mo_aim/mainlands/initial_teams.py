@@ -1,6 +1,7 @@
 """Makes the first teams of a mainland that no island feeds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -25,7 +26,11 @@ def make_initial_teams(mainland: Mainland) -> Teams:
     for each, genomes in zip(plan.policies, members, strict=True):
         if each.inherited is not None:
             genomes[:] = torch.tensor(np.resize(each.inherited, genomes.shape))
-    return mainland.renumber(Teams.of([each.numpy() for each in members], range(len(members))))
+    teams = Teams.of([each.numpy() for each in members], range(len(members)))
+    if composition := plan.composition:
+        counts = composition.draw(len(teams), mainland.next_rng())
+        teams = replace(teams, present=composition.to_flags(counts))
+    return mainland.renumber(teams)
 
 
 def _fix_statistics(mainland: Mainland, members: Sequence[Tensor]) -> None:

@@ -120,11 +120,23 @@ class Mainland:
         return scores
 
     def breed(self, parents: Teams, mates: Teams, rng: np.random.Generator) -> Teams:
-        """Return a child of each parent and its mate, made by the mainland's `variation`."""
+        """Return a child of each parent and its mate, made by the mainland's `variation`.
+
+        With `composition`, a child has its parent's make-up unless it is given one. Either mutates.
+        """
         vary = self._components["variation"].vary
-        children = check_teams(self.plan, vary(parents, mates, self.actor_sizes, rng), vary)
+        children = check_teams(
+            self.plan, given := vary(parents, mates, self.actor_sizes, rng), vary
+        )
         if len(children) != len(parents):
             raise RunError(f"{vary.__qualname__} must return a child for each parent.")
+        if (composition := self.plan.searched_composition) and parents.present is not None:
+            present = (parents.present if given.present is None else given.present).copy()
+            rows = rng.random(len(present)) < self.config.variation.make_up
+            present[rows] = composition.to_flags(
+                composition.mutate(composition.count(present[rows]), rng)
+            )
+            children = replace(children, present=present)
         return self.renumber(children)
 
     def next_generation(self, teams: Teams, scores: SignedScores) -> Population:
@@ -177,6 +189,8 @@ class Mainland:
             raise RunError(f"train() of '{self.name}' needs (teams, objectives) weights.")
         rewards = self.make_rewards(plan.run_config.team_reward == "own")
         rollout = self.next_episodes(learner.num_envs)
+        if pool.teams.present is not None:
+            rollout = replace(rollout, make_ups=pool.teams.present[:, None])
         task = TrainTask(
             self.name,
             partial(TeamPPO, learner, pool, rollout),
@@ -208,7 +222,9 @@ class Mainland:
     def next_episodes(self, count: int, seed: int | None = None) -> RolloutSpec:
         """Return fresh episodes, or those of `seed`, against this epoch's opponents."""
         seed = self.seeds.next_seed() if seed is None else seed
-        return RolloutSpec(self.plan.seats, self._opponents, count, seed)
+        return replace(
+            self.plan.front_task.rollout, opponents=self._opponents, episodes=count, seed=seed
+        )
 
     def count_selection_episodes(self) -> int:
         """Return `selection.episodes`, or fewer if `front.steps` limits them."""

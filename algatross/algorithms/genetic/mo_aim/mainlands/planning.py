@@ -29,6 +29,7 @@ from algatross.config.schema import Config
 from algatross.core.errors import ConfigError, Key, describe_unknown
 from algatross.core.seeding import derive
 from algatross.evaluation import validation
+from algatross.evaluation.make_up import list_absent
 from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.evaluation.task import EvalTask
 from algatross.policies.front import PolicySource
@@ -57,7 +58,7 @@ def list_fed_mainlands(config: Config) -> list[str]:
 
 def plan_mainland(roster: Roster, name: str, islands: Sequence[IslandPlan]) -> MainlandPlan:
     """Return the plan of one mainland, or raise ConfigError for what is wrong with it."""
-    spec, own, key = roster.spec, roster.config.mainlands[name], ("mainlands", name)
+    spec, own, key = roster.get_spec(name), roster.config.mainlands[name], ("mainlands", name)
     config = inherit(own, roster.config, MainlandSettings.model_fields)
     seats = tuple(sorted(a for kind in roster.find_team_types[name] for a in spec.types[kind]))
     objectives = validation.resolve_objectives(spec, config.objectives, seats, (*key, "objectives"))
@@ -70,16 +71,18 @@ def plan_mainland(roster: Roster, name: str, islands: Sequence[IslandPlan]) -> M
     fixed = validation.resolve_eval_references(spec, roster.config, name, roster.external_teams)
     fixed = {a: each for a, each in fixed.items() if a not in seats}
 
+    composition = roster.compositions[name]
     seed, episodes = derive(roster.config.seed, name, "front"), config.front.episodes
     eval_opponents = validation.resolve_fixed_opponents(fixed, roster.external_teams)
     config_hash = derive(
         seed,
         [each.label for each in fixed.values()],
         [(label, each.model_dump()) for label, each in config.objectives.items()],
-        roster.config.env.model_dump(mode="json", exclude={"workers"}),
+        roster.config.get_env(key).model_dump(mode="json", exclude={"workers"}),
         episodes,
         config.reference_point is not None,
         *((label, each.model_dump()) for label, each in config.constraints.items()),
+        *([config.composition.model_dump()] if config.composition else []),
     )
     plan = MainlandPlan(
         name,
@@ -91,13 +94,16 @@ def plan_mainland(roster: Roster, name: str, islands: Sequence[IslandPlan]) -> M
         constraints,
         {a: each for a, each in opponents.items() if a not in seats},
         EvalTask(
-            RolloutSpec(seats, eval_opponents, episodes, seed),
+            RolloutSpec(
+                seats, eval_opponents, episodes, seed, absent=list_absent(composition, seats)
+            ),
             objectives + constraints,
             step_limit=config.front.steps,
         ),
         config_hash,
         _choose_components(roster.config, name, config),
         spec.max_steps,
+        composition=composition,
     )
     if name not in roster.fed_mainlands:
         return _add_policies(roster, plan)
@@ -108,6 +114,14 @@ def plan_mainland(roster: Roster, name: str, islands: Sequence[IslandPlan]) -> M
                 f"`plays: {agent_type}`, or leave that type out of `team`.",
                 (*key, "team"),
             )
+    for island in islands if config.topology.credit != "rank" else ():
+        for utility in island.config.reward if island.type in roster.find_team_types[name] else ():
+            if utility not in spec.utilities:
+                raise ConfigError(
+                    f"this needs the reward of the island '{island.name}', and the task of "
+                    f"'{name}' has no utility '{utility}'. Use rank.",
+                    plan.locate("topology", "credit"),
+                )
     return replace(plan, islands=islands)
 
 
@@ -121,6 +135,8 @@ def list_mainland_settings(plan: MainlandPlan) -> set[str]:
         used |= {"policy"} if plan.assignment else {f"policy.{key}" for key in _ACTOR_SETTINGS}
     if "selection" in used:
         used.add("selection.elite_fraction")
+    if "variation" in used and plan.searched_composition:
+        used.add("variation.make_up")
     for slot in used & {"selection", "variation", "migration", "topology"}:
         keys = ("name", "params", *plan.components[slot].find_class().settings)
         used = used - {slot} | {f"{slot}.{key}" for key in keys}
@@ -148,7 +164,7 @@ def _choose_components(run: Config, name: str, config: MainlandConfig) -> dict[s
 
 def _add_policies(roster: Roster, plan: MainlandPlan) -> MainlandPlan:
     """Give a mainland that no island feeds the policies of its own."""
-    config, spec, uda = roster.config, roster.spec, plan.components["uda"]
+    config, spec, uda = roster.config, roster.get_spec(plan.name), plan.components["uda"]
     cls = uda.find_class()
     if cls.islands == "needed":
         raise ConfigError(f"{uda.named} needs islands. Use it with `algorithm: moaim`.", uda.key)
@@ -184,7 +200,7 @@ def _add_policies(roster: Roster, plan: MainlandPlan) -> MainlandPlan:
 def _plan_actors(
     roster: Roster, plan: MainlandPlan, groups: Mapping[str, tuple[int, ...]]
 ) -> list[PolicyPlan]:
-    spec, policies = roster.spec, []
+    spec, policies = roster.get_spec(plan.name), []
     for name, agents in groups.items():
         spaces = spec.observation_spaces[agents[0]], spec.action_spaces[agents[0]]
         policy = PolicySpec.of(*spaces, plan.config.policy, "actor")
@@ -204,8 +220,8 @@ def _check_shaping(roster: Roster, name: str, config: MainlandConfig) -> None:
     for kind, weights in config.shaping.items():
         if kind not in types:
             raise ConfigError(describe_unknown("agent type of the team", kind, types), (*key, kind))
-        for utility in weights:
-            validation.check_utility(roster.spec, utility, (*key, kind, utility))
+        for utility in weights if kind in roster.find_team_types[name] else ():
+            validation.check_utility(roster.get_spec(name), utility, (*key, kind, utility))
 
 
 def _check_reference_point(config: MainlandConfig, key: Key) -> None:

@@ -78,7 +78,10 @@ def find_next_id(population: Population, archive: ParetoArchive) -> int:
 
 
 def check_teams(plan: MainlandPlan, teams: object, origin: Callable[..., Any] | str) -> Teams:
-    """Return teams that a component has made, or raise RunError if they do not fit."""
+    """Return teams that a component has made, or raise RunError if they do not fit.
+
+    A make-up that is outside the mainland's `composition` is brought within it.
+    """
     if plan.islands:
         allowed = [plan.source_islands[slot.type] for slot in plan.slots]
         width = max(len(plan.islands[i].initial_genome) for each in allowed for i in each)
@@ -99,10 +102,16 @@ def check_teams(plan: MainlandPlan, teams: object, origin: Callable[..., Any] | 
         {*ids.tolist()} <= {*x} for ids, x in zip(teams.source_ids.T, allowed, strict=True)
     ):
         problem = f"a member in a slot of another type. The slots take the source ids {allowed}"
+    elif teams.present is not None and np.shape(teams.present) != (len(teams), len(plan.slots)):
+        problem = f"`present` flags of shape {np.shape(teams.present)} for {len(plan.slots)} agents"
     elif not np.isfinite(teams.genomes).all():
         problem = "weights that are not finite"
     else:
         ids, source_ids = (np.asarray(each, np.int64) for each in (teams.ids, teams.source_ids))
-        return Teams(ids, source_ids, np.asarray(teams.genomes, np.float32))
+        present = None
+        if plan.composition:
+            given = np.ones((len(ids), len(plan.slots))) if teams.present is None else teams.present
+            present = plan.composition.repair_flags(np.asarray(given, bool))
+        return Teams(ids, source_ids, np.asarray(teams.genomes, np.float32), present)
     name = origin if isinstance(origin, str) else origin.__qualname__
     raise RunError(f"On '{plan.name}', {name} has given {problem}.")

@@ -51,7 +51,14 @@ class TeamRewards:
         ]
         self._rewards = ObjectiveRewards(objectives, self.gammas, own_rewards, length)
         self._problem, self._signs = problem, [*plan.signs, *[1] * len(plan.constraint_specs)]
-        self._objectives, shaping = len(plan.objective_specs), plan.config.shaping
+        self._objectives, shaping = (
+            len(plan.objective_specs),
+            {
+                kind: x
+                for kind, x in plan.config.shaping.items()
+                if kind in {s.type for s in plan.slots}
+            },
+        )
         shaped = list(dict.fromkeys(name for weights in shaping.values() for name in weights))
         self._shaping = np.zeros((len(shaped), len(spec.agents), 1))
         for kind, weights in shaping.items():

@@ -218,6 +218,15 @@ class WeightSweep(MainlandAlgorithm):
             used |= {"ols_interval_epochs"} if plan.run_config.weights == "ols" else set()
         return used
 
+    def list_notes(self, plan: MainlandPlan) -> list[str]:
+        if not (composition := plan.searched_composition):
+            return []
+        even = ", ".join(map("{}: {}".format, composition.types, composition.even))
+        return [
+            f"momappo does not search the make-up, so every team of '{plan.name}' has {{{even}}}. "
+            "For another, give `composition.min` counts that add up to its `capacity`."
+        ]
+
     def check_resume(self, plan: MainlandPlan, before: Config, record: Record) -> None:
         name, earlier = plan.name, inherit(before.mainlands[plan.name], before, ["learner"])
         if before.sweep_algorithm.name != plan.run_config.sweep_algorithm.name:

@@ -1,6 +1,7 @@
 """One epoch's work on a kept front: training for all preferences, and then proposing teams."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,9 +14,11 @@ from algatross.algorithms.genetic.mo_aim.mainlands.blending import (
 from algatross.algorithms.genetic.mo_aim.mainlands.mainland import Mainland
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.episodes import Episode
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.imitation import imitate
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.make_ups import MakeUpModel
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.proposals import ProposalShares
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.sampling import (
-    choose_proposed_preferences,
+    CANDIDATES,
+    choose_proposals,
 )
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.schedule import Schedule
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.task import RefinementTask
@@ -24,8 +27,9 @@ from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
 from algatross.algorithms.learners.training import Budget, fit_budget
 from algatross.pareto.dominance import SignedScores, objective_ranges
 from algatross.pareto.subsets import measure_gain
+from algatross.policies.composition import Composition
 from algatross.policies.stacked import stacked_policy
-from algatross.policies.teams import Teams
+from algatross.policies.teams import Integers, Teams
 
 _DEFAULT_TEAMS, _DEFAULT_UPDATES = 2, 40
 
@@ -76,10 +80,14 @@ class FrontImprover:
         mainland, front, config = self._mainland, self._front, self._plan.config
         balance = (front.scores / objective_ranges(front.scores)).sum(1)
         most_imitations = config.refinement.imitations * ("imitations" in self._list_operators())
+        rollout = mainland.next_episodes(self._worlds)
+        if composition := self._plan.searched_composition:
+            counts = self._explore_make_ups(composition, self._worlds)
+            rollout = replace(rollout, make_ups=composition.to_flags(counts)[None])
         result = RefinementTask(
             self._plan,
             self.team or ConditionedTeam(front.teams[[balance.argmax()]], {}),
-            mainland.next_episodes(self._worlds),
+            rollout,
             mainland.make_rewards(self._plan.run_config.team_reward == "own", per_objective=True),
             mainland.weigh,
             self._get_feasible_scores(),
@@ -98,22 +106,40 @@ class FrontImprover:
         """Offer the front teams at chosen preferences, then imitations of episodes, then blends."""
         mainland, plan, count = self._mainland, self._plan, self._shares.count_affordable
         if self.team and self._worlds:
-            front, reference = self._front.scores, self._front.reference_point
-            model, size = self.team.load_model(plan, reference), max(count("refined"), 1)
-            preferences = choose_proposed_preferences(
-                model, front, reference, size, mainland.next_rng()
+            self.refined = mainland.renumber(
+                self._make_refined(self.team, max(count("refined"), 1))
             )
-            self.refined = mainland.renumber(self.team.make_teams(plan, preferences))
             self._offer("refined", self.refined)
             scores = self._get_feasible_scores()
             episodes = [x for x in self._episodes if (x.scores > scores).any(1).all()]
             if episodes:
                 teams = self.team.make_teams(plan, np.array([x.preference for x in episodes]))
+                if plan.composition:
+                    present = [x.acting[:, plan.seats].any(0) for x in episodes]
+                    teams = replace(teams, present=np.array(present))
                 self._offer("imitations", mainland.renumber(imitate(plan, teams, episodes)))
         for _ in range(MAX_ROUNDS):
             size = min(count("blends"), plan.config.refinement.blends)
             if size and len(self._front.scores) > 1:
                 self._offer("blends", make_blends(mainland, size))
+
+    def _make_refined(self, team: ConditionedTeam, count: int) -> Teams:
+        """Return ordinary teams, at the preferences and make-ups that promise most."""
+        plan, scores, reference = self._plan, self._front.scores, self._front.reference_point
+        model, offsets = team.load_model(plan, reference), None
+        if composition := plan.searched_composition:
+            counts = self._explore_make_ups(composition, CANDIDATES)
+            offsets = MakeUpModel(composition, len(reference), team.arrays).predict(counts)
+        rng = self._mainland.next_rng()
+        preferences, rows = choose_proposals(plan, model, scores, reference, count, rng, offsets)
+        teams = team.make_teams(plan, preferences)
+        return replace(teams, present=composition.to_flags(counts[rows])) if composition else teams
+
+    def _explore_make_ups(self, composition: Composition, count: int) -> Integers:
+        """Return make-ups near those of the front."""
+        present = self._front.teams.present
+        assert present is not None
+        return composition.explore(composition.count(present), count, self._mainland.next_rng())
 
     def _get_feasible_scores(self) -> SignedScores:
         return self._front.scores if self._front.is_feasible else self._front.scores[:0]

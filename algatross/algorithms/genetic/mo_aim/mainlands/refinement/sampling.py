@@ -5,10 +5,12 @@ import torch
 
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.preferences import to_preferences
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.score_model import Matrix, ScoreModel
-from algatross.pareto.dominance import SignedScores, objective_ranges
+from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
+from algatross.core.rollout import TEAM_SIZE
+from algatross.pareto.dominance import Indices, SignedScores, objective_ranges
 from algatross.pareto.subsets import choose_additions
 
-_TABLE_SIZE, _CANDIDATES = 4096, 256
+_TABLE_SIZE, CANDIDATES = 4096, 256
 _END_EPISODES = 1e5
 """An end of the front is due this many episodes, times their variance in units of its range."""
 _GUIDED = 0.75
@@ -35,23 +37,41 @@ def draw_training_preferences(
     return rng.choice(np.concatenate([drawn, ends]), _TABLE_SIZE, p=chances)
 
 
-def choose_proposed_preferences(
+def drop_team_size(plan: MainlandPlan, preferences: Matrix) -> Matrix:
+    """Give the share of any objective that counts members to the others. No action changes it."""
+    is_played = np.array([each.utility != TEAM_SIZE for each in plan.objective_specs])
+    if not plan.composition or is_played.all() or not is_played.any():
+        return preferences
+    shares = (preferences + 1e-12) * is_played
+    return (shares / shares.sum(1, keepdims=True)).round(9)
+
+
+def choose_proposals(
+    plan: MainlandPlan,
     model: ScoreModel,
     front: SignedScores,
     reference: SignedScores,
     count: int,
     rng: np.random.Generator,
-) -> Matrix:
-    """Return (count, M) preferences, most of them where `front` is predicted to gain most."""
-    candidates = _spread_preferences(len(reference), _CANDIDATES, rng)
-    predicted = model.predict(candidates)
+    offsets: Matrix | None,
+) -> tuple[Matrix, Indices]:
+    """Return (count, M) preferences, most of them where `front` is predicted to gain most.
+
+    `offsets` are what each of `CANDIDATES` make-ups adds to the scores, if those are searched. The
+    second result says which of them goes with each preference.
+    """
+    candidates = drop_team_size(plan, _spread_preferences(len(reference), CANDIDATES, rng))
+    predicted = model.predict(candidates) + (0 if offsets is None else offsets)
     # Greedy teams outscore those that explore, so predictions are raised to the front's level.
     ranges = objective_ranges(np.concatenate([front, predicted]))
     lags = ((front[:, None] - predicted) / ranges).min(2).max(0)
     predicted += ranges * max(np.quantile(lags, 0.75), 0)
     rows = choose_additions(predicted, front, reference, int(_GUIDED * count + rng.random()))
     drawn = _spread_preferences(len(reference), count - len(rows), rng)
-    return np.concatenate([candidates[rows], drawn])
+    others = np.arange(len(drawn)) % CANDIDATES
+    return np.concatenate([candidates[rows], drop_team_size(plan, drawn)]), np.append(
+        rows, others
+    ).astype(np.int64)
 
 
 def _spread_preferences(objectives: int, count: int, rng: np.random.Generator) -> Matrix:

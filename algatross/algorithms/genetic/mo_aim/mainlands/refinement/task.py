@@ -12,11 +12,13 @@ from torch import Tensor
 from algatross.algorithms.genetic.mo_aim.mainlands.multipliers import Multipliers
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.conditioned_ppo import ConditionedPPO
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.episodes import BestEpisodes, Episode
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.make_ups import MakeUpModel
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.preferences import (
     WithPreferences,
 )
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.sampling import (
     draw_training_preferences,
+    drop_team_size,
 )
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.schedule import Schedule
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.score_model import Matrix, ScoreModel
@@ -36,6 +38,7 @@ from algatross.environments.runners import RolloutCollector, VecEnvCache
 from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.pareto.dominance import SignedScores
 from algatross.pareto.weights import distances
+from algatross.policies.teams import Integers
 
 _MULTIPLIER_RATE = 0.05
 _INITIAL_SCALE = 0.3
@@ -77,13 +80,18 @@ class RefinementTask:
         """Train in `envs`, and return the new weights."""
         plan, spec, config = self.plan, self.rollout, self.plan.config.learner
         learners, model, multipliers = self._restore(envs)
+        residuals: list[tuple[Integers, Matrix]] = []
         groups = [[plan.seats[slot] for slot in slots] for slots in plan.slots_by_type]
         rng = generator(spec.seed, "preferences")
         table = draw_training_preferences(model, self.schedule.end_share, rng)
+        table = drop_team_size(plan, table)
         env = WithPreferences(envs.batch(spec.episodes), torch.tensor(table.T).float(), groups)
         cells, controllers = spec.assign_cells(envs, 1)[:, 0], spec.make_opponents(envs, 1)
         controllers += [x.begin(cells[agents]) for x, agents in zip(learners, groups, strict=True)]
-        collector = RolloutCollector(env, controllers, spec.seed, self.rewards.utilities)
+        chosen = spec.choose_agents(envs, 1)
+        collector = RolloutCollector(
+            env, controllers, spec.seed, self.rewards.utilities, None, chosen
+        )
         best = BestEpisodes(self.front, self.reference, plan.bounds, self.n_episodes)
         steps, measured = 0, defaultdict(list)
 
@@ -93,6 +101,9 @@ class RefinementTask:
             ended = _to_rows(preferences[:, rollout.done]), _to_rows(payments.scores)
             model.add(*ended)
             best.add(rollout, *ended)
+            if spec.make_ups is not None and len(ended[1]):
+                errors = ended[1][:, : len(self.reference)] - model.predict(ended[0])
+                residuals.append((rollout.done.nonzero()[:, 1].cpu().numpy(), errors))
             if plan.constraint_specs and len(ended[1]):
                 episodes = ended[1][:, len(self.reference) :]
                 multipliers.update(model.predict_constraints(), episodes, _MULTIPLIER_RATE)
@@ -107,6 +118,12 @@ class RefinementTask:
 
         run_updates(collector.collect, learn, self.budget, envs.spec)
         arrays = model.state() | multipliers.state()
+        if (composition := plan.searched_composition) and spec.make_ups is not None:
+            make_ups = MakeUpModel(composition, len(self.reference), self.team.arrays)
+            if residuals:
+                worlds, errors = map(np.concatenate, zip(*residuals, strict=True))
+                make_ups.add(composition.count(spec.make_ups[0, worlds]), errors)
+            arrays |= make_ups.state()
         for number, learner in enumerate(learners):
             arrays |= to_arrays(learner.state(str(number)))
         check_finite(plan.name, *arrays.values())

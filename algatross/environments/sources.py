@@ -1,0 +1,38 @@
+"""The environments of a run: the top level's, and those that islands and mainlands give."""
+
+from algatross.config.environment import EnvConfig
+from algatross.config.schema import Config
+from algatross.core.errors import ConfigError, Key
+from algatross.core.protocol import EnvSource
+from algatross.environments.catalogue import open_environment
+
+
+class EnvSources:
+    """Opens each distinct environment of a config once, when it is first asked for."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        """It may be replaced by a config that has more units."""
+        self._opened: dict[str, EnvSource] = {}
+
+    @property
+    def notes(self) -> list[str]:
+        """The messages for the user, from all that have been opened."""
+        return list(dict.fromkeys(note for each in self._opened.values() for note in each.notes))
+
+    def open(self, unit: Key = ()) -> EnvSource:
+        """Return the environment of the unit at a key such as `("islands", name)`, or the top's."""
+        env = self.config.get_env(unit)
+        if (name := identify(env)) not in self._opened:
+            try:
+                self._opened[name] = open_environment(env, self.config.plugins)
+            except ConfigError as error:
+                if env is self.config.env or error.key[:1] != ("env",):
+                    raise
+                raise ConfigError(str(error), (*unit, *error.key)) from error
+        return self._opened[name]
+
+
+def identify(env: EnvConfig) -> str:
+    """Return a text that is the same for equal environments."""
+    return repr({**vars(env), "params": sorted(env.params.items(), key=str)})

@@ -43,6 +43,8 @@ class Plan:
     unused_entries: tuple[str, ...] = field(default=(), kw_only=True)
     """Single entries that it has no use for, in blocks that it does read."""
     cpu_only: bool = field(default=False, kw_only=True)
+    needs_state: bool = field(default=True, kw_only=True)
+    """Whether anything in the run may read the environment's global state."""
 
 
 @dataclass(frozen=True)

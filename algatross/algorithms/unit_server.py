@@ -34,7 +34,8 @@ class UnitServer:
     def envs(self) -> VecEnvCache:
         """The run's environment, which is opened when it is first needed."""
         self.plan.worker_context.apply()
-        source = open_environment(self.plan.config.env, self.plan.config.plugins)
+        config = self.plan.config
+        source = open_environment(config.env, config.plugins, needs_state=self.plan.needs_state)
         return VecEnvCache(source, torch.device(self.device))
 
     def reset(self, names: list[str]) -> None:

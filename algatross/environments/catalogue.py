@@ -24,13 +24,16 @@ _GYMNASIUM = ("gymnasium", "mo_gymnasium")
 LIBRARIES = ("pettingzoo", "momaland", "rllib", *_GYMNASIUM, *_DEDICATED_ADAPTERS)
 
 
-def open_environment(config: EnvConfig, plugins: Sequence[str] = ()) -> EnvSource:
+def open_environment(
+    config: EnvConfig, plugins: Sequence[str] = (), *, needs_state: bool = True
+) -> EnvSource:
     """Find and check an environment, and add its time limit, utilities, groups and types.
 
     `plugins` names the modules that this process has imported, for worker processes to import too.
+    Without `needs_state`, a Python environment is spared computing its global state in every step.
     Raises ConfigError if the environment cannot be used.
     """
-    source = with_time_limit(_find_source(config, plugins), config.max_steps)
+    source = with_time_limit(_find_source(config, plugins, needs_state), config.max_steps)
     source = with_groups(with_registered_utilities(source), config.agent_groups)
     return replace(source, spec=_apply_types(source.spec, config))
 
@@ -43,7 +46,7 @@ def needs_trust(name: str) -> bool:
     return not registry.is_built_in("env", name)
 
 
-def _find_source(config: EnvConfig, plugins: Sequence[str]) -> EnvSource:
+def _find_source(config: EnvConfig, plugins: Sequence[str], needs_state: bool) -> EnvSource:
     """Open the environment as a native one, or through the adapter for its library."""
     library, slash, _ = config.name.partition("/")
     if slash and library not in LIBRARIES:
@@ -82,7 +85,7 @@ def _find_source(config: EnvConfig, plugins: Sequence[str]) -> EnvSource:
         factory = factories.make_rllib_factory(config.name, config.params)
     else:
         factory = factories.make_library_factory(config.name, config.params)
-    return probe.open_source(factory, config, plugins)
+    return probe.open_source(factory, config, plugins, needs_state)
 
 
 def _refuse_adapter_settings(config: EnvConfig) -> None:

@@ -95,7 +95,7 @@ class Scorer:
 
     def __init__(self, protocol: EvalProtocol) -> None:
         self._protocol, seed = protocol, derive("study", protocol.purpose)
-        source = open_environment(protocol.env, protocol.plugins)
+        source = open_environment(protocol.env, protocol.plugins, needs_state=False)
         self.envs = VecEnvCache(source, torch.device("cpu"))
         rollout = RolloutSpec(protocol.seats, protocol.opponents, protocol.episodes, seed)
         self.task = EvalTask(rollout, protocol.objective_specs + protocol.constraint_specs)

@@ -110,7 +110,9 @@ class _ProbeCopy(EnvCopy):
         return actions
 
 
-def open_source(factory: EnvFactory, config: EnvConfig, plugins: Sequence[str] = ()) -> EnvSource:
+def open_source(
+    factory: EnvFactory, config: EnvConfig, plugins: Sequence[str] = (), needs_state: bool = True
+) -> EnvSource:
     """Check the environment that `factory` makes, and offer it in any batch size."""
     with borrowed_generators():
         seed_generators(0, 0)
@@ -119,6 +121,9 @@ def open_source(factory: EnvFactory, config: EnvConfig, plugins: Sequence[str] =
             definition, notes = _probe(factory, world, config)
         finally:
             world.close()
+    if not needs_state:
+        spec = replace(definition.spec, state_size=0)
+        definition = replace(definition, spec=spec, state_codec=None)
 
     def make(num_worlds: int, device: torch.device, render: bool = False) -> BatchedEnv:
         return PythonBatchedEnv(

@@ -55,6 +55,7 @@ def plan_archipelago(
         mainlands,
         scores=_list_scores(islands, mainlands),
         used_settings=frozenset(used),
+        needs_state=any(map(_may_read_state, units)),
         unused_entries=tuple(f"ray.units.{name}" for name in strangers),
     )
     return apply_warm_start(plan) if config.warm_start else plan
@@ -70,6 +71,13 @@ def _check_components(unit: IslandPlan | MainlandPlan, spec: EnvSpec) -> None:
             made["uda"].check(unit)
         except ConfigError as error:
             raise ConfigError(str(error), error.key or unit.components["uda"].key) from error
+
+
+def _may_read_state(unit: IslandPlan | MainlandPlan) -> bool:
+    """Built-in parts read the global state only in a centralised critic."""
+    if unit.assignment and unit.assignment.algorithm != "ippo":
+        return True
+    return any(unit.components[slot].describe() for slot in ("uda", "udp"))
 
 
 def _list_scores(

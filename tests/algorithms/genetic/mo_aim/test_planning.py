@@ -112,3 +112,12 @@ def test_a_candidate_takes_each_seat_of_its_type_in_turn(override, agents, monke
     cells = rollouts[0].assign_cells(server.envs, 2)
     assert (cells[list(rollouts[0].seats), 1] // 8).tolist() == agents
     assert (cells % 8 == cells[2] % 8).all()
+
+
+@pytest.mark.parametrize(("algorithm", "size"), [("moaim", 0), ("nsga2", 0), ("momappo", 54)])
+def test_the_global_state_is_computed_only_for_a_centralised_critic(algorithm, size):
+    mainlands = {"teams": {"objectives": {"reward": "max"}}}
+    config = {"env": "pettingzoo/mpe2.simple_spread", "algorithm": algorithm}
+    trainer = started(config | {"mainlands": mainlands, "ray": {"address": "inline"}})
+    assert trainer.servers[0].envs.spec.state_size == size
+    trainer.close()

@@ -36,7 +36,9 @@ class UnitServer:
         if not self._envs:
             self.plan.worker_context.apply()
         if (name := identify(env := self.plan.get_env(unit))) not in self._envs:
-            source = open_environment(env, self.plan.config.plugins)
+            source = open_environment(
+                env, self.plan.config.plugins, needs_state=self.plan.needs_state
+            )
             self._envs[name] = VecEnvCache(source, torch.device(self.device))
         return self._envs[name]
 

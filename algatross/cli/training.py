@@ -9,7 +9,7 @@ import typer
 
 from algatross.cli import options as flags
 from algatross.cli.options import DEFAULT_CONFIG, say
-from algatross.core.errors import InputError
+from algatross.core.errors import InputError, Key
 
 
 def init(
@@ -126,12 +126,26 @@ def check_env(
     tree = apply_overrides(read_tree(name if is_file else {"env": name}), settings)
     config = to_config(tree)
 
+    from algatross.config.evolution import inherit
     from algatross.environments.checker import check_environment
+    from algatross.environments.sources import identify, locate_in_unit
 
-    with locate_errors(tree), redirect_stdout(sys.stderr):
-        report = check_environment(config.env, config.plugins)
-    print(report)
-    raise typer.Exit(0 if report.ok else 1)
+    # Each distinct environment is checked once, for every unit that plays in it.
+    units: dict[str, list[Key]] = {}
+    for unit in config.unit_keys or [()]:
+        units.setdefault(identify(config.get_env(unit)), []).append(unit)
+    is_ok = True
+    for number, sharing in enumerate(units.values()):
+        composed = [config.mainlands[str(x[1])] for x in sharing if x[:1] == ("mainlands",)]
+        needs_composition = any(inherit(x, config, ["composition"]).composition for x in composed)
+        with locate_errors(tree), locate_in_unit(config, sharing[0]), redirect_stdout(sys.stderr):
+            report = check_environment(
+                config.get_env(sharing[0]), config.plugins, needs_composition
+            )
+        names = ", ".join(".".join(map(str, unit)) for unit in sharing)
+        print("\n" * bool(number) + f"For {names}: " * (len(units) > 1) + str(report))
+        is_ok &= report.ok
+    raise typer.Exit(0 if is_ok else 1)
 
 
 def study(

@@ -107,8 +107,8 @@ class ArchipelagoSettings(Settings):
     mainland_iterations: Count = 1
     """The number of generations that a mainland breeds in an epoch."""
     island_share: Annotated[Number, Field(gt=0, lt=1)] = 0.3
-    """With `epoch_steps`, the islands take turns so as to spend at most about this share of the
-    steps. The default is 0.05 if the config names no islands."""
+    """With `epoch_steps`, the islands take turns or run more iterations, so as to spend about this
+    share of the steps. The default is 0.05 if the config names no islands."""
     islands: dict[Name, IslandConfig] = Field(default_factory=dict)
     """The islands, by name. By default there is one for each agent type and objective of each
     mainland."""
@@ -183,6 +183,11 @@ class Config(
     def unit_keys(self) -> list[Key]:
         """Where each island and each mainland is written."""
         return [(kind, name) for kind in ("islands", "mainlands") for name in getattr(self, kind)]
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether the run changes no weight of those that it starts from."""
+        return bool(self.warm_start and self.warm_start.frozen)
 
     def get_env(self, unit: Key = ()) -> EnvConfig:
         """Return the environment of the unit at a key such as `("islands", name)`, or the top's."""

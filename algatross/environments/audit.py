@@ -25,7 +25,7 @@ class Problem:
     """One mistake in an environment, with advice on how to fix it in `cure`."""
 
     kind: str
-    """One of bounds, seed, mask, nan, reward, shape, protocol and error."""
+    """One of bounds, seed, mask, nan, reward, shape, protocol, composition and error."""
     message: str
     cure: str
 

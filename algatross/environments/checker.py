@@ -27,6 +27,7 @@ from algatross.environments.audit import (
     tensors_differ,
 )
 from algatross.environments.catalogue import open_environment
+from algatross.environments.optional_agents import CURE, find_composition_fault
 
 STEPS = 300
 """The most steps of random play in each world."""
@@ -64,6 +65,8 @@ class Report:
     """The number of steps that were played at random, summed over worlds."""
     episodes: int = 0
     """The number of episodes that ended in those steps."""
+    composes: bool | None = None
+    """Whether it can leave agents out, as `composition` needs. It is None if that was not tried."""
 
     @property
     def ok(self) -> bool:
@@ -72,6 +75,8 @@ class Report:
 
     def __str__(self) -> str:
         lines = [self.name, *(_describe_spec(self.spec) if self.spec else ())]
+        if self.composes is not None:
+            lines.append(f"Make-up:   {'agents can be left out' if self.composes else 'fixed'}")
         for note in self.notes:
             lines += ["", _wrap("Note: ", note)]
         for problem in self.problems:
@@ -83,17 +88,19 @@ class Report:
         return "\n".join([*lines, "", f"{verdict}{played if self.steps else ''}."])
 
 
-def check_environment(config: EnvConfig, plugins: Sequence[str] = ()) -> Report:
+def check_environment(
+    config: EnvConfig, plugins: Sequence[str] = (), needs_composition: bool = False
+) -> Report:
     """Play an environment at random, and return a report of its mistakes.
 
     `plugins` names modules to import first. A mistake in `config` itself is not reported, but
-    raises ConfigError.
+    raises ConfigError. It is a mistake not to support `composition` only with `needs_composition`.
     """
     registry.load_plugins(plugins)
     problems: dict[str, Problem] = {}
     report = Report(config.name, None, ())
     try:
-        source = open_environment(config, plugins)
+        source = grouped = open_environment(config, plugins)
         report = replace(report, spec=source.spec, notes=source.notes)
         if config.agent_groups:
             # Play the members separately, because a group would hide which one is at fault.
@@ -107,6 +114,14 @@ def check_environment(config: EnvConfig, plugins: Sequence[str] = ()) -> Report:
         if not episodes:
             notes.append(f"No episode ended within {STEPS} steps, so endings were not checked.")
         report = replace(report, notes=(*report.notes, *notes))
+        if (count := len(grouped.spec.agents)) > 1:
+            # One world lacks the last agent, and another has only the first.
+            fault = find_composition_fault(grouped, np.arange(count)[:, None] < [count - 1, 1])
+            report = replace(report, composes=fault is None)
+            if fault and needs_composition:
+                problems[CURE] = Problem(
+                    "composition", f"It cannot leave agents out: {fault}", CURE
+                )
     except FatalProblem as error:
         problems[""] = error.problem
     except EnvError as error:

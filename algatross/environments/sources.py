@@ -1,5 +1,8 @@
 """The environments of a run: the top level's, and those that islands and mainlands give."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from algatross.config.environment import EnvConfig
 from algatross.config.schema import Config
 from algatross.core.errors import ConfigError, Key
@@ -24,13 +27,20 @@ class EnvSources:
         """Return the environment of the unit at a key such as `("islands", name)`, or the top's."""
         env = self.config.get_env(unit)
         if (name := identify(env)) not in self._opened:
-            try:
+            with locate_in_unit(self.config, unit):
                 self._opened[name] = open_environment(env, self.config.plugins)
-            except ConfigError as error:
-                if env is self.config.env or error.key[:1] != ("env",):
-                    raise
-                raise ConfigError(str(error), (*unit, *error.key)) from error
         return self._opened[name]
+
+
+@contextmanager
+def locate_in_unit(config: Config, unit: Key) -> Iterator[None]:
+    """Blame a mistake in `env` on the unit's own block, if it has one."""
+    try:
+        yield
+    except ConfigError as error:
+        if config.get_env(unit) is config.env or error.key[:1] != ("env",):
+            raise
+        raise ConfigError(str(error), (*unit, *error.key)) from error
 
 
 def identify(env: EnvConfig) -> str:

@@ -100,6 +100,9 @@ def _describe_epoch(data: RunData, checkpoint: Checkpoint) -> dict[str, Any]:
             "homes": front.teams.source_ids.tolist(),
             "films": digests,
         }
+        if front.teams.present is not None:
+            teams[name]["present"] = front.teams.present.astype(int).tolist()
+            teams[name]["counts"] = [[kind, x.tolist()] for kind, x in front.counts.items()]
     links = [dict(zip(topology.columns, row, strict=True)) for row in topology.rows]
     return {
         "epoch": checkpoint.epoch,

@@ -48,7 +48,10 @@ def plan_archipelago(
     for unit in units:
         _check_components(unit, roster.get_spec(unit.name))
     used = {"ray", "mainlands", "opponents", "eval_opponents", "front", "udp", "composition"}
-    used = used.union(*map(list_island_settings, islands), *map(list_mainland_settings, mainlands))
+    used = used.union(
+        *(list_island_settings(x, config.is_frozen) for x in islands),
+        *map(list_mainland_settings, mainlands),
+    )
     if config.uda is None or any(unit.components["uda"].key == ("uda",) for unit in units):
         used.add("uda")
     plan = ArchipelagoPlan(
@@ -59,6 +62,7 @@ def plan_archipelago(
         mainlands,
         scores=_list_scores(islands, mainlands),
         used_settings=frozenset(used),
+        needs_state=any(map(_may_read_state, units)),
         unused_entries=tuple(f"ray.units.{name}" for name in strangers),
         notes=tuple(
             note for each in mainlands for note in each.components["uda"].make().list_notes(each)
@@ -77,6 +81,13 @@ def _check_components(unit: IslandPlan | MainlandPlan, spec: EnvSpec) -> None:
             made["uda"].check(unit)
         except ConfigError as error:
             raise ConfigError(str(error), error.key or unit.components["uda"].key) from error
+
+
+def _may_read_state(unit: IslandPlan | MainlandPlan) -> bool:
+    """Built-in parts read the global state only in a centralised critic."""
+    if unit.assignment and unit.assignment.algorithm != "ippo":
+        return True
+    return any(unit.components[slot].describe() for slot in ("uda", "udp"))
 
 
 def _list_scores(

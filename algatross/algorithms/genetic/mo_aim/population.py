@@ -66,21 +66,30 @@ class PopulationServer:
         state = self.islands[name] if is_island else self.mainlands[name]
         allowance = compute_allowance(self.plan.config, self.epoch, self.env_steps)
         if allowance is not None:
-            allowance -= sum(self.islands[each].cost for each in self.list_due_islands())
+            due = self.schedule_islands().items()
+            allowance -= sum(self.islands[each].cost * count for each, count in due)
             allowance = max(allowance, 0) // len(self.mainlands)
         return EpochTask(self.epoch, self.env_steps, iterations, state, pools, allowance)
 
-    def list_due_islands(self) -> list[str]:
-        """Return the islands that play this epoch. With `epoch_steps`, they may take turns."""
-        interval, steps = 1, self.plan.config.epoch_steps
-        if steps and self.epoch:
-            cost = sum(island.cost for island in self.islands.values())
-            interval = max(math.ceil(cost / (self.plan.config.island_share * steps)), 1)
-        return [
-            name
+    def schedule_islands(self) -> dict[str, int]:
+        """Return the islands that play this epoch, each with its number of iterations.
+
+        With `epoch_steps` they keep to `island_share`, by taking turns or by iterating more.
+        """
+        config, interval = self.plan.config, 1
+        iterations = config.island_iterations if self.epoch else config.warmup_iterations
+        if config.is_frozen and self.epoch:
+            return {}
+        cost = sum(island.cost for island in self.islands.values())
+        if config.epoch_steps and cost:
+            steps = config.island_share * config.epoch_steps
+            interval = max(math.ceil(cost * iterations / steps), 1)
+            iterations = max(iterations, int(steps // cost))
+        return {
+            name: iterations
             for number, name in enumerate(self.islands)
             if (self.epoch + number * interval // len(self.islands)) % interval == 0
-        ]
+        }
 
     def add_results(self, results: Mapping[str, EpochResult[Any]]) -> None:
         """Take the new state of each unit that has been played."""
@@ -144,8 +153,13 @@ class PopulationServer:
         route = self._make_route(plan, number, topology, "migration", self.epoch)
 
         leaving = check_teams(plan, migration.to_islands(route, population), migration.to_islands)
-        for island in (plan.islands[i] for i in np.unique(leaving.source_ids)):
-            genomes = leaving.genomes[leaving.source_ids == island.number]
+        source_ids = (
+            leaving.source_ids
+            if leaving.present is None
+            else np.where(leaving.present, leaving.source_ids, -1)
+        )
+        for island in (x for x in plan.islands if x.number in source_ids):
+            genomes = leaving.genomes[source_ids == island.number]
             self.islands[island.name] = self.islands[island.name].add_immigrants(
                 island, genomes, self.epoch, number
             )
@@ -159,7 +173,12 @@ class PopulationServer:
             next_id=state.next_id + len(migrants),
             migration_state=components.save(),
         )
-        counts = np.bincount(migrants.source_ids.ravel(), minlength=len(self.islands))
+        arrived = (
+            migrants.source_ids
+            if migrants.present is None
+            else migrants.source_ids[migrants.present]
+        )
+        counts = np.bincount(arrived.ravel(), minlength=len(self.islands))
         logits = [None] * len(counts) if topology.logits is None else [*map(float, topology.logits)]
         allotted = topology.allot(self._make_links(plan, number))
         shares = route.shares if allotted is None else np.asarray(allotted)

@@ -88,9 +88,10 @@ class Roster:
         """Raise ConfigError unless there is a mainland, and all units can be told apart by name."""
         if not self.config.mainlands:
             algorithm = self.config.algorithm.name.replace("moaim", "MO-AIM")
+            utility = self.sources.open().spec.utilities[0]
             raise ConfigError(
                 f"{algorithm} needs a mainland. Add one, such as "
-                f"`mainlands: {{teams: {{objectives: {{{self.sources.open().spec.utilities[0]}: max}}}}}}`.",
+                f"`mainlands: {{teams: {{objectives: {{{utility}: max}}}}}}`.",
                 ("mainlands",),
             )
         seen: dict[str, str] = {}

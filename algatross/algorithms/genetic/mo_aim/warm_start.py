@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import product, zip_longest
 
 import numpy as np
 
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
+from algatross.algorithms.learners.assignment import PolicyPlan
 from algatross.algorithms.learners.pretrained import (
     convert_genome,
     explain_empty_warm_start,
     find_mismatch,
     find_slot,
 )
+from algatross.core.errors import ConfigError
 from algatross.policies.front import Front, PolicySource
 from algatross.policies.teams import Floats, Teams
 from algatross.runs.warm_start import pretrained_fronts
@@ -38,6 +40,16 @@ def apply_warm_start(plan: ArchipelagoPlan) -> ArchipelagoPlan:
     inherited = [policy.inherited for mainland in plan.mainlands for policy in mainland.policies]
     if all(each is None for each in [*inherited, *(island.inherited for island in islands)]):
         raise explain_empty_warm_start(plan.external_teams)
+    units: list[IslandPlan | PolicyPlan] = [
+        *islands,
+        *(policy for mainland in plan.mainlands for policy in mainland.policies),
+    ]
+    for unit in (x for x in units if x.inherited is None and plan.config.is_frozen):
+        raise ConfigError(
+            f"that run has no policy for the type '{unit.type}' that fits '{unit.name}', and none "
+            "could be trained. Name another run, or leave that type out.",
+            ("warm_start", "frozen"),
+        )
     mainlands = tuple(
         _fill_mainland(each, fronts) if each.islands else each for each in plan.mainlands
     )
@@ -46,8 +58,10 @@ def apply_warm_start(plan: ArchipelagoPlan) -> ArchipelagoPlan:
 
 def _iterate_members(front: Front, agent_type: str) -> Iterator[_Member]:
     slots = [number for number, slot in enumerate(front.slots) if slot.type == agent_type]
-    for genomes, source_ids in zip(front.teams.genomes, front.teams.source_ids, strict=True):
-        yield from ((genomes[slot], front.sources[source_ids[slot]]) for slot in slots)
+    teams = front.teams
+    for row, slot in product(range(len(teams)), slots):
+        if teams.present is None or teams.present[row, slot]:
+            yield teams.genomes[row, slot], front.sources[teams.source_ids[row, slot]]
 
 
 def _fill_island(
@@ -71,12 +85,15 @@ def _fill_mainland(mainland: MainlandPlan, fronts: Mapping[str, Front]) -> Mainl
     types, islands = [slot.type for slot in mainland.slots], mainland.islands
     whole = {name: x for name, x in fronts.items() if {s.type for s in x.slots} >= set(types)}
     width = max(len(island.initial_genome) for island in islands if island.type in types)
-    source_ids, genomes = [], []
+    source_ids, genomes, present = [], [], []
     for front in [whole[mainland.name]] if mainland.name in whole else whole.values():
         slots = [
             find_slot(front, slot.agent, slot.type, types[:number].count(slot.type))
             for number, slot in enumerate(mainland.slots)
         ]
+        counts = front.counts or {x: np.full(len(front.teams), len(types)) for x in types}
+        ranks = [types[:number].count(kind) for number, kind in enumerate(types)]
+        present.append(np.stack([counts[kind] for kind in types], 1) > ranks)
         for members, origins in zip(front.teams.genomes, front.teams.source_ids, strict=True):
             sources = [front.sources[origins[slot]] for slot in slots]
             chosen = [
@@ -92,6 +109,8 @@ def _fill_mainland(mainland: MainlandPlan, fronts: Mapping[str, Front]) -> Mainl
     if not source_ids:
         return mainland
     teams = Teams(np.arange(len(source_ids)), np.array(source_ids), np.array(genomes))
+    if mainland.composition:
+        teams = replace(teams, present=mainland.composition.repair_flags(np.concatenate(present)))
     return replace(mainland, inherited=teams)
 
 

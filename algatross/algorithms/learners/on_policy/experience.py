@@ -1,5 +1,6 @@
 """Extracts the part of a rollout that one policy played."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -56,13 +57,34 @@ class Experience:
         Returns:
             The experience of N / `of` cells.
         """
+        return self._map(lambda values: values.chunk(of, -1)[number])
 
-        def cut(values: Any) -> Any:
+    def select_cells(self, columns: Tensor | None) -> "Experience":
+        """Keep only some of the N cells.
+
+        Args:
+            columns: The indices of the cells to keep, or None for all.
+
+        Returns:
+            The experience of those cells.
+        """
+        return self if columns is None else self._map(lambda values: values[..., columns])
+
+    def _map(self, function: Callable[[Tensor], Tensor]) -> "Experience":
+        def apply(values: Any) -> Any:
             if isinstance(values, dict):
-                return {t: cut(final) for t, final in values.items()}
-            return None if values is None else values.chunk(of, -1)[number]
+                return {t: apply(final) for t, final in values.items()}
+            return None if values is None else function(values)
 
-        return Experience(**{name: cut(x) for name, x in vars(self).items()})
+        return Experience(**{name: apply(x) for name, x in vars(self).items()})
+
+
+def find_chosen_columns(rollout: Rollout, cells: Tensor) -> Tensor | None:
+    """Return the columns of (P, N) `cells` in which anyone takes part, or None to keep them all."""
+    if rollout.chosen is None:
+        return None
+    columns = gather_cells(rollout.chosen, cells).any(0).nonzero()[:, 0]
+    return columns if len(columns) else None
 
 
 def gather_experience(

@@ -11,7 +11,11 @@ from algatross.algorithms.learners.assignment import Assignment
 from algatross.algorithms.learners.base import Learner, LearnerMetrics
 from algatross.algorithms.learners.on_policy.batches import check_minibatches
 from algatross.algorithms.learners.on_policy.critics import TeamCritic
-from algatross.algorithms.learners.on_policy.experience import Experience, take_experience
+from algatross.algorithms.learners.on_policy.experience import (
+    Experience,
+    find_chosen_columns,
+    take_experience,
+)
 from algatross.algorithms.learners.on_policy.ppo import (
     METRICS,
     AdvantageEstimate,
@@ -99,6 +103,7 @@ class IPPO(OnPolicyLearner):
         for name, controller in self.controllers.items():
             if name not in frozen:
                 experience = take_experience(controller, rollout, rewards)
+                experience = experience.select_cells(find_chosen_columns(rollout, controller.cells))
                 measured = self.trainees[name].update(experience, seed)
                 metrics[name] = dict(zip(METRICS, measured, strict=True))
         return metrics

@@ -30,6 +30,7 @@ function showEntry(entry, clicked) {
 function showEpoch(epoch) {
   Object.assign(view, { epoch, front: frontOf(view.entry, epoch) });
   byId("epoch-text").textContent = `${epoch.epoch}, after ${epoch.steps.toLocaleString("en")} steps`;
+  drawMakeUp(view);
   drawArchives(view);
   drawTopology(view);
   return showTeam(view.clicked);

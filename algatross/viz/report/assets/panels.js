@@ -1,4 +1,4 @@
-// Draws the archives, the topology, the learning curves and a study's summary.
+// Draws the archives, the make-up, the topology, the learning curves and a study's summary.
 function drawArchives({ epoch: { archives } }) {
   byId("archive-section").hidden = !archives.length;
   drawEach(byId("archives"), archives, (place, archive) => {
@@ -15,6 +15,22 @@ function drawArchives({ epoch: { archives } }) {
     const layout = { xaxis: axis("descriptor 0"), yaxis: axis(y ? "descriptor 1" : "fitness") };
     drawLater(place, [members], layout, archive.name);
   });
+}
+
+function drawMakeUp({ entry: { run, mainland }, front, epoch }) {
+  byId("make-up-section").hidden = !front.counts;
+  if (!front.counts) return;
+  const countsIn = (each) => each.fronts.find(([name]) => name === mainland.name)[1].counts;
+  const mean = (values) => values.reduce((sum, x) => sum + x, 0) / values.length;
+  const bars = (x, heights) => front.counts.map(([type], n) => (
+    { type: "bar", name: plain(type), x, y: heights(n), marker: { color: colourAt(n) } }
+  ));
+  const stacked = (x, y) => ({ xaxis: x, yaxis: axis(y), barmode: "stack", showlegend: true });
+  const overTime = bars(run.epochs.map((x) => x.epoch), (n) => run.epochs.map((x) => mean(countsIn(x)[n][1])));
+  drawLater(byId("make-up-history"), overTime, stacked(axis("epoch"), "mean members"), `Make-up of ${mainland.name}`);
+  const byTeam = bars(front.ids.map(String), (n) => front.counts[n][1]);
+  const teams = axis("team", { type: "category" });
+  drawLater(byId("make-up-teams"), byTeam, stacked(teams, "members"), `Its teams at epoch ${epoch.epoch}`);
 }
 
 function drawTopology({ entry: { run, mainland }, epoch }) {

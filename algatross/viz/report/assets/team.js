@@ -5,7 +5,8 @@ function drawTeam(view) {
   fillSelect(byId("team-id"), front.ids, row);
   const scores = mainland.objectives.map((x, n) => [labelOf(x), rounded(front.scores[row][n])]);
   fillTable(byId("scores"), [["Objective", "Score"], ...scores]);
-  const members = mainland.agents.map((agent, n) => [agent, mainland.homes[front.homes[row][n]]]);
+  const members = mainland.agents.map((agent, n) => [agent, mainland.homes[front.homes[row][n]]])
+    .filter((_, n) => front.present?.[row][n] ?? true);
   fillTable(byId("members"), [["Agent", run.algorithm === "moaim" ? "Home island" : "Policy"], ...members]);
 
   const video = DATA.films[front.films[row]];

@@ -55,12 +55,10 @@ class MOAIMRayArchipelago:
         """Play the next epoch. Epoch 0 warms islands up, then fills and scores mainlands."""
         config, population = self.plan.config, self.population
         if population.epoch:
-            self._play(
-                dict.fromkeys(population.list_due_islands(), config.island_iterations)
-                | dict.fromkeys(population.mainlands, config.mainland_iterations)
-            )
+            generations = dict.fromkeys(population.mainlands, config.mainland_iterations)
+            self._play(population.schedule_islands() | generations)
         else:
-            self._play(dict.fromkeys(population.islands, config.warmup_iterations))
+            self._play(population.schedule_islands())
             population.initialise_mainlands()
             self._play(dict.fromkeys(population.mainlands, 1))
         return population.end_epoch()

@@ -98,9 +98,9 @@ def plan_island(roster: Roster, name: str, number: int) -> IslandPlan:
     )
 
 
-def list_island_settings(plan: IslandPlan) -> set[str]:
+def list_island_settings(plan: IslandPlan, is_frozen: bool) -> set[str]:
     """Return the keys of the config that an island reads."""
-    used = {*_ALWAYS_USED, *plan.components["uda"].find_class().settings}
+    used = {*_ALWAYS_USED, *(() if is_frozen else plan.components["uda"].find_class().settings)}
     if "learner" in used:
         read = ("num_envs", "rollout_steps", *find_learner(plan.assignment.algorithm).settings)
         used = used - {"learner"} | {f"learner.{key}" for key in read}

@@ -29,7 +29,7 @@ class IslandState:
     search_state: State | None = None
     """What the descriptor, the emitters, the UDA and the UDP have saved."""
     cost: int = 0
-    """The world steps of the last epoch in which it played."""
+    """The world steps that it took for each iteration, when it last played."""
 
     @classmethod
     def create(cls, plan: IslandPlan) -> Self:

@@ -32,7 +32,8 @@ class IslandUnit:
 
         if len(residents := archive.residents()):
             archive.rescore(island.evaluate(residents))
-        components["uda"].evolve(island)
+        if not self._run.config.is_frozen:
+            components["uda"].evolve(island)
         if not len(archive.members):
             raise RunError(
                 f"{type(components['uda']).__name__} has left the archive of '{plan.name}' empty. "
@@ -52,6 +53,6 @@ class IslandUnit:
             archive.next_id,
             seeds.position,
             merge_states(plan.name, archive.save(), components.save()),
-            island.env_steps,
+            island.env_steps // task.iterations,
         )
         return EpochResult(state, island.env_steps, state.summarise() | metrics)

@@ -9,6 +9,9 @@ class NSGA2(MainlandAlgorithm):
     """Scores every team, keeps the elites, and replaces the rest by their children."""
 
     def evolve(self, mainland: Mainland, population: Population) -> Population:
+        if not mainland.epoch and mainland.plan.inherited:
+            mainland.front.add(mainland.plan.inherited)  # A warm start loses none of its teams.
+            mainland.front.was_offered = False
         # The new elites are offered to the front last, at about the cost of one more generation.
         cost, generations = 0, 0
         while generations < 1 or (

@@ -42,7 +42,8 @@ _ACTOR_SETTINGS = ("hidden", "activation", "actor", "normalise_observations", "s
 def choose_mainland_uda(config: Config, name: str) -> Choice:
     """Return a mainland's algorithm. If no `uda` is for it, that follows from `algorithm`."""
     if config.algorithm.name == "moaim":
-        default = Choice(MainlandAlgorithm, Component(name="refined_nsga2"), ("algorithm",))
+        named = Component(name="nsga2" if config.is_frozen else "refined_nsga2")
+        default = Choice(MainlandAlgorithm, named, ("algorithm",))
     else:
         is_built_in = registry.is_built_in("uda", config.algorithm.name)
         slot: registry.ComponentSlot = "uda" if is_built_in else "algorithm"
@@ -159,7 +160,20 @@ def _choose_components(run: Config, name: str, config: MainlandConfig) -> dict[s
         is_own = run.mainlands[name].sets((base.slot, "name"))
         key = locate(base.slot, "name" if is_own else "params")[:-1]
         choices[base.slot] = Choice(base, getattr(config, base.slot), key)
-    return choices
+    return _freeze(choices) if run.is_frozen else choices
+
+
+def _freeze(choices: dict[str, Choice]) -> dict[str, Choice]:
+    """Return the components that change no weight, or raise ConfigError if others were named."""
+    uda, variation = choices["uda"], choices["variation"]
+    for choice, allowed in ((uda, ["nsga2"]), (variation, ["crossover_mutation", "swap"])):
+        if choice.named.name.lower() not in allowed:
+            raise ConfigError(
+                f"'{choice.named.name}' may change weights, which `warm_start.frozen` forbids. "
+                f"Use {allowed[-1]}.",
+                choice.key,
+            )
+    return choices | {"variation": Choice(Variation, Component(name="swap"), variation.key)}
 
 
 def _add_policies(roster: Roster, plan: MainlandPlan) -> MainlandPlan:

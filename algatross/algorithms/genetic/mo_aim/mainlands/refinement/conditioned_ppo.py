@@ -10,7 +10,11 @@ from torch import Tensor
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.vector_critic import VectorCritic
 from algatross.algorithms.genetic.mo_aim.mainlands.team_ppo import restore_entropy
 from algatross.algorithms.learners.on_policy.batches import mean_over
-from algatross.algorithms.learners.on_policy.experience import Experience, take_experience
+from algatross.algorithms.learners.on_policy.experience import (
+    Experience,
+    find_chosen_columns,
+    take_experience,
+)
 from algatross.algorithms.learners.on_policy.ppo import METRICS, AdvantageEstimate, StackedPPO
 from algatross.config.learning import LearnerConfig, Rates
 from algatross.core.controller import gather_cells
@@ -68,10 +72,13 @@ class ConditionedPPO:
         ppo, actor, controller = self._ppo, self.policy.actor, self._controller
         experience = take_experience(controller, rollout, rewards[:, 0])
         own_rewards = gather_cells(rewards, controller.cells).transpose(1, 2)
+        weights = weights.repeat(1, 1, self._copies)
+        if (columns := find_chosen_columns(rollout, controller.cells)) is not None:
+            experience = experience.select_cells(columns)
+            own_rewards, weights = own_rewards[..., columns], weights[..., columns]
         batch = self._critic.estimate(experience, own_rewards, actor.input_scaling(self.lifted))
         counted, is_first = batch.weights, not ppo.adam.steps
-        weights = weights.repeat(1, 1, self._copies).flatten(1)
-        advantages = (batch.advantages * weights).sum(1, keepdim=True)
+        advantages = (batch.advantages * weights.flatten(1)).sum(1, keepdim=True)
         advantages = advantages - mean_over(advantages, counted)[:, None, None]
         deviations = mean_over(advantages.square(), counted).sqrt()[:, None, None]
         advantages = (

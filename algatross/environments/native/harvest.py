@@ -172,9 +172,10 @@ class Harvest(BatchedEnv):
         hidden = _nearest(to_scouts, self.hidden[:, :, None], 1).transpose(0, 1).flatten(0, 1)
         waiting = _nearest(to_collectors, self.waiting[self._resource], 1)
         sought = torch.cat([hidden, torch.cat([waiting, torch.zeros_like(waiting)])], 1)
-        others = self._others if self.chosen_agents is None else self._others * self.chosen_agents
+        chosen = self.chosen_agents
+        others = self._others if chosen is None else self._others * chosen[: self._scouts, None]
         self._features = torch.cat([self.position, _nearest(between, others, 0), sought])
-        return Observation(self._features, self.chosen_agents)
+        return Observation(self._features, chosen)
 
 
 def _squared_length(offsets: Tensor) -> Tensor:

@@ -107,7 +107,7 @@ class Roster:
 
     def check_environments(self) -> None:
         """Raise ConfigError unless each agent type has the same spaces in every unit's task."""
-        units = [*self.islands, *self.config.mainlands]
+        units = [*self.config.mainlands, *self.islands]
         first: dict[str, tuple[Key, list[Space]]] = {}
         for unit in units:
             key, spec = self.get_key(unit), self.get_spec(unit)

@@ -57,7 +57,7 @@ class ObjectiveRewards:
         """Return the payments of the next rollout. Sums pay any (T, U, A, B) `shaped` utilities."""
         shaped = rollout.utilities if shaped is None else shaped
         done, rewards, scores = rollout.done, [], []
-        counts = _sum_within_episodes(torch.ones_like(done), done, self._ages)
+        counts = sum_within_episodes(torch.ones_like(done), done, self._ages)
         ages, self._ages = counts - 1, counts[-1] * ~done[-1]
         for objective, gamma, running, columns in self._objectives:
             utilities = rollout.utilities[:, columns]
@@ -108,12 +108,12 @@ class _RunningValue:
         objective, done, agents = self._objective, rollout.done, list(self._objective.positions)
         values, present = utilities[:, :, agents], rollout.present[:, None, agents]
         ends = done[:, None, None]
-        counts = _sum_within_episodes(present, ends, self._counts)
+        counts = sum_within_episodes(present, ends, self._counts)
         if objective.discount is not None:
             values = values * (objective.discount**ages)[:, None, None]
         if objective.time in ("sum", "mean"):
             counted = values if objective.time == "sum" else values * present
-            totals = _sum_within_episodes(counted, ends, self._totals)
+            totals = sum_within_episodes(counted, ends, self._totals)
         else:
             totals = self._follow(values, present, counts, ends)
         self._totals, self._counts = totals[-1] * ~ends[-1], counts[-1] * ~ends[-1]
@@ -141,7 +141,7 @@ class _RunningValue:
         return torch.stack(totals)
 
 
-def _sum_within_episodes(values: Tensor, ends: Tensor, carried: Tensor | int) -> Tensor:
+def sum_within_episodes(values: Tensor, ends: Tensor, carried: Tensor | int) -> Tensor:
     """Return running sums along the first axis, which start again after each step in `ends`."""
     sums = values.double().cumsum(0) + carried
     steps = torch.arange(1, len(sums) + 1, device=sums.device).view(-1, *[1] * (sums.ndim - 1))

@@ -14,9 +14,12 @@ from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
+import supersuit
 import torch
+from gymnasium import spaces
 from momaland.utils.all_modules import all_environments
 from momaland.utils.parallel_wrappers import CentraliseAgent
+from pettingzoo import ParallelEnv
 
 GAMMA = 0.99
 TASKS = {
@@ -63,7 +66,6 @@ def train_gpi_ls(task: SimpleNamespace, seed: int, steps: int) -> list[np.ndarra
         epsilon_decay_steps=steps // 2,
         target_net_update_freq=200,
         gradient_updates=1,
-        per=False,
         log=False,
     )
     options = {"timesteps_per_iter": steps // 15, "num_eval_episodes_for_front": 1}
@@ -74,8 +76,21 @@ def train_gpi_ls(task: SimpleNamespace, seed: int, steps: int) -> list[np.ndarra
 
 def train_momappo(task: SimpleNamespace, seed: int, steps: int) -> list[np.ndarray]:
     """Run MOMAland's own script, with evenly spread weights that share the steps."""
-    make = partial(all_environments[task.name].parallel_env, **task.params)
-    all_environments[task.name], count = SimpleNamespace(parallel_env=make), 2 * len(task.corner)
+    original = all_environments[task.name].parallel_env
+
+    def make() -> ParallelEnv:
+        """The script takes only observations that are arrays."""
+        return supersuit.observation_lambda_v0(
+            original(**task.params),
+            lambda value, space: spaces.flatten(space, value).astype(np.float32),
+            lambda space: spaces.Box(-2, 3, (spaces.flatdim(space),)),
+        )
+
+    make_env = partial(original, **task.params) if task.name == "catch_v0" else make
+    all_environments[task.name], count = (
+        SimpleNamespace(parallel_env=make_env),
+        2 * len(task.corner),
+    )
     sys.argv = ["momappo", f"--env-id={task.name}", f"--seed={seed}", f"--num-weights={count}"]
     sys.argv += [f"--timesteps-per-weight={steps // count}", "--weights-generation=uniform"]
     sys.argv += ["--ref-point", *map(str, task.corner)]

@@ -1,7 +1,7 @@
 """PPO for one agent type, whose one policy serves every preference and every role."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import torch
@@ -15,6 +15,7 @@ from algatross.algorithms.learners.on_policy.ppo import METRICS, AdvantageEstima
 from algatross.config.learning import LearnerConfig, Rates
 from algatross.core.controller import gather_cells
 from algatross.core.rollout import Rollout
+from algatross.evaluation.rewards import sum_within_episodes
 from algatross.policies.conditioned import ConditionedPolicy
 from algatross.policies.controllers import NetworkController
 
@@ -41,6 +42,7 @@ class ConditionedPPO:
     def begin(self, cells: Tensor) -> NetworkController:
         """Return the controller that explores in the (members, B) `cells` of this type."""
         self._copies = len(cells) // len(self.lifted)
+        self._drift: Tensor | int = 0
         self._controller = NetworkController(
             self.policy.actor, self.lifted, cells.view(len(self.lifted), -1), exploring=True
         )
@@ -50,7 +52,7 @@ class ConditionedPPO:
         self,
         rollout: Rollout,
         rewards: Tensor,
-        weights: Tensor,
+        weigh: Callable[[Tensor], Tensor],
         rates: Rates,
         least_entropy: float,
         seed: int,
@@ -60,7 +62,8 @@ class ConditionedPPO:
         Args:
             rollout: T steps of B worlds.
             rewards: The (T, M, A, B) signed rewards.
-            weights: The (M, T, B) weight of a unit of each objective.
+            weigh: Turns the (M, T, B) drift of each episode's outlook into the (M, T, B) weight of
+                a unit of each objective.
             rates: The learner's scheduled rates.
             least_entropy: The share of their greatest entropy that discrete choices should keep.
             seed: The seed of the minibatches.
@@ -68,8 +71,11 @@ class ConditionedPPO:
         ppo, actor, controller = self._ppo, self.policy.actor, self._controller
         experience = take_experience(controller, rollout, rewards[:, 0])
         own_rewards = gather_cells(rewards, controller.cells).transpose(1, 2)
-        batch = self._critic.estimate(experience, own_rewards, actor.input_scaling(self.lifted))
+        batch, errors = self._critic.estimate(
+            experience, own_rewards, actor.input_scaling(self.lifted)
+        )
         counted, is_first = batch.weights, not ppo.adam.steps
+        weights = weigh(self._follow_drift(errors, rollout.done))
         weights = weights.repeat(1, 1, self._copies).flatten(1)
         advantages = (batch.advantages * weights).sum(1, keepdim=True)
         advantages = advantages - mean_over(advantages, counted)[:, None, None]
@@ -95,6 +101,16 @@ class ConditionedPPO:
         return {name: metrics[name] for name in ("entropy", "kl")} | {
             "entropy_bonus": ppo.rates.entropy
         }
+
+    def _follow_drift(self, errors: Tensor, done: Tensor) -> Tensor:
+        """Return by how much the members expect each episode to beat its outlook at the start.
+
+        That is the sum of the critic's (T, P, M, N) errors before each step, as (M, T, B).
+        """
+        errors = errors.unflatten(3, (self._copies, -1)).mean((1, 3))
+        sums = sum_within_episodes(errors, done[:, None], self._drift)
+        self._drift = sums[-1] * ~done[-1]
+        return (sums - errors).transpose(0, 1)
 
     def _penalise_overshoot(self, experience: Experience) -> Tensor | float:
         """Return (P, 1, T·N) penalties that draw the means of actions back within their bounds.

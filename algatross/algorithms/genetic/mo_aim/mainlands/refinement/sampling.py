@@ -11,8 +11,6 @@ from algatross.pareto.subsets import choose_additions
 _TABLE_SIZE, _CANDIDATES = 4096, 256
 _END_EPISODES = 1e5
 """An end of the front is due this many episodes, times their variance in units of its range."""
-_GUIDED = 0.75
-"""The share of the proposed preferences that the score model chooses. The rest are drawn."""
 
 
 def draw_training_preferences(
@@ -42,14 +40,18 @@ def choose_proposed_preferences(
     count: int,
     rng: np.random.Generator,
 ) -> Matrix:
-    """Return (count, M) preferences, most of them where `front` is predicted to gain most."""
+    """Return (count, M) preferences, some of them where `front` is predicted to gain most.
+
+    One in M is drawn instead, since the best predictions are also those that err most.
+    """
     candidates = _spread_preferences(len(reference), _CANDIDATES, rng)
     predicted = model.predict(candidates)
     # Greedy teams outscore those that explore, so predictions are raised to the front's level.
     ranges = objective_ranges(np.concatenate([front, predicted]))
     lags = ((front[:, None] - predicted) / ranges).min(2).max(0)
     predicted += ranges * max(np.quantile(lags, 0.75), 0)
-    rows = choose_additions(predicted, front, reference, int(_GUIDED * count + rng.random()))
+    guided = int(count * (1 - 1 / len(reference)) + rng.random())
+    rows = choose_additions(predicted, front, reference, guided)
     drawn = _spread_preferences(len(reference), count - len(rows), rng)
     return np.concatenate([candidates[rows], drawn])
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.preferences import to_preferences
 from algatross.pareto.dominance import SignedScores
@@ -15,12 +16,16 @@ _FEATURES, _PROBES = 32, 256
 _MEMORY = 64
 """The fit weighs about this many of the latest episodes for each objective."""
 _RANGE_RATE = 0.1
+_RESIDUALS, _BANDWIDTH, _PRIOR = 256, 0.02, 3
+"""So many residuals are kept, smoothed over this distance, and shrunk as if by so many zeros."""
 
 
 class ScoreModel:
     """A ridge regression of episodes' signed scores on their preferences, which forgets old ones.
 
     Its features are random cosines (Rahimi and Recht 2007), which are the same in every run.
+    They are smooth, so recent residuals at nearby preferences are added to a prediction. Otherwise
+    a policy could alternate between two ends of a concave front, and pass for their mean.
 
     Args:
         reference: The (M,) signed reference point.
@@ -45,6 +50,7 @@ class ScoreModel:
             "variances": np.zeros(size),
             "ends": np.zeros(count),
             "limits": np.zeros((2, count)),
+            "residuals": np.zeros((0, 2 * count)),
         }
 
     @property
@@ -73,6 +79,8 @@ class ScoreModel:
         arrays["limits"] = arrays["limits"] + rate * (limits - arrays["limits"])
         arrays["ends"] = arrays["ends"] + (preferences == 1).sum(0)
         errors = (scores - features @ arrays["coefficients"])[:, : preferences.shape[1]]
+        inner = np.concatenate([preferences, errors], 1)[preferences.max(1) < 1]
+        arrays["residuals"] = np.concatenate([arrays["residuals"], inner])[-_RESIDUALS:]
         errors = (errors * preferences / self.measure_ranges()).sum(1)
         arrays["errors"] = kept * arrays["errors"] + features.T @ np.square(errors)
         arrays["variances"] = np.linalg.solve(products + penalties, arrays["errors"])
@@ -94,7 +102,10 @@ class ScoreModel:
 
     def predict(self, preferences: Matrix) -> SignedScores:
         """Return the (N, M) mean scores at (N, M) preferences."""
-        return self._expand(preferences) @ self._arrays["coefficients"][:, : len(self._reference)]
+        smooth = self._expand(preferences) @ self._arrays["coefficients"][:, : len(self._reference)]
+        places, residuals = np.split(self._arrays["residuals"], 2, 1)
+        near = np.exp((cdist(preferences, places, "sqeuclidean") / (-2 * _BANDWIDTH**2)).clip(-50))
+        return smooth + near @ residuals / (near.sum(1, keepdims=True) + _PRIOR)
 
     def predict_scaled(self, preferences: Matrix) -> Matrix:
         """Return those scores, scaled so that each objective's range runs from 0 to 1."""
@@ -110,7 +121,7 @@ class ScoreModel:
 
     def load_state(self, state: Mapping[str, NDArray[Any]]) -> None:
         """Undo `state`."""
-        self._arrays = {name: state[f"scores.{name}"] for name in self._arrays}
+        self._arrays = {k: state.get(f"scores.{k}", blank) for k, blank in self._arrays.items()}
 
     def _expand(self, preferences: Matrix) -> Matrix:
         waves = np.cos(preferences @ self._waves + self._phases) * (2 / _FEATURES) ** 0.5

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -37,7 +38,7 @@ from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.pareto.dominance import SignedScores
 from algatross.pareto.weights import distances
 
-_MULTIPLIER_RATE = 0.05
+_MULTIPLIER_RATE, _DRIFT_SHARE = 0.05, 0.4
 _INITIAL_SCALE = 0.3
 """The standard deviation of the conditions' first weights."""
 
@@ -96,11 +97,11 @@ class RefinementTask:
             if plan.constraint_specs and len(ended[1]):
                 episodes = ended[1][:, len(self.reference) :]
                 multipliers.update(model.predict_constraints(), episodes, _MULTIPLIER_RATE)
-            weights = self._weigh(model, multipliers, preferences)
+            weigh = partial(self._weigh, model, multipliers, preferences)
             rates, seed = config.rates_at(self.schedule_step + steps), derive(spec.seed, steps)
             rates = replace(rates, actor=rates.actor * self.schedule.rate_share)
             for learner in learners:
-                given = payments.rewards, weights, rates, self.schedule.least_entropy, seed
+                given = payments.rewards, weigh, rates, self.schedule.least_entropy, seed
                 for name, value in learner.update(rollout, *given).items():
                     measured[name].append(value)
             steps += rollout.done.numel()
@@ -135,17 +136,30 @@ class RefinementTask:
                 learner.load_state(str(number), tensors)
         return learners, model, multipliers
 
-    def _weigh(self, model: ScoreModel, multipliers: Multipliers, preferences: Tensor) -> Tensor:
-        """Turn (M, T, B) preferences into the weight of a unit of each objective and constraint."""
-        # Each world's preference changes only between episodes, so it is weighed once for each.
+    def _weigh(
+        self, model: ScoreModel, multipliers: Multipliers, preferences: Tensor, drift: Tensor
+    ) -> Tensor:
+        """Turn (M, T, B) preferences into the weight of a unit of each objective and constraint.
+
+        A step's scores are the predicted means, plus a share of its episode's `drift`. With the
+        means alone, exploring teams would learn to toss a coin between a concave front's ends.
+        """
+        # Each world's preference changes only between episodes, so it is looked up once for each.
         rows = _to_rows(preferences.mT.flatten(1))
         is_new = np.concatenate([[True], (rows[1:] != rows[:-1]).any(1)])
-        weights = drawn = rows[is_new]
+        weights, drawn, episodes = rows, rows[is_new], is_new.cumsum() - 1
         if model.is_fitted:
-            weights = self.weigh(drawn, model.predict_scaled(drawn)) / model.measure_ranges()
+            ranges = model.measure_ranges()
+            drifts = _to_rows(drift[: len(ranges)].mT.flatten(1)) / ranges
+            weights = (
+                self.weigh(rows, model.predict_scaled(drawn)[episodes] + _DRIFT_SHARE * drifts)
+                / ranges
+            )
         if self.plan.constraint_specs:
-            weights = multipliers.add_prices(weights, distances(drawn, model.probes).argmin(1))
-        by_step = torch.tensor(weights[is_new.cumsum() - 1].T).to(preferences)
+            weights = multipliers.add_prices(
+                weights, distances(drawn, model.probes).argmin(1)[episodes]
+            )
+        by_step = torch.tensor(weights.T).to(preferences)
         return by_step.unflatten(1, preferences.mT.shape[1:]).mT
 
 

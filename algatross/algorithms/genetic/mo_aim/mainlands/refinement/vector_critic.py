@@ -50,19 +50,24 @@ class VectorCritic:
 
     def estimate(
         self, experience: Experience, rewards: Tensor, scaling: InputScaling
-    ) -> RolloutBatch:
-        """Return samples with (P, M, T·N) advantages and targets, for (T, P, M, N) `rewards`."""
+    ) -> tuple[RolloutBatch, Tensor]:
+        """Return samples with (P, M, T·N) advantages and targets, for (T, P, M, N) `rewards`.
+
+        The second result holds the (T, P, M, N) errors of the values over one step.
+        """
         steps, inputs = len(rewards), scaling(experience.features.flatten(2))
         values, last = self._value(inputs, steps), [*experience.finals.values()]
         next_values = values.roll(-1, 0)
         next_values[list(experience.finals)] = self._value(scaling(torch.cat(last, 2)), len(last))
         truncated = experience.truncated[:, :, None]
+        terminated = experience.terminated[:, :, None] | (truncated & ~self._bootstraps)
+        errors = rewards + self._gammas * next_values * ~terminated - values
         advantages, samples = generalised_advantages(
             rewards,
             values,
             next_values,
             experience.acting[:, :, None],
-            experience.terminated[:, :, None] | (truncated & ~self._bootstraps),
+            terminated,
             truncated,
             experience.acting_next[:, None],
             gamma=self._gammas,
@@ -74,7 +79,7 @@ class VectorCritic:
         )
         self._returns.update(targets, counted, _RETURN_MEMORY * counted.shape[2])
         targets = (targets - self._returns.mean) / self._returns.deviation()
-        return RolloutBatch(inputs, advantages, targets * counted, counted)
+        return RolloutBatch(inputs, advantages, targets * counted, counted), errors * samples
 
     def train(self, batch: RolloutBatch, rate: float, seed: int) -> None:
         """Take the gradient steps on what `estimate` has returned."""

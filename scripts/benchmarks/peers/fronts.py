@@ -1,7 +1,8 @@
 """Measures the fronts that outside peers find on the tasks of `config/studies/momaland.yml`.
 
-    python scripts/benchmarks/peers/fronts.py PEER TASK [--steps N] [--seeds N ...]
+    python scripts/benchmarks/peers/fronts.py PEER [--steps N] [--seeds N ...]
 
+Each peer plays the kind of task that MOMAland's authors run it on.
 The first run installs MORL-Baselines and MOMAland's learners outside the checkout. It needs a C
 compiler and GMP's headers, and Linux, since each run is pinned to one core.
 """
@@ -16,13 +17,14 @@ from pathlib import Path
 import moocore
 import scratch
 
+TASKS = {"pcn": "item_gathering", "gpi-ls": "item_gathering", "momappo": "catch"}
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=["pcn", "gpi-ls", "momappo"])
-    parser.add_argument("task", choices=["item_gathering", "catch"])
+    parser.add_argument("peer", choices=TASKS)
     parser.add_argument("--steps", type=int, default=150_000)
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(1000, 1005))
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(1000, 1003))
     parser.add_argument("--scratch", type=Path, default=scratch.default_folder())
     arguments = parser.parse_args()
     python = scratch.python_for("morl", arguments.scratch)
@@ -32,7 +34,7 @@ def main() -> None:
             python,
             Path(__file__).resolve().with_name("morl.py"),
             arguments.peer,
-            arguments.task,
+            TASKS[arguments.peer],
         ]
         with tempfile.TemporaryDirectory() as folder:
             printed = subprocess.check_output(

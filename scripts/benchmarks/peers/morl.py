@@ -14,12 +14,9 @@ from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
-import supersuit
 import torch
-from gymnasium import spaces
 from momaland.utils.all_modules import all_environments
 from momaland.utils.parallel_wrappers import CentraliseAgent
-from pettingzoo import ParallelEnv
 
 GAMMA = 0.99
 TASKS = {
@@ -76,33 +73,19 @@ def train_gpi_ls(task: SimpleNamespace, seed: int, steps: int) -> list[np.ndarra
 
 def train_momappo(task: SimpleNamespace, seed: int, steps: int) -> list[np.ndarray]:
     """Run MOMAland's own script, with evenly spread weights that share the steps."""
-    original = all_environments[task.name].parallel_env
-
-    def make() -> ParallelEnv:
-        """The script takes only observations that are arrays."""
-        return supersuit.observation_lambda_v0(
-            original(**task.params),
-            lambda value, space: spaces.flatten(space, value).astype(np.float32),
-            lambda space: spaces.Box(-2, 3, (spaces.flatdim(space),)),
-        )
-
-    make_env = partial(original, **task.params) if task.name == "catch_v0" else make
-    all_environments[task.name], count = (
-        SimpleNamespace(parallel_env=make_env),
-        2 * len(task.corner),
-    )
+    make = partial(all_environments[task.name].parallel_env, **task.params)
+    all_environments[task.name], count = SimpleNamespace(parallel_env=make), 2 * len(task.corner)
     sys.argv = ["momappo", f"--env-id={task.name}", f"--seed={seed}", f"--num-weights={count}"]
     sys.argv += [f"--timesteps-per-weight={steps // count}", "--weights-generation=uniform"]
     sys.argv += ["--ref-point", *map(str, task.corner)]
-    kind, points = "continuous" if task.name == "catch_v0" else "discrete", []
+    points: list[np.ndarray] = []
 
     from morl_baselines.multi_policy.linear_support.linear_support import LinearSupport
 
     LinearSupport.add_solution = lambda _self, value, _weights: points.append(value)
     try:
-        runpy.run_module(
-            f"momaland.learning.cooperative_momappo.{kind}_momappo", run_name="__main__"
-        )
+        module = "momaland.learning.cooperative_momappo.continuous_momappo"
+        runpy.run_module(module, run_name="__main__")
     except IndexError:  # After its last weight vector, the script asks for one more.
         if len(points) < count:
             raise

@@ -63,7 +63,6 @@ def train_gpi_ls(task: SimpleNamespace, seed: int, steps: int) -> list[np.ndarra
         epsilon_decay_steps=steps // 2,
         target_net_update_freq=200,
         gradient_updates=1,
-        per=False,
         log=False,
     )
     options = {"timesteps_per_iter": steps // 15, "num_eval_episodes_for_front": 1}
@@ -79,15 +78,14 @@ def train_momappo(task: SimpleNamespace, seed: int, steps: int) -> list[np.ndarr
     sys.argv = ["momappo", f"--env-id={task.name}", f"--seed={seed}", f"--num-weights={count}"]
     sys.argv += [f"--timesteps-per-weight={steps // count}", "--weights-generation=uniform"]
     sys.argv += ["--ref-point", *map(str, task.corner)]
-    kind, points = "continuous" if task.name == "catch_v0" else "discrete", []
+    points: list[np.ndarray] = []
 
     from morl_baselines.multi_policy.linear_support.linear_support import LinearSupport
 
     LinearSupport.add_solution = lambda _self, value, _weights: points.append(value)
     try:
-        runpy.run_module(
-            f"momaland.learning.cooperative_momappo.{kind}_momappo", run_name="__main__"
-        )
+        module = "momaland.learning.cooperative_momappo.continuous_momappo"
+        runpy.run_module(module, run_name="__main__")
     except IndexError:  # After its last weight vector, the script asks for one more.
         if len(points) < count:
             raise

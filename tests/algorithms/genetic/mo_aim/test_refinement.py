@@ -217,3 +217,11 @@ def test_members_with_no_critics_of_their_own_are_refined_too():
 def test_what_cannot_be_refined_is_refused(changes, message):
     with pytest.raises(InputError, match=message):
         prepare_job(orchard(), changes)
+
+
+def test_alternating_between_two_ends_does_not_pass_for_their_mean():
+    model, shares = ScoreModel(np.zeros(2), 0), np.linspace(0.005, 0.995, 200)
+    preferences, is_west = np.stack([shares, 1 - shares], 1), (shares * 10).astype(int) % 2
+    model.add(preferences, np.eye(2)[is_west])
+    (east, west) = model.predict(np.array([[0.45, 0.55], [0.55, 0.45]]))[:, 1]
+    assert west - east > 0.6

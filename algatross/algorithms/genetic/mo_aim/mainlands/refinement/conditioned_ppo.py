@@ -1,7 +1,7 @@
 """PPO for one agent type, whose one policy serves every preference and every role."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import torch
@@ -19,6 +19,7 @@ from algatross.algorithms.learners.on_policy.ppo import METRICS, AdvantageEstima
 from algatross.config.learning import LearnerConfig, Rates
 from algatross.core.controller import gather_cells
 from algatross.core.rollout import Rollout
+from algatross.evaluation.rewards import sum_within_episodes
 from algatross.policies.conditioned import ConditionedPolicy
 from algatross.policies.controllers import NetworkController
 
@@ -45,6 +46,7 @@ class ConditionedPPO:
     def begin(self, cells: Tensor) -> NetworkController:
         """Return the controller that explores in the (members, B) `cells` of this type."""
         self._copies = len(cells) // len(self.lifted)
+        self._drift: Tensor | int = 0
         self._controller = NetworkController(
             self.policy.actor, self.lifted, cells.view(len(self.lifted), -1), exploring=True
         )
@@ -54,7 +56,7 @@ class ConditionedPPO:
         self,
         rollout: Rollout,
         rewards: Tensor,
-        weights: Tensor,
+        weigh: Callable[[Tensor], Tensor],
         rates: Rates,
         least_entropy: float,
         seed: int,
@@ -64,7 +66,8 @@ class ConditionedPPO:
         Args:
             rollout: T steps of B worlds.
             rewards: The (T, M, A, B) signed rewards.
-            weights: The (M, T, B) weight of a unit of each objective.
+            weigh: Turns the (M, T, B) drift of each episode's outlook into the (M, T, B) weight of
+                a unit of each objective.
             rates: The learner's scheduled rates.
             least_entropy: The share of their greatest entropy that discrete choices should keep.
             seed: The seed of the minibatches.
@@ -72,13 +75,14 @@ class ConditionedPPO:
         ppo, actor, controller = self._ppo, self.policy.actor, self._controller
         experience = take_experience(controller, rollout, rewards[:, 0])
         own_rewards = gather_cells(rewards, controller.cells).transpose(1, 2)
-        weights = weights.repeat(1, 1, self._copies)
-        if (columns := find_chosen_columns(rollout, controller.cells)) is not None:
-            experience = experience.select_cells(columns)
-            own_rewards, weights = own_rewards[..., columns], weights[..., columns]
-        batch = self._critic.estimate(experience, own_rewards, actor.input_scaling(self.lifted))
+        columns = find_chosen_columns(rollout, controller.cells)
+        own = slice(None) if columns is None else columns
+        experience, scaling = experience.select_cells(columns), actor.input_scaling(self.lifted)
+        batch, errors = self._critic.estimate(experience, own_rewards[..., own], scaling)
         counted, is_first = batch.weights, not ppo.adam.steps
-        advantages = (batch.advantages * weights.flatten(1)).sum(1, keepdim=True)
+        weights = weigh(self._follow_drift(errors, own, rollout))
+        weights = weights.repeat(1, 1, self._copies)[..., own].flatten(1)
+        advantages = (batch.advantages * weights).sum(1, keepdim=True)
         advantages = advantages - mean_over(advantages, counted)[:, None, None]
         deviations = mean_over(advantages.square(), counted).sqrt()[:, None, None]
         advantages = (
@@ -102,6 +106,23 @@ class ConditionedPPO:
         return {name: metrics[name] for name in ("entropy", "kl")} | {
             "entropy_bonus": ppo.rates.entropy
         }
+
+    def _follow_drift(self, errors: Tensor, columns: Tensor | slice, rollout: Rollout) -> Tensor:
+        """Return by how much the members expect each episode to beat its outlook at the start.
+
+        That is the sum of the critic's (T, P, M, N) errors before each step, as (M, T, B). The
+        errors are those of some `columns` of this type's cells.
+        """
+        cells, done = self._controller.cells, rollout.done
+        padded = errors.new_zeros(*errors.shape[:3], cells.shape[1])
+        padded[..., columns] = errors
+        errors = padded.unflatten(3, (self._copies, -1)).mean((1, 3))
+        if rollout.chosen is not None:
+            present = gather_cells(rollout.chosen, cells).view(-1, done.shape[1])
+            errors = errors * len(present) / present.sum(0).clamp_min(1)
+        sums = sum_within_episodes(errors, done[:, None], self._drift)
+        self._drift = sums[-1] * ~done[-1]
+        return (sums - errors).transpose(0, 1)
 
     def _penalise_overshoot(self, experience: Experience) -> Tensor | float:
         """Return (P, 1, T·N) penalties that draw the means of actions back within their bounds.

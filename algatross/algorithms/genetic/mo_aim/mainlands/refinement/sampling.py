@@ -13,8 +13,6 @@ from algatross.pareto.subsets import choose_additions
 _TABLE_SIZE, CANDIDATES = 4096, 256
 _END_EPISODES = 1e5
 """An end of the front is due this many episodes, times their variance in units of its range."""
-_GUIDED = 0.75
-"""The share of the proposed preferences that the score model chooses. The rest are drawn."""
 
 
 def draw_training_preferences(
@@ -55,10 +53,11 @@ def choose_proposals(
     rng: np.random.Generator,
     offsets: Matrix | None,
 ) -> tuple[Matrix, Indices]:
-    """Return (count, M) preferences, most of them where `front` is predicted to gain most.
+    """Return (count, M) preferences, some of them where `front` is predicted to gain most.
 
-    `offsets` are what each of `CANDIDATES` make-ups adds to the scores, if those are searched. The
-    second result says which of them goes with each preference.
+    One in M is drawn instead, since the best predictions are also those that err most. `offsets`
+    are what each of `CANDIDATES` make-ups adds to the scores, if those are searched. The second
+    result says which of them goes with each preference.
     """
     candidates = drop_team_size(plan, _spread_preferences(len(reference), CANDIDATES, rng))
     predicted = model.predict(candidates) + (0 if offsets is None else offsets)
@@ -66,12 +65,11 @@ def choose_proposals(
     ranges = objective_ranges(np.concatenate([front, predicted]))
     lags = ((front[:, None] - predicted) / ranges).min(2).max(0)
     predicted += ranges * max(np.quantile(lags, 0.75), 0)
-    rows = choose_additions(predicted, front, reference, int(_GUIDED * count + rng.random()))
+    guided = int(count * (1 - 1 / len(reference)) + rng.random())
+    rows = choose_additions(predicted, front, reference, guided)
     drawn = _spread_preferences(len(reference), count - len(rows), rng)
-    others = np.arange(len(drawn)) % CANDIDATES
-    return np.concatenate([candidates[rows], drop_team_size(plan, drawn)]), np.append(
-        rows, others
-    ).astype(np.int64)
+    preferences = np.concatenate([candidates[rows], drop_team_size(plan, drawn)])
+    return preferences, np.array([*rows, *range(len(drawn))], np.int64)
 
 
 def _spread_preferences(objectives: int, count: int, rng: np.random.Generator) -> Matrix:

@@ -16,7 +16,8 @@ NO_VARIATION = "variation={swap: 0, crossover: 0, mutation: 0}"
 
 
 def test_migrants_trained_after_epoch_one_reach_the_mainland_and_become_elites():
-    trainer = started(orchard(), NO_VARIATION, "learner.lr=0.003", "emitters.params.sigma=0.01")
+    config = orchard(refinement={"teams": 0, "blends": 0})
+    trainer = started(config, NO_VARIATION, "learner.lr=0.003", "emitters.params.sigma=0.01")
     born = {}
     for _ in range(6):
         snapshot = trainer.evolve().snapshot

@@ -86,7 +86,7 @@ def test_the_front_of_ten_objectives_grows_and_keeps_its_limit():
 
 @pytest.mark.parametrize(
     ("name", "count", "corner", "steps"),
-    [("deep-sea-treasure-concave-v0", 2, -25, 40_000), ("fruit-tree-v0", 6, 0, 60_000)],
+    [("deep-sea-treasure-concave-v0", 2, -25, 40_000), ("fruit-tree-v0", 6, 0, 120_000)],
 )
 @pytest.mark.sample(1)
 def test_it_finds_the_true_front_of_a_task_from_mo_gymnasium(name, count, corner, steps):

@@ -101,7 +101,7 @@ CHANGES = [
 ]
 # These are tested with experiments, environments, single-team learners and the slots.
 ELSEWHERE = {
-    *("udp", "scalariser"),
+    *("udp", "scalariser", "composition", "islands.<name>.env", "mainlands.<name>.env"),
     *(f"mainlands.<name>.constraints.<name>.{key}" for key in Constraint.model_fields),
     *(
         f"{slot}.{key}"

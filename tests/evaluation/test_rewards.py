@@ -26,7 +26,7 @@ def pay(objective, own=False, length=None):
     rewards, parts = ObjectiveRewards([objective], [GAMMA], own, length), []
     for steps in (slice(0, 4), slice(4, 5), slice(5, 12)):
         given = {"utilities": utilities[steps], "present": present[steps], "done": done[steps]}
-        parts.append(rewards(SimpleNamespace(**given, acting=present[steps])))
+        parts.append(rewards(SimpleNamespace(**given, acting=present[steps], chosen=None)))
     paid = torch.cat([part.rewards for part in parts])[:, 0]
     scores = torch.zeros(12, 3).masked_scatter(done, torch.cat([x.scores[0] for x in parts]))
     for world in range(3):

@@ -26,8 +26,8 @@ OF_MAINLANDS = [*NETWORKS, "uda", "udp", "scalariser"]
 OF_MAINLANDS += ["selection", "variation", "migration", "topology"]
 SLOTS = [
     *dict.fromkeys(["env", "loggers", "callbacks", "sweep_algorithm", *OF_ISLANDS, *OF_MAINLANDS]),
-    *(f"islands.pear.{slot}" for slot in OF_ISLANDS),
-    *(f"mainlands.harvest.{slot}" for slot in OF_MAINLANDS),
+    *(f"islands.pear.{slot}" for slot in [*OF_ISLANDS, "env"]),
+    *(f"mainlands.harvest.{slot}" for slot in [*OF_MAINLANDS, "env"]),
     *(f"learners.porter.{slot}" for slot in [*NETWORKS, "algorithm"]),
 ]
 

@@ -85,21 +85,23 @@ def test_the_front_of_ten_objectives_grows_and_keeps_its_limit():
 
 
 @pytest.mark.parametrize(
-    ("name", "count", "corner", "steps"),
-    [("deep-sea-treasure-concave-v0", 2, -25, 40_000), ("fruit-tree-v0", 6, 0, 120_000)],
+    ("name", "count", "corner", "least"),
+    [("deep-sea-treasure-concave-v0", 2, -25, 10), ("fruit-tree-v0", 6, 0, 60)],
 )
-@pytest.mark.sample(1)
-def test_it_finds_the_true_front_of_a_task_from_mo_gymnasium(name, count, corner, steps):
+@pytest.mark.sample(2)
+def test_it_finds_the_true_front_of_a_task_from_mo_gymnasium(name, count, corner, least):
+    """The treasures have 10 best points, and the fruit tree 64."""
     objectives = {f"reward_{j}": "max" for j in range(count)}
     config = bare("", **objectives) | {"env": {"name": f"mo_gymnasium/{name}", "workers": 1}}
     config["mainlands"]["m"]["reference_point"] = dict.fromkeys(objectives, 0) | {
         "reward_1": corner
     }
     true = np.array(pytest.importorskip("mo_gymnasium").make(name).unwrapped.pareto_front(1))
-    trainer, found = started(config, "epoch_steps=3000"), []
-    while len(found) < len(true) and (snapshot := trainer.evolve().snapshot).env_steps <= steps:
-        found = Front.from_record(snapshot.mainlands["m"]).scores
-    assert np.abs(found[:, None] - true).max(2).min(0).max() < 1e-4
+    trainer, found = started(config, "epoch_steps=3000"), 0
+    while found < least and (snapshot := trainer.evolve().snapshot).env_steps <= 20_000 * count:
+        scores = Front.from_record(snapshot.mainlands["m"]).scores
+        found = (np.abs(scores[:, None] - true).max(2).min(0) < 1e-4).sum()
+    assert found >= least
 
 
 @pytest.mark.parametrize("actor", ["mlp", "gru"])

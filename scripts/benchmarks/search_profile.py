@@ -1,6 +1,6 @@
 """Shows how MO-AIM spent its steps in a study, and where the teams of its fronts came from.
 
-python scripts/benchmarks/search_profile.py experiments/suite
+python scripts/benchmarks/search_profile.py experiments/ablations
 """
 
 import argparse

@@ -47,8 +47,9 @@ def train_run(tmp_path, env, **more):
 @pytest.mark.slow
 def test_ippo_learns_it_at_its_defaults(tmp_path, env, more):
     run = train_run(tmp_path, env, algorithm="ippo", max_env_steps=10_000, **more)
-    scores = [accuracy(algatross.load_team(run, epoch=e), Quiz(**env["params"])) for e in (0, 1)]
-    assert scores[0] < 0.7 < 0.9 < scores[1]
+    teams = [algatross.load_team(run, epoch=0), algatross.load_team(run)]
+    first, last = (accuracy(team, Quiz(**env["params"])) for team in teams)
+    assert first < 0.7 < 0.9 < last
 
 
 def test_moaim_learns_from_an_info_with_agents_of_different_spaces(tmp_path):

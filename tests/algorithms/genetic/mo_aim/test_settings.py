@@ -131,9 +131,8 @@ CONFIG = orchard(
 
 @functools.cache
 def outcome(*changes):
-    last = reports(
-        CONFIG, *BASE, *changes, epochs=1 + ("topology.entropy=3" in changes or not changes)
-    )
+    shows_late = {"topology.entropy=3", "refinement.blends=1"}.intersection(changes)
+    last = reports(CONFIG, *BASE, *changes, epochs=2 if shows_late or not changes else 1)
     return [(digest(each.snapshot, with_state=False), each.metrics) for each in last]
 
 

@@ -21,13 +21,13 @@ from tests.support.commands import written
 
 STRANGER = "stranger:Part"
 NETWORKS = ["policy.actor", "policy.critic"]
-OF_ISLANDS = [*NETWORKS, "algorithm", "uda", "udp", "archive", "emitters", "descriptor"]
-OF_MAINLANDS = [*NETWORKS, "uda", "udp", "scalariser"]
+OF_ISLANDS = [*NETWORKS, "env", "algorithm", "uda", "udp", "archive", "emitters", "descriptor"]
+OF_MAINLANDS = [*NETWORKS, "env", "uda", "udp", "scalariser"]
 OF_MAINLANDS += ["selection", "variation", "migration", "topology"]
 SLOTS = [
-    *dict.fromkeys(["env", "loggers", "callbacks", "sweep_algorithm", *OF_ISLANDS, *OF_MAINLANDS]),
-    *(f"islands.pear.{slot}" for slot in [*OF_ISLANDS, "env"]),
-    *(f"mainlands.harvest.{slot}" for slot in [*OF_MAINLANDS, "env"]),
+    *dict.fromkeys(["loggers", "callbacks", "sweep_algorithm", *OF_ISLANDS, *OF_MAINLANDS]),
+    *(f"islands.pear.{slot}" for slot in OF_ISLANDS),
+    *(f"mainlands.harvest.{slot}" for slot in OF_MAINLANDS),
     *(f"learners.porter.{slot}" for slot in [*NETWORKS, "algorithm"]),
 ]
 

@@ -117,6 +117,10 @@ class RefinementConfig(Settings):
     blends: Natural = 6
     """The number of teams in a round of blending. Their weights lie between those of neighbours on
     the front. `momappo` reads this too."""
+    restart: bool = False
+    """Whether the conditioned team starts again from the front, once migrants and their children
+    have displaced all the teams that were there. The default is true for islands that you name in
+    a run with a budget."""
 
 
 class MigrationConfig(ComponentSettings):
@@ -131,6 +135,9 @@ class MigrationConfig(ComponentSettings):
     are drawn uniformly."""
     alike: Fraction = 0.5
     """The chance that one migrant fills all of a rebuilt team's slots of its type."""
+    join: Fraction = 0.0
+    """The chance that a rebuilt team is a copy of an elite, in which migrants replace members of
+    one type only. The default is 0.75 for islands that you name in a run with a budget."""
     return_elites: bool = True
     """Whether the members of elite teams go back to their islands, to compete for the archive."""
 
@@ -147,10 +154,11 @@ class TopologyConfig(ComponentSettings):
     """The weight ν of the pull toward equal shares."""
     softmax_reset_interval: Count = 100
     """The number of epochs between returns to equal shares."""
-    credit: Annotated[Literal["rank", "conspecific", "return"], AnyCase] = "rank"
-    """What an island is credited with: the standardised `rank` of its members' teams, or the sum
-    of their rewards under the island's own weights. That is per step for `conspecific`, and per
-    episode for `return`."""
+    credit: Annotated[Literal["rank", "migrants", "conspecific", "return"], AnyCase] = "rank"
+    """What an island is credited with. `rank` is the standardised rank of the teams of all its
+    descendants, and `migrants` counts only those that have just arrived. The others are the sum of
+    their rewards under the island's own weights: per step for `conspecific`, and per episode for
+    `return`. The default is `migrants` for islands that you name in a run with a budget."""
 
 
 class NetworkSettings(Settings):
@@ -184,7 +192,11 @@ class IslandSettings(LearningSettings):
     archive: Component = Component(name="proximity")
     """The kind of archive: `proximity`, `grid`, `cvt`, or a subclass of `algatross.Archive`."""
     archive_size: Count = 16
-    """The most members that an archive holds. The default is 6 if the config names no islands."""
+    """The most members that an archive holds. The default is 6 with a budget, or if the config
+    names no islands."""
+    immigrants: Count = 1000
+    """The most policies that an island takes back from each mainland, since it must score them all.
+    The default is 2 for islands that you name in a run with a budget."""
     emitters: Annotated[tuple[Component, ...], OneOrMany, Field(min_length=1)] = (
         Component(name="gaussian"),
     )
@@ -201,12 +213,12 @@ class IslandSettings(LearningSettings):
     """The learner's updates for each candidate. By default there are 10, or more until every world
     has had two episodes."""
     fitness_episodes: Count = 16
-    """The number of episodes that measure a policy's fitness and behaviour. The default is 8 if the
-    config names no islands."""
+    """The number of episodes that measure a policy's fitness and behaviour. The default is 8 with
+    a budget, or if the config names no islands."""
     seats: Annotated[Literal["one", "all"], AnyCase] | None = None
     """Whether a candidate plays `one` agent beside frozen partners, or `all` of its type. The
     default is `one` if each member has a critic of its own, as under `ippo`, and otherwise `all`.
-    It is `all` if the config names no islands."""
+    It is `all` if the config names no islands, and with a budget if no island has `opponents`."""
 
 
 class MainlandSettings(LearningSettings):

@@ -40,11 +40,12 @@ INCIDENTAL = (
 # The settings that the first release lacked: whole ones, and keys within its blocks.
 _ADDED_SETTINGS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("uda", "udp", "scalariser", "shaping", "epoch_steps", "island_share"), ()),
-    "composition": (),
-    **dict.fromkeys(("selection", "migration", "topology"), ("name", "params")),
+    **dict.fromkeys(("composition", "immigrants"), ()),
+    **dict.fromkeys(("selection", "topology"), ("name", "params")),
+    "migration": ("name", "params", "join"),
     "variation": ("name", "params", "make_up"),
     "front": ("steps",),
-    "refinement": ("imitations",),
+    "refinement": ("imitations", "restart"),
 }
 
 
@@ -106,9 +107,10 @@ class ArchipelagoSettings(Settings):
     candidates, trains them and offers them to the archive."""
     mainland_iterations: Count = 1
     """The number of generations that a mainland breeds in an epoch."""
-    island_share: Annotated[Number, Field(gt=0, lt=1)] = 0.3
+    island_share: Annotated[Number, Field(gt=0, lt=1)] | None = None
     """With `epoch_steps`, the islands take turns or run more iterations, so as to spend about this
-    share of the steps. The default is 0.05 if the config names no islands."""
+    share of the steps. By default it follows what they add to the fronts, compared with
+    refinement. It is 0.3 where there is no refinement, and 0.05 if the config names no islands."""
     islands: dict[Name, IslandConfig] = Field(default_factory=dict)
     """The islands, by name. By default there is one for each agent type and objective of each
     mainland."""

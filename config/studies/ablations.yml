@@ -56,3 +56,12 @@ settings:
   no_blends: {config: {refinement: {blends: 0}}}
   linear: {config: {scalariser: linear}}
   no_migration: {config: {migration: {fraction: 0, return_elites: false}}}
+
+  # Spread does not need islands. These show what it costs to name some all the same.
+  named_islands:
+    tasks: [spread]
+    config:
+      islands: &named
+        coverers: {plays: agent, reward: {coverage: 1}}
+        idlers: {plays: agent, reward: {effort: -1}}
+  named_fixed_share: {tasks: [spread], config: {islands: *named, island_share: 0.3}}

@@ -106,7 +106,7 @@ def measure(task: Task, best: np.ndarray, seed: int, settings: list[str]) -> lis
         config = {"env": task.env, "mainlands": {"teams": mainland}, "max_env_steps": task.steps}
         config |= {"seed": seed, "log_dir": folder, "ray": {"address": "inline"}}
         config |= {"ckpt_interval_epochs": 1000, "plot_interval_epochs": 0}
-        run = RunFolder(algatross.train(config, *settings))
+        run = RunFolder(algatross.train(config, settings))
         front, trained = read_front(run.checkpoint(), None), to_config(run.config_tree())
     protocol = build_protocol(trained, "teams", EPISODES)
     # Noise that is only added to the scores leaves their means as they are, so it is turned off.

@@ -14,6 +14,7 @@ from algatross.config.environment import EnvConfig
 from algatross.environments.adapters.rllib import as_rllib_env
 from algatross.environments.checker import check_environment
 from examples.environments.foraging import Foraging
+from examples.environments.level_based_foraging import LevelBasedForaging
 from examples.environments.nim import Nim
 from examples.environments.signalling import Signalling
 from tests.support.playing import opened
@@ -33,8 +34,24 @@ def test_an_example_passes_the_checker_and_has_the_utilities_that_it_trains_on(e
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_examples_pass_their_own_libraries_checks():
     parallel_api_test(Foraging())
+    parallel_api_test(LevelBasedForaging())
     api_test(Nim())
     check_multiagent_environments(Signalling())
+
+
+def test_level_based_foraging_pays_a_hand_worked_episode():
+    env, east, load = LevelBasedForaging(), 4, 5
+    env.reset(seed=0)
+    game, paid = env.game, []
+    game.field[:] = 0
+    game.field[3, 3] = game.field[6, 6] = sum(player.level for player in game.players)
+    game.players[0].position, game.players[1].position = (3, 1), (2, 3)
+    game._gen_valid_moves()
+    for action in (east, load):
+        _, rewards, _, _, infos = env.step({"forager_0": action, "forager_1": load})
+        paid.append([sum(rewards.values()), *([*each.values()] for each in infos.values())])
+    # After the team's reward come each forager's moves, approach and first tries.
+    assert paid == [[0, [1, 1, 0], [0, 0, 1]], [0.5, [0, 0, 1], [0, 0, 0]]]
 
 
 @pytest.mark.parametrize(

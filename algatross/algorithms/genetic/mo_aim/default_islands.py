@@ -7,9 +7,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from algatross.algorithms.genetic.mo_aim.island_sizes import (
+    SMALL,
+    fill_in,
+    fit_named_islands,
+    fit_warm_up,
+)
 from algatross.algorithms.genetic.mo_aim.mainlands.planning import list_fed_mainlands
-from algatross.config.base import make_safe_name
-from algatross.config.evolution import IslandConfig, IslandSettings, inherit
+from algatross.config.base import Component, make_safe_name
+from algatross.config.evolution import IslandConfig, inherit
 from algatross.config.schema import Config
 from algatross.core.protocol import EnvSource
 from algatross.core.rollout import TEAM_SIZE
@@ -22,43 +28,21 @@ from algatross.evaluation.task import EvalTask
 _EPISODES = 16
 _MINOR_WEIGHT = 0.01
 """The weight of the other objectives, on an island that favours one."""
-_SMALL = {
-    "seats": "all",
-    "emitters": {"name": "gaussian", "params": {"batch_size": 1}},
-    "archive_size": 6,
-    "fitness_episodes": 8,
-}
-"""These islands are small, since refinement trains on the same utilities with fewer steps."""
-_SMALL_SHARE, _MOST_UPDATES, _USUAL_BATCH = 0.05, 10, 4
+_SMALL_SHARE = 0.05
+_ONE_CANDIDATE = (Component(name="gaussian", params={"batch_size": 1}),)
+"""These islands do little, since refinement trains on the same utilities with fewer steps."""
 
 
-def add_default_islands(config: Config, sources: EnvSources) -> Config:
-    """Return the config with islands, if it has none and some mainland takes migrants.
+def settle_islands(config: Config, sources: EnvSources) -> Config:
+    """Give a new run islands if it has none and needs some, and size them by `epoch_steps`.
 
     Their sizes go in at the top level, where a resume's overrides can reach them.
     """
     if config.islands or not (islands := _make_islands(config, sources)):
-        return config
-    small = IslandSettings.model_validate(_SMALL)
-    unset = {name: getattr(small, name) for name in _SMALL.keys() - config.model_fields_set}
-    if config.epoch_steps and "island_share" not in config.model_fields_set:
-        unset["island_share"] = _SMALL_SHARE
-    return config.model_copy(update={**unset, "islands": islands})
-
-
-def fit_warm_up(config: Config) -> Config:
-    """With `epoch_steps`, size a new run's islands so that their warm-up takes about an epoch."""
-    if not config.epoch_steps or not config.islands:
-        return config
-    update = 0
-    for own in config.islands.values():
-        island = inherit(own, config, ["learner", "emitters"])
-        sizes = [each.params.get("batch_size") for each in island.emitters]
-        candidates = sum(max(x, 1) if type(x) is int else _USUAL_BATCH for x in sizes)
-        update += candidates * island.learner.num_envs * island.learner.rollout_steps
-    fitting = int(np.clip(config.epoch_steps // update, 1, _MOST_UPDATES))
-    fitted = {"warmup_iterations": 1, "candidate_updates": fitting}
-    return config.model_copy(update={x: fitted[x] for x in fitted.keys() - config.model_fields_set})
+        return fit_named_islands(config)
+    share = {"island_share": _SMALL_SHARE} if config.epoch_steps else {}
+    config = fill_in(config, SMALL | share | {"emitters": _ONE_CANDIDATE})
+    return fit_warm_up(config.model_copy(update={"islands": islands}))
 
 
 def _make_islands(config: Config, sources: EnvSources) -> dict[str, IslandConfig]:

@@ -55,7 +55,13 @@ class Migration(SearchComponent):
     """
 
     slot = "migration"
-    settings: ClassVar[Collection[str]] = ("fraction", "tournament", "alike", "return_elites")
+    settings: ClassVar[Collection[str]] = (
+        "fraction",
+        "tournament",
+        "alike",
+        "join",
+        "return_elites",
+    )
     config = MigrationConfig()
 
     def to_islands(self, route: Route, population: Population) -> Teams:
@@ -64,9 +70,9 @@ class Migration(SearchComponent):
 
     def to_mainland(self, route: Route, population: Population) -> Teams:
         """Return new teams, which replace as many of the population's last offspring."""
-        return self.make_teams(
-            route, int(np.ceil(len(population.offspring) * self.config.fraction))
-        )
+        count = int(np.ceil(len(population.offspring) * self.config.fraction))
+        teams = self.make_teams(route, count)
+        return self._join(route, teams, population.elites) if self.config.join else teams
 
     def make_teams(self, route: Route, count: int) -> Teams:
         """Return `count` teams of migrants. This also makes a mainland's first teams.
@@ -98,3 +104,15 @@ class Migration(SearchComponent):
         """Return `count` rows of `route.genomes[island]`. By default each wins a tournament."""
         order = np.arange(len(route.genomes[island]))
         return run_tournaments(order, count, self.config.tournament, route.rng)
+
+    def _join(self, route: Route, teams: Teams, elites: Teams) -> Teams:
+        """In a share of the teams, give every type but one the members of an elite."""
+        rng, types, count = route.rng, np.array(route.types), len(teams)
+        hosts = elites[rng.integers(len(elites), size=count)]
+        stays = types != rng.choice(list(route.by_type), (count, 1))
+        stays &= rng.random((count, 1)) < self.config.join
+        return Teams(
+            teams.ids,
+            np.where(stays, hosts.source_ids, teams.source_ids),
+            np.where(stays[..., None], hosts.genomes, teams.genomes),
+        )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from algatross.algorithms.epoch_size import compute_allowance
 from algatross.algorithms.genetic.mo_aim.epoch_task import EpochResult, EpochTask
 from algatross.algorithms.genetic.mo_aim.islands.state import IslandState
+from algatross.algorithms.genetic.mo_aim.mainlands.island_share import USUAL_SHARE
 from algatross.algorithms.genetic.mo_aim.mainlands.state import (
     MainlandState,
     Population,
@@ -82,7 +84,7 @@ class PopulationServer:
             return {}
         cost = sum(island.cost for island in self.islands.values())
         if config.epoch_steps and cost:
-            steps = config.island_share * config.epoch_steps
+            steps = self._get_island_share() * config.epoch_steps
             interval = max(math.ceil(cost * iterations / steps), 1)
             iterations = max(iterations, int(steps // cost))
         return {
@@ -142,6 +144,12 @@ class PopulationServer:
         }
         metrics = {f"{unit}/{k}": x for unit, own in by_unit.items() for k, x in own.items()}
         return EpochReport(snapshot, metrics)
+
+    def _get_island_share(self) -> float:
+        """Return `island_share`, or else the mean of what the islands' mainlands ask for."""
+        fed = [self.mainlands[each.name] for each in self.plan.mainlands if each.islands]
+        asked = [each.island_share or USUAL_SHARE for each in fed]
+        return self.plan.config.island_share or fmean(asked or [USUAL_SHARE])
 
     def _migrate(self, plan: MainlandPlan, number: int, credit: Vector) -> list[list[object]]:
         """Move policies to and from one mainland, and return its rows of `topology.csv`."""

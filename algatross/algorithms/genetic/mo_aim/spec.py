@@ -4,7 +4,7 @@ from functools import partial
 
 from algatross.algorithms.base import AlgorithmSpec
 from algatross.algorithms.genetic.mo_aim.archipelago.ray_archipelago import MOAIMRayArchipelago
-from algatross.algorithms.genetic.mo_aim.default_islands import add_default_islands, fit_warm_up
+from algatross.algorithms.genetic.mo_aim.default_islands import settle_islands
 from algatross.algorithms.genetic.mo_aim.mainlands.base import MainlandAlgorithm
 from algatross.algorithms.genetic.mo_aim.mainlands.planning import choose_mainland_uda
 from algatross.algorithms.genetic.mo_aim.planning import plan_archipelago
@@ -49,7 +49,7 @@ MOAIM = AlgorithmSpec(
     MOAIMRayArchipelago,
     check_resume,
     partial(_estimate_memory, has_islands=True),
-    lambda config, sources: fit_warm_up(add_default_islands(config, sources)),
+    settle_islands,
     warm_start="archives",
     has_mainlands=True,
 )

@@ -52,6 +52,7 @@ CHANGES = [
     "eval_opponents={porter: scripted}",
     "archive={name: proximity, params: {novelty_threshold: 9}}",
     "archive_size=2",
+    "immigrants=1",
     "emitters=iso_line",
     "parent_tournament=1",
     "descriptor={name: pca, params: {dimensions: 2}}",
@@ -87,6 +88,7 @@ CHANGES = [
     "topology.entropy=3",
     "topology.softmax_reset_interval=1",
     "topology.credit=conspecific",
+    "topology.credit=migrants",
     "islands.pear.plays=porter",
     "islands.pear.algorithm=happo",
     "islands.pear.reward={pears: 1, ripe: 1}",
@@ -99,8 +101,9 @@ CHANGES = [
     "mainlands.harvest.objectives.apples.discount=0.5",
     "mainlands.harvest.reference_point={apples: -5, pears: -5, push: -99}",
 ]
-# These are tested with experiments, environments, single-team learners and the slots.
+# These are tested with experiments, environments, single-team learners, the slots and migration.
 ELSEWHERE = {
+    *("refinement.restart", "migration.join"),
     *("udp", "scalariser", "composition", "islands.<name>.env", "mainlands.<name>.env"),
     *(f"mainlands.<name>.constraints.<name>.{key}" for key in Constraint.model_fields),
     *(

@@ -28,7 +28,7 @@ from algatross.policies.stacked import CPU, stacked_policy
 
 _ALWAYS_USED = (
     *("islands", "warmup_iterations", "island_iterations", "archive", "archive_size"),
-    *("descriptor", "fitness_episodes", "seats"),
+    *("descriptor", "fitness_episodes", "seats", "immigrants"),
     *(f"policy.{key}" for key in PolicyConfig.model_fields if key != "share"),
 )
 

@@ -48,6 +48,7 @@ class IslandState:
         here = {genome[:size].tobytes() for each in residents for genome in each}
         rows = {genome[:size].tobytes(): row for row, genome in enumerate(genomes)}
         new = genomes[[row for actor, row in rows.items() if actor not in here]]
+        new = new[: plan.config.immigrants]
         arrivals = Members.create(new[:, : len(plan.initial_genome)], self.next_id, epoch, mainland)
         waiting = self.immigrants + arrivals
         # An island that sits out some epochs keeps only the latest arrivals.

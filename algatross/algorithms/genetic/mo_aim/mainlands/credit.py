@@ -3,18 +3,20 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from algatross.algorithms.genetic.mo_aim.mainlands.state import Population
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
 from algatross.evaluation.validation import ObjectiveSpec
 from algatross.pareto.dominance import SignedScores, front_ranks
-from algatross.policies.teams import Teams
+from algatross.policies.teams import Flags, Teams
 
 
 class IslandCredit:
     """Adds up one epoch's credit, in the way that `topology.credit` says."""
 
-    def __init__(self, plan: MainlandPlan) -> None:
-        self._by_rank = plan.config.topology.credit == "rank" or not plan.islands
-        self._is_fed = bool(plan.islands)
+    def __init__(self, plan: MainlandPlan, population: Population | None) -> None:
+        kind, self._is_fed = plan.config.topology.credit, bool(plan.islands)
+        self._by_rank = kind in ("rank", "migrants") or not plan.islands
+        self._migrants = _find_migrants(population) if kind == "migrants" and population else None
         self._earned, self._members = np.zeros((2, len(plan.sources)))
         rewards = [island.config.reward for island in plan.islands]
         fed = [rewards[i] for islands in plan.source_islands.values() for i in islands]
@@ -30,7 +32,12 @@ class IslandCredit:
             ranks = front_ranks(scores)
             standing = (ranks.mean() - ranks) / (ranks.std() or 1)
             # Where there are no islands, a team's columns are policies, and not its agents.
-            counted = teams.present if self._is_fed and teams.present is not None else 1
+            counted = np.ones(teams.source_ids.shape, bool)
+            if self._is_fed and teams.present is not None:
+                counted &= teams.present
+            if self._migrants is not None:
+                for flags, team in zip(counted, teams.ids.tolist(), strict=True):
+                    flags &= self._migrants.get(team, False)
             np.add.at(self._earned, teams.source_ids, standing[:, None] * counted)
             np.add.at(self._members, teams.source_ids, counted)
 
@@ -45,3 +52,12 @@ class IslandCredit:
     def total(self) -> NDArray[np.float64]:
         """Return each island's credit."""
         return self._earned / np.maximum(self._members, 1)
+
+
+def _find_migrants(population: Population) -> dict[int, Flags]:
+    """By the id of each new team of migrants, flag the members that no elite has in their slot."""
+    teams = population.offspring[len(population.offspring) - population.n_migrants :]
+    return {
+        team: ~(genomes == population.elites.genomes).all(2).any(0)
+        for team, genomes in zip(teams.ids.tolist(), teams.genomes, strict=True)
+    }

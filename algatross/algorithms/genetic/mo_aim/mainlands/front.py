@@ -84,6 +84,13 @@ class KeptFront:
         return self.archive.validation * self._plan.signs
 
     @property
+    def feasible_scores(self) -> SignedScores:
+        """Those scores, or none if it is not scored or its one team misses a constraint."""
+        if self.is_scored and self.is_feasible:
+            return self.scores
+        return np.zeros((0, len(self._plan.objective_specs)))
+
+    @property
     def reference_point(self) -> SignedScores:
         """The (M,) corner from which hypervolume is measured, signed likewise."""
         assert self.archive is not None

@@ -55,7 +55,8 @@ class Mainland:
         metrics: Numbers to log for this epoch, by name. An algorithm may add its own.
 
     Any algorithm may also use the parts from which the methods are built, as refinement does:
-    `plan`, `envs`, `next_episodes`, `measure`, `make_rewards` and `count_steps`. These are
+    `plan`, `envs`, `next_episodes`, `measure`, `is_tied`, `make_rewards` and `count_steps`. It may
+    set `island_share` to the share of the next epoch that it wants the islands to have. These are
     provisional, which means that they may change between releases.
     """
 
@@ -73,8 +74,10 @@ class Mainland:
         self.progress = compute_progress(plan.run_config, task.epoch, task.env_steps)
         self.n_objectives = len(plan.objective_specs)
         self.actor_sizes = np.array([stacked_policy(x.policy).actor_size for x in plan.sources])
-        self.front, self.credit = KeptFront(plan, envs, task.state.archive), IslandCredit(plan)
+        self.front = KeptFront(plan, envs, task.state.archive)
+        self.credit = IslandCredit(plan, task.state.population)
         self.metrics: dict[str, float] = {}
+        self.island_share: float | None = None
         self.seeds = SeedStream(plan.run_config.seed, plan.name, task.state.position)
         self.next_id = task.state.next_id
         self._components, self._opponents, self._steps = components, opponents, 0
@@ -157,6 +160,9 @@ class Mainland:
                 f"{name}.rank must return each of the {len(teams)} row numbers once, with the best "
                 f"first. It returned {order.tolist()}."
             )
+        if self.is_tied(scores):
+            # The scores say nothing, so the newest migrants become the islands' partners.
+            order = rows[::-1]
         elites = teams[order[:n_elites]]
         count = self.config.n_teams - len(elites)
         chosen = [np.asarray(x) for x in selection.choose_parents(order, n_elites, count, rng)]
@@ -218,6 +224,10 @@ class Mainland:
         return weights
 
     # The methods below are provisional.
+
+    def is_tied(self, scores: SignedScores) -> bool:
+        """Return whether these scores cannot tell later migrants from earlier ones."""
+        return bool(self.plan.islands and self.epoch and not np.ptp(scores, axis=0).any())
 
     def next_episodes(self, count: int, seed: int | None = None) -> RolloutSpec:
         """Return fresh episodes, or those of `seed`, against this epoch's opponents."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from algatross.algorithms.genetic.component import State
 from algatross.algorithms.genetic.mo_aim.mainlands.base import MainlandAlgorithm
+from algatross.algorithms.genetic.mo_aim.mainlands.island_share import Gains
 from algatross.algorithms.genetic.mo_aim.mainlands.mainland import Mainland
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.improver import (
     FrontImprover,
@@ -26,6 +27,7 @@ from algatross.algorithms.learners.on_policy.batches import check_minibatches
 from algatross.algorithms.memory import Need, UnitMemory
 from algatross.config.schema import Config
 from algatross.core.errors import ConfigError
+from algatross.pareto.subsets import measure_gain
 from algatross.policies.teams import Teams
 
 _SELECTION_SHARE = 0.05
@@ -38,12 +40,12 @@ class RefinedNSGA2(MainlandAlgorithm):
     """Runs NSGA-II, and improves the kept front with a team that is trained for all preferences."""
 
     islands = "needed"
-    unsaved = ("team", "shares", "selection_credit", "selection_cost", "conditions")
+    unsaved = ("team", "shares", "selection_credit", "selection_cost", "conditions", "gains")
 
     def __init__(self) -> None:
         self.team: ConditionedTeam | None = None
         self.shares, self.selection_credit = ProposalShares(), 0.0
-        self.selection_cost = 0
+        self.selection_cost, self.gains = 0, Gains()
         self.conditions = 0
         """The hash of the objectives and the task that `team` has been trained for."""
 
@@ -55,7 +57,8 @@ class RefinedNSGA2(MainlandAlgorithm):
             steps[f"steps/{stage}"] = mainland.env_steps - sum(steps.values())
 
         origins: dict[int, str] = {}
-        self.selection_credit += _SELECTION_SHARE * (mainland.allowance or 0)
+        before = front.feasible_scores
+        self.selection_credit += self._grant_selection(mainland)
         if self._is_selection_due(mainland):
             population, origins = self._select(mainland, population)
             self.selection_credit = min(self.selection_credit - mainland.env_steps, 0)
@@ -64,6 +67,9 @@ class RefinedNSGA2(MainlandAlgorithm):
         if self.conditions != mainland.plan.config_hash:
             self.team, self.conditions = None, mainland.plan.config_hash
         if mainland.epoch:
+            selected = front.feasible_scores
+            if mainland.config.refinement.restart and {*front.ids.tolist()} <= origins.keys():
+                self.team = None
             improver = FrontImprover(mainland, self.team, self.shares)
             improver.train()
             count_steps("refinement")
@@ -71,10 +77,24 @@ class RefinedNSGA2(MainlandAlgorithm):
             count_steps("proposals")
             self.team, origins = improver.team, origins | improver.origins
             population = self._add_newcomers(mainland, population, improver.refined)
+            self.gains.record(
+                measure_gain(before, selected, front.reference_point),
+                measure_gain(selected, front.feasible_scores, front.reference_point),
+                bool(mainland.config.shaping),
+            )
+        if _moves_steps(mainland.plan):
+            mainland.island_share = mainland.metrics["island_share"] = self.gains.island_share
         kept = Counter(map(origins.get, front.teams.ids.tolist()))
         mainland.metrics |= {f"kept/{x}": kept[x] for x in ("migrants", "children", *OPERATORS)}
         mainland.metrics |= {"steps/refinement": 0, "steps/proposals": 0} | steps
         return population
+
+    def _grant_selection(self, mainland: Mainland) -> float:
+        """Return the steps that this epoch adds to selection's credit."""
+        run, least = mainland.plan.run_config, _SELECTION_SHARE * (mainland.allowance or 0)
+        if not (run.epoch_steps and mainland.epoch and _moves_steps(mainland.plan)):
+            return least
+        return max(self.gains.selection_share * run.epoch_steps / len(run.mainlands), least)
 
     def _is_selection_due(self, mainland: Mainland) -> bool:
         if mainland.allowance is None or not mainland.front.is_scored:
@@ -91,9 +111,10 @@ class RefinedNSGA2(MainlandAlgorithm):
         migrants, is_first = teams.ids[len(teams) - population.n_migrants :], not mainland.epoch
         known = [] if is_first else [*population.elites.ids, *mainland.front.ids]
         for _ in range(mainland.iterations):
-            population = mainland.next_generation(
-                population.teams, mainland.evaluate(population.teams)
-            )
+            scores = mainland.evaluate(population.teams)
+            population = mainland.next_generation(population.teams, scores)
+        if mainland.front.is_scored and mainland.is_tied(scores):
+            return population, {}
         new = population.elites[~np.isin(population.elites.ids, known)]
         if is_first and inherited:  # A warm start offers all of its teams, and not only the elites.
             new, migrants = inherited + new[~np.isin(new.ids, inherited.ids)], teams.ids
@@ -118,6 +139,7 @@ class RefinedNSGA2(MainlandAlgorithm):
             for name in ("selection_credit", "selection_cost", "conditions")
         }
         state: dict[str, Any] = {"refinement": own | asdict(self.shares)}
+        state["gains"] = asdict(self.gains)
         if self.team:
             arrays = {**self.team.arrays, **self.team.origin.to_arrays(_ORIGIN)}
             state |= {_PREFIX + name: array for name, array in arrays.items()}
@@ -130,6 +152,7 @@ class RefinedNSGA2(MainlandAlgorithm):
             self.selection_credit = saved.pop("selection_credit")
             self.selection_cost = saved.pop("selection_cost")
             self.conditions, self.shares = saved.pop("conditions"), ProposalShares(**saved)
+        self.gains = Gains(**state.get("gains", {}))
         arrays = {k.removeprefix(_PREFIX): x for k, x in state.items() if k.startswith(_PREFIX)}
         own = {name: array for name, array in arrays.items() if not name.startswith(_ORIGIN)}
         self.team = ConditionedTeam(Teams.from_arrays(arrays, _ORIGIN), own) if own else None
@@ -154,3 +177,9 @@ class RefinedNSGA2(MainlandAlgorithm):
         if refinement.teams != 0:
             yield from unit.estimate_training(refinement.teams or 1, "refinement.teams")
         yield unit.estimate_genomes("blends", refinement.blends, "refinement.blends")
+
+
+def _moves_steps(plan: MainlandPlan) -> bool:
+    """Return whether the islands' share follows their gains."""
+    run = plan.run_config
+    return bool(run.epoch_steps and not run.island_share and count_refined_teams(plan))

@@ -46,6 +46,8 @@ class MainlandState:
     """What the UDA, the UDP, selection, variation and the scalariser have saved."""
     migration_state: State | None = None
     """What the topology and the migration rule have saved."""
+    island_share: float | None = None
+    """The share of the next epoch that its algorithm wants the islands to have, if it says."""
 
     def to_record(self, plan: MainlandPlan) -> Record:
         """Return the files of the mainland's folder."""
@@ -55,6 +57,8 @@ class MainlandState:
         own: dict[str, Any] = {"elites": len(population.elites), "position": self.position}
         if plan.islands:
             own |= {"next_id": self.next_id, "migrants": population.n_migrants}
+        if self.island_share is not None:
+            own["island_share"] = self.island_share
         own |= {**front.state, **front.arrays, **population.teams.to_arrays("teams")}
         entries = merge_states(plan.name, own, self.search_state or {}, self.migration_state or {})
         return Record(*split_state(entries), front.table)
@@ -68,7 +72,8 @@ class MainlandState:
         own = ("teams.", "front.", "reserve.")
         saved = {**state, **{k: x for k, x in record.arrays.items() if not k.startswith(own)}}
         next_id = state.get("next_id") or find_next_id(population, archive)
-        return cls(population, next_id, state["position"], archive, saved, saved)
+        share = saved.pop("island_share", None)
+        return cls(population, next_id, state["position"], archive, saved, saved, share)
 
 
 def find_next_id(population: Population, archive: ParetoArchive) -> int:

@@ -53,6 +53,7 @@ class MainlandUnit:
             archive=archive,
             search_state=components.save(),
             migration_state=state.migration_state if plan.islands else None,
+            island_share=mainland.island_share,
         )
         if not plan.islands:
             return EpochResult(state, mainland.env_steps, metrics)

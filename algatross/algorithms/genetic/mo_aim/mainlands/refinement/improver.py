@@ -25,7 +25,7 @@ from algatross.algorithms.genetic.mo_aim.mainlands.refinement.task import Refine
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.team import ConditionedTeam
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
 from algatross.algorithms.learners.training import Budget, fit_budget
-from algatross.pareto.dominance import SignedScores, objective_ranges
+from algatross.pareto.dominance import objective_ranges
 from algatross.pareto.subsets import measure_gain
 from algatross.policies.composition import Composition
 from algatross.policies.stacked import stacked_policy
@@ -90,7 +90,7 @@ class FrontImprover:
             rollout,
             mainland.make_rewards(self._plan.run_config.team_reward == "own", per_objective=True),
             mainland.weigh,
-            self._get_feasible_scores(),
+            self._front.feasible_scores,
             front.reference_point,
             front.episodes if front.is_noisy else config.front.episodes,
             min(self._shares.count_affordable("imitations"), most_imitations),
@@ -110,7 +110,7 @@ class FrontImprover:
                 self._make_refined(self.team, max(count("refined"), 1))
             )
             self._offer("refined", self.refined)
-            scores = self._get_feasible_scores()
+            scores = self._front.feasible_scores
             episodes = [x for x in self._episodes if (x.scores > scores).any(1).all()]
             if episodes:
                 teams = self.team.make_teams(plan, np.array([x.preference for x in episodes]))
@@ -141,19 +141,16 @@ class FrontImprover:
         assert present is not None
         return composition.explore(composition.count(present), count, self._mainland.next_rng())
 
-    def _get_feasible_scores(self) -> SignedScores:
-        return self._front.scores if self._front.is_feasible else self._front.scores[:0]
-
     def _offer(self, operator: str, teams: Teams) -> None:
         """Offer teams in turn, and drop the rest once the operator's credit is spent."""
         front, shares = self._front, self._shares
         while len(teams):
             count = front.count_safe_offers(shares.credit[operator])
             offered, teams = teams[:count], teams[count:]
-            before, scores = front.env_steps, self._get_feasible_scores()
+            before, scores = front.env_steps, self._front.feasible_scores
             front.add(offered)
             self.origins |= dict.fromkeys(offered.ids.tolist(), operator)
-            gain = measure_gain(scores, self._get_feasible_scores(), front.reference_point)
+            gain = measure_gain(scores, self._front.feasible_scores, front.reference_point)
             shares.record(operator, len(offered), gain, front.env_steps - before)
             if shares.credit[operator] <= 0:
                 return

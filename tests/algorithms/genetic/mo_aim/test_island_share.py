@@ -27,10 +27,10 @@ BUDGETED = {
 }
 
 
-def settle(evolution, refinement, is_shaped=False):
+def settle(evolution, refinement, is_dense=False):
     gains = Gains()
     for _ in range(20):
-        gains.record(evolution, refinement, is_shaped)
+        gains.record(evolution, refinement, is_dense)
     return gains.share
 
 
@@ -45,7 +45,7 @@ def test_steps_go_to_the_side_that_adds_hypervolume():
     assert settle(0, 0.05) < 0.16
     assert settle(0.05, 0) > 0.84
     assert settle(0, 0) == pytest.approx(0.5)
-    assert settle(0, 0, is_shaped=True) < 0.25
+    assert settle(0, 0, is_dense=True) < 0.25
 
 
 def test_islands_win_back_their_share_when_refinement_stalls():
@@ -75,6 +75,20 @@ def test_the_share_falls_where_refinement_does_the_work_unless_it_is_fixed():
     asked = [each.metrics["harvest/island_share"] for each in reports(BUDGETED, epochs=2)]
     assert asked[-1] < asked[0] / 2
     assert "harvest/island_share" not in reports(BUDGETED, "island_share=0.3", epochs=1)[-1].metrics
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_dense"),
+    [
+        ([], False),
+        (["shaping={picker: {ripe: 1}}"], True),
+        (["mainlands.harvest.objectives={apples: null, pears: null, ripe: max}"], True),
+    ],
+)
+def test_refinement_is_favoured_before_it_has_gained_if_its_reward_is_dense(changes, is_dense):
+    frozen = "env.params.prize=0", "learner.lr=0", "refinement.imitations=0"
+    last = reports(BUDGETED, *frozen, *changes, epochs=1)[-1].metrics
+    assert (last["harvest/island_share"] < 0.2) == is_dense
 
 
 def test_a_run_whose_share_moves_resumes_exactly():

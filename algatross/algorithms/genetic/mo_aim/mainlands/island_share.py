@@ -17,8 +17,8 @@ _MEMORY = 0.7
 """The share of the record that outlasts an epoch."""
 _FULL_GAIN = 0.02
 """A larger gain counts as this one, or the first team to score would decide many epochs."""
-_PRIOR, _SHAPED_PRIOR = 0.002, 0.03
-"""The gain that a side is assumed to have had. Shaping gives refinement a dense reward too."""
+_PRIOR, _DENSE_PRIOR = 0.002, 0.03
+"""The gain that a side is assumed to have had. It is more for refinement with a dense reward."""
 
 
 @dataclass
@@ -42,15 +42,15 @@ class Gains:
         """Selection's share of the next epoch."""
         return self.share * _SELECTION_PART
 
-    def record(self, evolution: float, refinement: float, is_shaped: bool) -> None:
+    def record(self, evolution: float, refinement: float, is_dense: bool) -> None:
         """End an epoch, and split the next in proportion to each side's gain for a step.
 
-        The gains are shares of the front's hypervolume.
+        The gains are shares of the front's hypervolume. `is_dense` is said of refinement's reward.
         """
         self.evolution = _MEMORY * self.evolution + min(evolution, _FULL_GAIN)
         self.refinement = _MEMORY * self.refinement + min(refinement, _FULL_GAIN)
         self.evolution_steps = _MEMORY * self.evolution_steps + self.share
         self.refinement_steps = _MEMORY * self.refinement_steps + 1 - self.share
         own = (self.evolution + _PRIOR) / self.evolution_steps
-        other = (self.refinement + (_SHAPED_PRIOR if is_shaped else _PRIOR)) / self.refinement_steps
+        other = (self.refinement + (_DENSE_PRIOR if is_dense else _PRIOR)) / self.refinement_steps
         self.share = float(np.clip(own / (own + other), *_LIMITS))

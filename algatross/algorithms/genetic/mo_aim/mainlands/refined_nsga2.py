@@ -33,6 +33,8 @@ from algatross.policies.teams import Teams
 _SELECTION_SHARE = 0.05
 """With `epoch_steps`, selection and its offers to the front take this share of the steps."""
 _LATE = 0.8
+_DENSE = 0.25
+"""Objectives that each pay in more than this share of the steps are dense."""
 _PREFIX, _ORIGIN = "conditioned.", "origin"
 
 
@@ -80,7 +82,7 @@ class RefinedNSGA2(MainlandAlgorithm):
             self.gains.record(
                 measure_gain(before, selected, front.reference_point),
                 measure_gain(selected, front.feasible_scores, front.reference_point),
-                bool(mainland.config.shaping),
+                bool(mainland.config.shaping) or mainland.metrics.get("paid_steps", 0) > _DENSE,
             )
         if _moves_steps(mainland.plan):
             mainland.island_share = mainland.metrics["island_share"] = self.gains.island_share

@@ -101,6 +101,8 @@ class RefinementTask:
             payments, preferences = self.rewards(rollout), env.take_history()
             ended = _to_rows(preferences[:, rollout.done]), _to_rows(payments.scores)
             model.add(*ended)
+            paid = payments.rewards[:, : len(self.reference)].any(2).float().mean((0, 2))
+            measured["paid_steps"].append(float(paid.min()))
             best.add(rollout, *ended)
             if spec.make_ups is not None and len(ended[1]):
                 errors = ended[1][:, : len(self.reference)] - model.predict(ended[0])

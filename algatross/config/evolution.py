@@ -149,7 +149,8 @@ class TopologyConfig(ComponentSettings):
     """The topology: `softmax`, which is each mainland's over the islands of a type, `allocation`,
     which is each island's over the mainlands, or a subclass of `algatross.Topology`."""
     lr: NonNegative = 1.0
-    """The step size α of the softmax. With 0, every island keeps an equal share."""
+    """The step size α of the softmax. With 0, every island keeps an equal share. That is the
+    default for islands that you name in a run with a budget, if the config has no `topology`."""
     entropy: NonNegative = 0.2
     """The weight ν of the pull toward equal shares."""
     softmax_reset_interval: Count = 100
@@ -158,7 +159,7 @@ class TopologyConfig(ComponentSettings):
     """What an island is credited with. `rank` is the standardised rank of the teams of all its
     descendants, and `migrants` counts only those that have just arrived. The others are the sum of
     their rewards under the island's own weights: per step for `conspecific`, and per episode for
-    `return`. The default is `migrants` for islands that you name in a run with a budget."""
+    `return`. The default is `migrants` where a run has a budget, named islands and a `topology`."""
 
 
 class NetworkSettings(Settings):

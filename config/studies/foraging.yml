@@ -23,7 +23,7 @@ tasks:
       learner: {lr: 3e-3}
 
 algorithms:
-  moaim:
+  moaim: {config: {topology: {lr: 1}}}
   momappo: {config: {sweep_algorithm: ippo, weights: [[1, 0], [3, 1]]}}
 
 settings:

@@ -54,6 +54,7 @@ settings:
         sparse_rovers: {plays: rover}
         sparse_excavators: {plays: excavator}
         sparse_drones: {plays: drone}
+      topology: {lr: 1}
   six_uniform: {algorithms: [moaim], config: {islands: *sparse, topology: {lr: 0}}}
 
   # Only the islands have a dense reward, as in the paper.

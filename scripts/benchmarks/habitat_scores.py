@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from marks import print_table
 
-from algatross.config.loader import to_config
+from algatross.config.schema import Config
 from algatross.environments.native.habitat import TYPES
 from algatross.policies.front import Front
 from algatross.runs.folder import RunFolder
@@ -30,7 +30,7 @@ def score(front: Front, scenario: str) -> np.ndarray:
     """Return each team's `coarse`, `fine` and fitness, on a study's episodes."""
     objectives = dict.fromkeys(("coarse", "fine", "share_counted"), "max")
     env = {"name": "habitat", "params": {"scenario": scenario}}
-    config = to_config({"env": env, "mainlands": {"teams": {"objectives": objectives}}})
+    config = Config.model_validate({"env": env, "mainlands": {"teams": {"objectives": objectives}}})
     with closing(Scorer(build_protocol(config, "teams", EPISODES))) as scorer:
         return scorer.score(front)
 
@@ -45,10 +45,10 @@ def describe(values: Sequence[float], form: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", type=Path)
-    methods = defaultdict(list)
-    with (parser.parse_args().study / "runs.csv").open(encoding="utf-8-sig") as table:
+    study, methods = parser.parse_args().study, defaultdict(list)
+    with (study / "runs.csv").open(newline="", encoding="utf-8-sig") as table:
         for row in csv.DictReader(table):
-            front = read_front(RunFolder(Path(row["run"])).checkpoint(int(row["epoch"])), None)
+            front = read_front(RunFolder(study / row["run"]).checkpoint(int(row["epoch"])), None)
             fitness = score(front, row["task"])[:, 2].mean()
             counts = [front.counts[kind].mean() for kind in TYPES]
             method = row["task"], row["algorithm"], row["setting"]

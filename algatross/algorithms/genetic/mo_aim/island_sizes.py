@@ -26,7 +26,10 @@ def fit_named_islands(config: Config) -> Config:
     if config.migration.name == "tournament":
         blocks["migration"] = fill_in(config.migration, {"join": _JOIN})
     if config.topology.name == "softmax":
-        blocks["topology"] = fill_in(config.topology, {"credit": "migrants"})
+        # A topology that learns has not been found to pay, so it has to be asked for.
+        is_asked = any(x.topology.model_fields_set for x in [config, *config.mainlands.values()])
+        values: dict[str, Any] = {"credit": "migrants"} if is_asked else {"lr": 0.0}
+        blocks["topology"] = fill_in(config.topology, values)
     if any(_is_refined(config, name) for name in config.mainlands):
         blocks["refinement"] = fill_in(config.refinement, {"restart": True})
     return fit_warm_up(fill_in(config.model_copy(update=blocks), sizes))

@@ -101,8 +101,9 @@ def test_a_budget_makes_named_islands_small_but_keeps_what_was_given():
     config = prepare_job(BUDGETED, ["archive_size=9"]).config
     sizes = config.seats, config.archive_size, config.fitness_episodes, config.immigrants
     assert sizes == ("all", 9, 8, 2)
-    leading = config.topology.credit, config.migration.join, config.refinement.restart
-    assert leading == ("migrants", 0.75, True)
+    assert (config.topology.lr, config.migration.join, config.refinement.restart) == (0, 0.75, True)
+    asked = prepare_job(BUDGETED, ["mainlands.harvest.topology.entropy=1"]).config.topology
+    assert (asked.lr, asked.credit) == (1, "migrants")
     assert not prepare_job(BUDGETED, ["uda=nsga2"]).notes
     partnered = prepare_job(BUDGETED, ["islands.apple.opponents={picker: random}"])
     assert partnered.config.seats is None

@@ -48,7 +48,7 @@ def main() -> None:
     study, methods = parser.parse_args().study, defaultdict(list)
     with (study / "runs.csv").open(newline="", encoding="utf-8-sig") as table:
         for row in csv.DictReader(table):
-            front = read_front(RunFolder(study / row["run"]).checkpoint(int(row["epoch"])), None)
+            front = read_front(RunFolder(Path(row["run"])).checkpoint(int(row["epoch"])), None)
             fitness = score(front, row["task"])[:, 2].mean()
             counts = [front.counts[kind].mean() for kind in TYPES]
             method = row["task"], row["algorithm"], row["setting"]

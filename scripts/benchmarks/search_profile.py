@@ -28,7 +28,7 @@ def main() -> None:
             if (x["algorithm"], x["setting"]) == ("moaim", "default")
         ]
     for run in runs:
-        lines = RunFolder(study / run["run"]).metrics()[: int(run["epoch"]) + 1]
+        lines = RunFolder(Path(run["run"])).metrics()[: int(run["epoch"]) + 1]
         for line in lines:
             for name, value in line.items():
                 totals[run["task"]][name.partition("/")[2]] += value

@@ -58,7 +58,7 @@ def list_unused_settings(plan: Plan) -> list[str]:
     """Return the settings that the plan does not read, and that are not at their defaults."""
     config = plan.config
     used = {*RunSettings.model_fields, *MonitoringSettings.model_fields} - {"ray"}
-    used |= {"ray.address", "ray.files", "ray.cpus_per_unit", "ray.gpus_per_unit"}
+    used |= {"ray.address", "ray.files", "ray.max_cpus", "ray.cpus_per_unit", "ray.gpus_per_unit"}
     used |= plan.used_settings
     defaults = Config(env=config.env, algorithm=config.algorithm)
     unused = [*plan.unused_entries, *_find_changed(config, defaults, used, "")]

@@ -4,7 +4,7 @@ It counts only the large arrays, so it errs low: what it refuses could not have 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -46,12 +46,20 @@ class Need:
     """The setting that has most to do with it."""
     kept: bool
     """Whether it lasts the whole run, on the driver too. The rest take turns on a worker."""
+    on_device: float = 1
+    """The share of it that is on the GPU, if the run has one."""
 
 
 def estimate_peak(needs: Sequence[Need]) -> float:
     """Return the most bytes that are in use at once."""
     passing = max((need.size for need in needs if not need.kept), default=0)
     return sum(need.size for need in needs if need.kept) + passing
+
+
+def split_by_device(needs: Sequence[Need]) -> tuple[list[Need], list[Need]]:
+    """Return what a run with a GPU keeps in the machine's memory, and what in the GPU's."""
+    on_gpu = [replace(need, size=need.size * need.on_device) for need in needs]
+    return [need for need in needs if need.kept], on_gpu
 
 
 def check_fits(needs: Sequence[Need], limit: float, holder: str) -> None:
@@ -80,7 +88,7 @@ class UnitMemory:
         pictures = any(codec.images for codec in spec.observation_codecs)
         inputs = _PICTURE_FEATURES if pictures else spec.observation_size
         hidden = policy.hidden if registry.is_built_in("network", policy.actor.name) else ()
-        self._genome = sum(a * b for a, b in pairwise([inputs, *hidden, spec.action_size]))
+        self.actor_weights = sum(a * b for a, b in pairwise([inputs, *hidden, spec.action_size]))
         self._factors = {"policy.hidden": sum(hidden)}
 
     def estimate_training(self, population: int = 1, *keys: str) -> Iterator[Need]:
@@ -88,7 +96,9 @@ class UnitMemory:
         learner, spec = self.settings.learner, self._spec
         self._factors |= dict.fromkeys(keys, population)
         # There are the weights, their gradients and Adam's two moments.
-        yield self._need("networks", 4 * population * self._genome, True, "policy.hidden", *keys)
+        yield self._need(
+            "networks", 4 * population * self.actor_weights, True, "policy.hidden", *keys
+        )
         steps = population * learner.num_envs * learner.rollout_steps * self._agents
         numbers = steps * (2 * spec.observation_size + spec.action_size + 4)
         sizes = ("learner.num_envs", "learner.rollout_steps", *keys)
@@ -100,7 +110,9 @@ class UnitMemory:
         step = self._agents * (2 * spec.observation_size + spec.action_size + 6)
         step += 2 * spec.state_size
         stored = (_COPIES + 1) * (learner.buffer_size or 0) * step
-        yield self._need("replay", stored, True, "learner.buffer_size")
+        yield replace(
+            self._need("replay", stored, True, "learner.buffer_size"), on_device=1 / (_COPIES + 1)
+        )
         batch = learner.batch_size * (step + 2 * self._factors["policy.hidden"])
         yield self._need("a batch", batch, False, "learner.batch_size", "policy.hidden")
 
@@ -114,7 +126,8 @@ class UnitMemory:
 
     def estimate_genomes(self, what: str, count: int, key: str) -> Need:
         """Return the need of keeping the number of genomes that the setting `key` gives."""
-        return self._need(what, _COPIES * count * self._genome, True, key, "policy.hidden")
+        numbers = _COPIES * count * self.actor_weights
+        return replace(self._need(what, numbers, True, key, "policy.hidden"), on_device=0)
 
     def _need(self, what: str, numbers: float, kept: bool, *keys: str) -> Need:
         """Make a need that blames the setting which is furthest above its usual size."""

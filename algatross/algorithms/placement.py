@@ -1,11 +1,11 @@
 """Decides how many servers a run has, and what each of them asks of the executor."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
 
 from algatross.algorithms.base import Plan
-from algatross.core.errors import ConfigError, Key
-from algatross.distributed.executor import Executor, LocalExecutor
+from algatross.core.errors import ConfigError
+from algatross.distributed.executor import Executor
 from algatross.distributed.resources import Resources, even_share
 
 
@@ -13,36 +13,28 @@ def count_gpus(plan: Plan, executor: Executor) -> int:
     """Return how many of the executor's GPUs the plan may use."""
     gpus = 0 if plan.config.device == "cpu" or plan.cpu_only else executor.gpus()
     if plan.config.device == "cuda" and not gpus:
-        raise ConfigError("there is no GPU that torch can use. Use cpu or auto.", ("device",))
+        raise ConfigError("there is no GPU on Ray's nodes. Use cpu or auto.", ("device",))
     return gpus
-
-
-def check_local_device(plan: Plan) -> str:
-    """Return the device that the plan uses on this machine, if it has the precision asked for."""
-    device = "cuda" if count_gpus(plan, LocalExecutor()) else "cpu"
-    if "learner.precision" in plan.used_settings:
-        import torch
-
-        from algatross.backends.cuda.numerics import check_precision
-
-        blocks: dict[Key, Any] = {(): plan.config}
-        for kind in sorted(plan.used_settings & {"islands", "mainlands", "learners"}):
-            blocks |= {(kind, name): unit for name, unit in getattr(plan.config, kind).items()}
-        for key, block in blocks.items():
-            check_precision(block.learner.precision, torch.device(device), key)
-    return device
 
 
 def request_servers(plan: Plan, executor: Executor, units: Sequence[str]) -> list[Resources]:
     """Return the resources of each server. With reservations there is one for each unit.
 
-    Otherwise there are as many as the cores allow, and any of them can play any unit.
+    Otherwise there are as many as the cores and any GPUs allow, and each can play any unit.
     """
     ray, threads, gpus = plan.config.ray, plan.config.threads, count_gpus(plan, executor)
     places = sum(int(node.cpus // threads) for node in executor.nodes().values())
-    count = len(units) if ray.reserves else min(ray.island_servers or max(places, 1), len(units))
+    cores = max(min(executor.cpus(), ray.max_cpus or math.inf), 1)
+    if ray.max_cpus and threads > ray.max_cpus and executor.remote:
+        raise ConfigError(
+            f"a server needs {threads} CPUs for its `threads`. Raise this.", ("ray", "max_cpus")
+        )
+    places = min(places, int(cores // threads))
+    # Each server on a card would hold a CUDA context of its own, and they would only take turns.
+    usual = max(min(places, gpus or places), 1)
+    count = len(units) if ray.reserves else min(ray.island_servers or usual, len(units))
     # Each asks for whole cores or for a share of one, as Ray allows, so that all find a place.
-    cpus = threads if count <= places else even_share(max(executor.cpus(), 1), count)
+    cpus = threads if count <= places else even_share(int(cores), count)
     default = Resources(cpus, even_share(gpus, count))
     if not ray.reserves:
         return [default] * count

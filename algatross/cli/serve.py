@@ -1,17 +1,19 @@
-"""Implements `algatross serve`: checks the teams in this process, then starts Ray and Serve."""
+"""Implements `algatross serve`: checks the teams, then serves them here or on Ray Serve."""
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from algatross.config.goals import Selector
 from algatross.config.loader import to_config
 from algatross.config.operations import RayConfig
 from algatross.core.errors import InputError
 from algatross.distributed.cluster import open_executor_from_flag
+from algatross.distributed.worker_context import WorkerContext, use_threads
 from algatross.experiments.context import build_worker_context
+from algatross.inference.local_server import listen, serve_locally
 from algatross.inference.service import InferenceService
-from algatross.inference.serving import ServiceSpec, find_free_port, start_serving
+from algatross.inference.serving import ServiceSpec, start_serving
 from algatross.policies.front import Front
 from algatross.policies.stacked import stacked_policy
 from algatross.runs.folder import RunFolder
@@ -41,25 +43,37 @@ def serve_run(
     fronts = {name: read_front(checkpoint, name) for name in select_fronts(checkpoint, selector)}
     for front in fronts.values():
         allow_networks(run, front, trust_code)
-    # Build the service once here, so that a bad selector is refused before Ray starts.
-    InferenceService(fronts, checkpoint.epoch, selector)
-    if address == "inline":
-        raise InputError("--address inline: Serve needs Ray. Use local, or a cluster's address.")
-    embedded = address == "local"
-    if not (embedded or port):
+    # Under Ray too the service is built here, so that a bad selector is refused before Ray starts.
+    service = InferenceService(fronts, checkpoint.epoch, selector)
+    inputs = max(map(_count_inputs, fronts.values()))
+    limit = max_bytes or max(_MIN_BODY_LIMIT, _BYTES_PER_NUMBER * inputs)
+    is_local = address in ("local", "inline")
+    if address == "inline" and replicas > 1:
+        raise InputError("--address inline: replicas need Ray. Use local, or a cluster's address.")
+    if not (is_local or port):
         raise InputError("--port 0: on a cluster, name a port that is free on its head.")
-    port = find_free_port(host, port) if embedded else port
+    with ExitStack() as stack:
+        if is_local:
+            listener = stack.enter_context(listen(host, port))
+            port = listener.getsockname()[1]
+        if is_local and replicas == 1:
+            stack.enter_context(use_threads(1))
+            stack.enter_context(serve_locally(service, listener, limit))
+        else:
+            stack.close()  # The port was tried since Ray Serve would keep retrying a taken one.
+            context = _build_replica_context(run, address)
+            spec = ServiceSpec(fronts, checkpoint.epoch, selector, limit, context, is_local)
+            stack.enter_context(open_executor_from_flag(address))
+            stack.enter_context(start_serving(spec, host, port, replicas))
+        yield f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def _build_replica_context(run: RunFolder, address: str) -> WorkerContext:
     config = to_config(run.config_tree())
     # Replicas import only what has been trusted here.
     plugins = tuple(each for each in config.plugins if each in sys.modules)
     config = config.model_copy(update={"plugins": plugins, "threads": 1, "ray": RayConfig()})
-    limit = max_bytes or max(
-        _MIN_BODY_LIMIT, _BYTES_PER_NUMBER * max(map(_count_inputs, fronts.values()))
-    )
-    worker_context = build_worker_context(config, address)
-    spec = ServiceSpec(fronts, checkpoint.epoch, selector, limit, worker_context, embedded)
-    with open_executor_from_flag(address), start_serving(spec, host, port, replicas):
-        yield f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    return build_worker_context(config, address)
 
 
 def _count_inputs(front: Front) -> int:

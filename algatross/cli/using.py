@@ -208,7 +208,7 @@ def serve(
     max_bytes: Annotated[
         int | None, typer.Option(min=1, help="The largest request. By default 1 MiB, or what fits.")
     ] = None,
-    address: Annotated[str, typer.Option(help="local for a private Ray, or a cluster.")] = "local",
+    address: Annotated[str, typer.Option(help="local for this machine, or a cluster.")] = "local",
     mainland: flags.Mainland = None,
     team: flags.TeamId = None,
     prefer: flags.Prefer = None,

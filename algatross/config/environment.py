@@ -60,8 +60,9 @@ class EnvConfig(Component):
     Gymnasium and RLlib environments."""
     workers: Annotated[Literal["auto"] | Count, BeforeValidator(_check_workers), AnyCase] = "auto"
     """The number of processes that share the copies of a PettingZoo, MOMAland, Gymnasium or RLlib
-    environment, counting the one that trains. `auto` adds processes when cores are free and
-    stepping is slow enough to benefit. Results are the same for every value."""
+    environment, counting the one that trains. `auto` takes CPUs from Ray, or with no Ray idle
+    cores, when stepping is slow enough to benefit. A number starts child processes.
+    Results are the same for every value."""
 
 
 class UnitEnvConfig(EnvConfig):

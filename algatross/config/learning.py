@@ -61,7 +61,8 @@ class Rates:
 
 class _Common(Settings):
     num_envs: Count = 16
-    """The number of worlds (copies of the environment) in which each learner or candidate plays."""
+    """The number of worlds (copies of the environment) in which each learner or candidate plays.
+    On a GPU the default may be higher."""
     rollout_steps: Count = 32
     """The number of steps that each world takes between updates. Episodes carry on from one rollout
     to the next."""

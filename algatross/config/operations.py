@@ -36,13 +36,15 @@ class RayConfig(Settings):
     address: Annotated[str, Field(min_length=1)] = "local"
     """`local` starts a private Ray on loopback. `inline` uses no Ray. Anything else is the address
     of a running cluster."""
+    max_cpus: Count | None = None
+    """The most CPUs that a run takes. By default it takes as many of Ray's as it can put to use."""
     island_servers: Count | None = None
     """The number of Ray actors that share the work of the islands and mainlands. By default it
     is as many as the cores allow."""
     cpus_per_unit: NonNegative | None = None
     """Give each island and mainland, or the one learner, an actor of its own that reserves this
-    many CPUs. By default an actor reserves `threads` CPUs, or a share of the cores if they are
-    too few."""
+    many CPUs. The unit then uses those and no others. By default an actor reserves `threads` CPUs,
+    or a share of the cores if they are too few, and asks Ray for more as its work needs them."""
     gpus_per_unit: NonNegative | None = None
     """Give each island and mainland, or the one learner, an actor of its own that reserves this
     many GPUs: a whole number, or a share of one. A unit with 0 runs on the CPU."""
@@ -73,6 +75,11 @@ class RayConfig(Settings):
                 "cpus_per_unit, gpus_per_unit and units give each unit an actor of its own, so "
                 "island_servers cannot be set too. Remove one."
             )
+        if self.reserves and self.max_cpus:
+            raise ValueError(
+                "with cpus_per_unit, gpus_per_unit or units a run takes only what they reserve, so "
+                "max_cpus cannot be set too. Remove one."
+            )
         for reserved in map(self.get_reservation, ["", *self.units]):
             for amount in (reserved.cpus, reserved.gpus):
                 if amount and (amount < 1e-4 or (amount > 1 and amount % 1)):
@@ -84,10 +91,11 @@ class RayConfig(Settings):
 
 
 class FaultConfig(Settings):
-    """What happens when a worker or a node is lost, or an environment hangs."""
+    """What happens when a worker or a node is lost, or an environment hangs or raises."""
 
     retries: Natural = 3
-    """The number of times that one epoch may be retried after a fault before the run fails."""
+    """The number of times that an epoch, or one step of an episode, may be retried after a fault
+    before the run fails."""
     env_timeout: Positive = 300.0
     """The environment counts as hung if creating, resetting or stepping it takes more than this
     many seconds."""

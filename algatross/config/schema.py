@@ -77,7 +77,7 @@ class RunSettings(Settings):
     experiment_name: Name | None = None
     """The name of the run's folder in `log_dir`. By default it is eight hex digits."""
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
-    """The device that holds the tensors. `auto` takes a GPU if there is one."""
+    """The device that holds the tensors. `auto` takes a GPU if one works and should be faster."""
     threads: Count = 1
     """The number of threads that torch and BLAS use in each process. Results repeat exactly only at
     the same number."""

@@ -1,6 +1,6 @@
 """The errors that users see as one message, with no traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from difflib import get_close_matches
 
 Key = tuple[str | int, ...]
@@ -50,6 +50,17 @@ class Fault(RunError):
 
 class EnvLost(Fault, EnvError):
     """A process that was stepping the environment has ended."""
+
+
+class EnvRaised(Fault, EnvError):
+    """An environment raised an exception, as a simulator on a network sometimes does.
+
+    `place` tells at which step of which episode. If it raises there again, that is no mere fault.
+    """
+
+    def __init__(self, message: str, place: Hashable = None) -> None:
+        super().__init__(message)
+        self.place = place
 
 
 class EnvTimeout(Fault, EnvError):

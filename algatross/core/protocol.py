@@ -227,6 +227,10 @@ class EnvSource:
     """Messages to show the user once, before training."""
     max_worlds: int | None = None
     """A limit for environments whose worlds are costly to make. Teams are then scored in batches of
-    this size."""
+    at most this size."""
     reads_infos: bool = False
     """Whether `env.info_keys` can add to the environment's utilities."""
+    shareable: bool = True
+    """Whether helper processes may open the environment too, in order to score teams in it."""
+    on_device: bool = True
+    """Whether its worlds are stepped as tensors on the device, so that a GPU speeds them up."""

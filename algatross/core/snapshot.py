@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -60,6 +60,13 @@ class Snapshot:
     """The contents of the off-policy learners' replay buffers."""
 
 
+class CpuUse(NamedTuple):
+    """How many of Ray's CPUs an epoch took, and a message that says what limits that."""
+
+    cpus: int
+    message: str
+
+
 @dataclass(frozen=True)
 class EpochReport:
     """What an epoch produces: the state of the run after it, and its metrics."""
@@ -67,3 +74,4 @@ class EpochReport:
     snapshot: Snapshot
     metrics: Mapping[str, float]
     """The epoch's metrics, under names of the form `<unit>/<metric>`."""
+    cpu_use: CpuUse | None = None

@@ -1,7 +1,7 @@
 """Starts a private Ray that stays on loopback, or joins the user's own."""
 
+import inspect
 import logging
-import os
 import shutil
 import signal
 import socket
@@ -12,37 +12,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
-from unittest import mock
 from urllib.parse import urlsplit
 
 from algatross.config.schema import Config
 from algatross.core.errors import ConfigError, InputError
-from algatross.core.patching import patch_private_names
 from algatross.distributed.executor import Executor, LocalExecutor
+from algatross.distributed.loopback import check_sockets, on_loopback
 from algatross.distributed.machine import usable_cores
 from algatross.distributed.ray_executor import RayExecutor
 from algatross.distributed.worker_context import use_threads
 
-# The environment variables of a private Ray.
-_EMBEDDED = {
-    # Despite its name this holds on Linux too. Without it Ray finds its own address by aiming a
-    # socket at a public resolver, and listens on that address.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    # Under `uv run`, Ray would copy the working directory and set up a new environment in it.
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    # By default Ray's workers have a lower priority than other programs, and than an inline run.
-    "RAY_worker_niceness": "0",
-    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
-    # The worker that draws plots would be ended after each, and import matplotlib for the next.
-    "RAY_idle_worker_killing_time_threshold_ms": "3600000",
-    # With no dashboard nobody reads these, and Ray would keep 100,000 of them.
-    "RAY_task_events_report_interval_ms": "0",
-    "RAY_enable_metrics_collection": "0",
-    # With these on, Serve would listen on every interface.
-    "RAY_SERVE_ENABLE_HA_PROXY": "0",
-    "RAY_SERVE_ENABLE_DIRECT_INGRESS": "0",
-}
 # Snapshots and genomes pass through the store; what does not fit is spilled to disk.
 _OBJECT_STORE_BYTES = 512 * 2**20
 # Ray puts sockets some 70 bytes deep in its folder, and a socket's path has at most 107.
@@ -78,7 +57,7 @@ def open_executor(address: str, device: str = "cpu", threads: int = 1) -> Iterat
         yield RayExecutor()
     elif address == "local":
         with embedded_ray(gpus=0 if device == "cpu" else LocalExecutor().gpus()):
-            yield RayExecutor()
+            yield RayExecutor(is_private=True)
     else:
         with _join_cluster(address):
             yield RayExecutor()
@@ -109,28 +88,6 @@ def _check_connected_address(address: str) -> None:
 
 
 @contextmanager
-def on_loopback() -> Iterator[None]:
-    """Keep any Ray node that is started in this block from connecting beyond this machine."""
-    with mock.patch.dict(os.environ, _EMBEDDED):
-        from ray._private import node, ray_constants, utils
-
-        guards = [
-            # Ray reads those variables when it is imported, which may have been earlier.
-            (ray_constants, "ENABLE_RAY_CLUSTER", False),
-            (ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
-            # The dashboard process starts even when it is not asked for, and looks up cloud
-            # metadata addresses.
-            (node.Node, "start_api_server", lambda *_, **__: None),
-            # The node's agent would load the dashboard's modules, and take jobs over HTTP.
-            (utils, "get_dashboard_dependency_error", ImportError),
-            # The autoscaler's process has nothing to scale, and takes a second to start.
-            (node.Node, "start_monitor", lambda _: None),
-        ]
-        with patch_private_names(guards, _describe_missing_guard):
-            yield
-
-
-@contextmanager
 def embedded_ray(gpus: int = 0, cpus: int | None = None) -> Iterator[None]:
     """Run a private Ray on loopback for this block, and then remove its processes and files.
 
@@ -144,7 +101,8 @@ def embedded_ray(gpus: int = 0, cpus: int | None = None) -> Iterator[None]:
             prefix="ray", dir=root if len(root) <= _LONGEST_TEMP_ROOT else "/tmp"
         )
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        stack.callback(ray.shutdown, wait_for_processes=True)
+        waits = "wait_for_processes" in inspect.signature(ray.shutdown).parameters
+        stack.callback(ray.shutdown, **({"wait_for_processes": True} if waits else {}))
         _init_ray(
             address="local",
             num_cpus=cpus or usable_cores(),
@@ -153,16 +111,8 @@ def embedded_ray(gpus: int = 0, cpus: int | None = None) -> Iterator[None]:
             object_store_memory=_OBJECT_STORE_BYTES,
             _temp_dir=folder,
         )
+        check_sockets()
         yield
-
-
-def _describe_missing_guard(name: str) -> str:
-    import ray
-
-    return (
-        f"Ray {ray.__version__} has no {name}, so it cannot be kept on loopback. "
-        "Install the locked version of Ray, or set ray.address to inline."
-    )
 
 
 @contextmanager
@@ -173,7 +123,7 @@ def _join_cluster(address: str) -> Iterator[None]:
     try:
         _check_reachable(address)
         _init_ray(address=address)
-    except ray.exceptions.AuthenticationError as error:
+    except getattr(ray.exceptions, "AuthenticationError", ()) as error:  # Older ones have no token.
         raise ConfigError(
             f"the cluster at '{address}' wants its token. Put the head's ~/.ray/auth_token at "
             "that path here, or in RAY_AUTH_TOKEN.",

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from algatross.core.errors import Fault
 from algatross.distributed.resources import Resources
 
 Server = TypeVar("Server")
@@ -21,6 +22,8 @@ class Executor(ABC):
 
     remote: bool
     """Whether servers live in other processes, so that each result is the caller's own copy."""
+    may_grow = False
+    """Whether it is the user's own Ray, which nodes may join and other runs may share."""
     recovering = False
     """Whether there has been a fault. If so, `grant` shrinks requests that no longer fit."""
 
@@ -54,11 +57,30 @@ class Executor(ABC):
         """Make the calls, at the same time if possible, and return their results in order."""
         return [getattr(server, method)(*arguments) for server, method, arguments in calls]
 
+    def call_later(self, server: Any, method: str, *arguments: Any) -> None:
+        """Make a call without waiting for it. `distribute` passes the server over until it ends."""
+        self.gather([(server, method, arguments)])
+
     def distribute(
-        self, servers: Sequence[Any], method: str, jobs: Sequence[tuple[Any, ...]]
+        self,
+        servers: list[Any],
+        method: str,
+        jobs: Sequence[tuple[Any, ...]],
+        homes: Sequence[Any] | None = None,
+        replace: Callable[[Any, int, Fault], None] | None = None,
     ) -> list[Any]:
-        """Give each job's arguments to the next idle server, and return the results in order."""
-        return self.gather([(servers[0], method, arguments) for arguments in jobs])
+        """Give each job to the next idle server, and return the results in order.
+
+        Args:
+            servers: Unit servers. One that has no job helps another. Their order may be changed.
+            method: The method to call.
+            jobs: The arguments of each call.
+            homes: The server that must take each job, if not any may.
+            replace: Replaces a lost server in `servers`, given it, its job's number and the fault.
+                That job is then given out once more.
+        """
+        homes = homes or [servers[0]] * len(jobs)
+        return self.gather([(home, method, job) for home, job in zip(homes, jobs, strict=True)])
 
     def map(
         self, function: Callable[..., Any], shared: Any, items: Sequence[Any], cpus: float = 1

@@ -1,23 +1,23 @@
 """The executor whose servers are Ray actors. Ray is imported only when it is used."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
-from algatross.core.errors import AlgatrossError, ConfigError, Fault
+from algatross.core.errors import ConfigError, Fault
 from algatross.distributed.executor import NOTHING, Call, Executor, Server
+from algatross.distributed.ray_calls import ActorProxy, get_results
 from algatross.distributed.resources import Resources, even_share, pack
-
-_POLL_SECONDS = 0.5
-_poll_callback: ContextVar[Callable[[], None] | None] = ContextVar("poll_callback", default=None)
+from algatross.distributed.scheduling import JobQueue
 
 
 class RayExecutor(Executor):
-    """Uses the Ray that this process is connected to."""
+    """Uses the Ray that this process is connected to, which may be a private one."""
 
     remote = True
     _had_gpus: bool | None = None
+
+    def __init__(self, is_private: bool = False) -> None:
+        self.may_grow = not is_private
 
     def start(
         self, cls: Callable[..., Server], *arguments: Any, resources: Resources = NOTHING
@@ -32,7 +32,7 @@ class RayExecutor(Executor):
         if node:  # Without this, Ray may half fill two nodes, so that the last actor fits neither.
             strategy = NodeAffinitySchedulingStrategy(node, soft=True, _spill_on_unavailable=True)
         remote = ray.remote(num_cpus=cpus, num_gpus=gpus, scheduling_strategy=strategy)(cls)
-        return cast(Server, _ActorProxy(remote.remote(*arguments)))
+        return cast(Server, ActorProxy(remote.remote(*arguments)))
 
     def stop(self, server: Any) -> None:
         """Kill the actor at once, even in the middle of a call."""
@@ -41,28 +41,23 @@ class RayExecutor(Executor):
         ray.kill(server.handle)
 
     def gather(self, calls: Sequence[Call]) -> list[Any]:
-        return _get([server.submit(method, *arguments) for server, method, arguments in calls])
+        results = get_results([each.submit(method, *given) for each, method, given in calls])
+        for server, _, _ in calls:
+            server.has_started = True
+        return results
+
+    def call_later(self, server: Any, method: str, *arguments: Any) -> None:
+        server.pending = server.submit(method, *arguments)
 
     def distribute(
-        self, servers: Sequence[Any], method: str, jobs: Sequence[tuple[Any, ...]]
+        self,
+        servers: list[Any],
+        method: str,
+        jobs: Sequence[tuple[Any, ...]],
+        homes: Sequence[Any] | None = None,
+        replace: Callable[[Any, int, Fault], None] | None = None,
     ) -> list[Any]:
-        import ray
-
-        results: list[Any] = [None] * len(jobs)
-        waiting, idle = list(enumerate(jobs)), list(servers)
-        running: dict[Any, tuple[int, Any]] = {}
-        while waiting or running:
-            while waiting and idle:
-                (number, arguments), server = waiting.pop(0), idle.pop(0)
-                running[server.submit(method, *arguments)] = number, server
-            finished, _ = ray.wait(list(running), timeout=_POLL_SECONDS)
-            if check := _poll_callback.get():
-                check()
-            for reference in finished:
-                number, server = running.pop(reference)
-                results[number] = _get([reference])[0]
-                idle.append(server)
-        return results
+        return JobQueue(servers, method, jobs, homes, replace).run()
 
     def map(
         self, function: Callable[..., Any], shared: Any, items: Sequence[Any], cpus: float = 1
@@ -73,7 +68,7 @@ class RayExecutor(Executor):
         task, stored = ray.remote(num_cpus=cpus)(function), ray.put(shared)
         references = [task.remote(stored, item) for item in items]
         try:
-            return _get(references)
+            return get_results(references)
         except BaseException:
             for reference in references:
                 ray.cancel(reference, force=True)
@@ -120,57 +115,3 @@ class RayExecutor(Executor):
             "less, such as a share of one, or add nodes.",
             ("ray", f"{kind}_per_unit"),
         )
-
-
-class _ActorProxy:
-    """Calls an actor's methods as if they were local."""
-
-    def __init__(self, handle: Any) -> None:
-        self.handle = handle
-
-    def submit(self, method: str, *arguments: Any) -> Any:
-        """Start a call, and return Ray's reference to its result."""
-        return getattr(self.handle, method).remote(*arguments)
-
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name.startswith("_") or name == "handle":
-            raise AttributeError(name)
-        return lambda *arguments: _get([self.submit(name, *arguments)])[0]
-
-
-@contextmanager
-def poll_callback(check: Callable[[], None]) -> Iterator[None]:
-    """While this thread waits for Ray, call `check` now and then. It may raise, to give up."""
-    token = _poll_callback.set(check)
-    try:
-        yield
-    finally:
-        _poll_callback.reset(token)
-
-
-def _get(references: list[Any]) -> list[Any]:
-    """Wait for calls, and raise our own errors as they were raised, without Ray's wrapping."""
-    import ray
-    from ray.exceptions import GetTimeoutError, RayError, RayTaskError
-
-    check = _poll_callback.get()
-    while True:
-        try:
-            return ray.get(references, timeout=_POLL_SECONDS if check else None)
-        except RayError as error:
-            cause = error.cause if isinstance(error, RayTaskError) else error
-            if isinstance(cause, AlgatrossError):
-                raise cause from None
-            if not isinstance(cause, RayError):
-                raise
-            if not (check and isinstance(cause, GetTimeoutError)):
-                raise Fault(f"A Ray worker was lost: {_summarise(cause)}") from error
-        check()
-
-
-def _summarise(error: BaseException) -> str:
-    """Return Ray's account of an error, without its ids and its list of guesses."""
-    lines = [line.strip() for line in str(error).splitlines()]
-    kept = [x for x in lines if x and not x.startswith(("actor_id:", "namespace:", "name:"))]
-    text = "; ".join(kept).split(" Some common causes")[0].split(" There are some potential")[0]
-    return text[:600].rstrip(".") + "."

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib import metadata
 from pathlib import Path
 
@@ -22,13 +23,26 @@ from algatross.distributed import shipping
 from algatross.distributed.watchdog import watch_worker
 
 _THIS_PROCESS = secrets.token_hex(8)
+_is_worker, _threads = False, 1
+
+
+def is_worker() -> bool:
+    """Return whether this process works for a driver, and is not that driver itself."""
+    return _is_worker
 
 
 def limit_threads(count: int) -> None:
     """Limit the threads of torch and the BLAS libraries, as far as they have been loaded."""
+    global _threads
+    _threads = count
     threadpool_limits(count)
     if "torch" in sys.modules:
         sys.modules["torch"].set_num_threads(count)
+
+
+def limit_threads_again() -> None:
+    """Apply this process's last limit to the libraries that have been loaded since."""
+    limit_threads(_threads)
 
 
 def keep_freed_memory() -> None:
@@ -102,6 +116,8 @@ class WorkerContext:
 
     def _set_up_worker(self) -> None:
         """Do what only another process needs: check the version, watch for hangs, and unpack."""
+        global _is_worker
+        _is_worker = True
         if self.version and self.version != (own := metadata.version("algatross")):
             raise RunError(
                 f"The node {platform.node()} has Algatross {own}, and the driver has "
@@ -117,3 +133,9 @@ class WorkerContext:
             listed = any((folder / shipping.FILES).iterdir())
             shared = not listed and Path(self.directory).is_dir()
             os.chdir(self.directory if shared else folder / shipping.FILES)
+
+
+@lru_cache(maxsize=1)
+def apply_once(context: WorkerContext) -> None:
+    """Apply a context, unless this process's last task has."""
+    context.apply()

@@ -25,15 +25,16 @@ LIBRARIES = ("pettingzoo", "momaland", "rllib", *_GYMNASIUM, *_DEDICATED_ADAPTER
 
 
 def open_environment(
-    config: EnvConfig, plugins: Sequence[str] = (), *, needs_state: bool = True
+    config: EnvConfig, plugins: Sequence[str] = (), *, needs_state: bool = True, retries: int = 0
 ) -> EnvSource:
     """Find and check an environment, and add its time limit, utilities, groups and types.
 
     `plugins` names the modules that this process has imported, for worker processes to import too.
     Without `needs_state`, a Python environment is spared computing its global state in every step.
+    If one raises, its episode is played again up to `retries` times.
     Raises ConfigError if the environment cannot be used.
     """
-    source = with_time_limit(_find_source(config, plugins, needs_state), config.max_steps)
+    source = with_time_limit(_find_source(config, plugins, needs_state, retries), config.max_steps)
     source = with_groups(with_registered_utilities(source), config.agent_groups)
     return replace(source, spec=_apply_types(source.spec, config))
 
@@ -46,7 +47,9 @@ def needs_trust(name: str) -> bool:
     return not registry.is_built_in("env", name)
 
 
-def _find_source(config: EnvConfig, plugins: Sequence[str], needs_state: bool) -> EnvSource:
+def _find_source(
+    config: EnvConfig, plugins: Sequence[str], needs_state: bool, retries: int
+) -> EnvSource:
     """Open the environment as a native one, or through the adapter for its library."""
     library, slash, _ = config.name.partition("/")
     if slash and library not in LIBRARIES:
@@ -71,7 +74,7 @@ def _find_source(config: EnvConfig, plugins: Sequence[str], needs_state: bool) -
 
             params = {name: value for name, value in config.params.items() if name not in MPE2_ONLY}
             native = _open_native(found, config.model_copy(update={"params": params}))
-            return mpe2_fallback.open_source(config, native, plugins)
+            return mpe2_fallback.open_source(config, native, plugins, retries)
         _refuse_adapter_settings(config)
         return _open_native(found, config)
 
@@ -85,7 +88,7 @@ def _find_source(config: EnvConfig, plugins: Sequence[str], needs_state: bool) -
         factory = factories.make_rllib_factory(config.name, config.params)
     else:
         factory = factories.make_library_factory(config.name, config.params)
-    return probe.open_source(factory, config, plugins, needs_state)
+    return probe.open_source(factory, config, plugins, needs_state, retries)
 
 
 def _refuse_adapter_settings(config: EnvConfig) -> None:

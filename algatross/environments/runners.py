@@ -16,10 +16,12 @@ from torch import Tensor
 from algatross.backends.cuda.graphs import GRAPHS
 from algatross.backends.cuda.numerics import exact_convolutions
 from algatross.core.controller import Controller, Turn
-from algatross.core.errors import AlgatrossError, EnvError, RunError
+from algatross.core.errors import AlgatrossError, EnvError, EnvRaised, RunError
 from algatross.core.protocol import BatchedEnv, EnvSource, Observation, Transition
 from algatross.core.rollout import TEAM_SIZE, Rollout
 from algatross.core.seeding import derive
+from algatross.distributed.blocks import Work
+from algatross.distributed.helpers import Preparation
 from algatross.distributed.watchdog import time_limited
 from algatross.environments.randomness import hash_counters
 
@@ -29,6 +31,7 @@ _CHUNK_STEPS = 8
 _CACHE_SIZE = 6
 # More batches are kept when they have CUDA graphs, which a batch loses if it is made again.
 _CACHE_SIZE_WITH_GRAPHS = 48
+_SCORING_LIMIT = "each has a block of the teams that are scored at once"
 
 
 class VecEnvCache:
@@ -41,12 +44,28 @@ class VecEnvCache:
         source: The environment's factory.
         device: The device on which batches are made.
         render: Whether the batches will be asked to render.
+        reopen: Returns the same environment's batches in a helper process, if helpers may have any.
     """
 
-    def __init__(self, source: EnvSource, device: torch.device, render: bool = False) -> None:
+    def __init__(
+        self,
+        source: EnvSource,
+        device: torch.device,
+        render: bool = False,
+        reopen: Callable[[], "VecEnvCache"] | None = None,
+    ) -> None:
         self.source, self.spec, self.device = source, source.spec, device
+        self._reopen = reopen
+        self.scoring = (
+            Work(_SCORING_LIMIT, Preparation(object(), bool, (self,))) if reopen else None
+        )
+        """The work of scoring blocks of teams, if helpers may share it."""
         self._render = render
         self._batches: OrderedDict[int, BatchedEnv] = OrderedDict()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """In a helper process, this becomes that process's own cache."""
+        return self._reopen, ()
 
     @time_limited
     def batch(self, size: int) -> BatchedEnv:
@@ -85,7 +104,7 @@ class RolloutCollector:
     """
 
     # A CUDA graph of `_play` does not depend on these attributes.
-    uncaptured = ("_clock", "_step", "_noise")
+    uncaptured = ("_clock", "_step", "_noise", "_seed")
 
     def __init__(
         self,
@@ -97,7 +116,7 @@ class RolloutCollector:
         chosen: Tensor | None = None,
     ) -> None:
         self.env, self.controllers, self.utilities = env, controllers, utilities
-        self._period = period or env.num_worlds
+        self._seed, self._period = seed, period or env.num_worlds
         self._world_seeds = hash_counters(
             seed, torch.arange(env.num_worlds, device=env.device) % self._period
         )
@@ -285,9 +304,10 @@ class RolloutCollector:
         except AlgatrossError:
             raise
         except Exception as error:
-            raise EnvError(
+            raise EnvRaised(
                 f"The environment raised {error!r} in {call.__name__.strip('_')}(), at step "
-                f"{self._step + 1} of a rollout of agents {', '.join(self.env.spec.agents)}."
+                f"{self._step + 1} of a rollout of agents {', '.join(self.env.spec.agents)}.",
+                (self._seed, self._step, call.__name__),
             ) from error
         spec, observation = self.env.spec, result
         if isinstance(result, Transition):

@@ -118,40 +118,48 @@ class RolloutSpec:
         keep: Tensor | None = None,
         watch: Callable[[BatchedEnv], None] | None = None,
     ) -> Iterator[tuple[int, Rollout, Tensor]]:
-        """Have each team of `pool` play every episode greedily, in batches that fit.
+        """Have each team of `pool` play every episode greedily, in blocks that fit a batch.
 
-        With no pool, one team plays at random. For each batch this yields the number of teams that
-        count, followed by the result of `RolloutCollector.run_episodes`, which explains `keep` and
-        `watch`.
+        With no pool, one team plays at random. For each block this yields its number of teams,
+        followed by the result of `RolloutCollector.run_episodes`, which explains `keep` and
+        `watch`. The blocks do not depend on which processes play them.
         """
-        spec = self
         if pool is None:
-            spec = replace(
+            randomly = replace(
                 self, opponents={**self.opponents, **dict.fromkeys(self.seats, "random")}
             )
-        total = len(pool.teams) if pool else 1
-        limit = envs.source.max_worlds
+            yield randomly._play_block(envs, None, utilities, keep, watch)
+            return
+        total, limit = len(pool.teams), envs.source.max_worlds
         fit = max(1, (limit or _BATCH_SIZE[envs.device.type]) // self.episodes)
-        # Where worlds are costly to make, a short batch is padded rather than made in a new size.
-        width = fit if limit and not watch else -(-total // -(-total // fit))
-        for start in range(0, total, width):
-            counted = min(width, total - start)
-            size = width if limit else counted
-            controllers = spec.make_opponents(envs, size)
-            if pool:
-                rows = np.minimum(np.arange(start, start + size), total - 1)
-                cells = self.assign_cells(envs, size)[list(self.seats)].transpose(0, 1)
-                slots = np.tile(np.arange(len(self.seats)), size)
-                controllers += _make_networks(
-                    pool, rows.repeat(len(self.seats)), slots, cells.flatten(0, 1)
-                )
-                if pool.teams.present is not None:
-                    spec = replace(spec, make_ups=pool.teams.present[rows, None])
-            env, chosen = envs.batch(size * self.episodes), spec.choose_agents(envs, size)
-            collector = RolloutCollector(
-                env, controllers, self.seed, utilities, self.episodes, chosen
-            )
-            yield counted, *collector.run_episodes(keep, watch)
+        width = -(-total // -(-total // fit))
+        blocks = [replace(pool, teams=pool.teams[n : n + width]) for n in range(0, total, width)]
+        # Helpers can also share the worlds of one block, which they do if those are more.
+        if envs.scoring and len(blocks) > (limit or 1) and not watch:
+            jobs = [(self, envs, block, utilities, keep) for block in blocks]
+            yield from envs.scoring.map(RolloutSpec._play_block, jobs, width * self.episodes)
+        else:
+            yield from (self._play_block(envs, block, utilities, keep, watch) for block in blocks)
+
+    def _play_block(
+        self,
+        envs: VecEnvCache,
+        pool: PolicyPool | None,
+        utilities: Sequence[str],
+        keep: Tensor | None,
+        watch: Callable[[BatchedEnv], None] | None = None,
+    ) -> tuple[int, Rollout, Tensor]:
+        spec, size = self, len(pool.teams) if pool else 1
+        controllers = self.make_opponents(envs, size)
+        if pool:
+            cells = self.assign_cells(envs, size)[list(self.seats)].transpose(0, 1)
+            rows, slots = np.divmod(np.arange(size * len(self.seats)), len(self.seats))
+            controllers += _make_networks(pool, rows, slots, cells.flatten(0, 1))
+            if pool.teams.present is not None:
+                spec = replace(self, make_ups=pool.teams.present[:, None])
+        env, chosen = envs.batch(size * self.episodes), spec.choose_agents(envs, size)
+        collector = RolloutCollector(env, controllers, self.seed, utilities, self.episodes, chosen)
+        return size, *collector.run_episodes(keep, watch)
 
     def _draw_members(
         self, spec: EnvSpec, pool: PolicyPool, agent_type: str, ranks: Sequence[int]

@@ -82,14 +82,14 @@ class EvalTask:
     def _play(self, envs: VecEnvCache, spec: RolloutSpec, compared: Tensor | None) -> EvalResult:
         """`compared` holds the observation entries in which episodes may differ, beside scores."""
         utilities, scores, steps, is_noisy = list_utilities(self.objectives), [], 0, False
-        for teams, rollout, live in spec.play(envs, self.teams, utilities, compared):
+        for _, rollout, live in spec.play(envs, self.teams, utilities, compared):
             values = dict(zip(utilities, rollout.utilities.unbind(1), strict=True))
             columns = [
                 measure_objective(objective, values, rollout.present, live)
                 for objective in self.objectives
             ]
-            scores.append(torch.stack(columns, 1).view(-1, spec.episodes, len(columns))[:teams])
-            steps += int(live[:, : teams * spec.episodes].sum())
+            scores.append(torch.stack(columns, 1).view(-1, spec.episodes, len(columns)))
+            steps += int(live.sum())
             if rollout.features is not None:
                 seen = rollout.features.where(live[:, None, None], 0).unflatten(3, (-1, 2))
                 is_noisy |= not torch.allclose(*seen.unbind(4))

@@ -44,7 +44,7 @@ def run_epochs(
     interval = config.ckpt_interval_epochs
     recorder = Recorder(writer, interval, executor.remote, on_written, job.step_budget)
     recorder.start(last, before.get("seconds", 0))
-    reason = None
+    reason, said = None, set()
     with closing(media_writer), closing(recorder):
         try:
             if last:
@@ -52,6 +52,9 @@ def run_epochs(
             while last is None or not (reason or config.is_finished(last.epoch, last.env_steps)):
                 report = supervisor.evolve()
                 last, metrics = report.snapshot, recorder.record(report)
+                if last.epoch and (use := report.cpu_use) and use.cpus not in said:
+                    said.add(use.cpus)
+                    progress.say(use.message)
                 stopper.update(metrics)
                 reason = stopper.reason
                 if callback_list.callbacks:

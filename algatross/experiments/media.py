@@ -13,7 +13,8 @@ from algatross.core.errors import AlgatrossError, Fault
 from algatross.core.snapshot import Snapshot
 from algatross.distributed.child_processes import ChildProcess
 from algatross.distributed.executor import Executor
-from algatross.distributed.ray_executor import RayExecutor, poll_callback
+from algatross.distributed.ray_calls import poll_callback
+from algatross.distributed.ray_executor import RayExecutor
 from algatross.experiments.context import build_worker_context
 from algatross.runs.checkpoints import Checkpoint
 from algatross.runs.files import replace_file

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from algatross.algorithms.epoch_size import add_constraint_episodes, add_epoch_steps
-from algatross.algorithms.memory import GIB, Need, check_fits
+from algatross.algorithms.memory import GIB, Need, check_fits, split_by_device
 from algatross.config import registry
 from algatross.config.loader import locate_errors
 from algatross.config.schema import Config
@@ -90,7 +90,7 @@ def plan_job(
         InputError: A setting is wrong. The message names its file and line.
     """
     from algatross.algorithms.catalogue import find_algorithm, list_unused_settings
-    from algatross.algorithms.placement import check_local_device
+    from algatross.algorithms.devices import check_precisions, choose_device
 
     # A plan may hold initial weights, and their rounding depends on the number of threads.
     with (
@@ -102,11 +102,13 @@ def plan_job(
         algorithm = find_algorithm(config)
         callback_list = CallbackList(config)
         sources = _open_with_rare_infos(config, algorithm.has_mainlands)
-        config = sources.config
+        is_local = not is_multi_node(config.ray.address)
+        device = choose_device(sources, is_local, algorithm.has_mainlands, is_new=not run)
+        config = sources.config = device.config
         sized = config if run else add_constraint_episodes(add_epoch_steps(config))
         sources.config = config = algorithm.complete_config(sized, sources)
         needs = algorithm.estimate_memory(config, sources)
-        _check_memory(config, needs)
+        _check_memory(config, needs, device.gpu_memory)
         trust = trust_code or list_code(config)
         external_teams = load_external_teams(config, run, trust) | load_pretrained(
             config, run, algorithm.warm_start
@@ -114,15 +116,16 @@ def plan_job(
         plan = algorithm.plan(
             config, sources, external_teams, WorkerContext((), (), config.threads)
         )
-        if not is_multi_node(config.ray.address):
-            check_local_device(plan)
+        plan = replace(plan, cpu_only=plan.cpu_only or not device.may_use_gpu)
+        if is_local:
+            check_precisions(plan, "cpu" if plan.cpu_only else "cuda")
         if config.ray.address != "inline":
             # This comes last, since importing a user's module may have extended `sys.path`.
             plan = replace(plan, worker_context=build_worker_context(config))
-    notes = [*sources.notes, *plan.notes]
+    notes = [*sources.notes, *plan.notes, *device.notes]
     if unused := list_unused_settings(plan):
         notes.append(f"Unused by {config.algorithm}: {', '.join(unused)}.")
-    if config.ray.address == "inline" and config.ray.reserves:
+    if config.ray.address == "inline" and (config.ray.reserves or config.ray.max_cpus):
         notes.append("With `ray.address: inline` nothing is reserved for units.")
     job = Job(plan, tree, tuple(notes), callback_list, needs)
     job.make_stopper()  # This checks the `early_stopping` block.
@@ -157,15 +160,15 @@ def _replace_at(block: Any, path: Key, value: object) -> Any:
     return block | update if isinstance(block, dict) else block.model_copy(update=update)
 
 
-def _check_memory(config: Config, needs: Sequence[Need]) -> None:
+def _check_memory(config: Config, needs: Sequence[Need], gpu_memory: int) -> None:
     """Raise ConfigError if the run's arrays cannot fit in `memory_gb`, or else in this machine."""
-    import torch
-
+    kept, on_gpu = split_by_device(needs)
     if config.memory_gb:
         check_fits(needs, config.memory_gb * GIB, "memory_gb")
-    elif is_multi_node(config.ray.address):  # The workers' part is checked once Ray is joined.
-        check_fits([need for need in needs if need.kept], memory_limit(), "this machine")
-    else:
-        on_gpu = config.device != "cpu" and torch.cuda.is_available()
-        beside = torch.cuda.get_device_properties(0).total_memory if on_gpu else 0
-        check_fits(needs, memory_limit() + beside, "this machine")
+    elif gpu_memory:
+        check_fits(on_gpu, gpu_memory, "the GPU")
+        check_fits(kept, memory_limit(), "this machine")
+    else:  # On a cluster, the workers' part is checked once Ray is joined.
+        check_fits(
+            kept if is_multi_node(config.ray.address) else needs, memory_limit(), "this machine"
+        )

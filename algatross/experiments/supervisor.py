@@ -8,9 +8,8 @@ from algatross.algorithms.base import Plan, Trainer
 from algatross.core.errors import Fault, RunError
 from algatross.core.snapshot import EpochReport, Snapshot
 from algatross.distributed.executor import Executor
-from algatross.distributed.ray_executor import poll_callback
-
-_PAUSE, _LONGEST_PAUSE = 2, 60  # seconds
+from algatross.distributed.ray_calls import poll_callback
+from algatross.distributed.retries import Retries
 
 
 class Supervisor:
@@ -66,7 +65,7 @@ class Supervisor:
 
     def _retry(self, work: Callable[[Trainer], EpochReport | None]) -> EpochReport | None:
         """Call `work` with a restored trainer, and with a new one after each fault."""
-        retries, failures = self._plan.config.faults.retries, 0
+        retries = Retries(self._plan.config.faults.retries)
         epoch = self._last.epoch + 1 if self._last else 0
         while True:
             try:
@@ -75,18 +74,17 @@ class Supervisor:
                     self._restore(trainer)
                 return work(trainer)
             except Fault as fault:
-                failures += 1
-                if failures > retries:
+                may_retry, failures, limit = retries.allow(fault), retries.failures, retries.limit
+                if not may_retry:
                     tries = "once" if failures == 1 else f"{failures} times"
                     raise RunError(
-                        f"Epoch {epoch} has failed {tries}, and faults.retries is {retries}. "
-                        f"{fault}"
+                        f"Epoch {epoch} has failed {tries}, and faults.retries is {limit}. {fault}"
                     ) from fault
-                self._warn(f"Warning: {fault} Playing epoch {epoch} again ({failures}/{retries}).")
+                self._warn(f"Warning: {fault} Playing epoch {epoch} again ({failures}/{limit}).")
             with suppress(Exception):  # An environment that has hung may also fail to close.
                 self.close()
             self._executor.recovering = True
-            time.sleep(min(_PAUSE * (2 ** (failures - 1) - 1), _LONGEST_PAUSE))
+            retries.pause()
 
     def _restore(self, trainer: Trainer) -> None:
         """Load the last snapshot into a new trainer, which has to wait for its actors to start."""

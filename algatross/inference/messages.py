@@ -8,8 +8,8 @@ from algatross.config.base import Integer, Natural, NonNegative, Number, Setting
 from algatross.config.goals import Bounds
 
 
-class ActRequest(Settings):
-    """A request for the actions of one step. It selects a team in the same way as `load_team`."""
+class WorldStep(Settings):
+    """What the agents of one world observe in one step."""
 
     observations: Annotated[dict[str, Any], Field(min_length=1)]
     """Each agent's observation, as the environment gave it, with lists in place of arrays."""
@@ -17,6 +17,11 @@ class ActRequest(Settings):
     """Each agent's info. Send these if the environment puts its action masks there."""
     state: dict[str, list[Number]] | None = None
     """For recurrent agents, send the last response's `state`. Omit it when an episode begins."""
+
+
+class TeamChoice(Settings):
+    """Selects a team in the same way as `load_team`, and says how it acts."""
+
     mainland: str | None = None
     """The mainland's name. It may be left out when only one is served."""
     team: Integer | None = None
@@ -31,13 +36,36 @@ class ActRequest(Settings):
     """A seed makes sampled actions repeatable."""
 
 
-class ActResponse(Settings):
-    """The actions of one step, and the team that chose them."""
+class ActRequest(TeamChoice, WorldStep):
+    """A request for the actions of one step."""
+
+
+class BatchRequest(TeamChoice):
+    """A request for one team's actions in one step of each of many worlds."""
+
+    worlds: Annotated[list[WorldStep], Field(min_length=1)]
+
+
+class WorldActions(Settings):
+    """The actions of one step in one world."""
 
     actions: dict[str, Any]
     """The action of each of the team's agents that was observed."""
     state: dict[str, list[float]]
     """Send this with the next request. It is empty unless an agent is recurrent."""
+
+
+class ActResponse(WorldActions):
+    """The actions of one step, and the team that chose them."""
+
+    mainland: str
+    team: int
+
+
+class BatchResponse(Settings):
+    """The actions in each world, in the order of the request, and the team that chose them."""
+
+    worlds: list[WorldActions]
     mainland: str
     team: int
 

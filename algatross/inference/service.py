@@ -12,18 +12,26 @@ from pydantic_core import to_jsonable_python
 
 from algatross.config.goals import Selector
 from algatross.core.errors import InputError, describe_unknown
-from algatross.inference.messages import ActRequest, ActResponse, ServedFront
+from algatross.inference.messages import (
+    ActRequest,
+    ActResponse,
+    BatchRequest,
+    ServedFront,
+    TeamChoice,
+    WorldStep,
+)
 from algatross.inference.team_policy import PolicyInput, RecurrentStates, TeamPolicy
 from algatross.policies.front import Front
 from algatross.policies.stacked import stacked_policy
 from algatross.runs.fronts import check_feasible, filter_teams, select_team
 
+Answers = list[ActResponse | InputError]
 _CACHED_CHOICES = 1024
 
 
 @dataclass(frozen=True)
 class ValidatedRequest:
-    """A request that has been checked and encoded, and whose team has been chosen."""
+    """One world's step that has been checked and encoded, and whose team has been chosen."""
 
     mainland: str
     team: int
@@ -59,27 +67,26 @@ class InferenceService:
             for name, front in self._fronts.items()
         }
 
-    def validate(self, request: ActRequest) -> ValidatedRequest:
-        """Choose the request's team and encode its observations, or raise InputError."""
+    def validate(self, request: ActRequest | BatchRequest) -> list[ValidatedRequest]:
+        """Choose the request's team and encode each of its worlds, or raise InputError."""
         names = list(self._fronts)
         if request.mainland is None and len(names) > 1:
             raise InputError(f"Several mainlands are served. Name one of: {', '.join(names)}.")
         if (name := names[0] if request.mainland is None else request.mainland) not in names:
             raise InputError(describe_unknown("mainland", name[:100], names))
         team = self._cached_choice(name, self._make_selector(request).model_dump_json())
-        policy = self._cached_policy(name, team)
         noise = None if request.deterministic else np.random.default_rng(request.seed)
-        with np.errstate(over="ignore"):  # A value too large for float32 is refused as not finite.
-            states = _parse_states(request.state or {}, policy.state_sizes)
-            policy_input = policy.encode(request.observations, request.infos, states, noise)
-        if not any(policy_input.inputs):
-            agents = ", ".join(policy.state_sizes)
-            raise InputError(f"No observation is for an agent of this team: {agents}.")
-        if request.infos is None and any(x.masks_in_info for x in self._fronts[name].slots):
-            raise InputError("This environment's action masks are in its infos. Send `infos` too.")
-        return ValidatedRequest(name, team, policy_input, states)
+        if isinstance(request, ActRequest):
+            return [self._encode(name, team, request, noise)]
+        encoded = []
+        for number, world in enumerate(request.worlds):
+            try:
+                encoded.append(self._encode(name, team, world, noise))
+            except InputError as error:
+                raise InputError(f"worlds.{number}: {error}") from None
+        return encoded
 
-    def answer(self, requests: Sequence[ValidatedRequest]) -> list[ActResponse | InputError]:
+    def answer(self, requests: Sequence[ValidatedRequest]) -> Answers:
         """Return a response or an error for each request, in order.
 
         Requests for the same team pass through its networks as one batch. An error is returned, not
@@ -98,7 +105,21 @@ class InferenceService:
                 answers[number] = _make_response(requests[number], *result)
         return [answers[number] for number in range(len(requests))]
 
-    def _make_selector(self, request: ActRequest) -> Selector:
+    def _encode(
+        self, name: str, team: int, world: WorldStep, noise: np.random.Generator | None
+    ) -> ValidatedRequest:
+        policy = self._cached_policy(name, team)
+        with np.errstate(over="ignore"):  # A value too large for float32 is refused as not finite.
+            states = _parse_states(world.state or {}, policy.state_sizes)
+            policy_input = policy.encode(world.observations, world.infos, states, noise)
+        if not any(policy_input.inputs):
+            agents = ", ".join(policy.state_sizes)
+            raise InputError(f"No observation is for an agent of this team: {agents}.")
+        if world.infos is None and any(x.masks_in_info for x in self._fronts[name].slots):
+            raise InputError("This environment's action masks are in its infos. Send `infos` too.")
+        return ValidatedRequest(name, team, policy_input, states)
+
+    def _make_selector(self, request: TeamChoice) -> Selector:
         team = None if request.team is None else str(request.team)
         weights = self._defaults.preference if request.preference is None else request.preference
         return Selector(team=team, where=request.where, preference=weights)

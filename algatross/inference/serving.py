@@ -1,13 +1,16 @@
 """Deploys a run's fronts on Ray Serve."""
 
-import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
+
+from fastapi import Response
 
 from algatross.config.goals import Selector
 from algatross.core.errors import InputError, RunError
+from algatross.distributed.loopback import keep_grpc_on_loopback
 from algatross.distributed.worker_context import WorkerContext
 from algatross.policies.front import Front
 
@@ -27,19 +30,14 @@ class ServiceSpec:
     """Whether Serve runs on a private local Ray, rather than on the user's cluster."""
 
 
-def find_free_port(host: str, port: int) -> int:
-    """Return `port` if it is free, or any free port if it is 0. Otherwise raise InputError.
+class _Delegated(Response):
+    """A response that leaves the request to an ASGI app. Every version of Serve takes one."""
 
-    This is checked beforehand because Ray Serve would keep retrying a port that is taken.
-    """
-    try:
-        family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
-        with socket.create_server((host, port), family=family) as trial:
-            return trial.getsockname()[1]
-    except (OSError, UnicodeError) as error:
-        raise InputError(
-            f"Cannot listen on {host}, port {port} ({error}). Change --port or --host."
-        ) from None
+    def __init__(self, app: Any) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        await self._app(scope, receive, send)
 
 
 @contextmanager
@@ -57,18 +55,19 @@ def start_serving(spec: ServiceSpec, host: str, port: int, replicas: int) -> Ite
 
             spec: ServiceSpec = ray.get(stored[0])
             if spec.embedded:
-                _keep_replica_on_loopback()
+                keep_grpc_on_loopback()
             spec.worker_context.apply()
             self._service = InferenceService(spec.fronts, spec.epoch, spec.defaults)
             self._app = make_app(self._service, self._answer, spec.max_bytes)
 
-        def __serve_build_asgi_app__(self) -> Any:
-            return self._app
+        async def __call__(self, _request: Any) -> Response:
+            return _Delegated(self._app)
 
         # A request never waits for a batch to fill: a batch is whatever arrived during the last.
         @serve.batch(max_batch_size=_MAX_BATCH, batch_wait_timeout_s=0)
         async def _answer(self, requests: list[Any]) -> list[Any]:
-            return self._service.answer(requests)
+            answers = iter(self._service.answer([world for each in requests for world in each]))
+            return [list(islice(answers, len(each))) for each in requests]
 
     if serve.status().proxies or serve.status().applications:
         raise InputError("Ray Serve is already running there. Stop it, or use --address local.")
@@ -83,24 +82,15 @@ def start_serving(spec: ServiceSpec, host: str, port: int, replicas: int) -> Ite
         graceful_shutdown_timeout_s=3,
         ray_actor_options={"num_cpus": 0 if spec.embedded else 1},
         logging_config=logs,
-    )(serve.ingress()(Teams))
+    )(Teams)
     try:
         serve.start("HeadOnly", {"host": host, "port": port}, logging_config=logs)
         serve.run(deployment.bind([ray.put(spec)]), name="algatross")
         yield
-    except (RuntimeError, TimeoutError) as error:
-        raise RunError(f"Ray Serve could not start: {error}") from error
+    except (RuntimeError, TimeoutError, ray.exceptions.RayTaskError) as error:
+        cause = str(getattr(error, "cause", error))
+        cure = " This version of it needs `protobuf<7`." * ("FieldDescriptor" in cause)
+        raise RunError(f"Ray Serve could not start: {cause}.{cure}") from error
     finally:
         if not spec.embedded:  # An embedded Serve stops with its private Ray.
             serve.shutdown()
-
-
-def _keep_replica_on_loopback() -> None:
-    """Bind the replica's gRPC port to 127.0.0.1.
-
-    After its constructor returns, a replica opens that port on every interface, whatever the host.
-    """
-    from ray.serve._private import replica
-
-    bind = replica.add_port_to_grpc_server  # If this name is gone, the replica does not start.
-    replica.add_port_to_grpc_server = lambda server, _: bind(server, "127.0.0.1:0")

@@ -106,7 +106,8 @@ class Team:
             environment takes, under the same key as its observation.
 
         Raises:
-            InputError: An observation does not fit its agent's space, or is not finite.
+            InputError: An observation does not fit its agent's space, or is not finite, or its
+                action mask allows no action.
         """
         if not isinstance(observations, Mapping):
             raise InputError(

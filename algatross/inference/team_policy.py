@@ -174,6 +174,11 @@ class TeamPolicy:
             except (ValueError, TypeError) as error:
                 raise InputError(f"The observation of '{agent}' does not fit: {error}.") from None
             if mask is not None:
+                if not policy.actions.leaves_a_choice(mask):
+                    raise InputError(
+                        f"The action_mask of '{agent}' allows no action. Allow at least one, or "
+                        "leave out the observation of an agent that does not act."
+                    )
                 masks = np.ones((count, mask_size, 1), bool) if masks is None else masks
                 masks[row, :, 0] = mask
             if state is not None and agent in states:

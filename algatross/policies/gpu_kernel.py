@@ -18,7 +18,7 @@ def compute_outputs(
     Returns the (K, ·, N) outputs, or None if the kernel cannot run this network here.
     """
     layout = dense_layout(policy, role)
-    if layout is None or not dense.supports("forward", dense.FORWARD, layout, genomes):
+    if layout is None or not dense.supports("forward", "float32", layout, genomes):
         return None
 
     def run_in_torch() -> Tensor:
@@ -29,7 +29,7 @@ def compute_outputs(
         outputs = dense.forward(layout, genomes, inputs)
         dense.verify(
             "forward",
-            dense.FORWARD,
+            dense.choose_tuning("forward", "float32", genomes.device),
             [layout],
             (),
             lambda: ([outputs[..., :_VERIFIED_SAMPLES]], [run_in_torch()]),

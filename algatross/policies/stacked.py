@@ -72,7 +72,7 @@ class StackedPolicy:
     def __init__(self, spec: PolicySpec, device: torch.device = CPU) -> None:
         description = spec.to_json()
         self.config: PolicyConfig = spec.config
-        self.device = device
+        self.spec, self.device = spec, device
         self.observations = ObservationCodec(space_from_json(description["observation_space"]))
         self.actions = ActionCodec(space_from_json(description["action_space"]))
         self.head = HEADS[description["head"]](self.actions, device)

@@ -86,7 +86,7 @@ class Cluster:
 
 def run_node(folder: str, cpus: str, address: str) -> None:
     """Run a node until the parent process ends. With no `address`, it is the head."""
-    from algatross.distributed.cluster import on_loopback
+    from algatross.distributed.loopback import on_loopback
 
     with on_loopback():
         from ray._private.node import Node

@@ -1,22 +1,19 @@
-"""Measures what it costs to use a run: its report, its plots, `team.act` and `algatross serve`.
+"""Measures what it costs to use a run: its report, its plots and `team.act`.
 
-    python scripts/benchmarks/using.py [report] [plots] [act] [serve] [--run FOLDER]
+    python scripts/benchmarks/using.py [report] [plots] [act] [--run FOLDER]
 
 This trains the quick example first, unless --run names a run of it. `report` needs Chromium.
 """
 
 import argparse
-import http.client
 import json
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
-from urllib.parse import urlsplit
 
 import numpy as np
 from marks import print_table
@@ -26,7 +23,6 @@ import algatross
 
 QUICK = Path(__file__).parents[2] / "config/simple_tag/test_algatross.yml"
 COMMAND = [sys.executable, "-m", "algatross"]
-_CLIENTS, _SECONDS = 32, 60
 Rows = list[list[str]]
 
 
@@ -109,54 +105,9 @@ def act(run: Path, _folder: Path) -> Rows:
     return [[f"`team.act` for {len(team.agents)} agents", f"{format_spread(batches, 0)} µs"]]
 
 
-def serve(run: Path, _folder: Path) -> Rows:
-    """Measure the latency of `algatross serve` under concurrent clients.
-
-    Each client has a preference of its own, and checks every answer against `load_team`.
-    """
-
-    def client(number: int) -> tuple[list[float], int]:
-        preference, team = clients[number]
-        connection, rng = http.client.HTTPConnection(address), np.random.default_rng(number)
-        waits, errors = [], 0
-        while time.perf_counter() < deadline:
-            seen = draw_observations(team, rng)
-            body = {
-                "preference": preference,
-                "observations": {a: x.tolist() for a, x in seen.items()},
-            }
-            began = time.perf_counter()
-            connection.request("POST", "/act", json.dumps(body))
-            answer = connection.getresponse()
-            actions = json.load(answer).get("actions", {})
-            waits.append(time.perf_counter() - began)
-            errors += answer.status != 200 or not all(
-                np.allclose(actions[agent], x, atol=1e-4) for agent, x in team.act(seen).items()
-            )
-        return waits, errors
-
-    weights = [
-        {"tag_score": n + 1, "closest_landmark_distance": _CLIENTS - n} for n in range(_CLIENTS)
-    ]
-    clients = [(each, algatross.load_team(run, "predators", preference=each)) for each in weights]
-    line = [*COMMAND, "serve", run, "--mainland=predators", "--port=0"]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            address = urlsplit(server.stdout.readline().strip()).netloc
-            deadline = time.perf_counter() + _SECONDS
-            with ThreadPoolExecutor(_CLIENTS) as threads:
-                waits, errors = zip(*threads.map(client, range(_CLIENTS)), strict=True)
-        finally:
-            server.terminate()
-    middle, slow = 1e3 * np.percentile(joined := np.concatenate(waits), [50, 99])
-    result = f"{len(joined):,} answers, {sum(errors)} failed or wrong; "
-    result += f"half within {middle:.0f} ms, 99% within {slow:.0f} ms"
-    return [[f"`serve`: {_CLIENTS} clients for {_SECONDS} s", result]]
-
-
 def main() -> None:
     """Run the parts that the command line names, and print a table."""
-    parts = {part.__name__: part for part in (report, plots, act, serve)}
+    parts = {part.__name__: part for part in (report, plots, act)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), metavar="|".join(parts))
     parser.add_argument("--run", type=Path)

@@ -58,6 +58,12 @@ def test_each_member_plays_its_own_seat_in_its_own_lane_whatever_its_architectur
     assert actions[2].tolist() == [[2] * 4, [4] * 4, [6] * 4]
 
 
+def test_no_more_episodes_are_played_than_were_asked_for():
+    worlds, match = make_setting({}, episodes=2, max_worlds=32)
+    assert [live.shape[1] for *_, live in match.play(worlds, TEAMS, [])] == [6]
+    assert [live.shape[1] for *_, live in match.play(worlds, None, [])] == [2]
+
+
 def test_all_teams_meet_the_same_episodes_and_opponents():
     worlds, match = make_setting(dict.fromkeys(HENS, HEN_TEAMS))
     ((_, rollout, live),) = match.play(worlds, TEAMS, [], keep=torch.tensor([1]))

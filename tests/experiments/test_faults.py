@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 import algatross
-from algatross.core.errors import RunError
+from algatross.core.errors import EnvError, RunError
 from algatross.runs.folder import RunFolder
 from tests.support.archipelago import orchard, plain
 from tests.support.commands import launch, written
@@ -32,6 +32,20 @@ def test_retries_are_bounded_and_the_run_can_then_be_resumed(tmp_path):
     run = RunFolder(tmp_path / "run")
     assert (run.status, run.epochs(), "hung" in run.info["reason"]) == ("failed", [0, 1], True)
     assert_is_undisturbed(config, algatross.train(config, resume=True))
+
+
+def test_an_epoch_in_which_a_batched_environment_raises_once_is_played_again(tmp_path, capsys):
+    config = with_mishaps(tmp_path, plain(), "raise", env_timeout=60)
+    run = algatross.train(config)
+    assert "ConnectionError('The simulator has gone away.')" in capsys.readouterr().err
+    assert_is_undisturbed(config, run)
+
+
+def test_one_that_raises_again_at_the_same_place_fails_the_run(tmp_path):
+    config = with_mishaps(tmp_path, plain(), "raise", "raise", "raise", env_timeout=60)
+    with pytest.raises(EnvError, match=r"^The environment raised ConnectionError"):
+        algatross.train(config)
+    assert (tmp_path / "script").read_text() == "raise"
 
 
 @pytest.mark.system

@@ -4,16 +4,19 @@ import json
 import os
 import signal
 import threading
+from types import SimpleNamespace
 
 import psutil
 import pytest
 import ray
+import torch
 
 import algatross
 import tests.support.tripwire  # noqa: F401
 from algatross.algorithms.genetic.mo_aim.archipelago.ray_archipelago import MOAIMRayArchipelago
 from algatross.core.errors import EnvError, InputError, RunError
 from algatross.distributed.cluster import embedded_ray, open_executor_for
+from algatross.distributed.loopback import check_sockets
 from algatross.distributed.ray_executor import RayExecutor
 from algatross.distributed.resources import Resources, even_share, pack
 from algatross.experiments.jobs import prepare_job
@@ -89,6 +92,19 @@ class TestOnARayThatIsUp:
         finally:
             archipelago.close()
         assert [(kind, own.get("GPU", 0)) for kind, own in found] == [(device, share)] * count
+
+    def test_a_gpu_that_ray_sees_and_torch_cannot_use(self, address, tmp_path):
+        if torch.cuda.is_available():
+            pytest.skip("This needs a torch that has no GPU.")
+        config = plain(
+            epochs=1, log_dir=str(tmp_path), ray={"address": address, "gpus_per_unit": 1}
+        )
+        with pytest.raises(InputError, match=r"device: there is no GPU that torch can use\. \w"):
+            algatross.train(config, ["device=cuda"])
+        fallen_back = algatross.train(config, ["device=auto"])
+        assert saved_bytes(fallen_back, 1) == saved_bytes(
+            algatross.train(config | {"ray": {"address": "inline"}}), 1
+        )
 
     def test_a_clusters_address_is_joined_and_the_cluster_left_up(self, address, tmp_path):
         config = {key: orchard()[key] for key in ("env", "device", "learner")}
@@ -231,6 +247,20 @@ def test_units_get_the_hand_worked_nodes(requests, nodes, places):
         "".join(each.node for each in pack([Resources(*x) for x in requests], named) or ())
         == places
     )
+
+
+def test_a_newer_ray_that_listens_beyond_loopback_is_refused(monkeypatch):
+    def process(host):
+        sockets = [SimpleNamespace(laddr=SimpleNamespace(ip=host))]
+        return SimpleNamespace(cmdline=lambda: [ray.__file__], net_connections=lambda: sockets)
+
+    family = [process("127.0.0.1"), process("::ffff:127.0.0.1")]
+    monkeypatch.setattr(psutil.Process, "children", lambda *_, **__: family)
+    monkeypatch.setattr(ray, "__version__", "2.100.0")
+    check_sockets()
+    family.append(process("0.0.0.0"))
+    with pytest.raises(RunError, match=r"Ray 2\.100\.0 has opened a socket on 0\.0\.0\.0"):
+        check_sockets()
 
 
 def test_a_ray_that_cannot_be_guarded_is_not_started(monkeypatch):

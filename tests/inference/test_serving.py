@@ -48,7 +48,7 @@ def test_a_batch_gives_each_request_what_its_own_team_would(run):
             ActRequest(mainland="everyone", observations=o, infos=i, preference=w, state=s)
             for o, i, w, s in zip(seen, infos, weights, states, strict=True)
         ]
-        answers = service.answer([service.validate(each) for each in requests])
+        answers = service.answer([world for each in requests for world in service.validate(each)])
         for team, observations, info, answer in zip(teams, seen, infos, answers, strict=True):
             expected = team.act(observations, info)
             assert (answer.team, answer.actions.keys()) == (team.id, expected.keys())
@@ -67,7 +67,8 @@ def test_no_request_gets_a_team_that_the_flags_have_left_out(run):
     )
     served = [each.team for each in service.describe()["everyone"].teams]
     assert (ends[0].id in served, ends[1].id in served) == (True, False)
-    assert service.validate(ActRequest(**GOOD, where={}, preference={"pears": 1})).team in served
+    (chosen,) = service.validate(ActRequest(**GOOD, where={}, preference={"pears": 1}))
+    assert chosen.team in served
     with pytest.raises(InputError, match="has no team"):
         service.validate(ActRequest(**GOOD, team=ends[1].id))
 
@@ -76,7 +77,14 @@ def test_what_cannot_be_served_is_refused_before_ray_starts(run, capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "Change --port" in refused(capsys, "serve", run, "--port", taken.getsockname()[1])
     assert "Did you mean 'harvest'" in refused(capsys, "serve", run, "--mainland", "harvets")
-    assert "Serve needs Ray" in refused(capsys, "serve", run, "--address", "inline")
+    assert "replicas need Ray" in refused(capsys, "serve", run, "--address=inline", "--replicas=2")
+
+
+def test_a_mask_that_allows_no_action_is_refused(run):
+    team = algatross.load_team(run, "everyone")
+    assert team.act(SEEN, {"picker_0": {"action_mask": [0, 1, 0]}})["picker_0"] == 1
+    with pytest.raises(InputError, match="action_mask of 'picker_0' allows no action"):
+        team.act(SEEN, {"picker_0": {"action_mask": [0, 0, 0]}})
 
 
 @pytest.mark.system
@@ -98,15 +106,16 @@ class TestOverHttp:
         (GOOD | {"observations": {"picker_0": [1, 1e300, 0]}}, 422, "not finite"),
         (GOOD | {"observations": {"nobody": [1]}}, 422, "No observation is for"),
         (GOOD | {"infos": {"picker_0": {"action_mask": [0, 1]}}}, 422, "has 2 entries"),
+        (GOOD | {"infos": {"picker_0": {"action_mask": [0, 0, 0]}}}, 422, "allows no action"),
         (GOOD | {"state": {"porter_0": [1e300] * 8}}, 422, "overflows"),
     ]
 
-    @pytest.fixture(scope="class")
+    @pytest.fixture(scope="class", params=[1, 2])
     @staticmethod
-    def server(run):
-        line = ["serve", run, "--port=0", "--replicas=2", "--max-bytes=20000"]
+    def server(run, request):
+        line = ["serve", run, "--port=0", f"--replicas={request.param}", "--max-bytes=20000"]
         with launch("-m", "algatross", *line) as server:
-            server.url = server.stdout.readline().strip()
+            server.url, server.replicas = server.stdout.readline().strip(), request.param
             try:
                 assert server.url.startswith("http://127.0.0.1:"), server.stderr.read()
                 yield server
@@ -126,7 +135,7 @@ class TestOverHttp:
     def test_it_describes_itself(self, server, run):
         assert self.ask(server, "/health") == (200, {"status": "ok"})
         api = self.ask(server, "/openapi.json")[1]
-        assert api["paths"].keys() == {"/health", "/teams", "/act"}
+        assert api["paths"].keys() == {"/health", "/teams", "/act", "/act/batch"}
         body = api["paths"]["/act"]["post"]["requestBody"]["content"]["application/json"]
         assert body["schema"]["required"] == ["observations"]
         for each in self.ask(server, "/teams")[1]["harvest"]["teams"]:
@@ -148,6 +157,38 @@ class TestOverHttp:
             )
             assert answer["actions"]["porter_0"] == pytest.approx(expected["porter_0"], abs=1e-6)
 
+    def test_each_of_many_worlds_gets_what_it_would_alone(self, server):
+        rng = np.random.default_rng(0)
+        worlds = [
+            {"observations": {a: rng.normal(size=len(x)).tolist() for a, x in SEEN.items()}}
+            | {"state": {"porter_0": rng.normal(size=8).tolist()}}
+            for _ in range(12)
+        ]
+        choice = {"mainland": "everyone", "preference": {"pears": 1}}
+        status, together = self.ask(server, "/act/batch", choice | {"worlds": worlds})
+        assert (status, len(together["worlds"])) == (200, 12)
+        for world, answer in zip(worlds, together["worlds"], strict=True):
+            alone = self.ask(server, "/act", choice | world)[1]
+            assert (answer.keys(), alone["team"]) == ({"actions", "state"}, together["team"])
+            for key, agent in [
+                ("actions", "picker_0"),
+                ("actions", "porter_0"),
+                ("state", "porter_0"),
+            ]:
+                assert answer[key][agent] == pytest.approx(alone[key][agent], abs=1e-5)
+
+        same = choice | {"worlds": worlds[:1] * 2, "deterministic": False, "seed": 1}
+        sampled = self.ask(server, "/act/batch", same)
+        assert sampled == self.ask(server, "/act/batch", same)
+        assert sampled[1]["worlds"][0]["actions"] != sampled[1]["worlds"][1]["actions"]
+        for bad, cause in [
+            ([worlds[0], {"observations": {"picker_0": [1]}}], "worlds.1: The observation of"),
+            ([worlds[0] | {"info": {}}], "worlds.0.info: unknown key 'info'. Did you mean 'infos'"),
+            ([], "worlds: "),
+        ]:
+            status, refusal = self.ask(server, "/act/batch", choice | {"worlds": bad})
+            assert (status, refusal["detail"][: len(cause)]) == (422, cause)
+
     def test_a_bad_request_gets_its_cause_and_spoils_no_other(self, server):
         expected = self.ask(server, "/act", GOOD)[1]
         bodies = [body for bad, _, _ in self.BAD for body in (bad, GOOD)] * 4
@@ -164,7 +205,8 @@ class TestOverHttp:
     def test_it_stays_on_loopback_and_leaves_no_process(self, server):
         family = psutil.Process(server.pid).children(recursive=True)
         hosts = addresses_of([psutil.Process(server.pid), *family])
-        assert sum("ServeReplica" in " ".join(each.cmdline()) for each in family) == 2
+        replicas = sum("ServeReplica" in " ".join(each.cmdline()) for each in family)
+        assert (replicas == 2) if server.replicas == 2 else not family
         assert hosts == {ipaddress.ip_address("127.0.0.1")}
         server.send_signal(signal.SIGTERM)
         assert "Traceback" not in server.communicate()[1]

@@ -22,8 +22,9 @@ class Apart(LocalExecutor):
         self._count += 1
         return _Handle(cls(*_copy(arguments)), self._count - 1, self.calls)
 
-    def distribute(self, servers, method, jobs):
-        return self.gather([(self._rng.choice(servers), method, job) for job in jobs])
+    def distribute(self, servers, method, jobs, homes=None, replace=None):
+        homes = homes or [self._rng.choice(servers) for _ in jobs]
+        return super().distribute(servers, method, jobs, homes)
 
 
 class _Handle:

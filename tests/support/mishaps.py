@@ -1,4 +1,4 @@
-"""A task that crashes or hangs when a file tells it to."""
+"""A task that crashes, raises or hangs when a file tells it to."""
 
 import os
 import time
@@ -20,6 +20,8 @@ class Mishaps(Orchard):
             self.script.write_text("\n".join(lines[1:]))
             if lines[0] == "exit":
                 os._exit(1)
+            if lines[0] == "raise":
+                raise ConnectionError("The simulator has gone away.")
             if lines[0] == "sleep":
                 time.sleep(1000)
             if lines[0] == "spin":

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from algatross.algorithms.learners.base import Learner, LearnerMetrics
+from algatross.algorithms.learners.on_policy.learners import overlap_updates
 from algatross.config.learning import LearnerConfig
 from algatross.core.controller import Controller
 from algatross.core.errors import RunError
@@ -152,7 +153,8 @@ class TrainTask:
             updates, steps = updates + 1, steps + rollout.done.numel()
             return metrics
 
-        metrics = run_updates(collector.collect, learn, self.budget, envs.spec)
+        with overlap_updates([learner]):
+            metrics = run_updates(collector.collect, learn, self.budget, envs.spec)
         networks = to_arrays(learner.networks())
         check_finite(self.name, *networks.values())
         state = {} if self.state is None else to_arrays(cast(Learner, learner).state())

@@ -1,5 +1,6 @@
 """The policy manager: who plays each agent, and which learner trains it."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Literal
@@ -7,9 +8,10 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from algatross.algorithms.devices import check_precisions, choose_device
+from algatross.algorithms.learners.base import LearnerMetrics
 from algatross.algorithms.learners.policy_mapping import make_learner
 from algatross.algorithms.learners.rewards import Rewards
-from algatross.algorithms.placement import check_local_device
 from algatross.algorithms.single_team.plan import SingleTeamPlan, plan_single_team
 from algatross.config import registry
 from algatross.config.loader import (
@@ -24,8 +26,8 @@ from algatross.core.errors import ConfigError, InputError
 from algatross.core.rollout import Rollout
 from algatross.core.seeding import derive
 from algatross.distributed.worker_context import WorkerContext
-from algatross.environments.catalogue import open_environment
 from algatross.environments.runners import RolloutCollector, VecEnvCache
+from algatross.environments.sources import EnvSources
 from algatross.evaluation import validation
 from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
 from algatross.inference.team import Team
@@ -50,7 +52,7 @@ class PolicyManager:
     """The agents of each policy that learns."""
     env_steps: int
     """The world steps that it has learnt from."""
-    # The trainer also uses `learners` and `opponents`, which are not public.
+    # The trainer also uses `learners`, `opponents` and the halves of `learn`. None is public.
 
     def __init__(self, plan: SingleTeamPlan, worlds: VecEnvCache) -> None:
         self._plan, self._envs, spec = plan, worlds, worlds.spec
@@ -82,8 +84,9 @@ class PolicyManager:
         checked = to_config(tree)
         with locate_errors(tree):
             registry.load_plugins(checked.plugins)
+            sources = EnvSources(checked)
             source, external_teams = (
-                open_environment(checked.env, checked.plugins),
+                sources.open(),
                 load_external_teams(checked, None, False) | load_pretrained(checked, None, "team"),
             )
             plan = plan_single_team(
@@ -93,8 +96,11 @@ class PolicyManager:
                 raise ConfigError(
                     "here, use replace_policy with snapshots of your own.", ("opponents",)
                 )
-            device = torch.device(check_local_device(plan))
-        return cls(plan, VecEnvCache(source, device))
+            choice = choose_device(sources, is_local=True, has_mainlands=False, is_new=False)
+            check_precisions(plan, device := "cuda" if choice.may_use_gpu else "cpu")
+        for note in choice.notes:
+            warnings.warn(note, stacklevel=2)
+        return cls(plan, VecEnvCache(source, torch.device(device)))
 
     def reset(self, seed: int) -> None:
         """Start fresh worlds. Their episodes and all exploration derive from `seed`."""
@@ -129,6 +135,9 @@ class PolicyManager:
 
         A policy that has been replaced, or whose agents never had a turn, stays as it is.
         """
+        return self._name_metrics(self._learn(rollout))
+
+    def _learn(self, rollout: Rollout) -> LearnerMetrics:
         if rollout is not self._unlearnt:
             raise InputError("learn takes the latest rollout of collect(explore=True), once.")
         own, seed, self._unlearnt = self.rewards(rollout), derive(self._seed, self._updates), None
@@ -136,16 +145,18 @@ class PolicyManager:
         frozen |= {
             n for n, c in self._exploring.items() if not gather_cells(rollout.acting, c.cells).any()
         }
-        metrics: dict[str, float] = {}
+        metrics: LearnerMetrics = {}
         for learner, rewards in zip(self.learners, self._rewards, strict=True):
-            learnt = learner.learn(rollout, rewards.pool(own), self.env_steps, seed, frozen)
-            for name, measured in learnt.items():
-                values = dict(
-                    zip(measured, torch.cat(list(measured.values())).tolist(), strict=True)
-                )
-                metrics |= {f"{a}/{k}": x for a in self.policies[name] for k, x in values.items()}
+            metrics |= learner.learn(rollout, rewards.pool(own), self.env_steps, seed, frozen)
         self._updates += 1
         self.env_steps += rollout.done.numel()
+        return metrics
+
+    def _name_metrics(self, learnt: LearnerMetrics) -> dict[str, float]:
+        metrics: dict[str, float] = {}
+        for name, measured in learnt.items():
+            values = dict(zip(measured, torch.cat(list(measured.values())).tolist(), strict=True))
+            metrics |= {f"{a}/{k}": x for a in self.policies[name] for k, x in values.items()}
         return metrics
 
     def replace_policy(

@@ -5,9 +5,9 @@ from functools import partial
 from algatross.algorithms.base import AlgorithmSpec
 from algatross.algorithms.learners.policy_mapping import find_learner
 from algatross.algorithms.memory import Need, UnitMemory
+from algatross.algorithms.server_group import SingleUnitTrainer
 from algatross.algorithms.single_team.plan import TEAM, SingleTeamPlan, plan_single_team
 from algatross.algorithms.single_team.trainer import SingleTeamUnit
-from algatross.algorithms.unit_server import SingleUnitTrainer
 from algatross.config.schema import Config
 from algatross.core.errors import FIXED_ON_RESUME, ConfigError
 from algatross.core.snapshot import Snapshot

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 
 from algatross.algorithms.epoch_size import compute_allowance
+from algatross.algorithms.learners.base import LearnerMetrics
+from algatross.algorithms.learners.on_policy.learners import overlap_updates
 from algatross.algorithms.learners.rewards import Returns
 from algatross.algorithms.learners.training import check_finite, fit_budget, run_updates
 from algatross.algorithms.single_team.manager import PolicyManager
@@ -80,14 +82,16 @@ class SingleTeamUnit:
         manager.reset(self._seeds.next_seed())
         returns, measured = Returns(), defaultdict(list)
 
-        def learn(rollout: Rollout) -> dict[str, float]:
+        def learn(rollout: Rollout) -> LearnerMetrics:
             returns.add(manager.rewards(rollout), rollout.done)
-            return manager.learn(rollout)
+            return manager._learn(rollout)
 
         allowance = compute_allowance(plan.config, self._epoch, manager.env_steps)
         budget = fit_budget(config, config.updates_per_epoch, config.num_envs, allowance)
-        for learnt in run_updates(manager.collect, learn, budget, spec):
-            for name, value in learnt.items():
+        with overlap_updates(manager.learners):
+            updates = run_updates(manager.collect, learn, budget, spec)
+        for learnt in updates:
+            for name, value in manager._name_metrics(learnt).items():
                 measured[name].append(value)
         earned = returns.means()
         metrics = {f"{spec.agents[a]}/episode_return": earned[a] for a in plan.seats if earned}

@@ -33,11 +33,20 @@ class Tuning:
     stages: int
     programs: int
     """The number of programs (thread blocks) for each multiprocessor."""
+    shared: int
+    """The bytes of shared memory that the widest network needs with these settings."""
 
 
 # tf32x3 splits each float32 in two and adds three tensor-core products, which keeps 21 bits or so.
-GRADIENT = {"float32": Tuning("tf32x3", 64, 4, 1, 1), "bf16": Tuning("bf16", 64, 4, 1, 2)}
-FORWARD = Tuning("tf32x3", 64, 4, 1, 2)
+# A card gets the first settings that fit it. scripts/benchmarks/shared_memory.py checks the sizes.
+TUNINGS = {
+    ("gradient", "float32"): (
+        Tuning("tf32x3", 64, 4, 1, 1, 212_992),
+        Tuning("ieee", 32, 8, 1, 1, 63_488),
+    ),
+    ("gradient", "bf16"): (Tuning("bf16", 64, 4, 1, 2, 53_248),),
+    ("forward", "float32"): (Tuning("tf32x3", 64, 4, 1, 2, 90_112),),
+}
 # Failures are kept for each kernel, so a resumed run does not depend on which was tried first.
 _failed: set[tuple[str, str, tuple[int, ...]]] = set()
 _verified: set[Hashable] = set()
@@ -74,11 +83,17 @@ class Loss:
     kl_coefs: Tensor  # (P,)
 
 
-def supports(kernel: str, tuning: Tuning, layout: Dense | None, genomes: Tensor) -> bool:
+def choose_tuning(kernel: str, precision: str, device: torch.device) -> Tuning:
+    """Return the settings of a kernel, forward or gradient, that suit a card's shared memory."""
+    *larger, smallest = TUNINGS[kernel, precision]
+    return next((each for each in larger if each.shared <= _shared_memory(device)), smallest)
+
+
+def supports(kernel: str, precision: str, layout: Dense | None, genomes: Tensor) -> bool:
     """Return whether `kernel`, forward or gradient, can run this network of (P, G) genomes."""
     if not ENABLED or layout is None or not _has_triton(genomes.device):
         return False
-    widths = tuple(layout.widths.tolist())
+    widths, tuning = tuple(layout.widths.tolist()), choose_tuning(kernel, precision, genomes.device)
     fits = len(widths) == len(_WIDEST) and all(map(int.__le__, widths, _WIDEST))
     plain = genomes.dtype == torch.float32 and genomes.stride(1) == 1 and not genomes.requires_grad
     return (
@@ -93,8 +108,9 @@ def forward(layout: Dense, genomes: Tensor, inputs: Tensor) -> Tensor:
     assert genomes.shape[1] >= layout.end
     outputs = genomes.new_empty(count, int(layout.widths[-1]), samples)
     weights = genomes[:, int(layout.starts[0]) :], genomes.stride(0)
-    grid = count, count_programs(FORWARD, genomes, samples)
-    _launch("forward", grid, layout, FORWARD, *weights, _with_strides(inputs), outputs, samples)
+    tuning = choose_tuning("forward", "float32", genomes.device)
+    grid = count, count_programs(tuning, genomes, samples)
+    _launch("forward", grid, layout, tuning, *weights, _with_strides(inputs), outputs, samples)
     return outputs
 
 
@@ -218,6 +234,12 @@ def _has_triton(device: torch.device) -> bool:
     return (
         nvidia and torch.cuda.get_device_capability(device) >= (8, 0) and bool(find_spec("triton"))
     )
+
+
+@cache
+def _shared_memory(device: torch.device) -> int:
+    properties: Any = torch.cuda.get_device_properties(device)
+    return properties.shared_memory_per_block_optin
 
 
 @cache

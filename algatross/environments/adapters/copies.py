@@ -1,30 +1,24 @@
-"""Steps copies of a Python environment, checks their outputs, and writes them into arrays.
+"""Steps a copy of a Python environment, checks its outputs, and writes them into an array.
 
 Each world has one record, a fixed block of bytes that can be sent between processes as it is.
-Worker processes run this module, so it does not import torch.
+Helper processes run this module, so it does not import torch.
 """
 
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 from typing import Any
-from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
 
-from algatross.core.errors import EnvError
+from algatross.core.errors import EnvError, EnvRaised
 from algatross.core.spaces import ObservationCodec
 from algatross.core.spec import EnvSpec
 from algatross.distributed.watchdog import time_limited
-from algatross.environments.adapters.generators import (
-    borrowed_generators,
-    seed_generators,
-    shorten_seed,
-)
+from algatross.environments.adapters.generators import seed_generators, shorten_seed
 from algatross.environments.adapters.worlds import Agent, ProtocolError, StepResult, World
 
 _NUMBERS = (float, int, np.floating, np.integer)
@@ -49,6 +43,8 @@ class EnvDefinition:
     """Whether every agent stays for the whole episode, and no step uses a global generator."""
     single_use: bool = False
     """Whether a copy remembers its earlier episodes, so that each episode needs a new one."""
+    repeatable: bool = True
+    """Whether an episode went the same way when it was played again from its seed."""
 
     @cached_property
     def record(self) -> np.dtype[np.void]:
@@ -135,7 +131,7 @@ class EnvCopy:
         except ProtocolError as error:
             raise self.error(f"{error}.") from None
         except Exception as error:
-            raise self.error(f"{call} raised {describe_error(error)}.") from error
+            raise self._raised(f"{call} raised {describe_error(error)}.") from error
         if result.done or (self.world.simultaneous and not result.live):
             raise self.error("it has no agents. List those that start the episode in `agents`.")
         self.bytes[:] = 0
@@ -163,13 +159,21 @@ class EnvCopy:
         except Exception as error:
             who = ", ".join(f"'{agent}'" for agent in list(self.last.acting)[:5]) or "nobody"
             more = " and others" if len(self.last.acting) > 5 else ""
-            raise self.error(
+            raise self._raised(
                 f"step() raised {describe_error(error)}, given the actions of {who}{more}."
             ) from error
         self._write(self.world, result)
 
+    def replay(self, episode: tuple[Sequence[int], NDArray[np.float32]]) -> None:
+        """Start an episode from the arguments of `reset`, and take its (T, A, D) actions so far."""
+        (seed, *chosen), actions = episode
+        self.reset(seed, chosen)
+        for each in actions:
+            self.step(each)
+
     def info(self, key: str, out: NDArray[np.float32]) -> None:
         """Write each agent's value of the info `key` in the last step into the (A,) `out`."""
+        out[:] = 0
         for agent, info in self.last.infos.items():
             if not info or agent not in self._positions:
                 continue
@@ -209,6 +213,9 @@ class EnvCopy:
             f"{self.definition.name}, at {when} of the episode with seed "
             f"{shorten_seed(self.seed)}: {problem}"
         )
+
+    def _raised(self, problem: str) -> EnvRaised:
+        return EnvRaised(str(self.error(problem)), (self.seed, self.steps))
 
     def _find_agent(self, agent: Agent, field: str) -> int:
         if agent not in self._positions:
@@ -309,82 +316,3 @@ class EnvCopy:
                 agent = self.definition.agents[a]
                 return self.error(f"the {field} of '{agent}' has {value} at entry {entry}.")
         return self.error("the state has NaN or an infinite value.")
-
-
-class SyncVectorEnv:
-    """Steps, one after another, those worlds of a batch that this process holds.
-
-    Each world is made when it is first reset. Row b of `bytes` is world b's record, and row b of
-    `infos` holds the info that was last asked of it. In `reset`, `step` and `info`, the second
-    argument has one row for each of `worlds`.
-    """
-
-    def __init__(self, definition: EnvDefinition, num_worlds: int, render: bool) -> None:
-        self._definition, self._render = definition, render
-        self._copies: dict[int, EnvCopy] = {}
-        self.bytes = np.zeros((num_worlds, definition.record.itemsize), np.uint8)
-        self.infos = np.zeros((num_worlds, len(definition.agents)), np.float32)
-        siblings = self._find_siblings()
-        self._spares: list[World] = siblings[0]._spares if siblings else []
-        """Open batches share the worlds that closed ones left, since making one may be slow."""
-        _open_batches.add(self)
-
-    def reset(self, worlds: Sequence[int], starts: NDArray[np.int64]) -> None:
-        """Start an episode in each of `worlds`, reusing a spare environment if there is one.
-
-        A row of `starts` is a seed, followed by the flags of the chosen agents if there are any.
-        """
-        with borrowed_generators():
-            for world, (seed, *chosen) in zip(worlds, starts.tolist(), strict=True):
-                if world not in self._copies:
-                    self._copies[world] = EnvCopy(self._definition, self._render, self.bytes[world])
-                    self._copies[world].world = self._spares.pop() if self._spares else None
-                self._copies[world].reset(seed, chosen)
-
-    def step(self, worlds: Sequence[int], actions: NDArray[np.float32]) -> None:
-        """Apply (worlds, A, D) actions."""
-        with nullcontext() if self._definition.fast_path else borrowed_generators():
-            for row, world in enumerate(worlds):
-                self._copies[world].step(actions[row])
-
-    def info(self, worlds: Sequence[int], keys: NDArray[np.str_]) -> None:
-        """Fill `infos` with each world's values of its info key, and with zeros elsewhere."""
-        self.infos[:] = 0
-        for world, key in zip(worlds, keys.tolist(), strict=True):
-            self._copies[world].info(key, self.infos[world])
-
-    def output(self, method: str) -> NDArray[Any]:
-        """Return the array that the method `reset`, `step` or `info` fills."""
-        return self.infos if method == "info" else self.bytes
-
-    def render(self, world: int) -> NDArray[np.uint8] | None:
-        """Return a picture of one world, or None if it has not been made or draws none."""
-        with borrowed_generators():
-            return self._copies[world].render() if world in self._copies else None
-
-    def close(self, worlds: Sequence[int] | None = None) -> None:
-        """Close the environments of `worlds`, or by default the whole batch.
-
-        A closed batch leaves its environments as spares while another batch of the same environment
-        is open. The last batch to close closes them all.
-        """
-        if worlds is None:
-            _open_batches.discard(self)
-            self._spares += [copy.world for copy in self._copies.values() if copy.world is not None]
-            self._copies.clear()
-            while self._spares and not self._find_siblings():
-                self._spares.pop().close()
-        for world in worlds or ():
-            if world in self._copies:
-                self._copies.pop(world).close()
-
-    def _find_siblings(self) -> list["SyncVectorEnv"]:
-        """List the open batches, this one included, that could use this batch's environments."""
-        return [
-            other
-            for other in _open_batches
-            if other._definition is self._definition and other._render == self._render
-        ]
-
-
-_open_batches: WeakSet[SyncVectorEnv] = WeakSet()

@@ -60,11 +60,15 @@ class WithNativeUtilities(Wrapper):
         return replace(observation, state=None)
 
 
-def open_source(config: EnvConfig, native: EnvSource, plugins: Sequence[str] = ()) -> EnvSource:
+def open_source(
+    config: EnvConfig, native: EnvSource, plugins: Sequence[str] = (), retries: int = 0
+) -> EnvSource:
     """Open the task of `config` on mpe2. `native` is that task without mpe2's extra options."""
     task = config.name.lower()
     factory = factories.make_library_factory(f"pettingzoo/mpe2.{task}", config.params)
-    source = probe.open_source(replace(factory, driver=MpeBodiesWorld), config, plugins)
+    source = probe.open_source(
+        replace(factory, driver=MpeBodiesWorld), config, plugins, retries=retries
+    )
     utilities = tuple(dict.fromkeys((*native.spec.utilities, *source.spec.utilities)))
     spec = replace(source.spec, utilities=utilities, state_size=0, scripted=True)
 

@@ -6,6 +6,7 @@ on its seed alone. The docs and the messages call this the trial.
 
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
@@ -20,6 +21,7 @@ from algatross.core.errors import ConfigError
 from algatross.core.protocol import BatchedEnv, EnvSource
 from algatross.core.spaces import MASK_KEY, ObservationCodec
 from algatross.core.spec import EnvSpec
+from algatross.distributed.retries import retry_raised
 from algatross.distributed.watchdog import time_limited
 from algatross.environments.adapters.batch import PythonBatchedEnv
 from algatross.environments.adapters.copies import (
@@ -31,13 +33,14 @@ from algatross.environments.adapters.copies import (
 )
 from algatross.environments.adapters.factories import EnvFactory
 from algatross.environments.adapters.generators import borrowed_generators, seed_generators
+from algatross.environments.adapters.world_placement import WorldPlacement
 from algatross.environments.adapters.worlds import Agent, World
 
 STEPS, EPISODES, REPLAYED_STEPS = 256, 16, 48
 # The first episode may run on, since limits and many infos show only at an episode's end.
 FIRST_STEPS = DEFAULT_MAX_STEPS
 LARGEST_STATE = 2**16
-# A batch that scores teams has enough worlds to hide the networks' time, and few to pad.
+# A batch that scores teams has enough worlds to hide the networks' time, and few to make.
 MAX_WORLDS, BATCH_BYTES = 32, 2**24
 _NO_LIMIT = 10**9
 _LIMIT_NAMES = (
@@ -111,27 +114,32 @@ class _ProbeCopy(EnvCopy):
 
 
 def open_source(
-    factory: EnvFactory, config: EnvConfig, plugins: Sequence[str] = (), needs_state: bool = True
+    factory: EnvFactory,
+    config: EnvConfig,
+    plugins: Sequence[str] = (),
+    needs_state: bool = True,
+    retries: int = 0,
 ) -> EnvSource:
     """Check the environment that `factory` makes, and offer it in any batch size."""
-    with borrowed_generators():
-        seed_generators(0, 0)
-        world = factory.make_first()
-        try:
-            definition, notes = _probe(factory, world, config)
-        finally:
-            world.close()
+
+    def play_trial() -> tuple[EnvDefinition, list[str]]:
+        with borrowed_generators():
+            seed_generators(0, 0)
+            with closing(factory.make_first()) as world:
+                return _probe(factory, world, config)
+
+    definition, notes = retry_raised(play_trial, retries, "the trial")
     if not needs_state:
         spec = replace(definition.spec, state_size=0)
         definition = replace(definition, spec=spec, state_codec=None)
+    placement = WorldPlacement(definition, config.workers, plugins)
 
     def make(num_worlds: int, device: torch.device, render: bool = False) -> BatchedEnv:
-        return PythonBatchedEnv(
-            definition, num_worlds, device, render, processes=config.workers, plugins=plugins
-        )
+        return PythonBatchedEnv(placement, num_worlds, device, render, retries)
 
     fitting = max(1, min(MAX_WORLDS, BATCH_BYTES // definition.record.itemsize))
-    return EnvSource(definition.spec, make, tuple(notes), fitting, reads_infos=True)
+    shareable = config.workers == "auto"
+    return EnvSource(definition.spec, make, tuple(notes), fitting, True, shareable, on_device=False)
 
 
 def _probe(factory: EnvFactory, world: World, config: EnvConfig) -> tuple[EnvDefinition, list[str]]:
@@ -151,7 +159,8 @@ def _probe(factory: EnvFactory, world: World, config: EnvConfig) -> tuple[EnvDef
             break
         episodes.append(probe.play(len(episodes), min(left, longest), len(episodes)))
     notes += factory.check_unread_params()
-    single_use = not known and _needs_new_copies(probe, episodes[0], notes)
+    reusable = bool(known) or _replays_alike(probe, episodes[0])
+    repeatable = reusable or _new_copies_play_alike(probe, episodes[0], notes)
 
     hints &= set(_find_limit_hints(factory, world))  # A value that changed is no limit.
     turns = 1 if world.simultaneous else len(definition.agents)
@@ -190,9 +199,8 @@ def _probe(factory: EnvFactory, world: World, config: EnvConfig) -> tuple[EnvDef
         fixed_length=bool(known and known[1]),
         utilities=(*rewards, *(f"info.{key}" for key in sorted(keys))),
     )
-    return replace(
-        definition, spec=spec, reward_size=probe.reward_size, single_use=single_use
-    ), notes
+    definition = replace(definition, single_use=repeatable and not reusable, repeatable=repeatable)
+    return replace(definition, spec=spec, reward_size=probe.reward_size), notes
 
 
 @time_limited
@@ -301,11 +309,14 @@ def _confirm_limit(hints: set[int], turns: int, episodes: Sequence[_Episode]) ->
     return longest if always or any(episode.truncated for episode in full) else None
 
 
-def _needs_new_copies(probe: _ProbeCopy, first: _Episode, notes: list[str]) -> bool:
-    """Replay the first episode, and see whether it depends on more than its seed."""
+def _replays_alike(probe: _ProbeCopy, first: _Episode) -> bool:
+    """Replay the first episode, and see whether it depends on nothing but its seed."""
+    return probe.play(0, len(first.checksums) - 1).checksums == first.checksums
+
+
+def _new_copies_play_alike(probe: _ProbeCopy, first: _Episode, notes: list[str]) -> bool:
+    """See whether a new copy for each episode makes it depend on its seed alone, and say so."""
     steps, name = len(first.checksums) - 1, probe.definition.name
-    if probe.play(0, steps).checksums == first.checksums:
-        return False
     fresh = _ProbeCopy(replace(probe.definition, single_use=True), None, probe.reward_size)
     try:
         same, again, other = (fresh.play(seed, steps).checksums for seed in (0, 0, 1))

@@ -85,7 +85,7 @@ class Game:
 
 
 class Smacv2Env(SmacBaseEnv):
-    """Plays B battles. A finished one leaves its game in `idle`, which all batches share."""
+    """Plays B battles. A finished one leaves its game in `idle`, which the open `batches` share."""
 
     def __init__(
         self,
@@ -95,9 +95,11 @@ class Smacv2Env(SmacBaseEnv):
         keep_dead: bool,
         build: Callable[[int], Any],
         idle: list[Game],
+        batches: set["Smacv2Env"],
     ) -> None:
         super().__init__(spec, num_worlds, device, keep_dead)
-        self._build, self._idle = build, idle
+        self._build, self._idle, self._batches = build, idle, batches
+        batches.add(self)
         self._games: dict[int, Game] = {}
         self._last: dict[int, Game] = {}
         self._disconnects = np.zeros(num_worlds, np.int64)
@@ -140,7 +142,8 @@ class Smacv2Env(SmacBaseEnv):
     def close(self) -> None:
         self._idle += self._games.values()
         self._games.clear()
-        while self._idle:
+        self._batches.discard(self)
+        while self._idle and not self._batches:
             self._idle.pop().close()
 
     def _read(self, world: int, env: Any) -> None:
@@ -212,12 +215,16 @@ def open_source(config: EnvConfig) -> EnvSource:
         return package.StarCraftCapabilityEnvWrapper(**copy.deepcopy(arguments), seed=seed)
 
     spec = _read_spec(config.name, build)
-    idle: list[Game] = []
+    shared: tuple[list[Game], set[Smacv2Env]] = [], set()
     return EnvSource(
         spec,
-        lambda worlds, device, _: Smacv2Env(spec, worlds, device, options.keep_dead, build, idle),
+        lambda worlds, device, _: Smacv2Env(
+            spec, worlds, device, options.keep_dead, build, *shared
+        ),
         notes=("SMACv2 draws teams and positions without a seed, so runs cannot be repeated.",),
         max_worlds=options.max_games,
+        shareable=False,
+        on_device=False,
     )
 
 

@@ -230,6 +230,7 @@ def open_source(config: EnvConfig) -> EnvSource:
         simulator.spec,
         lambda worlds, device, _render: SmaxEnv(simulator, worlds, device, settings.keep_dead),
         notes=("SMAX is compiled in each process that plays it, so the first step is slow.",),
+        on_device=False,
     )
 
 

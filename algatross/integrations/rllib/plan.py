@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from importlib import metadata
 
 import torch
 
 from algatross.algorithms.base import AlgorithmSpec
 from algatross.algorithms.learners.base import action_kind
 from algatross.algorithms.learners.policy_mapping import suggest_algorithms
+from algatross.algorithms.server_group import SingleUnitTrainer
 from algatross.algorithms.single_team.plan import SETTINGS, SingleTeamPlan, plan_single_team
 from algatross.algorithms.single_team.spec import SINGLE_TEAM
-from algatross.algorithms.unit_server import SingleUnitTrainer
 from algatross.config.evolution import Algorithm
 from algatross.config.learning import ROLLOUTS, SCHEDULE
 from algatross.config.schema import Config
@@ -94,6 +95,9 @@ def plan_rllib_ppo(
 
 
 def _refuse_settings(config: Config) -> None:
+    if tuple(map(int, (version := metadata.version("ray")).split(".")[:2])) < (2, 55):
+        message = f"rllib_ppo needs Ray 2.55 or later, and this is {version}. Use cleanrl_ppo."
+        raise ConfigError(message, ("algorithm",))
     if config.device == "cuda":
         raise ConfigError(
             "rllib_ppo runs on the CPU. Use cpu or auto, or cleanrl_ppo.", ("device",)

@@ -45,7 +45,7 @@ def both_ways(policy, samples, masked=False, cls=StackedPPO, **settings):
     assert cpu_kernel.supports(fast)
     for seed in range(2):
         shuffles = Shuffles.draw(batch, config, seed)
-        metrics = cpu_kernel.descend(fast, batch, shuffles), plain.descend(batch, shuffles)
+        metrics = cpu_kernel.start_descent(fast, batch, shuffles)(), plain.descend(batch, shuffles)
         assert_close(*metrics, atol=1e-4, rtol=1e-4)
     assert fast.adam.steps == plain.adam.steps
     return genomes, fast, plain
@@ -104,7 +104,7 @@ def test_the_bf16_gradient_is_autograds_with_rounded_operands(case, samples, mon
         for name in ("bf16", "float32")
     )
     shuffles = Shuffles.draw(batch, fast.config, 0)
-    cpu_kernel.descend(fast, batch, shuffles)
+    cpu_kernel.start_descent(fast, batch, shuffles)()
     with RoundedOperands():
         plain.descend(batch, shuffles)
     found, exact = (policy.weights(each.adam.moments[0]).parts() for each in (fast, plain))

@@ -1,9 +1,9 @@
 """The Triton kernels against autograd in float64.
 
-With Triton installed and TRITON_INTERPRET=1, the float32 cases also run on a CPU.
+With no GPU, the float32 cases run in Triton's interpreter.
 """
 
-import os
+import sys
 from dataclasses import replace
 
 import pytest
@@ -19,17 +19,26 @@ from algatross.environments.native.spread import SimpleSpread
 from algatross.policies.cpu_kernel import dense_layout
 from algatross.policies.stacked import CPU, StackedPolicy
 from algatross.policies.teams import PolicySpec
+from tests.support.commands import ROOT, launch
 from tests.support.gpu import CUDA, needs_gpu
 from tests.support.kernels import HYBRID, random_genomes, random_mask
 from tests.support.learners import Learners
 
-INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+INTERPRETED = not torch.cuda.is_available()
 DEVICE = CPU if INTERPRETED else CUDA
-pytestmark = [] if INTERPRETED else needs_gpu
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Triton is for Linux only")
 # Inputs, actions, hidden layers, activation, the genome's parts, samples, and whether it is masked.
 CASES = {
     "spread": (18, spaces.Discrete(5), (64, 64), "tanh", "both", 1003, False),
-    "continuous": (16, spaces.Box(0, 1, (5,)), (13, 40), "relu", "both", 4000, False),
+    "continuous": (
+        16,
+        spaces.Box(0, 1, (5,)),
+        (13, 40),
+        "relu",
+        "both",
+        1000 if INTERPRETED else 4000,
+        False,
+    ),
     "hybrid": (3, HYBRID, (11, 7), "elu", "actor", 301, True),
     "widest": (63, spaces.Discrete(16), (64, 64), "tanh", "both", 130, True),
     "critic": (5, spaces.Discrete(1), (32, 16), "tanh", "critic", 3, False),
@@ -40,6 +49,8 @@ BONUS = 0.3
 @pytest.fixture(autouse=True)
 def interpreter(monkeypatch):
     if INTERPRETED:
+        monkeypatch.setenv("TRITON_INTERPRET", "1")
+        monkeypatch.setattr(dense, "_shared_memory", lambda _: 227 * 1024)
         monkeypatch.setattr(dense, "_has_triton", lambda _: True)
         monkeypatch.setattr(dense, "_multiprocessors", lambda _: 6)
 
@@ -97,6 +108,23 @@ def errors(case, source=gpu_kernel.gradients, cls=StackedPPO, **settings):
 @pytest.mark.parametrize("case", CASES)
 def test_gradients_and_metrics_are_those_of_autograd(case):
     assert errors(case) < 5e-5
+
+
+@pytest.mark.parametrize("case", ["hybrid", "widest"])
+def test_a_card_with_little_shared_memory_gets_smaller_tiles_and_the_same_gradients(
+    case, monkeypatch
+):
+    monkeypatch.setattr(dense, "_shared_memory", lambda _: 99 * 1024)
+    assert dense.choose_tuning("gradient", "float32", DEVICE).tile == 32
+    assert errors(case) < 5e-5
+
+
+@pytest.mark.slow
+def test_the_kernels_compile_to_what_each_card_has(monkeypatch):
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    compiling = launch(ROOT / "scripts/benchmarks/shared_memory.py", "86", "90")
+    table, said = compiling.communicate()
+    assert (compiling.returncode, table.count("gradient")) == (0, 4), table + said
 
 
 def test_a2c_is_not_clipped():

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import psutil
@@ -13,9 +12,10 @@ import torch
 
 from algatross.config import registry
 from algatross.core.errors import EnvError, Fault, RunError
+from algatross.distributed import child_helpers, cores
 from algatross.distributed.child_processes import ChildProcess
 from algatross.distributed.cluster import embedded_ray
-from algatross.environments.adapters import batch, cores
+from tests.support.helpers import eventually, spread_at_once
 from tests.support.pettingzoo_envs import Clock
 from tests.support.playing import (
     CPU,
@@ -41,14 +41,6 @@ def running(pid):
         return False
 
 
-def eventually(condition):
-    """Wait until `condition` holds. The deadline only keeps a failure from hanging."""
-    deadline = time.monotonic() + 120
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return condition()
-
-
 @pytest.mark.parametrize(
     ("name", "workers"), [("Dice", 3), ("pettingzoo/classic.tictactoe_v3", 2), ("Remembers", 2)]
 )
@@ -57,15 +49,18 @@ def test_results_are_the_same_for_any_number_of_workers(name, workers):
     assert_same_rollout(alone, shared)
 
 
-@pytest.mark.parametrize(("idle", "owner"), [(0, 0), (1, 1)])
-def test_auto_moves_worlds_to_idle_cores_and_changes_nothing(idle, owner, monkeypatch, tmp_path):
+@pytest.mark.parametrize("idle", [0, 1])
+def test_auto_moves_worlds_to_idle_cores_and_changes_nothing(idle, monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(batch, "AUTO_INTERVAL_SECONDS", 0)
-    monkeypatch.setattr(batch, "MIN_SECONDS_PER_PROCESS", 1e-9)
+    monkeypatch.setattr(child_helpers, "IDLE_INTERVAL_SECONDS", 0)
+    spread_at_once(monkeypatch)
     monkeypatch.setattr(cores.IdleCores, "count", lambda self: idle)
     env = opened("Dice", workers="auto").make(4, CPU, False)
+    for _ in range(3):
+        random_playback(env).collect(5)
+    assert eventually(lambda: random_playback(env) and any(env.dispatcher.owners) == bool(idle))
     rollout = random_playback(env).collect(20)
-    assert env.dispatcher.owners.tolist() == [0, owner, 0, owner]
+    assert sum(map(bool, env.dispatcher.owners)) == 2 * idle
     env.close()
     assert_same_rollout(rollout, random_rollout(opened("Dice"), 20, worlds=4))
 
@@ -110,6 +105,21 @@ def test_a_closed_batch_hands_its_worlds_on_and_the_last_closes_them(monkeypatch
     assert len(set(map(id, closed))) == len(closed) == 5
 
 
+def test_a_new_batch_takes_the_worlds_whose_episodes_are_over(monkeypatch):
+    source, made, make = opened("Clock", {"length": 1}), [], Clock.__init__
+    monkeypatch.setattr(
+        Clock, "__init__", lambda *given, **named: made.append(make(*given, **named))
+    )
+    playing = started(source, seeds=[0, 1])[0]
+    finished = started(source, seeds=[0, 1, 2])[0]
+    finished.step(same_action(finished))
+    last = started(source, seeds=[0, 1, 2, 3])[0]
+    assert len(made) == 6
+    assert playing.step(same_action(playing)).observation.features[1, 0].tolist() == [0, 1]
+    for env in (playing, finished, last):
+        env.close()
+
+
 def test_a_workers_error_is_the_local_one_and_the_batch_can_start_again():
     env, _ = started(opened("Faulty", {"fault": "nan"}, workers=2), seeds=[0, 99])
     for seeds in ([99, 0], [0, 1]):
@@ -141,7 +151,7 @@ def test_a_worker_closes_its_environments_before_it_exits(monkeypatch, tmp_path)
     assert (tmp_path / "501").exists()
 
 
-def test_call_replaces_a_lost_child_but_send_does_not():
+def test_a_lost_child_is_replaced_until_it_is_closed():
     child = ChildProcess()
     first = child.call(os.getpid)
     with pytest.raises(RunError, match="ValueError"):
@@ -149,8 +159,6 @@ def test_call_replaces_a_lost_child_but_send_does_not():
     assert child.call(os.getpid) == first
     with pytest.raises(Fault, match=r"lost \(exit status 3\)"):
         child.call(os._exit, 3)
-    with pytest.raises(Fault, match="lost"):
-        child.send(os.getpid)
     assert child.call(os.getpid) != first
     child.close()
     with pytest.raises(Fault, match="stopped"):

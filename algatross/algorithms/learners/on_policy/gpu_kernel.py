@@ -18,8 +18,7 @@ _COMPARED_RUNS = 2048
 def supports(ppo: PPOState) -> bool:
     """Return whether the kernel can compute the gradients of all the networks in these genomes."""
     layouts = [dense_layout(ppo.policy, role) for role in ppo.policy.roles]
-    tuning = dense.GRADIENT[ppo.precision]
-    return all(dense.supports("gradient", tuning, layout, ppo.genomes) for layout in layouts)
+    return all(dense.supports("gradient", ppo.precision, each, ppo.genomes) for each in layouts)
 
 
 def gradients(
@@ -36,6 +35,10 @@ def gradients(
     yield from ppo.gradients(batch, shuffles, pass_index, entropy_coef)
 
 
+def _choose_tuning(ppo: PPOState) -> dense.Tuning:
+    return dense.choose_tuning("gradient", ppo.precision, ppo.genomes.device)
+
+
 def _verify(ppo: PPOState, batch: RolloutBatch, shuffles: Shuffles, loss: dense.Loss) -> None:
     def results() -> tuple[Sequence[Tensor], Sequence[Tensor]]:
         chosen = shuffles.orders[0, :_COMPARED_RUNS]
@@ -49,13 +52,13 @@ def _verify(ppo: PPOState, batch: RolloutBatch, shuffles: Shuffles, loss: dense.
     layouts = [x for role in ppo.policy.roles if (x := dense_layout(ppo.policy, role))]
     codec = ppo.policy.actions
     variant = codec.continuous, codec.choices, batch.mask is None, shuffles.run
-    dense.verify("gradient", dense.GRADIENT[ppo.precision], layouts, variant, results)
+    dense.verify("gradient", _choose_tuning(ppo), layouts, variant, results)
 
 
 def _gradient(
     ppo: PPOState, batch: RolloutBatch, loss: dense.Loss, chosen: Tensor, run: int
 ) -> tuple[Tensor, Tensor]:
-    policy, genomes, tuning = ppo.policy, ppo.genomes, dense.GRADIENT[ppo.precision]
+    policy, genomes, tuning = ppo.policy, ppo.genomes, _choose_tuning(ppo)
     programs = dense.count_programs(tuning, genomes, len(chosen) * run)
     sums = genomes.new_zeros(len(genomes), programs, policy.trained_size + dense.TOTALS)
     for role in policy.roles:

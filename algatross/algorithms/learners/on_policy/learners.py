@@ -1,6 +1,7 @@
 """IPPO, MAPPO (Yu et al. 2022), and HAPPO, HATRPO and HAA2C (Zhong et al. 2024)."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import ClassVar
 
@@ -128,6 +129,9 @@ class MAPPO(OnPolicyLearner):
             genomes = genome.repeat(population, 1).to(device)
             self.trainees[critic.name] = StackedPPO(policy, genomes, self.config)
         self._policy_of = {a: plan for plan in assignment.policies for a in plan.agents}
+        self.overlaps = False
+        """Whether `update` may return while the critics still train. See `overlap_updates`."""
+        self._training: list[tuple[Tensor, Callable[[], Tensor]]] = []
 
     @classmethod
     def check(cls, assignment: Assignment, spec: EnvSpec) -> None:
@@ -152,10 +156,15 @@ class MAPPO(OnPolicyLearner):
             trainee = self.trainees[critic.name]
             cells = self.cells_of(critic.team)
             experience = critic.experience(rollout, rewards, cells)
+            if not estimates:
+                self.finish_critics()
             batch = trainee.prepare(experience)
             estimates |= critic.estimates(batch, rollout, cells)
             if any(self._policy_of[a].name not in frozen for a in critic.team):
-                loss = trainee.train(batch, derive(seed, critic.name))[METRICS.index("value_loss")]
+                loss = rewards.new_empty(self.population)
+                self._training.append(
+                    (loss, trainee.start_training(batch, derive(seed, critic.name)))
+                )
                 trainee.observe(experience)
                 losses |= dict.fromkeys(critic.team, loss)
         experiences = {
@@ -170,7 +179,15 @@ class MAPPO(OnPolicyLearner):
                 self.trainees[plan.name].observe(experiences[plan.name])
                 metrics[plan.name] = dict(zip(METRICS, measured[plan.name], strict=True))
                 metrics[plan.name]["value_loss"] = losses[plan.agents[0]]
+        if not self.overlaps:
+            self.finish_critics()
         return metrics
+
+    def finish_critics(self) -> None:
+        """Wait for the critics' gradient steps, and fill in the losses that `update` returned."""
+        while self._training:
+            loss, finish = self._training.pop()
+            loss.copy_(finish()[METRICS.index("value_loss")])
 
     def train_actors(
         self,
@@ -245,3 +262,19 @@ class HATRPO(HAPPO):
 
     settings = (*_CRITIC, "max_kl", "critic_values")
     step = StackedTRPO
+
+
+@contextmanager
+def overlap_updates(learners: Iterable[object]) -> Iterator[None]:
+    """Let centralised critics train on during the next rollout, which does not need them.
+
+    Their weights and their losses may be read only after this block. A user's subclass might read
+    them at any time, so it is left as it is.
+    """
+    built_in = [x for x in learners if isinstance(x, MAPPO) and type(x).__module__ == __name__]
+    for learner in built_in:
+        learner.overlaps = True
+    yield
+    for learner in built_in:
+        learner.overlaps = False
+        learner.finish_critics()

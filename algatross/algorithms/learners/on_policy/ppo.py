@@ -1,7 +1,8 @@
 """PPO (Schulman et al. 2017) for P learners at once. None of them can affect another."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -65,11 +66,20 @@ class StackedPPO:
 
     def train(self, batch: RolloutBatch, seed: int) -> Tensor:
         """Take the gradient steps on a batch, adapt the KL penalty, and return (4, P) metrics."""
-        config, shuffles = self.config, Shuffles.draw(batch, self.config, seed)
+        return self.start_training(batch, seed, in_background=False)()
+
+    def start_training(
+        self, batch: RolloutBatch, seed: int, in_background: bool = True
+    ) -> Callable[[], Tensor]:
+        """Begin `train`, on helpers if there are any. Call the result before using the weights."""
+        shuffles = Shuffles.draw(batch, self.config, seed)
         if cpu_kernel.supports(self):
-            means = cpu_kernel.descend(self, batch, shuffles)
-        else:
-            means = self.descend(batch, shuffles)
+            finish = cpu_kernel.start_descent(self, batch, shuffles, in_background)
+            return lambda: self._adapt_penalty(finish())
+        return partial(self._adapt_penalty, self.descend(batch, shuffles))
+
+    def _adapt_penalty(self, means: Tensor) -> Tensor:
+        config = self.config
         if config.kl_target is not None:
             kl = means[METRICS.index("kl")]
             change = (kl > 1.5 * config.kl_target).float() - (kl < config.kl_target / 1.5).float()

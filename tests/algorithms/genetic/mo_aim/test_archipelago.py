@@ -1,6 +1,7 @@
 """How units are spread over servers, and that the spread changes no result."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import pytest
 
@@ -55,7 +56,7 @@ def test_the_longest_task_goes_first_and_no_result_changes(inline, monkeypatch):
     seconds, evolve = {"apple": 1, "pear": 9, "porter": 4, "harvest": 2}, IslandServer.evolve
 
     def report_other_times(server, name, task):
-        return evolve(server, name, task)[0], seconds[name]
+        return replace(evolve(server, name, task), seconds=seconds[name])
 
     monkeypatch.setattr(IslandServer, "evolve", report_other_times)
     digests, tasks = play_apart()

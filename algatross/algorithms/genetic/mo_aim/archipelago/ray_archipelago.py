@@ -7,6 +7,7 @@ from algatross.algorithms.genetic.mo_aim.islands.ray_islands import IslandServer
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan
 from algatross.algorithms.genetic.mo_aim.population import PopulationServer
 from algatross.algorithms.placement import request_servers
+from algatross.algorithms.server_group import ServerGroup
 from algatross.core.errors import ConfigError
 from algatross.core.snapshot import EpochReport, Snapshot
 from algatross.distributed.executor import Executor
@@ -26,12 +27,9 @@ class MOAIMRayArchipelago:
         # Until they have been timed, mainlands are taken to be slower than islands.
         self._seconds = {name: float(name in self.population.mainlands) for name in plan.units}
         requests = self._request_servers()
-        # Those that ask for most start first, while the nodes are still empty.
-        order = sorted(range(len(requests)), key=lambda i: (-requests[i].gpus, -requests[i].cpus))
-        started = {
-            i: executor.start(IslandServer, plan, requests[i], resources=requests[i]) for i in order
-        }
-        self.servers = [started[i] for i in range(len(requests))]
+        self._group = ServerGroup(plan, executor, requests, IslandServer)
+        self.servers = self._group.servers.copy()
+        """The servers that the run starts with."""
         # A user's archive, emitter or descriptor may hold more than can be saved, so it stays put.
         self._is_pinned = plan.config.ray.reserves or any(
             has_custom_parts(x.config) for x in plan.islands
@@ -39,6 +37,9 @@ class MOAIMRayArchipelago:
         self._server_of = {
             name: self.servers[i % len(requests)] for i, name in enumerate(plan.units)
         }
+        ray = plan.config.ray
+        is_fixed = self._is_pinned or ray.island_servers or ray.max_cpus or requests[0].gpus
+        self._missing = (len(plan.units) - len(requests)) * (executor.may_grow and not is_fixed)
 
     def restore(self, snapshot: Snapshot | None) -> None:
         """Go back to the end of an epoch, and have the servers get ready."""
@@ -50,6 +51,8 @@ class MOAIMRayArchipelago:
             ]
             calls.append((server, "reset", (names,)))
         self._executor.gather(calls)
+        self._group.add_waiting(self._missing)
+        self._missing = 0
 
     def evolve(self) -> EpochReport:
         """Play the next epoch. Epoch 0 warms islands up, then fills and scores mainlands."""
@@ -61,12 +64,11 @@ class MOAIMRayArchipelago:
             self._play(population.schedule_islands())
             population.initialise_mainlands()
             self._play(dict.fromkeys(population.mainlands, 1))
-        return population.end_epoch()
+        return self._group.add_cpu_use(population.end_epoch())
 
     def close(self) -> None:
         """Stop the servers."""
-        for server in self.servers:
-            self._executor.stop(server)
+        self._group.close()
 
     def _request_servers(self) -> list[Resources]:
         plan = self.plan
@@ -81,13 +83,8 @@ class MOAIMRayArchipelago:
     def _play(self, iterations: Mapping[str, int]) -> None:
         names = sorted(iterations, key=lambda name: -self._seconds[name])
         jobs = [(name, self.population.make_task(name, iterations[name])) for name in names]
-        if self._is_pinned:
-            timed = self._executor.gather(
-                [(self._server_of[job[0]], "evolve", job) for job in jobs]
-            )
-        else:
-            timed = self._executor.distribute(self.servers, "evolve", jobs)
-        by_name = dict(zip(names, timed, strict=True))
-        self.population.add_results({name: result for name, (result, _) in by_name.items()})
+        homes = [self._server_of[name] for name in names] if self._is_pinned else None
+        played = dict(zip(names, self._group.play(jobs, homes), strict=True))
+        self.population.add_results({name: each.result for name, each in played.items()})
         if self.population.epoch:
-            self._seconds |= {name: seconds for name, (_, seconds) in by_name.items()}
+            self._seconds |= {name: each.seconds for name, each in played.items()}

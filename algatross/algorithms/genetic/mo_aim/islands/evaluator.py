@@ -51,16 +51,14 @@ class PolicyEvaluator:
         pool = PolicyPool(teams, [plan.type] * shape[1], [plan.policy_source.policy])
         sums, trajectories, series, steps = [], [], [], 0
         for count, rollout, live in spec.play(envs, pool, utilities, self._observed):
-            cells = spec.assign_cells(envs, live.shape[1] // spec.episodes)[
-                list(spec.seats), :count
-            ]
+            cells = spec.assign_cells(envs, count)[list(spec.seats)]
             totals = rollout.utilities.where(live[:, None, None], 0).sum(0)
             sums.append(gather_cells(totals, cells).mean(1))
             if rollout.chosen is not None:
                 sums[-1] /= gather_cells(rollout.chosen.float(), cells).mean(0)
             trajectories.append(self._sample_trajectories(rollout, live, cells[0]))
             series.append(self._sample_utilities(rollout, live, cells[0]))
-            steps += int(live[:, : cells[0].numel()].sum())
+            steps += int(live.sum())
         by_utility = torch.cat(sums, 1).double()
         fitness = (by_utility * self.rewards.weights).sum(0).mean(1).cpu().numpy()
         named = {name: by_utility[utilities.index(name)].cpu().numpy() for name in self._recorded}

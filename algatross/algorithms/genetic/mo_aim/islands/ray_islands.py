@@ -1,14 +1,12 @@
 """The IslandServer, which is the unit server of islands and mainlands."""
 
-import time
 from collections.abc import Mapping
 from typing import Any
 
-from algatross.algorithms.genetic.mo_aim.epoch_task import EpochResult, EpochTask
 from algatross.algorithms.genetic.mo_aim.islands.unit import IslandUnit
 from algatross.algorithms.genetic.mo_aim.mainlands.unit import MainlandUnit
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan
-from algatross.algorithms.unit_server import UnitServer
+from algatross.algorithms.unit_server import Allowance, UnitServer
 from algatross.distributed.resources import Resources
 from algatross.environments.runners import VecEnvCache
 
@@ -16,13 +14,10 @@ from algatross.environments.runners import VecEnvCache
 class IslandServer(UnitServer):
     """Plays an epoch of whichever island or mainland it is given."""
 
-    def __init__(self, plan: ArchipelagoPlan, resources: Resources) -> None:
-        super().__init__(plan, resources, _make_unit)
-
-    def evolve(self, name: str, task: EpochTask[Any]) -> tuple[EpochResult[Any], float]:
-        """Play one unit's epoch, and return its result with the seconds that it took."""
-        started = time.perf_counter()
-        return self.call(name, "evolve", task), time.perf_counter() - started
+    def __init__(
+        self, plan: ArchipelagoPlan, resources: Resources, allowance: Allowance | None
+    ) -> None:
+        super().__init__(plan, resources, allowance, _make_unit)
 
     def rllib_env(self, reward: Mapping[str, float] | None = None) -> Any:
         """Return the environment as an RLlib `MultiAgentEnv`, whatever its source."""

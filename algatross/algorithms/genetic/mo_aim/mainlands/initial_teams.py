@@ -42,8 +42,8 @@ def _fix_statistics(mainland: Mainland, members: Sequence[Tensor]) -> None:
     entries = torch.arange(envs.spec.observation_size, device=envs.device)
     ((_, rollout, live),) = spec.play(envs, None, (), entries)
     assert rollout.features is not None
-    cells = spec.assign_cells(envs, live.shape[1] // spec.episodes)[:, 0]
-    mainland.count_steps(int(live[:, : spec.episodes].sum()))
+    cells = spec.assign_cells(envs, 1)[:, 0]
+    mainland.count_steps(int(live.sum()))
     for each, genomes in zip(mainland.plan.policies, members, strict=True):
         policy, own = stacked_policy(each.policy_source.policy), cells[list(each.agents)]
         seen = gather_cells(rollout.features[:, : policy.observations.size], own).transpose(0, 1)

@@ -79,6 +79,7 @@ class ConditionedPPO:
         own = slice(None) if columns is None else columns
         experience, scaling = experience.select_cells(columns), actor.input_scaling(self.lifted)
         batch, errors = self._critic.estimate(experience, own_rewards[..., own], scaling)
+        self._critic.start_training(batch, rates.critic, seed)
         counted, is_first = batch.weights, not ppo.adam.steps
         weights = weigh(self._follow_drift(errors, own, rollout))
         weights = weights.repeat(1, 1, self._copies)[..., own].flatten(1)
@@ -93,7 +94,6 @@ class ConditionedPPO:
         estimate = AdvantageEstimate(advantages, torch.zeros_like(counted), counted)
         measured = ppo.train(ppo.prepare(experience, estimate), seed).mean(1).tolist()
         metrics = dict(zip(METRICS, measured, strict=True))
-        self._critic.train(batch, rates.critic, seed)
         if is_first:  # The policy that it starts from may have stopped exploring.
             restore_entropy(ppo, experience)
         if most := sum(map(math.log, actor.actions.choices)):

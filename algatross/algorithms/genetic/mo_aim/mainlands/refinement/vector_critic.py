@@ -1,6 +1,8 @@
 """A critic with a value for each objective, so that advantages stay vectors until the loss."""
 
 from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
 
 import torch
 from torch import Tensor
@@ -11,8 +13,11 @@ from algatross.algorithms.learners.on_policy.batches import RolloutBatch, Shuffl
 from algatross.algorithms.learners.on_policy.experience import Experience
 from algatross.backends.cuda.numerics import products_in
 from algatross.config.learning import LearnerConfig
+from algatross.distributed.blocks import Block, Work
+from algatross.distributed.helpers import Preparation
 from algatross.policies.normalisers import Normaliser
-from algatross.policies.stacked import InputScaling, StackedPolicy
+from algatross.policies.stacked import InputScaling, StackedPolicy, stacked_policy
+from algatross.policies.teams import PolicySpec
 
 _RETURN_MEMORY = 20  # rollouts
 
@@ -40,11 +45,10 @@ class VectorCritic:
     ) -> None:
         self._network, self._config = network, config
         self._gammas, self._bootstraps = gammas[:, None], bootstraps[:, None]
-        self._weights = (
-            network.new_genome(seed)[: network.trained_size].to(network.device).repeat(count, 1)
-        )
-        self._adam = StackedAdam(self._weights, config.max_grad_norm)
-        zeros = self._weights.new_zeros
+        weights = network.new_genome(seed)[: network.trained_size].to(network.device)
+        self._adam = StackedAdam(weights.repeat(count, 1), config.max_grad_norm)
+        self._training: Block | None = None
+        zeros = weights.new_zeros
         mean, variance = zeros(2, count, len(gammas), 1)
         self._returns = Normaliser(mean, variance, zeros(count, 1, 1))
 
@@ -56,6 +60,7 @@ class VectorCritic:
         The second result holds the (T, P, M, N) errors of the values over one step.
         """
         steps, inputs = len(rewards), scaling(experience.features.flatten(2))
+        self._finish_training()
         values, last = self._value(inputs, steps), [*experience.finals.values()]
         next_values = values.roll(-1, 0)
         next_values[list(experience.finals)] = self._value(scaling(torch.cat(last, 2)), len(last))
@@ -81,22 +86,20 @@ class VectorCritic:
         targets = (targets - self._returns.mean) / self._returns.deviation()
         return RolloutBatch(inputs, advantages, targets * counted, counted), errors * samples
 
-    def train(self, batch: RolloutBatch, rate: float, seed: int) -> None:
-        """Take the gradient steps on what `estimate` has returned."""
-        shuffles, network = Shuffles.draw(batch, self._config, seed), self._network
-        weights = network.weights(self._weights).trainable()
-        for pass_index in range(len(shuffles.orders)):
-            for part in shuffles.minibatches(batch, pass_index):
-                with products_in(self._config.precision, network.device):
-                    values, _ = network.actor.stacked(weights.actor, part.inputs, None)
-                errors = 0.5 * (values - part.targets).square().mean(1, keepdim=True)
-                loss = mean_over(errors, part.weights).sum()
-                gradients = torch.autograd.grad(loss, weights.parts(), materialize_grads=True)
-                self._adam.step(gradients, [rate])
+    def start_training(self, batch: RolloutBatch, rate: float, seed: int) -> None:
+        """Begin the gradient steps on what `estimate` has returned.
+
+        Nothing needs them until the next `estimate`, so a helper can take them meanwhile.
+        """
+        size, work = batch.weights.numel() * self._config.sgd_epochs, _find_work(self._network.spec)
+        helper = next(iter(work.find_helpers(2 * size, 2)), None)
+        given = self._network.spec, self._config, self._adam, batch, rate, seed
+        self._training = work.start(helper, size, _descend, *given)
 
     def state(self, name: str) -> dict[str, Tensor]:
         """Return all that changes in training, under keys that begin with `name`."""
-        own = {"weights": self._weights, **vars(self._returns)}
+        self._finish_training()
+        own = {"weights": self._adam.weights, **vars(self._returns)}
         return {f"{name}.{key}": x for key, x in own.items()} | self._adam.state(name)
 
     def load_state(self, name: str, state: Mapping[str, Tensor]) -> None:
@@ -105,9 +108,44 @@ class VectorCritic:
             tensor.copy_(state[key])
         self._adam.load_state(name, state)
 
+    def _finish_training(self) -> None:
+        if self._training:
+            self._adam, self._training = self._training.result(), None
+
     def _value(self, inputs: Tensor, steps: int) -> Tensor:
         """Turn (P, O, steps·N) inputs into (steps, P, M, N) values."""
-        weights = self._network.weights(self._weights).actor
+        weights = self._network.weights(self._adam.weights).actor
         outputs, _ = self._network.actor.stacked(weights, inputs, None)
         values = outputs * self._returns.deviation() + self._returns.mean
         return values.unflatten(2, (steps, -1)).movedim(2, 0)
+
+
+def _descend(
+    spec: PolicySpec,
+    config: LearnerConfig,
+    adam: StackedAdam,
+    batch: RolloutBatch,
+    rate: float,
+    seed: int,
+) -> StackedAdam:
+    """Take every gradient step on a batch, and return the optimiser, which holds the weights."""
+    shuffles, network = (
+        Shuffles.draw(batch, config, seed),
+        stacked_policy(spec, adam.weights.device),
+    )
+    weights = network.weights(adam.weights).trainable()
+    for pass_index in range(len(shuffles.orders)):
+        for part in shuffles.minibatches(batch, pass_index):
+            with products_in(config.precision, network.device):
+                values, _ = network.actor.stacked(weights.actor, part.inputs, None)
+            errors = 0.5 * (values - part.targets).square().mean(1, keepdim=True)
+            loss = mean_over(errors, part.weights).sum()
+            gradients = torch.autograd.grad(loss, weights.parts(), materialize_grads=True)
+            adam.step(gradients, [rate])
+    return adam
+
+
+@cache
+def _find_work(_spec: PolicySpec) -> Work:
+    """Return the work of training one kind of critic. Its unit is a sample in one pass."""
+    return Work("each trains one network", Preparation(__name__, import_module, (__name__,)))

@@ -1,10 +1,7 @@
 """Finds a machine's idle cores for `env.workers: auto`, and shares them among its processes.
 
-A Ray reservation cannot stand in for this. By default a learner reserves one core, and an inline
-run reserves none, so keeping to the reserved cores would mean never starting a worker. A slow
-Python environment would then step on one core while the others were idle, and it steps nearly twice
-as fast on two. So the real load is measured, and lock files keep two processes from taking the same
-idle core.
+This is for runs with no Ray, where nothing else says which cores are free. The real load is
+measured, and lock files keep two processes from taking the same idle core.
 """
 
 import getpass

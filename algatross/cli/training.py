@@ -64,9 +64,14 @@ def train(
     ] = False,
 ) -> None:
     """Train from a config, and print the run folder."""
-    from algatross.experiments.ray_experiment import train
+    from algatross.experiments.early_start import start_ray_early
 
-    print(train(flags.resolve_config_file(config), overrides or (), resume=resume))
+    file = flags.resolve_config_file(config)
+    with start_ray_early(file, overrides or ()):
+        from algatross.experiments.ray_experiment import train
+
+        run = train(file, overrides or (), resume=resume)
+    print(run)
 
 
 def resume(

@@ -2,8 +2,10 @@
 
 import ipaddress
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -12,6 +14,7 @@ from algatross.core.errors import RunError
 from algatross.core.patching import patch_private_names
 
 NEWEST_TESTED = (2, 61)
+_START_SECONDS = 5
 # The environment variables of a private Ray.
 _EMBEDDED = {
     # Despite its name this holds on Linux too. Without it Ray finds its own address by aiming a
@@ -28,6 +31,7 @@ _EMBEDDED = {
     # With no dashboard nobody reads these, and Ray would keep 100,000 of them.
     "RAY_task_events_report_interval_ms": "0",
     "RAY_enable_metrics_collection": "0",
+    "RAY_preload_python_modules": "algatross.distributed.preload",
     # With these on, Serve would listen on every interface.
     "RAY_SERVE_ENABLE_HA_PROXY": "0",
     "RAY_SERVE_ENABLE_DIRECT_INGRESS": "0",
@@ -38,7 +42,7 @@ _EMBEDDED = {
 def on_loopback() -> Iterator[None]:
     """Keep any Ray node that is started in this block from connecting beyond this machine."""
     with mock.patch.dict(os.environ, _EMBEDDED):
-        from ray._private import node, ray_constants, utils
+        from ray._private import node, ray_constants, services, utils
 
         guards: list[tuple[Any, str, Any]] = [
             # Ray reads those variables when it is imported, which may have been earlier.
@@ -51,6 +55,8 @@ def on_loopback() -> Iterator[None]:
         ]
         if hasattr(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV"):
             guards.append((ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
+        if hasattr(services, "get_node"):
+            guards.append((services, "get_node", partial(_wait_for_node, services.get_node)))
         # The node's agent would load the dashboard's modules, and take jobs over HTTP.
         if hasattr(utils, "check_dashboard_dependencies_installed"):  # The name in older versions.
             guards.append((utils, "check_dashboard_dependencies_installed", lambda: False))
@@ -86,6 +92,17 @@ def keep_grpc_on_loopback() -> None:
     (server,) = [x for x in grpc.aio.Server.__subclasses__() if x.__module__.startswith("grpc.")]
     bind = server.add_insecure_port
     server.add_insecure_port = lambda self, _: bind(self, "127.0.0.1:0")
+
+
+def _wait_for_node(get_node: Any, address: str, *arguments: Any) -> Any:
+    """Wait until a new node has registered. Ray itself looks only once a second."""
+    import ray
+
+    with suppress(Exception):  # This only saves time, so Ray's own look has the last word.
+        client, deadline = ray._raylet.GcsClient(address), time.monotonic() + _START_SECONDS
+        while not client.get_all_node_info() and time.monotonic() < deadline:
+            time.sleep(0.02)
+    return get_node(address, *arguments)
 
 
 def _describe_failure(cause: str) -> str:

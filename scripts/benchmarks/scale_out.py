@@ -16,16 +16,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from marks import print_table
 
-from algatross.distributed.cluster import embedded_ray
-from algatross.distributed.executor import Executor
-from algatross.distributed.ray_executor import RayExecutor
-from algatross.experiments.ray_experiment import RayExperiment
+import algatross
+from algatross.distributed.cluster import keep_private_ray
 
 WARM_UP = 2
 _WAITING = {"env": {"name": "waiting:Waiting"}}
@@ -54,31 +52,17 @@ CASES: dict[str, tuple[dict[str, Any], tuple[int, ...]]] = {
 }
 
 
-class OnCpus(RayExperiment):
-    """Trains on a private Ray that has `cpus` CPUs, however many cores there are."""
-
-    cpus: int
-
-    @contextmanager
-    def open_executor(self) -> Iterator[Executor]:
-        with embedded_ray(cpus=self.cpus):
-            yield RayExecutor(is_private=True)
-
-
 def train(case: str, place: str, overrides: list[str]) -> dict[str, Any]:
     """Train a case in `place`: `one`, a number of CPUs or an address. Return rate and digest."""
     with tempfile.TemporaryDirectory() as folder:
         config = CASES[case][0] | {"log_dir": folder, "plot_interval_epochs": 0, "loggers": []}
         settings = ["device=cpu", "ckpt_interval_epochs=100", *overrides]
-        if place.isdigit():
-            experiment = OnCpus(config, settings)
-            experiment.cpus = int(place)
-        else:
-            alone = ["ray.address=inline", "env.workers=1"]
-            experiment = RayExperiment(
-                config, [*settings, *(alone if place == "one" else [f"ray.address='{place}'"])]
-            )
-        run = experiment.run_experiment()
+        if place == "one":
+            settings += ["ray.address=inline", "env.workers=1"]
+        elif not place.isdigit():
+            settings += [f"ray.address='{place}'"]
+        with keep_private_ray("cpu", int(place)) if place.isdigit() else nullcontext():
+            run = algatross.train(config, settings)
         lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
         saved = b"".join(path.read_bytes() for path in sorted(run.rglob("*.safetensors")))
     steps, seconds = (lines[-1][key] - lines[WARM_UP][key] for key in ("env_steps", "seconds"))

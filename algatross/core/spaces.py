@@ -155,7 +155,7 @@ class ObservationCodec:
             self.parts.append((path, leaf, slice(self.size, self.size + width), _is_bytes(leaf)))
             self.size += width
         self.images = tuple(image for image in images if image)
-        self._is_vector = _is_vector(space)
+        self.is_vector = _is_vector(space)
 
     def encode(self, observation: Any, out: NDArray[np.float32] | None = None) -> NDArray[Any]:
         """Flatten `observation`, into `out` if that is given, and return the vector.
@@ -165,7 +165,7 @@ class ObservationCodec:
         out = np.empty(self.size, np.float32) if out is None else out
         if type(observation) is np.ndarray:
             fits = observation.shape == (self.size,) and observation.dtype.kind == "f"
-            if fits and self._is_vector:
+            if fits and self.is_vector:
                 out[: self.size] = observation
                 return out
         elif _hides_a_mask(observation, self.space):
@@ -236,14 +236,14 @@ class ActionCodec:
         self.size = self.continuous + len(self.choices)
         self.mask_size = sum(self.choices)
         self._offsets = np.cumsum((0, *self.choices))[:-1]
-        self._discrete_start = int(space.start) if isinstance(space, spaces.Discrete) else None
+        self.discrete_start = int(space.start) if isinstance(space, spaces.Discrete) else None
         self._vector_space = parts[0][1] if _is_vector(space) else None
         self._members = [ActionCodec(s) for s in space] if isinstance(space, spaces.Tuple) else []
 
     def decode(self, vector: NDArray[Any]) -> Any:
         """Convert a flat action to the form that the environment takes, within its bounds."""
-        if self._discrete_start is not None:
-            return int(vector[0]) + self._discrete_start
+        if self.discrete_start is not None:
+            return int(vector[0]) + self.discrete_start
         if self._vector_space is not None and vector.dtype == np.float32:
             return np.minimum(
                 np.maximum(vector[: self.size], self._vector_space.low), self._vector_space.high

@@ -1,5 +1,6 @@
 """Sets up a whole process: its threads, its signals, and the user's modules."""
 
+import ctypes
 import importlib
 import os
 import platform
@@ -23,6 +24,7 @@ from algatross.distributed import shipping
 from algatross.distributed.watchdog import watch_worker
 
 _THIS_PROCESS = secrets.token_hex(8)
+_MMAP, _TRIM = -3, -1  # The numbers of two thresholds of glibc's allocator.
 _is_worker, _threads = False, 1
 
 
@@ -49,9 +51,12 @@ def keep_freed_memory() -> None:
     """Have glibc reuse the memory of one update's tensors for the next, which avoids page faults.
 
     glibc keeps freed blocks up to the size of the largest that it has freed so far, if that is
-    under 32 MiB. So this allocates one such block, and frees it.
+    under 32 MiB. So this allocates one such block, and frees it. From 2.35 on it takes a higher
+    limit too.
     """
     bytes(30 * 2**20)
+    if platform.libc_ver()[0] == "glibc" and (libc := ctypes.CDLL(None)).mallopt(_MMAP, 2**28):
+        libc.mallopt(_TRIM, 2**29)
 
 
 @contextmanager

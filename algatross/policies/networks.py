@@ -132,7 +132,9 @@ class _ImageEncoder(nn.Module):
         channels, *sides = (third, first, second) if image.channels_last else image.shape
         shrink = [math.ceil(side / 64) for side in sides]
         sides = [side // factor for side, factor in zip(sides, shrink, strict=True)]
-        layers: list[nn.Module] = [nn.AvgPool2d((shrink[0], shrink[1]))]
+        layers: list[nn.Module] = [
+            nn.AvgPool2d((shrink[0], shrink[1])) if max(shrink) > 1 else nn.Identity()
+        ]
         while max(sides) > 4:
             layers += [_init_orthogonal(nn.Conv2d(channels, 16, 3, 2, 1), 2**0.5), nn.ReLU()]
             channels, sides = 16, [math.ceil(side / 2) for side in sides]

@@ -86,7 +86,7 @@ class Clock(algatross.Callback):
 
 def measure(name: str) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
-        config = {"algorithm": "mappo", "epochs": 3, "learner": {"updates_per_epoch": 5}}
+        config = {"algorithm": "mappo", "epochs": 2, "learner": {"updates_per_epoch": 4}}
         config |= {"log_dir": folder, "plot_interval_epochs": 0, "callbacks": ["clock"]}
         settings = ["ray.address=inline", "env.workers=1", "device=cpu", "front.episodes=16"]
         algatross.train(config | CASES[name], settings, progress=False)

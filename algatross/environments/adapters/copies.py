@@ -5,22 +5,23 @@ Helper processes run this module, so it does not import torch.
 """
 
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from algatross.core.errors import EnvError, EnvRaised
-from algatross.core.spaces import ObservationCodec
+from algatross.core.spaces import MASK_KEY, ObservationCodec
 from algatross.core.spec import EnvSpec
 from algatross.distributed.watchdog import time_limited
 from algatross.environments.adapters.generators import seed_generators, shorten_seed
 from algatross.environments.adapters.worlds import Agent, ProtocolError, StepResult, World
 
+_MAPPINGS = (dict, Mapping)  # The first is far quicker to test.
 _NUMBERS = (float, int, np.floating, np.integer)
 
 
@@ -60,6 +61,20 @@ class EnvDefinition:
         ]
         return np.dtype(fields, align=True)
 
+    @cached_property
+    def has_alike_vectors(self) -> bool:
+        """Whether all agents observe vectors of one length, which can then be copied at once."""
+        return all(
+            codec.is_vector and codec.size == self.spec.observation_size
+            for codec in self.spec.observation_codecs
+        )
+
+    @cached_property
+    def first_actions(self) -> list[int] | None:
+        """Each agent's first action, if every agent's action is one discrete choice."""
+        starts = [codec.discrete_start for codec in self.spec.action_codecs]
+        return None if None in starts else cast(list[int], starts)
+
 
 def describe_error(error: BaseException) -> str:
     """Format an exception with the file and line that raised it."""
@@ -84,12 +99,28 @@ def as_number(value: Any) -> float | None:
     return float(value) if isinstance(value, int | float) else None
 
 
+def _copy_all(
+    values: Mapping[Agent, Any], agents: Sequence[Agent], out: NDArray[Any], shape: tuple[int, ...]
+) -> bool:
+    """Copy every agent's value into `out` if together they are numbers of this `shape`."""
+    try:
+        stacked = np.array([values.get(agent) for agent in agents])
+    except (ValueError, TypeError, RuntimeError):
+        return False
+    if fits := stacked.shape == shape and stacked.dtype.kind in "biuf":
+        out[:] = stacked.reshape(out.shape)
+    return fits
+
+
 class EnvCopy:
     """Plays one copy of an environment, and writes its checked outputs into the record `out`.
 
     Call it inside `borrowed_generators`, because it seeds the global random generators. Anything
     that the environment does wrong is raised as an `EnvError` that names the step and the seed.
     """
+
+    takes_shortcuts = True
+    """Whether it copies all agents' values at once where they fit, and not agent by agent."""
 
     def __init__(
         self, definition: EnvDefinition, render: bool = False, out: NDArray[np.uint8] | None = None
@@ -106,7 +137,7 @@ class EnvCopy:
         )
         floats = self.features.nbytes + self.state.nbytes + self.rewards.nbytes
         self._floats = self.bytes[:floats].view(np.float32)
-        self._rows = list(self.features)
+        self._rows, self._flag_bytes = list(self.features), self.flags.data.cast("B")
         self.last = StepResult({}, {}, (), ())
         self.seed = self.steps = 0
 
@@ -144,10 +175,12 @@ class EnvCopy:
         assert self.world is not None
         spec, positions = self.definition.spec, self._positions
         self.steps += 1
-        chosen = {}
-        for agent in self.last.acting:
-            a = positions[agent]
-            chosen[agent] = spec.action_codecs[a].decode(actions[a])
+        acting, codecs = self.last.acting, spec.action_codecs
+        if first := self.definition.first_actions:
+            indices = actions[:, 0].tolist()
+            chosen = {x: int(indices[a := positions[x]]) + first[a] for x in acting}
+        else:
+            chosen = {x: codecs[a := positions[x]].decode(actions[a]) for x in acting}
         if not self.definition.fast_path:
             seed_generators(self.seed, self.steps)
         try:
@@ -226,36 +259,55 @@ class EnvCopy:
         definition, self.last = self.definition, result
         if result.done or not (self.steps and definition.fast_path):
             self._write_flags(result)
-        for agent in result.acting:
+        for agent in () if self._write_all_observations(result, result.acting) else result.acting:
             a, observation = self._positions[agent], result.observations.get(agent)
             if observation is None:
                 raise self.error(f"the observation of '{agent}' is missing, though it acts next.")
             self._write_observation(agent, a, observation)
             if definition.masked:
                 self._write_mask(agent, a, observation, result.infos.get(agent))
-        if len(result.rewards) < len(definition.agents):
+        if not self._write_all_rewards(result.rewards):
             self.rewards[:] = 0
-        for agent, reward in result.rewards.items():
-            self._write_reward(agent, self._find_agent(agent, "rewards"), reward)
+            for agent, reward in result.rewards.items():
+                self._write_reward(agent, self._find_agent(agent, "rewards"), reward)
         if definition.state_codec is not None:
             self._write_state(world, definition.state_codec, result.done)
         if b"\0" in np.isfinite(self._floats).tobytes():  # This is far quicker than all().
             raise self._non_finite_error()
 
     def _write_flags(self, result: StepResult) -> None:
-        flags = self.flags
-        flags[:] = False
-        self.done[0] = result.done
-        for agent in result.live:
-            flags[self._find_agent(agent, "agents"), 0] = True
-        for agent in result.acting:
-            flags[self._find_agent(agent, "agents"), 1] = True
-        for agent, terminated in result.ended.items():
-            a = self._find_agent(agent, "agents")
-            flags[a, 2 if terminated else 3] = True
-            self.mask[a] = True
+        flags, positions = bytearray(self.flags.size), self._positions
+        try:
+            for agent in result.live:
+                flags[4 * positions[agent]] = True
+            for agent in result.acting:
+                flags[4 * positions[agent] + 1] = True
+            for agent, terminated in result.ended.items():
+                flags[4 * positions[agent] + (2 if terminated else 3)] = True
+        except KeyError:
+            self._find_agent(agent, "agents")
+        self._flag_bytes[:], self.done[0] = flags, result.done
+        for agent in () if self._write_all_observations(result, result.ended) else result.ended:
+            self.mask[a := positions[agent]] = True
             if result.observations.get(agent) is not None:
                 self._write_observation(agent, a, result.observations[agent])
+
+    def _write_all_observations(self, result: StepResult, agents: Collection[Agent]) -> bool:
+        """Write them at once, if `agents` are all and have plain vectors. Return whether it has."""
+        definition = self.definition
+        is_everyone = len(agents) == len(definition.agents)
+        if not (is_everyone and definition.has_alike_vectors and self.takes_shortcuts):
+            return False
+        if definition.masked:
+            if any(isinstance(x, _MAPPINGS) and MASK_KEY in x for x in result.infos.values()):
+                return False
+            self.mask[:] = True
+        return _copy_all(result.observations, definition.agents, self.features, self.features.shape)
+
+    def _write_all_rewards(self, rewards: Mapping[Agent, Any]) -> bool:
+        agents, shape = self.definition.agents, self.rewards.shape[: 2 if self.reward_size else 1]
+        is_everyone = self.takes_shortcuts and len(rewards) == len(agents)
+        return is_everyone and _copy_all(rewards, agents, self.rewards, shape)
 
     def _write_observation(self, agent: Agent, a: int, observation: Any) -> None:
         try:

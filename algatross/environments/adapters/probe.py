@@ -61,6 +61,8 @@ class _Episode:
 class _ProbeCopy(EnvCopy):
     """Plays at random, and notes the length of the rewards and which infos are numeric."""
 
+    takes_shortcuts = False
+
     def __init__(
         self, definition: EnvDefinition, world: World | None, reward_size: int | None
     ) -> None:

@@ -77,8 +77,8 @@ class WorldPlacement:
         """Return the helper that should hold each world of a batch, or None for this process."""
         if not (helpers := self._find_helpers(num_worlds)):
             return [None] * num_worlds
-        owners: list[Helper | None] = [None, *helpers]
-        paces = [self._own_pace, *(self._paces.get(x, self._own_pace) for x in helpers)]
+        owners: list[Helper | None] = [*helpers, None]  # This process has other work too.
+        paces = [*(self._paces.get(x, self._own_pace) for x in helpers), self._own_pace]
         usual = statistics.median_low(paces) or 1
         # Each world goes to the process that would then finish first.
         costs = [pace / usual if pace > SLOW * usual else 1 for pace in paces]
@@ -87,11 +87,11 @@ class WorldPlacement:
             finish, n = finishes[0]
             counts[n] += 1
             heapq.heapreplace(finishes, (finish + costs[n], n))
-        for helper, count in zip(helpers, counts[1:], strict=True):
+        for helper, count in zip(helpers, counts[:-1], strict=True):
             helper.steps_worlds = True
             if not count and helper in self._paces:  # It is tried again after a while.
                 self._paces[helper] *= 0.98
-        return [owner for owner, count in zip(owners, counts, strict=True) for _ in range(count)]
+        return [owners[n] for n in range(-1, len(helpers)) for _ in range(counts[n])]
 
     @cached_property
     def preparation(self) -> Preparation:

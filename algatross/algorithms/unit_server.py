@@ -11,7 +11,8 @@ from algatross.algorithms.base import Plan
 from algatross.algorithms.devices import explain_fault
 from algatross.backends.cuda import probe
 from algatross.distributed.child_helpers import Children
-from algatross.distributed.helpers import Demand, HelperPool, use_pool, warn
+from algatross.distributed.demand import Demand
+from algatross.distributed.helpers import HelperPool, use_pool, warn
 from algatross.distributed.ray_helpers import Invitation, RayHelpers
 from algatross.distributed.resources import Resources
 from algatross.environments.catalogue import open_environment

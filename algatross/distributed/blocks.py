@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from algatross.distributed.helpers import Call, Demand, Helper, Preparation, get_pool, use_pool
+from algatross.distributed.demand import Demand
+from algatross.distributed.helpers import Call, Helper, Preparation, get_pool, use_pool
 
 # A helper must get this much work to make up for its messages.
 MIN_SECONDS = 0.002
@@ -35,8 +36,11 @@ class Work:
         """The seconds that this process spends on sending a unit of size, at best."""
         self._seconds = 0.0
 
-    def find_helpers(self, size: float, blocks: int) -> list[Helper]:
-        """Return the idle helpers that are worth using, for work that has so many equal blocks."""
+    def find_helpers(self, size: float, blocks: int, noted: float | None = None) -> list[Helper]:
+        """Return the idle helpers that are worth using, for work that has so many equal blocks.
+
+        `noted` is how much of its `size` is new, if some was counted by an earlier call.
+        """
         pool = get_pool()
         if not (pool and pool.takes_blocks) or blocks < 2 or self._seconds <= WARM_UP_SECONDS:
             return []
@@ -48,7 +52,8 @@ class Work:
         if useful < 2:
             return []
         demand = Demand(useful + sum(x.is_working(key) for x in pool.helpers))
-        pool.want(replace(demand, limit=self._limit) if useful == blocks else demand)
+        demand = replace(demand, limit=self._limit) if useful == blocks else demand
+        pool.want(demand, rate * size if noted is None else rate * noted)
         # Those that are prepared come first, and then those that no rollout would have to wait for.
         free = [helper for helper in pool.helpers if not helper.is_working(key)]
         free.sort(key=lambda helper: (key not in helper.preparations, helper.steps_worlds))
@@ -70,13 +75,14 @@ class Work:
 
         Each idle helper takes the next job, and this process takes one whenever it would wait.
         """
-        waiting, started = deque(jobs), deque[Block]()
+        waiting, started, new = deque(jobs), deque[Block](), size * len(jobs)
         while waiting or started:
             pool, turn = get_pool(), len(started)
             # Results that wait for an earlier one take memory, so there is a limit to them.
             if waiting and turn <= 2 * len(pool.helpers if pool else ()):
-                for helper in [None, *self.find_helpers(size * len(waiting), len(waiting))]:
+                for helper in [None, *self.find_helpers(size * len(waiting), len(waiting), new)]:
                     started.append(self.start(helper, size, function, *waiting.popleft()))
+                new = 0
             started[turn % len(started)].result()
             while started and started[0].is_done:
                 yield started.popleft().result()

@@ -15,8 +15,9 @@ from typing import Any
 
 from algatross.core.errors import Fault
 from algatross.distributed.channel import Answer, Channel, ChannelClosed
+from algatross.distributed.demand import Demand, Workload
 
-_REFRESH_SECONDS = 0.02
+REFRESH_SECONDS = 0.02
 _current: ContextVar["HelperPool | None"] = ContextVar("helpers", default=None)
 
 
@@ -142,32 +143,37 @@ class Supply(ABC):
         """Return the helpers that have become ready, and ask for the rest of the `missing`."""
 
 
-@dataclass(frozen=True)
-class Demand:
-    """How many processes a unit's work can keep busy, counting its own, and what limits that."""
-
-    processes: int = 1
-    limit: str = "the rest of the work is too short to divide, or must be done in order"
-
-
 class HelperPool:
     """The helpers of one process."""
 
     def __init__(self, supply: Supply) -> None:
-        self.supply, self.demand = supply, Demand()
+        self.supply, self._workload = supply, Workload()
         self.helpers: list[Helper] = []
         self.takes_blocks = True
         """Whether helpers may compute for this process, as well as step its worlds."""
-        self._refreshed, self._warned = 0.0, False
+        self._noted, self._refreshed, self._warned = 0.0, 0.0, False
 
-    def want(self, demand: Demand) -> None:
-        """Note what some work could use, and take in the helpers that have come."""
-        is_more = demand.processes > self.demand.processes
-        self.demand = demand if is_more else self.demand
+    def want(self, demand: Demand, seconds: float) -> None:
+        """Note work that would take so many seconds in one process, and `refresh` if it is due."""
+        now, shared = time.perf_counter(), min(demand.processes, len(self.helpers) + 1)
+        self._workload.add(demand, seconds)
+        # The time that this work does not explain is taken to be serial.
+        self._workload.add(Demand(), now - (self._noted or now) - seconds / shared)
+        self._noted = now
+        if now >= self._refreshed + REFRESH_SECONDS:
+            self.refresh(self._workload.choose().processes - 1)
+
+    def refresh(self, count: int) -> None:
+        """Take in the helpers that have come, drop the lost ones, and ask for `count` in all."""
         self.helpers = [helper for helper in self.helpers if not helper.lost]
-        if is_more or time.perf_counter() > self._refreshed + _REFRESH_SECONDS:
-            self.helpers += self.supply.take(self.demand.processes - 1 - len(self.helpers))
-            self._refreshed = time.perf_counter()
+        self.helpers += self.supply.take(count - len(self.helpers))
+        self._refreshed = time.perf_counter()
+
+    def end_job(self) -> Demand:
+        """Return the demand that is worth meeting, which the next job may change."""
+        demand, self._noted, self._refreshed = self._workload.choose(), 0.0, 0.0
+        self._workload.fade()
+        return demand
 
     def is_prepared(self, helper: Helper, preparation: Preparation) -> bool:
         """Return whether a helper has made a preparation. If not, have it start on that."""
@@ -176,11 +182,6 @@ class HelperPool:
             self._warned = True
             warn(f"A helper process cannot be used, so the run is slower. {answer.error}")
         return bool(answer and not answer.error and not helper.lost)
-
-    def end_job(self) -> Demand:
-        """Return the greatest demand since the last call, and forget it."""
-        demand, self.demand = self.demand, Demand()
-        return demand
 
     def close(self) -> None:
         """Let every helper go."""

@@ -41,6 +41,7 @@ def serve_locally(
         access_log=False,
         lifespan="off",
         ws="none",
+        interface="asgi3",
         proxy_headers=False,
         timeout_keep_alive=90,
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,

@@ -1,11 +1,14 @@
 """The HTTP routes of `algatross serve`."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from importlib import metadata
 from typing import Any, cast
 
 from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ValidationError
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from algatross.config.messages import explain_error
 from algatross.core.errors import InputError, describe_unknown
@@ -33,8 +36,8 @@ def make_app(
     service: InferenceService,
     answer: Callable[[Sequence[ValidatedRequest]], Awaitable[Answers]],
     max_bytes: int,
-) -> FastAPI:
-    """Build the FastAPI app.
+) -> ASGIApp:
+    """Build the app.
 
     `service` validates each request, and `answer` computes the actions in a valid one's worlds,
     perhaps in a batch with others. A body of more than `max_bytes` is refused.
@@ -95,7 +98,26 @@ def make_app(
         return Response(result.model_dump_json(), media_type="application/json")
 
     app.openapi()["components"]["schemas"] |= parts
-    return app
+    return _add_shortcuts(app, {"/act": act, "/act/batch": act_in_batch})
+
+
+def _add_shortcuts(
+    app: FastAPI, posts: Mapping[str, Callable[[Request], Awaitable[Response]]]
+) -> ASGIApp:
+    """Call some routes directly, since FastAPI's layers would take a third of their time."""
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "POST" or scope["path"] not in posts:
+            return await app(scope, receive, send)
+        try:
+            response = await posts[scope["path"]](Request(scope, receive))
+        except HTTPException as refusal:
+            response = JSONResponse({"detail": refusal.detail}, refusal.status_code)
+        except ClientDisconnect:
+            return None
+        return await response(scope, receive, send)
+
+    return dispatch
 
 
 async def _read_body(request: Request, max_bytes: int) -> bytes:

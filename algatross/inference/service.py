@@ -177,7 +177,7 @@ def _make_response(
         return array.tolist()
 
     plain = to_jsonable_python(actions, fallback=to_list)
-    if not all(np.isfinite(each).all() for each in arrays):
+    if arrays and not np.isfinite(np.concatenate(arrays, None)).all():
         return InputError("The observations or the state are so large that the network overflows.")
     state = {agent: values.tolist() for agent, values in states.items()}
     return ActResponse(actions=plain, state=state, mainland=request.mainland, team=request.team)

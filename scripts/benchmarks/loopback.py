@@ -25,20 +25,38 @@ RAY_ENV = {
 }
 """The environment variables for the nodes, and for any process that joins them."""
 UNSHARE = ["unshare", "--mount", *(["--map-root-user"] if os.getuid() else [])]
+BRIDGE, HEAD = "nodes", "10.77.0.1"
+"""The bridge that joins nodes which have their own networks, and its address. See `nodes.py`."""
+
+
+def run_line(line: str) -> None:
+    """Run a line of the shell."""
+    subprocess.run(line, shell=True, check=True)
 
 
 class Cluster:
-    """A head with no CPUs, and some worker nodes. As a context manager, it kills them at the end.
+    """A head and some worker nodes. As a context manager, it kills them at the end.
 
     Args:
         cpus: The number of CPUs of each worker node.
         hidden: A folder that looks empty to every node. This needs mount namespaces.
+        head_cpus: The number of CPUs of the head.
+        bridged: Whether each worker node has its own network and folder, and is on `BRIDGE`.
+        delay: Whether packets then take 1 ms to reach or leave a worker node.
     """
 
-    def __init__(self, cpus: Sequence[int] = (1, 1), hidden: Path | None = None) -> None:
+    def __init__(
+        self,
+        cpus: Sequence[int] = (1, 1),
+        hidden: Path | None = None,
+        head_cpus: int = 0,
+        bridged: bool = False,
+        delay: bool = False,
+    ) -> None:
+        self._bridged, self._delay = bridged, delay
         self._folder, self._hidden = tempfile.mkdtemp(prefix="ray", dir="/tmp"), hidden
         self.workers: list[psutil.Popen] = []
-        self.head = self._start(0, "")
+        self.head = self._start(head_cpus, "")
         self.address: str = self.head.address
         for count in cpus:
             self.add_worker(count)
@@ -74,17 +92,35 @@ class Cluster:
         return found
 
     def _start(self, cpus: int, address: str) -> psutil.Popen:
-        line = [sys.executable, __file__, self._folder, str(cpus), address]
+        host = (
+            f"{HEAD[:-1]}{len(self.workers) + 1 + bool(address)}" if self._bridged else "127.0.0.1"
+        )
+        line = [sys.executable, __file__, self._folder, str(cpus), address, host]
+        if is_apart := self._bridged and address:
+            join = (
+                f"echo && read -r _ && ip address add {host}/24 dev link0 && ip link set link0 up"
+            )
+            join += " && tc qdisc add dev link0 root netem delay 1ms" * self._delay
+            cover = f'{join} && ip link set lo up && mount -t tmpfs none "$0" && exec "$@"'
+            line = [*UNSHARE, "--net", "sh", "-c", cover, self._folder, *line]
         if self._hidden:
             cover = 'mount -t tmpfs none "$0" && exec "$@"'
             line = [*UNSHARE, "sh", "-c", cover, str(self._hidden), *line]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": os.environ | RAY_ENV}
         node = psutil.Popen(line, cwd=self._folder, text=True, start_new_session=True, **pipes)
+        if is_apart:
+            node.stdout.readline()
+            link = f"node{node.pid}"
+            run_line(f"ip link add name {link} type veth peer name link0 netns {node.pid}")
+            run_line(f"ip link set {link} master {BRIDGE} up")
+            if self._delay:
+                run_line(f"tc qdisc add dev {link} root netem delay 1ms")
+            print(file=node.stdin, flush=True)
         node.address = json.loads(node.stdout.readline())
         return node
 
 
-def run_node(folder: str, cpus: str, address: str) -> None:
+def run_node(folder: str, cpus: str, address: str, host: str) -> None:
     """Run a node until the parent process ends. With no `address`, it is the head."""
     from algatross.distributed.loopback import on_loopback
 
@@ -94,7 +130,7 @@ def run_node(folder: str, cpus: str, address: str) -> None:
 
         params = RayParams(
             gcs_address=address or None,
-            node_ip_address="127.0.0.1",
+            node_ip_address=host,
             num_cpus=int(cpus),
             num_gpus=0,
             object_store_memory=200 * 2**20,

@@ -4,7 +4,7 @@
 
 Each trial is a fresh process. *One process* is `ray.address: inline` with `env.workers: 1`, and the
 others are a private Ray that is told that it has so many CPUs. A rate counts the world steps and
-the wall time of the epochs after the first `WARM_UP`. The script exits with 1 if the trials of a
+the wall time of the epochs after a warm-up. The script exits with 1 if the trials of a
 case do not all save the same bytes.
 """
 
@@ -25,7 +25,8 @@ from marks import print_table
 import algatross
 from algatross.distributed.cluster import keep_private_ray
 
-WARM_UP = 2
+WARM_UP = {"mpe2/mappo": 8}
+"""The last epoch that is not counted, if not 2. Here a helper gets the critic only by then."""
 _WAITING = {"env": {"name": "waiting:Waiting"}}
 _TEAM = {"env": {"name": "waiting:Waiting", "params": {"scalar": True}}, "epochs": 4}
 _FRONT = {"mainlands": {"teams": {"objectives": {"reward_0": "max", "reward_1": "max"}}}}
@@ -48,7 +49,7 @@ CASES: dict[str, tuple[dict[str, Any], tuple[int, ...]]] = {
         (2,),
     ),
     "spread/momappo": (_SPREAD | _COVER | {"algorithm": "momappo", "epochs": 7}, (2,)),
-    "mpe2/mappo": (_MPE2 | {"algorithm": "mappo", "epochs": 7}, (2,)),
+    "mpe2/mappo": (_MPE2 | {"algorithm": "mappo", "epochs": 12}, (2,)),
 }
 
 
@@ -65,13 +66,15 @@ def train(case: str, place: str, overrides: list[str]) -> dict[str, Any]:
             run = algatross.train(config, settings)
         lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
         saved = b"".join(path.read_bytes() for path in sorted(run.rglob("*.safetensors")))
-    steps, seconds = (lines[-1][key] - lines[WARM_UP][key] for key in ("env_steps", "seconds"))
+    steps, seconds = (
+        lines[-1][key] - lines[WARM_UP.get(case, 2)][key] for key in ("env_steps", "seconds")
+    )
     return {"rate": steps / seconds, "digest": hashlib.sha256(saved).hexdigest()}
 
 
-def run_trial(case: str, place: object, *overrides: str, prefix: tuple[str, ...] = ()) -> Any:
-    """Call `train` in a fresh process, whose command begins with `prefix`."""
-    line = [*prefix, sys.executable, __file__, "--trial", case, str(place), "--set", *overrides]
+def run_trial(case: str, place: object, *overrides: str) -> Any:
+    """Call `train` in a fresh process."""
+    line = [sys.executable, __file__, "--trial", case, str(place), "--set", *overrides]
     done = subprocess.run(line, stdout=subprocess.PIPE, check=True, cwd=Path(__file__).parent)
     return json.loads(done.stdout.splitlines()[-1])
 

@@ -1,4 +1,4 @@
-"""Compares `algatross serve` with a bare FastAPI route that sends a request's body back.
+"""Compares `algatross serve` with a bare FastAPI route that sends a request's bytes back.
 
     python scripts/benchmarks/serving.py [--run FOLDER] [--seconds N] [--repeats N]
 
@@ -30,8 +30,8 @@ import socket, fastapi, uvicorn
 app = fastapi.FastAPI()
 
 @app.post("/act")
-async def echo(body: dict) -> dict:
-    return body
+async def echo(request: fastapi.Request) -> fastapi.Response:
+    return fastapi.Response(await request.body(), media_type="application/json")
 
 listener = socket.create_server(("127.0.0.1", 0))
 print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)

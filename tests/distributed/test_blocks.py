@@ -12,6 +12,7 @@ from algatross.algorithms.learners.on_policy import cpu_kernel
 from algatross.distributed.blocks import Work
 from algatross.distributed.channel import Channel
 from algatross.distributed.child_helpers import Children
+from algatross.distributed.demand import Demand, Workload
 from algatross.distributed.helpers import HelperPool, Preparation, use_pool
 from algatross.evaluation import rollout_spec
 from algatross.experiments.jobs import prepare_job
@@ -43,7 +44,7 @@ def map_squares(sent=0):
 def test_results_come_in_order_from_several_processes(pool):
     squares, pids = map_squares()
     assert squares == tuple(n * n for n in range(12))
-    assert (len(set(pids)), pool.demand.processes) == (3, 10)
+    assert len(set(pids)) == 3
 
 
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGSTOP])
@@ -63,7 +64,23 @@ def test_work_that_is_too_short_gets_no_helper():
     pool = HelperPool(Children(2))
     with use_pool(pool):
         assert set(list(map_squares())[1]) == {os.getpid()}
-    assert (pool.helpers, pool.demand.processes) == ([], 1)
+    assert (pool.helpers, pool.end_job().processes) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "processes"),
+    [
+        ({1: 1.3, 16: 22, 64: 3.5}, 16),  # From 16 to 64 would save 6%.
+        ({1: 1.3, 16: 2, 64: 35}, 64),
+        ({1: 10, 4: 1}, 1),
+        ({1: 1, 2: 1}, 2),
+    ],
+)
+def test_only_the_processes_that_pay_are_asked_for(seconds, processes):
+    workload = Workload()
+    for most, each in seconds.items():
+        workload.add(Demand(most), each)
+    assert workload.choose().processes == processes
 
 
 def test_a_tensor_keeps_its_strides():

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support.archipelago import orchard, saved_bytes
+from tests.support.archipelago import orchard, plain, saved_bytes
 from tests.support.commands import ROOT, launch, written
 
 pytestmark = pytest.mark.system
@@ -100,6 +100,33 @@ class TestWhenOnlyTheDriverSeesItsFolder:
         driver = lab.launch("train", f"--set=ray.address='{lab.address}'", RAY_AUTH_TOKEN="other")
         assert "wants its token" in driver.communicate()[1].splitlines()[-1]
         assert driver.returncode == 2
+
+
+@pytest.mark.slow
+def test_a_run_asks_for_more_cpus_and_takes_up_a_node_that_joins(benchmarks, tmp_path):
+    def wait_for(words):
+        return next((line for line in driver.stderr if words in line), "")
+
+    loopback = benchmarks("loopback")
+    env = {
+        "name": "tests.support.simulators:Flaky",
+        "params": {"folder": str(tmp_path), "pause": 0.004},
+    }
+    config = plain("mappo", env=env, reward={"reward_0": 1}, epochs=300, log_dir=str(tmp_path))
+    with loopback.Cluster((1,)) as cluster:
+        file = written(tmp_path / "run.yml", config | {"ray": {"address": cluster.address}})
+        driver = launch("-m", "algatross", "train", file, env=os.environ | loopback.RAY_ENV)
+        try:
+            assert "uses 1 of Ray's 1 CPUs. It could use " in wait_for("The run uses")
+            cluster.add_worker(2)
+            assert wait_for("The run uses 3 of Ray's 3 CPUs")
+            assert list(cluster.actors("help_unit").values()) == cluster.workers[1:] * 2
+            cluster.kill(cluster.workers[1])
+            assert "Playing the episodes of its worlds again" in wait_for("Warning: ")
+            assert wait_for("epoch ")
+        finally:
+            driver.terminate()
+            driver.communicate()
 
 
 @pytest.mark.slow

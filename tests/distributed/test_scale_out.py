@@ -11,7 +11,7 @@ import ray
 import algatross
 from algatross.core.errors import InputError
 from algatross.distributed.cluster import embedded_ray
-from algatross.distributed.helpers import Demand, HelperPool
+from algatross.distributed.helpers import HelperPool
 from algatross.distributed.ray_helpers import RayHelpers
 from algatross.distributed.worker_context import WorkerContext
 from tests.support.archipelago import orchard, plain, saved_bytes
@@ -112,7 +112,7 @@ def test_helpers_hold_rays_cpus_and_a_peer_without_the_key_is_turned_away(tmp_pa
         with suppress(ConnectionError):
             while stranger.recv(100):
                 pass
-    assert eventually(lambda: pool.want(Demand(9)) or len(pool.helpers) == 2)
+    assert eventually(lambda: pool.refresh(8) or len(pool.helpers) == 2)
     assert eventually(lambda: ray.available_resources().get("CPU") == 2)
     assert len({each.submit(os.getpid).wait().value for each in pool.helpers}) == 2
     supply.end_job(0)

@@ -2,7 +2,7 @@
 
 import time
 
-from algatross.distributed import blocks
+from algatross.distributed import blocks, demand, helpers
 from algatross.distributed.helpers import Helper, HelperPool
 from algatross.environments.adapters import dispatcher, world_placement
 
@@ -14,6 +14,8 @@ def spread_at_once(patch):
     patch.setattr(world_placement, "MESSAGE_SECONDS", 1e-12)
     patch.setattr(world_placement, "SLOW", 1e9)
     patch.setattr(dispatcher, "ASSIGN_SECONDS", 0)
+    patch.setattr(demand, "MIN_GAIN", 0)
+    patch.setattr(helpers, "REFRESH_SECONDS", 0)
     patch.setattr(blocks, "WARM_UP_SECONDS", 0)
     patch.setattr(blocks, "MIN_SECONDS", 1e-9)
 

@@ -49,8 +49,8 @@ class Flaky(Clock):
         return super().step(actions)
 
     def _obey(self):
-        is_helper = "torch" not in sys.modules
-        for order in sorted(self.folder.glob("[res]*" if is_helper else "r*"))[:1]:
+        names = ("raise",) if "torch" in sys.modules else ("raise", "exit", "stop")
+        for order in sorted(x for x in self.folder.iterdir() if x.name.startswith(names))[:1]:
             with suppress(FileNotFoundError):
                 order.unlink()
                 if order.name.startswith("raise"):

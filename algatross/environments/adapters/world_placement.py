@@ -15,7 +15,8 @@ import cloudpickle
 from algatross.core.errors import EnvError
 from algatross.distributed import worker_context
 from algatross.distributed.child_helpers import Children, IdleChildren
-from algatross.distributed.helpers import Demand, Helper, HelperPool, Preparation, get_pool
+from algatross.distributed.demand import Demand
+from algatross.distributed.helpers import Helper, HelperPool, Preparation, get_pool
 from algatross.environments.adapters import workers
 from algatross.environments.adapters.copies import EnvDefinition
 
@@ -47,7 +48,7 @@ class WorldPlacement:
         self, definition: EnvDefinition, processes: Processes, plugins: Sequence[str]
     ) -> None:
         self.definition, self._processes, self._plugins = definition, processes, plugins
-        self._own_pace, self._spent = 0.0, 0.0
+        self._own_pace = self._spent = self._noted = 0.0
         self._paces: WeakKeyDictionary[Helper, float] = WeakKeyDictionary()
         """The seconds that a step of one world takes in each helper."""
         self.longest = {"replay": 0.0, "step": 0.0, "read": 0.0}
@@ -103,6 +104,7 @@ class WorldPlacement:
 
     def _find_helpers(self, num_worlds: int) -> list[Helper]:
         demand, is_fixed = self._measure_demand(num_worlds), self._processes != "auto"
+        seconds, self._noted = self._spent - self._noted, self._spent
         if demand.processes < 2 or not (pool := self._find_pool()):
             return []
         try:
@@ -115,7 +117,10 @@ class WorldPlacement:
                 ) from error
             self._processes = 1
             return []
-        pool.want(demand)
+        if is_fixed:
+            pool.refresh(demand.processes - 1)
+        else:
+            pool.want(demand, seconds)
         helpers = [helper for helper in pool.helpers if pool.is_prepared(helper, preparation)]
         if is_fixed:  # The user has asked for them, so they are waited for.
             for helper in (helpers := pool.helpers):

@@ -54,9 +54,9 @@ class Work:
         demand = Demand(useful + sum(x.is_working(key) for x in pool.helpers))
         demand = replace(demand, limit=self._limit) if useful == blocks else demand
         pool.want(demand, rate * size if noted is None else rate * noted)
-        # Those that are prepared come first, and then those that no rollout would have to wait for.
+        # Those with least to import come first, and then those that no rollout would wait for.
         free = [helper for helper in pool.helpers if not helper.is_working(key)]
-        free.sort(key=lambda helper: (key not in helper.preparations, helper.steps_worlds))
+        free.sort(key=lambda x: (key not in x.preparations, not x.has_torch, x.steps_worlds))
         return [x for x in free[: useful - 1] if pool.is_prepared(x, self._preparation)]
 
     def start(
@@ -124,6 +124,8 @@ class Block:
             self._result = (answer.value,)
         else:
             started = time.perf_counter()
+            if call:  # So a slow or failing helper wastes at most a twentieth of the time.
+                call.helper.avoided_until = started + 20 * (started - call.started)
             with use_pool(None):  # The helpers have blocks of their own.
                 self._result = (self._compute(),)
             self._work.record(self._size, time.perf_counter() - started)

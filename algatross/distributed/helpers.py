@@ -18,6 +18,8 @@ from algatross.distributed.channel import Answer, Channel, ChannelClosed
 from algatross.distributed.demand import Demand, Workload
 
 REFRESH_SECONDS = 0.02
+# A helper that is so late with a block is replaced.
+_STUCK_SECONDS = 60
 _current: ContextVar["HelperPool | None"] = ContextVar("helpers", default=None)
 
 
@@ -84,7 +86,9 @@ class Helper:
         self.call: Call | None = None
         """The latest call."""
         self.preparations: dict[Hashable, Call] = {}
-        self.steps_worlds = False
+        self.steps_worlds = self.has_torch = False
+        self.avoided_until = 0.0
+        """It gets no block before this time, because it was late with one."""
         self._function: Callable[..., Any] | None = None
         self.lost: HelperLost | None = None
 
@@ -94,8 +98,9 @@ class Helper:
         return (self.call is None or self.call.wait(0) is not None) and not self.lost
 
     def is_working(self, key: Hashable) -> bool:
-        """Return whether it is busy with anything but the preparation of this `key`."""
-        return not self.is_idle and self.call is not self.preparations.get(key)
+        """Return whether it is avoided, or busy with anything but the preparation `key`."""
+        is_busy = not self.is_idle and self.call is not self.preparations.get(key)
+        return is_busy or time.perf_counter() < self.avoided_until
 
     def submit(self, function: Callable[..., Any], *arguments: Any, is_plain: bool = False) -> Call:
         """Start `function(*arguments)`, once the last call has been answered.
@@ -142,6 +147,10 @@ class Supply(ABC):
     def take(self, missing: int) -> list[Helper]:
         """Return the helpers that have become ready, and ask for the rest of the `missing`."""
 
+    def is_coming(self, seconds: float) -> bool:
+        """Return whether one that was asked for in the last `seconds` has yet to come."""
+        return False
+
 
 class HelperPool:
     """The helpers of one process."""
@@ -165,9 +174,24 @@ class HelperPool:
 
     def refresh(self, count: int) -> None:
         """Take in the helpers that have come, drop the lost ones, and ask for `count` in all."""
+        for helper in self.helpers:
+            call, limit = helper.call, time.perf_counter() - _STUCK_SECONDS
+            if call and call.patience and call.started + call.patience < limit and not call.wait(0):
+                helper.close()
         self.helpers = [helper for helper in self.helpers if not helper.lost]
         self.helpers += self.supply.take(count - len(self.helpers))
         self._refreshed = time.perf_counter()
+
+    def wait_for_newcomers(self, preparation: Preparation, seconds: float) -> None:
+        """Give the helpers that have only just been asked for so long to come and to prepare."""
+        deadline = time.perf_counter() + seconds
+        while time.perf_counter() < deadline:
+            self.refresh(self._workload.choose().processes - 1)
+            unready = [x.call for x in self.helpers if not x.prepare(preparation)]
+            is_new = any(call and call.started > deadline - 2 * seconds for call in unready)
+            if not (is_new or self.supply.is_coming(2 * seconds)):
+                return
+            time.sleep(0.002)
 
     def end_job(self) -> Demand:
         """Return the demand that is worth meeting, which the next job may change."""

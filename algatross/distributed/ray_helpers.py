@@ -9,7 +9,9 @@ key before anything is unpickled.
 import os
 import secrets
 import socket
+import sys
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -66,7 +68,7 @@ class RayHelpers(Supply):
         self._lent: dict[Helper, int] = {}
         """The idle servers that help with this job, each with its limit."""
         self._submit: Any = None
-        self._failures = 0
+        self._failures, self._asked = 0, 0.0
         threading.Thread(target=self._accept, name="algatross-helpers", daemon=True).start()
 
     @property
@@ -90,6 +92,9 @@ class RayHelpers(Supply):
             for _ in range(missing if self._failures < _MAX_FAILURES else 0):
                 self._start_task()
         return arrived
+
+    def is_coming(self, seconds: float) -> bool:
+        return bool(self._waiting) and time.perf_counter() < self._asked + seconds
 
     def end_job(self, wanted: int) -> None:
         """Let the idle servers go, and every task beyond the `wanted` and this server's limit."""
@@ -118,7 +123,7 @@ class RayHelpers(Supply):
             apart = {"runtime_env": {"env_vars": {"ALGATROSS_RUN": self._run}}} if self._run else {}
             task = ray.remote(num_cpus=1, max_retries=0, **apart)(help_unit)
             self._submit = partial(task.remote, ray.put(self._context))
-        ticket = next(self._tickets)
+        ticket, self._asked = next(self._tickets), time.perf_counter()
         self._waiting[ticket] = self._submit(replace(self._invitation, ticket=ticket))
 
     def _drop_failed(self) -> None:
@@ -151,7 +156,7 @@ class RayHelpers(Supply):
         """Take in a peer that holds the key, if it is still wanted."""
         try:
             channel = _open_channel(connection, self._invitation.key, is_server=True)
-            ticket, limit = channel.receive()
+            ticket, limit, has_torch = channel.receive()
         except (OSError, EOFError, AuthenticationError, AssertionError, ChannelClosed):
             return
         with self._lock:
@@ -159,6 +164,7 @@ class RayHelpers(Supply):
                 channel.close()
                 return
             helper = Helper(channel, partial(_stop, self._waiting.pop(ticket, None), address[0]))
+            helper.has_torch = has_torch
             if ticket == self._job:
                 self._lent[helper] = limit
             else:
@@ -177,7 +183,7 @@ def _help(invitation: Invitation, limit: int) -> None:
     connection = socket.create_connection(invitation.address, _STALL_SECONDS)
     channel = _open_channel(connection, invitation.key, is_server=False)
     with suppress(ChannelClosed):
-        channel.send((invitation.ticket, limit))
+        channel.send((invitation.ticket, limit, "torch" in sys.modules))
     serve(channel)
 
 

@@ -39,8 +39,8 @@ CASES: dict[str, tuple[dict[str, Any], tuple[int, ...]]] = {
     "waiting/moaim": (_WAITING | _FRONT | _SIZED, (8, 16)),
     "waiting/mappo": (_TEAM | {"algorithm": "mappo"}, (8, 16)),
     "waiting/momappo": (_WAITING | _FRONT | _SIZED | {"algorithm": "momappo"}, (8, 16)),
-    "waiting/nsga2": (_WAITING | _FRONT | _SIZED | {"algorithm": "nsga2", "epochs": 3}, (8, 16)),
-    "waiting/had3qn": (_TEAM | {"algorithm": "had3qn", "epochs": 3}, (8, 16)),
+    "waiting/nsga2": (_WAITING | _FRONT | _SIZED | {"algorithm": "nsga2", "epochs": 3}, (8,)),
+    "waiting/had3qn": (_TEAM | {"algorithm": "had3qn", "epochs": 3}, (8,)),
     "spread/moaim": (_SPREAD | _COVER | {"epoch_steps": 50_000, "epochs": 10}, (2,)),
     "spread/mappo": (
         _SPREAD

@@ -124,7 +124,7 @@ class WorldDispatcher:
     def _assign(self, at_once: bool) -> bool:
         """Work out anew where the worlds should be, if that is due. Return whether it was."""
         if is_due := at_once or time.monotonic() > self._assigned + ASSIGN_SECONDS:
-            self._wanted = self._placement.assign(len(self.owners))
+            self._wanted = self._placement.assign(len(self.owners), at_once)
             self._assigned = time.monotonic()
             self._balanced = self._assigned if at_once else self._balanced
         return is_due

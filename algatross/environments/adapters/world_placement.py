@@ -29,6 +29,8 @@ WARM_UP_SECONDS = 0.5
 MESSAGE_SECONDS = 40e-6
 # A process gets fewer worlds than the others if it takes this many times as long as most do.
 SLOW = 1.5
+# Helpers that are about to come are waited for as long as this many steps would take without any.
+_WAITED_STEPS = 3
 
 _children: dict[Processes, HelperPool] = {}
 """The child processes that all batches share, by the value of `env.workers`."""
@@ -74,9 +76,12 @@ class WorldPlacement:
         else:
             self._paces[helper] = _smooth(self._paces.get(helper, self._own_pace), each)
 
-    def assign(self, num_worlds: int) -> list[Helper | None]:
-        """Return the helper that should hold each world of a batch, or None for this process."""
-        if not (helpers := self._find_helpers(num_worlds)):
+    def assign(self, num_worlds: int, may_wait: bool = False) -> list[Helper | None]:
+        """Return the helper that should hold each world of a batch, or None for this process.
+
+        Before all its episodes begin, it `may_wait` a moment for helpers that are on their way.
+        """
+        if not (helpers := self._find_helpers(num_worlds, may_wait)):
             return [None] * num_worlds
         owners: list[Helper | None] = [*helpers, None]  # This process has other work too.
         paces = [*(self._paces.get(x, self._own_pace) for x in helpers), self._own_pace]
@@ -102,7 +107,7 @@ class WorldPlacement:
         path, plugins = list(map(str, sys.path)), list(self._plugins)
         return Preparation(key, workers.load, (key, path, plugins, pickled))
 
-    def _find_helpers(self, num_worlds: int) -> list[Helper]:
+    def _find_helpers(self, num_worlds: int, may_wait: bool) -> list[Helper]:
         demand, is_fixed = self._measure_demand(num_worlds), self._processes != "auto"
         seconds, self._noted = self._spent - self._noted, self._spent
         if demand.processes < 2 or not (pool := self._find_pool()):
@@ -121,6 +126,10 @@ class WorldPlacement:
             pool.refresh(demand.processes - 1)
         else:
             pool.want(demand, seconds)
+            if may_wait:
+                pool.wait_for_newcomers(
+                    preparation, min(_WAITED_STEPS * self._own_pace * num_worlds, 0.3)
+                )
         helpers = [helper for helper in pool.helpers if pool.is_prepared(helper, preparation)]
         if is_fixed:  # The user has asked for them, so they are waited for.
             for helper in (helpers := pool.helpers):

@@ -16,7 +16,7 @@ from algatross.distributed.helpers import Call, Helper, Preparation, get_pool, u
 # A helper must get this much work to make up for its messages.
 MIN_SECONDS = 0.002
 # Helpers are asked for once a kind of work has taken this long, so that a short job starts none.
-WARM_UP_SECONDS = 1.0
+WARM_UP_SECONDS = 0.5
 _MEMORY = 5
 
 

@@ -25,8 +25,8 @@ from marks import print_table
 import algatross
 from algatross.distributed.cluster import keep_private_ray
 
-WARM_UP = {"mpe2/mappo": 8}
-"""The last epoch that is not counted, if not 2. Here a helper gets the critic only by then."""
+WARM_UP = {"mpe2/mappo": 6, "spread/momappo": 3}
+"""The last epoch that is not counted, if not 2. In these a helper loads the kernel only by then."""
 _WAITING = {"env": {"name": "waiting:Waiting"}}
 _TEAM = {"env": {"name": "waiting:Waiting", "params": {"scalar": True}}, "epochs": 4}
 _FRONT = {"mainlands": {"teams": {"objectives": {"reward_0": "max", "reward_1": "max"}}}}
@@ -48,8 +48,8 @@ CASES: dict[str, tuple[dict[str, Any], tuple[int, ...]]] = {
         | {"learner": {"num_envs": 1024, "updates_per_epoch": 10}},
         (2,),
     ),
-    "spread/momappo": (_SPREAD | _COVER | {"algorithm": "momappo", "epochs": 7}, (2,)),
-    "mpe2/mappo": (_MPE2 | {"algorithm": "mappo", "epochs": 12}, (2,)),
+    "spread/momappo": (_SPREAD | _COVER | {"algorithm": "momappo", "epochs": 8}, (2,)),
+    "mpe2/mappo": (_MPE2 | {"algorithm": "mappo", "epochs": 9}, (2,)),
 }
 
 

@@ -29,6 +29,7 @@ from algatross.core.errors import ConfigError
 from algatross.core.rollout import Rollout
 from algatross.core.seeding import derive, generator
 from algatross.core.spec import EnvSpec
+from algatross.distributed.helpers import get_pool
 from algatross.policies.stacked import stacked_policy
 
 _CRITIC = (
@@ -156,9 +157,10 @@ class MAPPO(OnPolicyLearner):
             trainee = self.trainees[critic.name]
             cells = self.cells_of(critic.team)
             experience = critic.experience(rollout, rewards, cells)
-            if not estimates:
+            inputs = trainee.scale(experience) if get_pool() else None
+            if not estimates:  # As much as can be has been done before this wait.
                 self.finish_critics()
-            batch = trainee.prepare(experience)
+            batch = trainee.prepare(experience, inputs=inputs)
             estimates |= critic.estimates(batch, rollout, cells)
             if any(self._policy_of[a].name not in frozen for a in critic.team):
                 loss = rewards.new_empty(self.population)

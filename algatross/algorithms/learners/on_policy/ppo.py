@@ -101,10 +101,20 @@ class StackedPPO:
         GRAPHS.call(self.genomes.device, self._observe, experience.features, experience.acting)
 
     def prepare(
-        self, experience: Experience, estimate: AdvantageEstimate | None = None
+        self,
+        experience: Experience,
+        estimate: AdvantageEstimate | None = None,
+        inputs: Tensor | None = None,
     ) -> RolloutBatch:
-        """Turn experience into samples, using `estimate` or else the genomes' own critics."""
-        return GRAPHS.call(self.genomes.device, self._prepare, experience, estimate)
+        """Turn experience into samples, using `estimate` or else the genomes' own critics.
+
+        `inputs` is the result of `scale`, if that is at hand.
+        """
+        return GRAPHS.call(self.genomes.device, self._prepare, experience, estimate, inputs)
+
+    def scale(self, experience: Experience) -> Tensor:
+        """Return the networks' (P, O, S) inputs, which do not depend on the trained weights."""
+        return self.policy.input_scaling(self.genomes)(experience.features.flatten(2))
 
     def gradients(
         self, batch: RolloutBatch, shuffles: Shuffles, pass_index: int, entropy_coef: Tensor
@@ -193,9 +203,13 @@ class StackedPPO:
     def _observe(self, features: Tensor, acting: Tensor) -> None:
         self.policy.observe(self.genomes, features.flatten(2), flat(acting).float())
 
-    def _prepare(self, experience: Experience, estimate: AdvantageEstimate | None) -> RolloutBatch:
-        policy, steps = self.policy, len(experience.rewards)
-        inputs = policy.input_scaling(self.genomes)(experience.features.flatten(2))
+    def _prepare(
+        self, experience: Experience, estimate: AdvantageEstimate | None, inputs: Tensor | None
+    ) -> RolloutBatch:
+        steps, inputs = (
+            len(experience.rewards),
+            self.scale(experience) if inputs is None else inputs,
+        )
         estimate = estimate or self._estimate(experience, inputs)
         columns = {"inputs": inputs, **vars(estimate)}
         if experience.raw_actions is not None and experience.outputs is not None:

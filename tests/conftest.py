@@ -13,6 +13,8 @@ from tests.support.commands import QUICK, written
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+if not torch.cuda.is_available():  # Triton reads this when it is imported, which torch may do.
+    os.environ["TRITON_INTERPRET"] = "1"
 torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

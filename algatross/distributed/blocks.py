@@ -17,6 +17,8 @@ from algatross.distributed.helpers import Call, Helper, Preparation, get_pool, u
 MIN_SECONDS = 0.002
 # Helpers are asked for once a kind of work has taken this long, so that a short job starts none.
 WARM_UP_SECONDS = 0.5
+# A block is late after twice its usual time, and this.
+GRACE_SECONDS = 0.02
 _MEMORY = 5
 
 
@@ -65,7 +67,7 @@ class Work:
         """Start a block on a helper. With none, it is computed when its result is asked for."""
         call = helper.submit(function, *arguments) if helper else None
         if call:
-            call.patience = 2 * max(self._rates) * size + 10 * MIN_SECONDS
+            call.patience = 2 * max(self._rates) * size + GRACE_SECONDS
         return Block(self, call, size, lambda: function(*arguments))
 
     def map(

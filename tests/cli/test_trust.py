@@ -36,7 +36,7 @@ COMMANDS = {
     "opponent": (["render", "own", "--opponent=agent_0={run: run}"], ["network"]),
     "guest": (["check", "guest.yml"], ["network"]),
     "export": (["export", "run", "--team=0"], ["network"]),
-    "serve": (["serve", "run", "--address=inline"], ["network"]),
+    "serve": (["serve", "run", "--address=inline", "--replicas=2"], ["network"]),
     "report": (["report", "run"], ["plugin", "env", "network"]),
     "runs": (["runs", "."], []),
 }

@@ -48,7 +48,8 @@ def test_results_come_in_order_from_several_processes(pool):
 
 
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGSTOP])
-def test_the_block_of_a_lost_or_stuck_helper_is_computed_here(pool, given, sent):
+def test_the_block_of_a_lost_or_stuck_helper_is_computed_here(pool, given, sent, monkeypatch):
+    monkeypatch.setattr("algatross.distributed.blocks.GRACE_SECONDS", 0.02)
     squares, pids = map_squares(sent)
     assert (squares, set(pids)) == (tuple(n * n for n in range(12)), {os.getpid()})
     assert "square" in given

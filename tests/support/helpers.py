@@ -17,6 +17,7 @@ def spread_at_once(patch):
     patch.setattr(demand, "MIN_GAIN", 0)
     patch.setattr(helpers, "REFRESH_SECONDS", 0)
     patch.setattr(blocks, "WARM_UP_SECONDS", 0)
+    patch.setattr(blocks, "GRACE_SECONDS", 120)
     patch.setattr(blocks, "MIN_SECONDS", 1e-9)
 
 
@@ -34,7 +35,9 @@ def wait_for_helpers(patch):
 
     def note(helper, function, *arguments, **options):
         given.append(function.__name__)
-        return submit(helper, function, *arguments, **options)
+        call = submit(helper, function, *arguments, **options)
+        call.wait(None if function.__name__ == "apply" else 0)
+        return call
 
     patch.setattr(Helper, "submit", note)
     patch.setattr(HelperPool, "is_prepared", lambda _, helper, x: not helper.prepare(x, None).error)

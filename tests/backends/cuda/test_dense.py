@@ -49,7 +49,6 @@ BONUS = 0.3
 @pytest.fixture(autouse=True)
 def interpreter(monkeypatch):
     if INTERPRETED:
-        monkeypatch.setenv("TRITON_INTERPRET", "1")
         monkeypatch.setattr(dense, "_shared_memory", lambda _: 227 * 1024)
         monkeypatch.setattr(dense, "_has_triton", lambda _: True)
         monkeypatch.setattr(dense, "_multiprocessors", lambda _: 6)

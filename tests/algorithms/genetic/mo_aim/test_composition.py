@@ -86,7 +86,7 @@ def test_every_use_of_a_team_has_just_its_members(run, capsys):
     service = InferenceService(
         select_fronts(RunFolder(run).checkpoint(), Selector()), 6, Selector()
     )
-    (answer,) = service.answer([service.validate(ActRequest(team=team.id, observations=everyone))])
+    (answer,) = service.answer(service.validate(ActRequest(team=team.id, observations=everyone)))
     assert list(answer.actions) == members
     assert members in [each.agents for each in service.describe()["fleet"].teams]
 

@@ -64,14 +64,9 @@ def train(
     ] = False,
 ) -> None:
     """Train from a config, and print the run folder."""
-    from algatross.experiments.early_start import start_ray_early
+    from algatross.experiments.ray_experiment import train
 
-    file = flags.resolve_config_file(config)
-    with start_ray_early(file, overrides or ()):
-        from algatross.experiments.ray_experiment import train
-
-        run = train(file, overrides or (), resume=resume)
-    print(run)
+    print(train(flags.resolve_config_file(config), overrides or (), resume=resume))
 
 
 def resume(

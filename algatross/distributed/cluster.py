@@ -27,7 +27,6 @@ _OBJECT_STORE_BYTES = 512 * 2**20
 # Ray puts sockets some 70 bytes deep in its folder, and a socket's path has at most 107.
 _LONGEST_TEMP_ROOT = 20
 _CONNECT_SECONDS = 10
-_is_private = False
 
 
 @contextmanager
@@ -55,7 +54,7 @@ def open_executor(address: str, device: str = "cpu", threads: int = 1) -> Iterat
             yield LocalExecutor()
     elif "ray" in sys.modules and sys.modules["ray"].is_initialized():
         _check_connected_address(address)
-        yield RayExecutor(_is_private)
+        yield RayExecutor()
     elif address == "local":
         with embedded_ray(gpus=0 if device == "cpu" else LocalExecutor().gpus()):
             yield RayExecutor(is_private=True)
@@ -89,19 +88,7 @@ def _check_connected_address(address: str) -> None:
 
 
 @contextmanager
-def keep_private_ray(device: str, cpus: int | None = None) -> Iterator[None]:
-    """Run a private Ray for this block, for the runs in it to use. Ray itself counts the GPUs."""
-    global _is_private
-    with embedded_ray(0 if device == "cpu" else None, cpus):
-        _is_private = True
-        try:
-            yield
-        finally:
-            _is_private = False
-
-
-@contextmanager
-def embedded_ray(gpus: int | None = 0, cpus: int | None = None) -> Iterator[None]:
+def embedded_ray(gpus: int = 0, cpus: int | None = None) -> Iterator[None]:
     """Run a private Ray on loopback for this block, and then remove its processes and files.
 
     By default it has every core that this process may use.

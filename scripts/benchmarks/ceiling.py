@@ -19,7 +19,7 @@ import torch
 from marks import print_table
 
 import algatross
-from algatross.distributed.cluster import keep_private_ray
+from algatross.distributed.cluster import embedded_ray
 from algatross.distributed.helpers import HelperPool, use_pool
 from algatross.distributed.ray_helpers import RayHelpers
 from algatross.distributed.worker_context import WorkerContext
@@ -64,7 +64,7 @@ def measure(worlds: int, processes: int, updates: int = 8) -> tuple[float, float
 def main() -> None:
     torch.set_num_threads(1)
     sizes = np.array([[1, processes - 1, worlds] for worlds, processes in SIZES])
-    with keep_private_ray("cpu", 16):
+    with embedded_ray(cpus=16):
         times, moved = np.linalg.solve(sizes, np.array([measure(*size) for size in SIZES])).T
     parts = ["each step", "each helper", "each world"]
     rows = zip(parts, np.round(1e6 * times), np.round(moved.clip(0)), strict=True)

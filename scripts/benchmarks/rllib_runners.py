@@ -22,9 +22,9 @@ _WORLDS, _STEPS = 16, 20_480
 
 def train_rllib(runners: int, rollout_steps: int) -> float:
     """Return RLlib's world steps a second, after a warm-up of two updates."""
-    from algatross.distributed.cluster import keep_private_ray
+    from algatross.distributed.cluster import embedded_ray
 
-    with keep_private_ray("cpu", runners + 1):
+    with embedded_ray(cpus=runners + 1):
         import torch
         from ray.rllib.algorithms.ppo import PPO, PPOConfig
         from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig

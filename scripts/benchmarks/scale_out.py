@@ -16,14 +16,16 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from marks import print_table
 
-import algatross
-from algatross.distributed.cluster import keep_private_ray
+from algatross.distributed.cluster import embedded_ray
+from algatross.distributed.executor import Executor
+from algatross.distributed.ray_executor import RayExecutor
+from algatross.experiments.ray_experiment import RayExperiment
 
 WARM_UP = {"mpe2/mappo": 6, "spread/momappo": 3}
 """The last epoch that is not counted, if not 2. In these a helper loads the kernel only by then."""
@@ -53,6 +55,13 @@ CASES: dict[str, tuple[dict[str, Any], tuple[int, ...]]] = {
 }
 
 
+@contextmanager
+def open_private_ray(cpus: int) -> Iterator[Executor]:
+    """Start a private Ray that has so many CPUs, however many cores there are."""
+    with embedded_ray(cpus=cpus):
+        yield RayExecutor(is_private=True)
+
+
 def train(case: str, place: str, overrides: list[str]) -> dict[str, Any]:
     """Train a case in `place`: `one`, a number of CPUs or an address. Return rate and digest."""
     with tempfile.TemporaryDirectory() as folder:
@@ -62,8 +71,10 @@ def train(case: str, place: str, overrides: list[str]) -> dict[str, Any]:
             settings += ["ray.address=inline", "env.workers=1"]
         elif not place.isdigit():
             settings += [f"ray.address='{place}'"]
-        with keep_private_ray("cpu", int(place)) if place.isdigit() else nullcontext():
-            run = algatross.train(config, settings)
+        experiment = RayExperiment(config, settings)
+        if place.isdigit():
+            experiment.open_executor = lambda: open_private_ray(int(place))
+        run = experiment.run_experiment()
         lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
         saved = b"".join(path.read_bytes() for path in sorted(run.rglob("*.safetensors")))
     steps, seconds = (

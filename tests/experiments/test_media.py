@@ -66,5 +66,5 @@ def test_training_does_not_wait_for_plots_and_loses_nothing_if_they_crash(
     monkeypatch.setenv("RUN_JSON", str(tmp_path / "slow/run.json"))
     slow, crashed = train("slow", draw_once_the_run_has_finished), train("crashed", crash)
     assert epochs_with(slow, "front.png") == [0, 1]
-    assert "failed: A helper process was lost (exit status 3)" in capsys.readouterr().err
+    assert "failed: A child process was lost (exit status 3)" in capsys.readouterr().err
     assert saved_bytes(crashed, 1) == saved_bytes(slow, 1)

@@ -11,6 +11,7 @@ from algatross.core.snapshot import EpochReport, Snapshot
 from algatross.distributed.executor import Executor
 from algatross.distributed.worker_context import WorkerContext
 from algatross.environments.sources import EnvSources
+from algatross.evaluation.validation import ObjectiveSpec
 from algatross.policies.front import Front
 from algatross.runs.warm_start import Scope
 
@@ -51,6 +52,10 @@ class Plan:
     def get_env(self, unit: str) -> EnvConfig:
         """Return the environment in which the unit of this name plays."""
         return self.config.env
+
+    def list_objectives(self) -> dict[str, dict[str, ObjectiveSpec]]:
+        """Return what the teams of each mainland are scored on, by the objective's name."""
+        return {}
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ class Need:
     """Whether it lasts the whole run, on the driver too. The rest take turns on a worker."""
     on_device: float = 1
     """The share of it that is on the GPU, if the run has one."""
+    cure: str = "Lower this setting."
 
 
 def estimate_peak(needs: Sequence[Need]) -> float:
@@ -69,7 +70,7 @@ def check_fits(needs: Sequence[Need], limit: float, holder: str) -> None:
         raise ConfigError(
             f"the run needs at least {estimate_peak(needs) / GIB:,.1f} GiB of memory, "
             "most of it for "
-            f"{worst.what}, and {holder} has {limit / GIB:,.1f}. Lower this setting.",
+            f"{worst.what}, and {holder} has {limit / GIB:,.1f}. {worst.cure}",
             worst.key,
         )
 
@@ -90,9 +91,16 @@ class UnitMemory:
         hidden = policy.hidden if registry.is_built_in("network", policy.actor.name) else ()
         self.actor_weights = sum(a * b for a, b in pairwise([inputs, *hidden, spec.action_size]))
         self._factors = {"policy.hidden": sum(hidden)}
+        self._observation = spec.observation_size / (_FLOAT if spec.observes_bytes else 1)
+        """The memory that a stored observation takes, as a number of floats."""
 
-    def estimate_training(self, population: int = 1, *keys: str) -> Iterator[Need]:
-        """Yield the needs of training a population, whose size the settings `keys` decide."""
+    def estimate_training(
+        self, population: int = 1, *keys: str, packs: bool = True
+    ) -> Iterator[Need]:
+        """Yield the needs of training a population, whose size the settings `keys` decide.
+
+        `packs` says whether its rollouts may keep pictures as bytes.
+        """
         learner, spec = self.settings.learner, self._spec
         self._factors |= dict.fromkeys(keys, population)
         # There are the weights, their gradients and Adam's two moments.
@@ -100,16 +108,29 @@ class UnitMemory:
             "networks", 4 * population * self.actor_weights, True, "policy.hidden", *keys
         )
         steps = population * learner.num_envs * learner.rollout_steps * self._agents
-        numbers = steps * (2 * spec.observation_size + spec.action_size + 4)
+        seen = self._observation if packs else spec.observation_size
         sizes = ("learner.num_envs", "learner.rollout_steps", *keys)
-        yield self._need("a rollout", numbers, False, *sizes)
+        yield self._need("a rollout", steps * (2 * seen + spec.action_size + 4), False, *sizes)
 
-    def estimate_replay(self) -> Iterator[Need]:
-        """Yield the needs of an off-policy learner's replay buffer and of one batch from it."""
+    def estimate_agent_critics(self) -> Need:
+        """Return the need of a centralised critic that values each agent from the global state."""
         learner, spec = self.settings.learner, self._spec
-        step = self._agents * (2 * spec.observation_size + spec.action_size + 6)
+        state = spec.state_size or self._agents * self._observation
+        numbers = learner.num_envs * learner.rollout_steps * self._agents * state
+        need = self._need(
+            "a copy of the global state for each agent", numbers, False, "learner.num_envs"
+        )
+        return replace(need, key=(*need.key[:-1], "critic_values"), cure="Set this to team.")
+
+    def estimate_replay(self, in_sequences: bool) -> Iterator[Need]:
+        """Yield the needs of an off-policy learner's replay buffer and of one batch from it.
+
+        A buffer that keeps its steps `in_sequences` stores each observation once, and not twice.
+        """
+        learner, spec = self.settings.learner, self._spec
+        step = self._agents * (2 * self._observation + spec.action_size + 6)
         step += 2 * spec.state_size
-        stored = (_COPIES + 1) * (learner.buffer_size or 0) * step
+        stored = (_COPIES + 1) * (learner.buffer_size or 0) * step * (0.5 if in_sequences else 1)
         yield replace(
             self._need("replay", stored, True, "learner.buffer_size"), on_device=1 / (_COPIES + 1)
         )
@@ -121,7 +142,7 @@ class UnitMemory:
         spec, self._factors[key] = self._spec, episodes
         stretch = min(spec.max_steps, _STRETCH if spec.fixed_length else _STRETCH // 4)
         length = spec.max_steps if spec.fixed_length else stretch
-        each = stretch * spec.observation_size + length * (spec.action_size + 2)
+        each = stretch * self._observation + length * (spec.action_size + 2)
         return self._need("episodes", 2 * episodes * self._agents * each, False, key)
 
     def estimate_genomes(self, what: str, count: int, key: str) -> Need:

@@ -15,6 +15,7 @@ from algatross.config.yaml_io import Node, dump_yaml
 from algatross.core.errors import InputError, describe_unknown
 
 if TYPE_CHECKING:
+    from algatross.core.protocol import EnvSource
     from algatross.core.spec import EnvSpec
 
 _FOR_EDITORS = f"# yaml-language-server: $schema={SCHEMA.as_uri()}\n"
@@ -58,7 +59,8 @@ def format_config(env: str, overrides: Sequence[str]) -> str:
     with locate_errors(given):
         registry.load_plugins(config.plugins)
         find_algorithm(config)
-        spec = open_environment(config.env, config.plugins).spec
+        source = open_environment(config.env, config.plugins)
+    spec = source.spec
     stop = {} if config.max_env_steps else {"epochs": DEFAULT_EPOCHS}
     suggested = {
         "algorithm": config.algorithm.name,
@@ -67,6 +69,8 @@ def format_config(env: str, overrides: Sequence[str]) -> str:
         **_get_common_settings(config),
         **_suggest_goals(config, spec),
     }
+    if not {"mainlands", "teams", "opponents"} & given.value.keys():
+        suggested |= _suggest_rivals(config, source)
     for chosen in {"mainlands", "reward"} & given.value.keys():
         suggested.pop(chosen, None)
     tree = merge(Node.of(suggested, "config"), given)
@@ -88,12 +92,52 @@ def _get_common_settings(config: Config) -> dict[str, Any]:
     return values
 
 
+def _list_rewards(spec: "EnvSpec") -> list[str]:
+    rewards = [x for x in spec.utilities if re.fullmatch(r"reward_\d+", x)]
+    return rewards or [x for x in spec.utilities if x == "reward"] or [*spec.utilities[:1]]
+
+
+def _suggest_rivals(config: Config, source: "EnvSource") -> dict[str, Any]:
+    """Return settings that set two sides against each other, if their rewards cancel."""
+    from algatross.algorithms.catalogue import find_algorithm
+    from algatross.evaluation.random_play import RandomPlay
+
+    spec, rewards = source.spec, _list_rewards(source.spec)
+    if spec.teams or len(spec.agents) < 2:
+        return {}
+    play, everyone = RandomPlay(source, rewards), range(len(spec.agents))
+    sides = next(filter(None, (play.find_sides(name, everyone) for name in rewards)), None)
+    if sides is None:
+        return {}
+    first, second = names = [[str(spec.agents[a]) for a in side] for side in sides]
+    if not find_algorithm(config).has_mainlands:
+        is_mirrored = len(spec.agents) == 2 and len(spec.types) == 1
+        return {
+            "opponents": dict.fromkeys(second, {"earlier": first[0]} if is_mirrored else "random")
+        }
+    types: dict[str, list[str]] = {}
+    mainlands: dict[str, Any] = {}
+    for side, agents in zip(sides, names, strict=True):
+        team = []
+        for kind, seats in spec.types.items():
+            own = [str(spec.agents[a]) for a in seats if a in side]
+            if 0 < len(own) < len(seats):  # A mainland's team is made of whole types.
+                kind = make_safe_name(f"{own[0]}_side", [*types, *spec.types], 40)
+                types[kind] = own
+            team += [kind] if own else []
+        name = make_safe_name(f"{agents[0]}_team", mainlands, 40)
+        mainlands[name] = {"team": team, "objectives": dict.fromkeys(rewards, "max")}
+    return {
+        "env": {"name": config.env.name, "types": types} if types else {},
+        "mainlands": mainlands,
+    }
+
+
 def _suggest_goals(config: Config, spec: "EnvSpec") -> dict[str, Any]:
     """Return a `reward` for a single team, or else a mainland for each side of the task."""
     from algatross.algorithms.catalogue import find_algorithm
 
-    rewards = [x for x in spec.utilities if re.fullmatch(r"reward_\d+", x)]
-    rewards = rewards or [x for x in spec.utilities if x == "reward"] or [*spec.utilities[:1]]
+    rewards = _list_rewards(spec)
     if not find_algorithm(config).has_mainlands:
         return {"reward": dict.fromkeys(rewards, 1)}
     objectives = dict.fromkeys(rewards, "max")

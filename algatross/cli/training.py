@@ -89,15 +89,20 @@ def resume(
 def check(config: flags.ConfigFile = None, overrides: flags.Overrides = None) -> None:
     """Check a config without training.
 
-    The config is checked against its environment, then printed as JSON with every default filled
-    in.
+    The config is checked against its environment, which is also played briefly at random. It is
+    then printed as JSON, with every default filled in.
     """
     from algatross.algorithms.memory import GIB, estimate_peak
     from algatross.experiments.jobs import prepare_job
 
     with redirect_stdout(sys.stderr):  # An environment may print.
         job = prepare_job(flags.resolve_config_file(config), overrides or ())
-    for note in job.notes:
+        from algatross.distributed.watchdog import watch_environment
+        from algatross.experiments.constants import check_by_random_play
+
+        with watch_environment(job.config.faults.env_timeout):
+            warnings = check_by_random_play(job.plan)
+    for note in (*job.notes, *warnings):
         say(note)
     if (needed := estimate_peak(job.needs) / GIB) >= 0.1:
         say(f"Its arrays need at least {needed:,.1f} GiB of memory.")

@@ -40,11 +40,15 @@ class EnvConfig(Component):
     """The environment to train in. Give a native task (`simple_tag`, `simple_spread`,
     `inspection`, `habitat`, `harvest`, `concave`, `orders`), `pettingzoo/<module>`,
     `vmas/<scenario>`, `momaland/<env>`, `gymnasium/<id>`, `mo_gymnasium/<id>`,
-    `smacv2/<scenario>`, `smax/<scenario>`, `rllib/<registered name>`, a name that a plugin
-    registers, or `package.module:Class`."""
+    `mamujoco/<task>`, `smacv2/<scenario>`, `smax/<scenario>`, `rllib/<registered name>`, a name
+    that a plugin registers, or `package.module:Class`."""
     params: dict[str, Any] = Field(default_factory=dict)
     """The keyword arguments that are passed to the environment. An RLlib environment gets them
     as its `env_config`."""
+    wrappers: Annotated[tuple[Component, ...], OneOrMany] = ()
+    """Wrappers for a PettingZoo, MOMAland or Gymnasium environment, from the innermost. Each is the
+    name of one of Gymnasium, MO-Gymnasium, PettingZoo, MOMAland or SuperSuit, or
+    `package.module:Class`, with any `params`."""
     types: dict[Name, Agents] = Field(default_factory=dict)
     """The agents of each type, by the type's name. Set it when the agents' names do not show
     their types."""

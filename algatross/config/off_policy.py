@@ -20,7 +20,7 @@ class OffPolicySettings(Settings):
     """The number of world steps drawn from the replay buffer for each gradient step."""
     gradient_steps: Count | None = None
     """The number of gradient steps that an off-policy learner takes after each rollout. By
-    default it takes one for every 16 world steps."""
+    default it takes one for every 16 world steps, or every 32 under QMIX and VDN."""
     n_step: Count = 3
     """An off-policy critic's target sums this many steps of reward before it bootstraps."""
     tau: Annotated[Positive, Field(le=1)] = 0.02
@@ -50,4 +50,12 @@ class OffPolicySettings(Settings):
     """HASAC's target entropy for each discrete choice, as a share of the greatest entropy that
     its action mask allows."""
     epsilon: Fraction = 0.1
-    """The chance that a HAD3QN agent explores with a random action."""
+    """The chance that an agent of HAD3QN, QMIX or VDN explores with a random action."""
+    epsilon_steps: Count = 50_000
+    """Under QMIX and VDN, the chance of a random action falls linearly from 1 to `epsilon` over
+    this many world steps."""
+    sequence_steps: Count = 8
+    """QMIX and VDN draw their batches from replay in sequences of this many steps. A recurrent
+    actor's gradient reaches no further back."""
+    td_lambda: Fraction = 0.6
+    """The λ of the returns that QMIX and VDN learn from. 0 gives one-step targets."""

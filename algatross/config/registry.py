@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import itertools
+import pkgutil
 import sys
 import typing
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -92,6 +93,7 @@ BUILT_IN: dict[str, dict[str, str]] = {
             "hasac": ["HASAC"],
             "actor_critic": ["HATD3", "HADDPG", "MADDPG", "MATD3"],
             "had3qn": ["HAD3QN"],
+            "qmix": ["QMIX", "VDN"],
         }.items()
         for name in names
     }
@@ -176,6 +178,17 @@ def import_module(name: str, key: Key) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
+        package, _, last = name.rpartition(".")
+        # A package may offer a module of its own under a shorter name than that module's path.
+        if inspect.ismodule(offered := getattr(sys.modules.get(package), last, None)):
+            return offered
+        if error.name == name and package in sys.modules:
+            members = vars(sys.modules[package]).items()
+            modules = {each for each, x in members if inspect.ismodule(x) and each[0] != "_"}
+            paths = getattr(sys.modules[package], "__path__", ())
+            modules |= {each.name for each in pkgutil.iter_modules(paths)}
+            message = describe_unknown(f"module in {package}", last, sorted(modules))
+            raise ConfigError(message, key) from error
         raise ConfigError(
             f"cannot import '{name}': {error}. Install it, or put it in the working directory "
             "or on PYTHONPATH.",

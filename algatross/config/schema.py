@@ -45,6 +45,7 @@ _ADDED_SETTINGS: dict[str, tuple[str, ...]] = {
     "migration": ("name", "params", "join"),
     "variation": ("name", "params", "make_up"),
     "front": ("steps",),
+    "learner": ("epsilon_steps", "sequence_steps", "td_lambda"),
     "refinement": ("imitations", "restart"),
 }
 
@@ -56,8 +57,8 @@ class RunSettings(Settings):
     """The algorithm to train with. `moaim` finds a front with islands and mainlands. `momappo`,
     `nsga2` and subclasses of `algatross.MainlandAlgorithm` find one with no islands. A single team
     is trained by `ippo`, `mappo`, `happo`, `hatrpo`, `haa2c`, `hasac`, `hatd3`, `haddpg`, `had3qn`,
-    `maddpg`, `matd3`, `rllib_ppo`, `cleanrl_ppo`, or a subclass of `algatross.Learner`. To give a
-    class parameters, write `{name: …, params: {…}}`."""
+    `maddpg`, `matd3`, `qmix`, `vdn`, `rllib_ppo`, `cleanrl_ppo`, or a subclass of
+    `algatross.Learner`. To give a class parameters, write `{name: …, params: {…}}`."""
     seed: Natural = 1000
     """The seed from which every random draw derives."""
     epochs: Natural | None = None
@@ -203,6 +204,7 @@ class Config(
         this stays the same from one release to the next.
         """
         left_out: dict[str, Any] = {**dict.fromkeys(INCIDENTAL, True), "env": {"workers"}}
+        left_out["env"] |= set() if self.env.wrappers else {"wrappers"}
         for key, inner in _ADDED_SETTINGS.items():
             value = getattr(self, key)
             default = Config.model_fields[key].get_default(call_default_factory=True)

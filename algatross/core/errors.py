@@ -1,5 +1,6 @@
 """The errors that users see as one message, with no traceback."""
 
+import traceback
 from collections.abc import Hashable, Iterable
 from difflib import get_close_matches
 
@@ -65,6 +66,20 @@ class EnvRaised(Fault, EnvError):
 
 class EnvTimeout(Fault, EnvError):
     """A call into the environment did not return in time."""
+
+
+def describe_exit(error: SystemExit) -> str | None:
+    """Say where the code that a run called has tried to end the program, and what to do about it.
+
+    Returns None if it is Ray that has, since that is how Ray stops its own processes.
+    """
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    if frame.f_globals.get("__name__", "").startswith("ray."):
+        return None
+    return (
+        f"called sys.exit({error.code!r}) at {frame.f_code.co_filename}:{line}, before the work "
+        "was finished. Have it raise an exception, or end its episode, instead."
+    )
 
 
 def describe_unknown(what: str, name: object, known: Iterable[object]) -> str:

@@ -44,6 +44,8 @@ class Rollout:
     """(S, B) global states, for the same steps as `finals`."""
     chosen: Tensor | None = None
     """(A, B): the agents that take part, if some are left out. The others' utilities are 0."""
+    agents_leave: bool = True
+    """False if it is certain that every agent stays until its episode ends."""
 
     @property
     def next_features(self) -> Tensor:
@@ -53,3 +55,13 @@ class Rollout:
         for step, final in self.finals.items():
             after[step] = final
         return after
+
+
+def pack_features(features: Tensor) -> Tensor:
+    """Return the features of a task that `observes_bytes` as those bytes. Nothing is lost."""
+    return features.mul(255).round_().byte() if features.is_floating_point() else features
+
+
+def unpack_features(features: Tensor) -> Tensor:
+    """Undo `pack_features`. Features that are floats already are returned as they are."""
+    return features if features.is_floating_point() else features.float().div_(255)

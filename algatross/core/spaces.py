@@ -155,7 +155,12 @@ class ObservationCodec:
             self.parts.append((path, leaf, slice(self.size, self.size + width), _is_bytes(leaf)))
             self.size += width
         self.images = tuple(image for image in images if image)
-        self.is_vector = _is_vector(space)
+        is_flat = isinstance(space, spaces.Box) and len(space.shape) == 1
+        self.is_vector = is_flat and np.issubdtype(space.dtype, np.floating)
+        self.fits_in_bytes = all(
+            is_bytes or not isinstance(leaf, spaces.Box) for _, leaf, _, is_bytes in self.parts
+        )
+        """Whether every entry of the vector is a whole number of 255ths."""
 
     def encode(self, observation: Any, out: NDArray[np.float32] | None = None) -> NDArray[Any]:
         """Flatten `observation`, into `out` if that is given, and return the vector.

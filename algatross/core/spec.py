@@ -72,6 +72,13 @@ class EnvSpec:
         return max(codec.size for codec in self.observation_codecs)
 
     @cached_property
+    def observes_bytes(self) -> bool:
+        """Whether all that the agents observe is pictures of bytes, and discrete values."""
+        return all(codec.fits_in_bytes for codec in self.observation_codecs) and any(
+            codec.images for codec in self.observation_codecs
+        )
+
+    @cached_property
     def action_size(self) -> int:
         """The length D of the longest flat action."""
         return max(codec.size for codec in self.action_codecs)

@@ -17,7 +17,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, ParamSpec, TypeVar
 
-from algatross.core.errors import EnvTimeout
+from algatross.core.errors import EnvError, EnvTimeout, describe_exit
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -31,7 +31,10 @@ class _Alarm(BaseException):
 
 
 def time_limited(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """Decorate a function that calls an environment. Of nested calls, the innermost is timed."""
+    """Decorate a function that calls an environment. Of nested calls, the innermost is timed.
+
+    If the environment tries to end the program, that becomes an EnvError.
+    """
 
     @functools.wraps(function)
     def call(*arguments: Parameters.args, **named: Parameters.kwargs) -> Result:
@@ -39,6 +42,10 @@ def time_limited(function: Callable[Parameters, Result]) -> Callable[Parameters,
             return function(*arguments, **named)
         except _Alarm:
             raise EnvTimeout(_watchers[threading.get_ident()].message) from None
+        except SystemExit as error:
+            if (cause := describe_exit(error)) is None:
+                raise
+            raise EnvError(f"The environment {cause}") from error
 
     return call
 

@@ -278,7 +278,7 @@ class AuditedEnv(Wrapper):
             return function(*arguments)
         except AlgatrossError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             message = f"At step {int(self._steps.max())}, {what} raised {describe_error(error)}."
             raise FatalProblem(Problem("error", message, "Mend the code at that line.")) from error
 

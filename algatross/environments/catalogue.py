@@ -21,7 +21,7 @@ from algatross.environments.utilities import with_registered_utilities
 # Each of these libraries has an adapter module of the same name, with an `open_source` function.
 _DEDICATED_ADAPTERS = ("vmas", "smacv2", "smax")
 _GYMNASIUM = ("gymnasium", "mo_gymnasium")
-LIBRARIES = ("pettingzoo", "momaland", "rllib", *_GYMNASIUM, *_DEDICATED_ADAPTERS)
+LIBRARIES = ("pettingzoo", "momaland", "rllib", "mamujoco", *_GYMNASIUM, *_DEDICATED_ADAPTERS)
 
 
 def open_environment(
@@ -72,18 +72,25 @@ def _find_source(
         if is_mpe2_task and MPE2_ONLY & config.params.keys():
             from algatross.environments.adapters import mpe2_fallback
 
+            if config.wrappers:
+                raise ConfigError(
+                    f"wrappers need the task as mpe2 has it: name pettingzoo/{config.name}.",
+                    ("env", "wrappers"),
+                )
             params = {name: value for name, value in config.params.items() if name not in MPE2_ONLY}
             native = _open_native(found, config.model_copy(update={"params": params}))
             return mpe2_fallback.open_source(config, native, plugins, retries)
         _refuse_adapter_settings(config)
         return _open_native(found, config)
 
-    from algatross.environments.adapters import factories, gymnasium_registry, probe
+    from algatross.environments.adapters import factories, gymnasium_registry, mamujoco, probe
 
     if not slash:
         factory = factories.make_object_factory(config.name, found, config.params)
     elif library in _GYMNASIUM:
         factory = gymnasium_registry.make_factory(config.name, config.params)
+    elif library == "mamujoco":
+        factory = mamujoco.make_factory(config.name, config.params)
     elif library == "rllib":
         factory = factories.make_rllib_factory(config.name, config.params)
     else:
@@ -94,6 +101,7 @@ def _find_source(
 def _refuse_adapter_settings(config: EnvConfig) -> None:
     """Raise ConfigError for a setting that only PettingZoo-style environments can honour."""
     given = {"workers": config.workers not in ("auto", 1), "info_keys": bool(config.info_keys)}
+    given["wrappers"] = bool(config.wrappers)
     for key in filter(given.get, given):
         raise ConfigError(
             "this is for Gymnasium, PettingZoo, MOMAland and RLlib environments, and "

@@ -47,6 +47,7 @@ _ERROR_KINDS = (
     (r"NaN|infinite|not a finite", "nan", NOT_FINITE_CURE),
     (r"does not fit: .* outside", "bounds", "Widen the observation space, or mend the value."),
     (r"does not fit", "shape", "Return what the space describes, or change the space to match."),
+    (r"called sys.exit", "error", ""),
     (r" raised ", "error", "Mend the code that raised it."),
     (r"", "protocol", ""),
 )
@@ -271,7 +272,7 @@ def _reset_uses_global_generators(definition: EnvDefinition) -> bool:
         for state in range(4):
             seed_generators(0, 0)
             world = definition.build(False)
-            with closing(world.env):
+            with closing(world):
                 seed_generators(state, 0)
                 moment = world.reset(0)
                 features = [codecs[a].encode(moment.observations[a]) for a in moment.acting]

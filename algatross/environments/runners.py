@@ -18,7 +18,7 @@ from algatross.backends.cuda.numerics import exact_convolutions
 from algatross.core.controller import Controller, Turn
 from algatross.core.errors import AlgatrossError, EnvError, EnvRaised, RunError
 from algatross.core.protocol import BatchedEnv, EnvSource, Observation, Transition
-from algatross.core.rollout import TEAM_SIZE, Rollout
+from algatross.core.rollout import TEAM_SIZE, Rollout, pack_features, unpack_features
 from algatross.core.seeding import derive
 from algatross.distributed.blocks import Work
 from algatross.distributed.helpers import Preparation
@@ -101,6 +101,7 @@ class RolloutCollector:
             world b mod E. Policies that each play a block of E worlds are then compared on common
             random numbers. By default, all worlds differ.
         chosen: (A, B) flags for the agents that take part. By default all do.
+        packs: Whether `collect` may return pictures as bytes, in the form of `pack_features`.
     """
 
     # A CUDA graph of `_play` does not depend on these attributes.
@@ -114,6 +115,7 @@ class RolloutCollector:
         utilities: Sequence[str],
         period: int | None = None,
         chosen: Tensor | None = None,
+        packs: bool = False,
     ) -> None:
         self.env, self.controllers, self.utilities = env, controllers, utilities
         self._seed, self._period = seed, period or env.num_worlds
@@ -133,6 +135,10 @@ class RolloutCollector:
             self._observation = self._call_env(
                 env.reset, hash_counters(self._world_seeds, self._episode), None
             )
+        self._packs, self._can_pack = packs, env.spec.observes_bytes and not env.capturable
+        if self._can_pack:  # An environment's features might not be what its spaces declare.
+            first = self._observation.features[..., 0]
+            self._can_pack = unpack_features(pack_features(first)).allclose(first)
 
     def collect(self, steps: int, restart: bool = True) -> Rollout:
         """Step every world, and return the record.
@@ -157,6 +163,7 @@ class RolloutCollector:
             else:
                 rollout = self._play(*arguments)
         self._clock = self._step = self._clock + steps
+        rollout = replace(rollout, agents_leave=self._observation.alive is not None)
         if restart:
             self._check(rollout, self._everyone[:1].expand(steps, -1))
         return rollout
@@ -165,29 +172,32 @@ class RolloutCollector:
         self,
         keep: Tensor | None = None,
         watch: Callable[[BatchedEnv], None] | None = None,
+        limit: int | None = None,
     ) -> tuple[Rollout, Tensor]:
         """Play one episode to its end in each world.
 
         Args:
             keep: The indices of the observation entries to record. By default none are recorded.
             watch: A function that is called with the environment at the start and after each step.
+            limit: A number of steps after which to stop, even if episodes have not ended.
 
         Returns:
             The rollout, and (T, B) flags for the steps that belong to each world's episode.
         """
         spec = self.env.spec
         chunk_steps = 1 if watch else 4 * _CHUNK_STEPS if spec.fixed_length else _CHUNK_STEPS
-        over = ~self._everyone[0]
+        over, self._packs = ~self._everyone[0], True
         parts, live_parts = [], []
         if watch:
             watch(self.env)
-        while self._clock < spec.max_steps and not bool(over.all()):
-            part = self.collect(min(chunk_steps, spec.max_steps - self._clock), restart=False)
+        steps = min(limit or spec.max_steps, spec.max_steps)
+        while self._clock < steps and not bool(over.all()):
+            part = self.collect(min(chunk_steps, steps - self._clock), restart=False)
             ends = torch.cat([over[None], part.done]).cumsum(0) > 0
             over, live = ends[-1], ~ends[:-1]
             self._check(part, live)
             assert part.features is not None
-            features = None if keep is None else part.features[:, keep]
+            features = None if keep is None else unpack_features(part.features[:, keep])
             parts.append(replace(part, features=features, mask=None, finals={}))
             live_parts.append(live)
             if watch:
@@ -213,6 +223,8 @@ class RolloutCollector:
         )
         remembering = [controller for controller in self.controllers if controller.has_memory()]
         steps = zip(ends, all_actions.unbind(), self._repeat_noise(noise, len(ends)), strict=True)
+        packs = self._packs and self._can_pack
+        keep = pack_features if packs else _keep
         with torch.inference_mode():
             for t, (may_end, actions, step_noise) in enumerate(steps):
                 before, self._step = self._observation, self._clock + t
@@ -226,7 +238,7 @@ class RolloutCollector:
                     present = before.alive | after.alive
                 rows.append(
                     {
-                        "features": before.features,
+                        "features": keep(before.features),
                         "acting": self._everyone if acting is None else acting,
                         "present": present,
                         "utilities": utilities,
@@ -238,8 +250,9 @@ class RolloutCollector:
                 masks += [] if before.mask is None else [before.mask]
                 rows[-1] |= {} if before.state is None or not restart else {"states": before.state}
                 self._step += 1
-                if may_end or t == len(ends) - 1:
-                    finals[t] = after.features
+                # Pictures are large enough to be worth asking whether any episode has ended.
+                if (may_end and (not packs or result.done.any())) or t == len(ends) - 1:
+                    finals[t] = keep(after.features)
                     final_states |= {} if after.state is None or not restart else {t: after.state}
                 for controller in remembering:
                     controller.forget(result.terminated | result.truncated | result.done)
@@ -363,6 +376,7 @@ class RolloutCollector:
                     "has left it out. The environment must keep such agents out of the episode."
                 )
         parts = [rollout.features, rollout.actions, rollout.utilities, *rollout.finals.values()]
+        parts = [part for part in parts if part.is_floating_point()]
         # A categorical distribution turns NaN into a valid choice, so check the weights too.
         checksums = [
             (c, checksum) for c in self.controllers if (checksum := c.checksums()) is not None
@@ -404,6 +418,10 @@ class RolloutCollector:
 
 TapeMachineRunner = RolloutCollector
 """The name that ACT3's implementation of MO-AIM gives to the collector."""
+
+
+def _keep(features: Tensor) -> Tensor:
+    return features
 
 
 def _acting_flags(observation: Observation) -> Tensor | None:

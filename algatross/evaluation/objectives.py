@@ -34,6 +34,8 @@ def measure_objective(
 ) -> Tensor:
     """Return the (B,) score of the episode in each world.
 
+    If none of the measured agents takes part, a sum over time is 0, and any other score is NaN.
+
     Args:
         objective: The agents to measure, and how to reduce over time and over them.
         utilities: The (T, A, B) values of each utility, from the episodes' first step on.
@@ -52,6 +54,7 @@ def measure_objective(
             values = values * (objective.discount**steps)[:, None, None]
         by_agent = reduce(values, counted, objective.time)
         totals.append(reduce(by_agent, present.any(0), objective.agents))
+    scores = totals[0]
     if objective.inputs:
-        return apply_function(objective.utility, objective.inputs, torch.stack(totals))
-    return totals[0]
+        scores = apply_function(objective.utility, objective.inputs, torch.stack(totals))
+    return scores if objective.time == "sum" else scores.where(present.any(0).any(0), torch.nan)

@@ -62,7 +62,7 @@ class ObjectiveRewards:
         for objective, gamma, running, columns in self._objectives:
             utilities = rollout.utilities[:, columns]
             before, after = running.advance(utilities, rollout, ages)
-            scores.append(after[done])
+            scores.append(running.score_episodes(after, done))
             if is_additive(objective, self._length):
                 rewards.append(
                     self._pay_utility(objective, gamma, shaped[:, columns[0]], ages, rollout.chosen)
@@ -111,6 +111,9 @@ class _RunningValue:
         self._totals: Tensor | int = 0
         self._counts: Tensor | int = 0
         self._value: Tensor | None = None
+        self._has_value: Tensor | None = None
+        self._sum: Tensor | float = 0.0
+        self._episodes: Tensor | int = 0
 
     def advance(self, utilities: Tensor, rollout: Rollout, ages: Tensor) -> tuple[Tensor, Tensor]:
         """Return the (T, B) value before and after each step, given (T, U, A, B) `utilities`.
@@ -133,7 +136,7 @@ class _RunningValue:
             totals = totals / counts.clamp_min(1)
         took_part = (counts > 0).expand_as(totals)
         team = reduce(totals.movedim(2, 0), took_part.movedim(2, 0), objective.agents).float()
-        after = team[:, 0]
+        after, self._has_value = team[:, 0], took_part[:, 0].any(1)
         if objective.inputs:
             after = torch.zeros_like(after)
             after[done] = apply_function(objective.utility, objective.inputs, team.mT[done].T)
@@ -141,6 +144,19 @@ class _RunningValue:
         first = torch.zeros_like(after[:1]) if self._value is None else self._value
         self._value = carried[-1:]
         return torch.cat([first, carried[:-1]]), after
+
+    def score_episodes(self, after: Tensor, done: Tensor) -> Tensor:
+        """Return the scores of the episodes that have just ended, given the values `after`.
+
+        One that has no value, because none of the agents took part, is given the mean so far.
+        """
+        assert self._has_value is not None
+        if self._objective.time == "sum":
+            return after[done]
+        scores, has_value = after[done], self._has_value[done]
+        self._sum = self._sum + (scores * has_value).sum()
+        self._episodes = has_value.sum() + self._episodes
+        return scores.where(has_value, self._sum / self._episodes.clamp_min(1))
 
     def _follow(self, values: Tensor, present: Tensor, counts: Tensor, ends: Tensor) -> Tensor:
         """Return each agent's last, least or greatest value so far."""

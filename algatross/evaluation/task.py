@@ -23,18 +23,32 @@ def fit_episodes(wanted: int, steps: float | None, length: float, least: int = 2
     return min(wanted, max(int(steps / length), least)) if steps and length else wanted
 
 
+def fill_in_means(episodes: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Replace each NaN in (..., E, M) scores by the mean over the other episodes, or else by 0."""
+    has_value = ~np.isnan(episodes)
+    counts = np.maximum(has_value.sum(-2, keepdims=True), 1)
+    return np.where(has_value, episodes, np.nansum(episodes, -2, keepdims=True) / counts)
+
+
 @dataclass(frozen=True)
 class EvalResult:
     """What N teams scored in E episodes on M objectives, in the objectives' own units and signs."""
 
     episodes: NDArray[np.float64]
-    """The (N, E, M) score of each episode."""
+    """The (N, E, M) score of each episode. One that has no value is given its team's mean."""
     env_steps: int
     """The number of world steps that the episodes took."""
     is_noisy: bool = True
     """Whether any team's episodes were seen to differ from each other."""
     episode_steps: float = 0.0
     """The mean length of the episodes."""
+    has_value: NDArray[np.bool_] | None = None
+    """(N, E, M) flags for the scores that were measured, or None if all were."""
+
+    @property
+    def measured(self) -> NDArray[np.float64]:
+        """The (N, E, M) score of each episode, or NaN where it has no value."""
+        return np.where(True if self.has_value is None else self.has_value, self.episodes, np.nan)
 
     @property
     def means(self) -> NDArray[np.float64]:
@@ -72,8 +86,14 @@ class EvalTask:
         entries = torch.arange(0, size, -(-size // _PROBED_ENTRIES), device=envs.device)
         probe = self._play(envs, replace(self.rollout, episodes=2, seed=self.probe_seed), entries)
         if not probe.is_noisy:
-            return replace(probe, episodes=probe.episodes[:, :1].repeat(episodes, 1))
-        if self.step_limit and self.step_limit < 4 * probe.episode_steps:
+            return replace(
+                probe, episodes=probe.episodes[:, :1].repeat(episodes, 1), has_value=None
+            )
+        if (
+            self.step_limit
+            and self.step_limit < 4 * probe.episode_steps
+            and probe.has_value is None
+        ):
             return probe  # There is no room for two more episodes.
         episodes = fit_episodes(episodes, self.step_limit, probe.episode_steps)
         result = self._play(envs, replace(self.rollout, episodes=episodes), None)
@@ -94,5 +114,10 @@ class EvalTask:
                 seen = rollout.features.where(live[:, None, None], 0).unflatten(3, (-1, 2))
                 is_noisy |= not torch.allclose(*seen.unbind(4))
         episodes = torch.cat(scores).cpu().numpy().astype(np.float64)
-        is_noisy |= not np.allclose(episodes, episodes[:, :1], atol=0)
-        return EvalResult(episodes, steps, is_noisy, steps / len(episodes) / spec.episodes)
+        is_noisy |= not np.allclose(episodes, episodes[:, :1], atol=0, equal_nan=True)
+        length, has_value = steps / len(episodes) / spec.episodes, ~np.isnan(episodes)
+        if has_value.all():
+            return EvalResult(episodes, steps, is_noisy, length)
+        # Two episodes that both lack an agent do not show that every episode does.
+        is_noisy |= not (self.teams and self.teams.teams.present is not None)
+        return EvalResult(fill_in_means(episodes), steps, is_noisy, length, has_value)

@@ -5,6 +5,7 @@ from contextlib import closing
 from algatross.config.schema import Config
 from algatross.core.snapshot import Snapshot
 from algatross.distributed.executor import Executor
+from algatross.experiments.constants import ConstantObjectives
 from algatross.experiments.media import MediaWriter
 from algatross.experiments.planning import Job
 from algatross.experiments.progress import Progress
@@ -44,7 +45,7 @@ def run_epochs(
     interval = config.ckpt_interval_epochs
     recorder = Recorder(writer, interval, executor.remote, on_written, job.step_budget)
     recorder.start(last, before.get("seconds", 0))
-    reason, said = None, set()
+    reason, said, constants = None, set(), ConstantObjectives()
     with closing(media_writer), closing(recorder):
         try:
             if last:
@@ -57,6 +58,9 @@ def run_epochs(
                     progress.say(use.message)
                 stopper.update(metrics)
                 reason = stopper.reason
+                is_last = bool(reason) or config.is_finished(last.epoch, last.env_steps)
+                for warning in constants.update(last, is_last):
+                    progress.warn(warning)
                 if callback_list.callbacks:
                     recorder.wait()
                     if name := callback_list.wants_to_stop(metrics):

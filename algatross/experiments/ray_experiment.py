@@ -11,7 +11,7 @@ from algatross.algorithms.catalogue import start_trainer
 from algatross.algorithms.memory import check_fits
 from algatross.config.base import fold_case
 from algatross.config.loader import ConfigSource, locate_errors
-from algatross.core.errors import ConfigError, InputError, RunError
+from algatross.core.errors import ConfigError, InputError, RunError, describe_exit
 from algatross.distributed.cluster import open_executor_for
 from algatross.distributed.executor import Executor
 from algatross.distributed.ray_executor import RayExecutor
@@ -182,7 +182,8 @@ class RayExperiment:
         path = writer.folder.path
         status: Status = "finished"
         try:
-            yield
+            with _refuse_exit():
+                yield
         except BaseException as error:
             if writer.discarded or writer.finished:
                 raise
@@ -223,3 +224,14 @@ def train(
         RunError: Training failed. The run can be resumed from its last checkpoint.
     """
     return RayExperiment(config, overrides, resume=resume, progress=progress).run_experiment()
+
+
+@contextmanager
+def _refuse_exit() -> Iterator[None]:
+    """Make a failure of a `sys.exit(0)` in a user's code, which would pass for a finished run."""
+    try:
+        yield
+    except SystemExit as error:
+        if error.code or (cause := describe_exit(error)) is None:
+            raise
+        raise RunError(f"Some code {cause}") from error

@@ -16,7 +16,7 @@ from algatross.core.seeding import derive
 from algatross.core.spec import EnvSpec
 from algatross.evaluation import validation
 from algatross.evaluation.rollout_spec import RolloutSpec
-from algatross.evaluation.task import EvalResult, EvalTask
+from algatross.evaluation.task import EvalResult, EvalTask, fill_in_means
 from algatross.inference.loaded_run import LoadedRun
 from algatross.policies.front import Front
 from algatross.runs.folder import RunFolder
@@ -146,7 +146,7 @@ class Evaluation:
         results = iter(played)
         for pairing in self._pairings:
             rows = [
-                np.concatenate([next(results).episodes for _ in row], 1) for row in pairing.tasks
+                np.concatenate([next(results).measured for _ in row], 1) for row in pairing.tasks
             ]
             for team, episodes in zip(
                 pairing.front.teams.ids.tolist(), np.concatenate(rows), strict=True
@@ -191,19 +191,19 @@ class Evaluation:
 
     def _score(self, pairing: _Pairing, team: int, episodes: NDArray[np.float64]) -> Score:
         """Summarise one team's scores, given as (episodes, objectives and then constraints)."""
+        counts, episodes = (~np.isnan(episodes)).sum(0), fill_in_means(episodes)
         measured = pairing.front.only([0]).scored(episodes.mean(0, keepdims=True))
         constraints = {name: float(measured.columns[name][0]) for name in measured.constraints}
         episodes = episodes[:, : len(measured.objectives)]
         names, count, means = list(pairing.front.objectives), len(episodes), episodes.mean(0)
         errors: list[Any] = [None] * len(names)
         intervals: list[Any] = [None] * len(names)
-        if count > 1:
-            standard_error = episodes.std(0, ddof=1) / np.sqrt(count)
-            half_width = stdtrit(count - 1, (1 + _CONFIDENCE) / 2) * standard_error
-            errors = standard_error.tolist()
-            intervals = list(
-                zip((means - half_width).tolist(), (means + half_width).tolist(), strict=True)
-            )
+        for m in np.flatnonzero(counts[: len(names)] > 1):
+            # Only the episodes that have a value count. The others lie on the mean.
+            n = counts[m]
+            errors[m] = float(episodes[:, m].std(ddof=count - n + 1) / np.sqrt(n))
+            half_width = float(stdtrit(n - 1, (1 + _CONFIDENCE) / 2)) * errors[m]
+            intervals[m] = (float(means[m] - half_width), float(means[m] + half_width))
         objectives, *rest = (
             dict(zip(names, x, strict=True)) for x in (means.tolist(), errors, intervals)
         )

@@ -25,7 +25,13 @@ from algatross.runs.checkpoints import Checkpoint
 from algatross.runs.external_teams import load_external_team, load_external_teams
 from algatross.runs.folder import RunFolder
 from algatross.runs.fronts import read_front, read_island
-from algatross.runs.trust import Trust, allow_networks, list_typed_names, require_trust
+from algatross.runs.trust import (
+    Trust,
+    allow_networks,
+    is_users_code,
+    list_typed_names,
+    require_trust,
+)
 
 
 class LoadedRun:
@@ -84,6 +90,10 @@ class LoadedRun:
         ]
         # A short name may be registered by a plugin, and then only the plugin needs trust.
         named = [env for env in custom if ":" in env or not config.plugins]
+        wrappers = [
+            x.name for unit in [(), *config.unit_keys] for x in config.get_env(unit).wrappers
+        ]
+        named += filter(is_users_code, wrappers)
         require_trust([*config.plugins, *named], run.path, trust)
         with locate_errors(tree):
             registry.load_plugins(config.plugins)

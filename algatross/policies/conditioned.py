@@ -83,6 +83,8 @@ class ConditionedPolicy:
         added = spaces.Box(-np.inf, np.inf, (conditions,))
         observed = spaces.Tuple([space_from_json(description["observation_space"]), added])
         self._size = self.original.observations.size
+        self.scaling = (0.0, 1.0)
+        """The mean and the deviation with which the conditions are observed."""
         self._is_dense = dense_layout(self.original, "actor") is not None
         wrapper = Component(name=f"{__name__}:ShiftedBiases", params={"policy": spec.text})
         acting = config if self._is_dense else config.model_copy(update={"actor": wrapper})
@@ -125,8 +127,12 @@ class ConditionedPolicy:
     def observe(self, lifted: Tensor, features: Tensor, counted: Tensor) -> None:
         """Update the observation normaliser as `StackedPolicy.observe` does, but not its end."""
         self.actor.observe(lifted, features, counted)
-        statistics, _ = self.actor.normalisers(lifted)
-        statistics.mean[:, self._size :], statistics.variance[:, self._size :] = 0, 1
+        self.fix_scaling(lifted)
+
+    def fix_scaling(self, lifted: Tensor) -> None:
+        """Have the normaliser undo the `scaling` of the conditions, and do nothing else to them."""
+        (statistics, _), (mean, deviation) = self.actor.normalisers(lifted), self.scaling
+        statistics.mean[:, self._size :], statistics.variance[:, self._size :] = mean, deviation**2
 
     def _list_parts(self, genomes: Tensor) -> list[Tensor]:
         """Return views of all that decides how original genomes act."""

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from algatross.core.controller import Controller, Turn, gather_cells
+from algatross.core.late_rewards import LateRewards
 from algatross.policies.cpu_kernel import CompiledActor, can_use_kernels, dense_layout
 from algatross.policies.distributions import ActionHead
 from algatross.policies.gpu_kernel import compute_outputs
@@ -85,6 +86,8 @@ class NetworkController(Controller):
         self.state = self.actor.initial_state(*cells.shape)
         self.decisions: list[tuple[Tensor, Tensor, Tensor | None]] = []
         """For each step, the raw actions, the network's outputs, and its state before the step."""
+        self.late_rewards: LateRewards | None = None
+        """Keeps the last decisions of agents that have left, if a learner has asked for that."""
 
     def load(self, genomes: Tensor) -> None:
         """Switch to the weights in (K, G) `genomes`, and keep the recurrent state."""

@@ -121,6 +121,11 @@ def _init_orthogonal(layer: Any, gain: float) -> Any:
     return layer
 
 
+def _apply_linear(weights: Mapping[str, Tensor], layer: str, x: Tensor) -> Tensor:
+    """Apply K copies of the linear layer of this name to (K, inputs, N)."""
+    return torch.baddbmm(weights[f"{layer}.bias"][..., None], weights[f"{layer}.weight"], x)
+
+
 class _ImageEncoder(nn.Module):
     """A small CNN that turns one image of a flat observation into `size` features."""
 
@@ -169,6 +174,7 @@ class _Trunk(Network):
         self.layers = nn.ModuleList(
             _init_orthogonal(nn.Linear(a, b), 2**0.5) for a, b in pairwise([first, *hidden])
         )
+        self._layer_names = [f"layers.{i}" for i in range(len(hidden))]
         self.width = hidden[-1] if hidden else first
         self.activation = activation
         self._activate, self._activate_in_place = _ACTIVATIONS[activation]
@@ -187,6 +193,12 @@ class _Trunk(Network):
             x = self._activate(layer(x))
         return x
 
+    def _stacked_features(self, weights: Mapping[str, Tensor], x: Tensor) -> Tensor:
+        """Compute `features` for K copies that have no images, as (K, width, N)."""
+        for layer in self._layer_names:
+            x = self._activate_in_place(_apply_linear(weights, layer, x))
+        return x
+
 
 class MLP(_Trunk):
     """A multilayer perceptron. Each image in the observation first passes through a small CNN."""
@@ -202,7 +214,6 @@ class MLP(_Trunk):
     ) -> None:
         super().__init__(inputs, hidden, activation, images)
         self.head = _init_orthogonal(nn.Linear(self.width, outputs), gain)
-        self._dense = [(f"layers.{i}.weight", f"layers.{i}.bias") for i in range(len(hidden))]
 
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.features(x))
@@ -212,9 +223,7 @@ class MLP(_Trunk):
     ) -> tuple[Tensor, Tensor | None]:
         if self.encoders:
             return super().stacked(weights, x, state)
-        for weight, bias in self._dense:
-            x = self._activate_in_place(torch.baddbmm(weights[bias][..., None], weights[weight], x))
-        return torch.baddbmm(weights["head.bias"][..., None], weights["head.weight"], x), None
+        return _apply_linear(weights, "head", self._stacked_features(weights, x)), None
 
 
 class GRU(_Trunk):
@@ -244,3 +253,30 @@ class GRU(_Trunk):
         proposal = torch.tanh(new[2] + torch.sigmoid(new[0] + old[0]) * old[2])
         state = proposal + torch.sigmoid(new[1] + old[1]) * (state - proposal)
         return self.head(state), state
+
+    def stacked(
+        self, weights: Mapping[str, Tensor], x: Tensor, state: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        if self.encoders or state is None or type(self) is not GRU:
+            return super().stacked(weights, x, state)
+        state = self.advance(weights, self.compute_gates(weights, x), state)
+        return self.read_out(weights, state), state
+
+    def compute_gates(self, weights: Mapping[str, Tensor], x: Tensor) -> Tensor:
+        """Return the (K, 3·width, N) terms of the gates that do not depend on the state."""
+        return _apply_linear(weights, "from_input", self._stacked_features(weights, x))
+
+    def advance(self, weights: Mapping[str, Tensor], gates: Tensor, state: Tensor) -> Tensor:
+        """Return the next (K, width, N) state, given the result of `compute_gates`."""
+        sizes = [2 * self.width, self.width]
+        new, old = (
+            gates.split(sizes, 1),
+            _apply_linear(weights, "from_state", state).split(sizes, 1),
+        )
+        reset, keep = (new[0] + old[0]).sigmoid_().chunk(2, 1)
+        proposal = _tanh_(torch.addcmul(new[1], reset, old[1]))
+        return torch.addcmul(proposal, keep, state - proposal)
+
+    def read_out(self, weights: Mapping[str, Tensor], state: Tensor) -> Tensor:
+        """Return the (K, outputs, N) outputs of a state."""
+        return _apply_linear(weights, "head", state)

@@ -10,11 +10,13 @@ from torch import Tensor
 from algatross.config import registry
 from algatross.config.learning import PolicyConfig
 from algatross.core.errors import AlgatrossError, ConfigError
+from algatross.core.rollout import unpack_features
 from algatross.core.spaces import ActionCodec, ObservationCodec, space_from_json
 from algatross.policies.distributions import ActionHead
 from algatross.policies.networks import Network
 from algatross.policies.normalisers import Normaliser, standardise
 from algatross.policies.off_policy_heads import DeterministicHead, EpsilonGreedyHead, SquashedHead
+from algatross.policies.packed import split_samples
 from algatross.policies.teams import PolicySpec
 
 CPU = torch.device("cpu")
@@ -157,8 +159,15 @@ class StackedPolicy:
             features: (K, O, N) flat observations.
             counted: (K, 1, N) weights, which are 1 for the samples that count and 0 for the rest.
         """
-        if self.config.normalise_observations:
-            self.normalisers(genomes)[0].update(features, counted, _OBSERVATION_MEMORY)
+        if not self.config.normalise_observations:
+            return
+        normaliser, _ = self.normalisers(genomes)
+        if features.is_floating_point():
+            normaliser.update(features, counted, _OBSERVATION_MEMORY)
+            return
+        for part in split_samples(features):
+            samples, weights = (x[..., part].contiguous() for x in (features, counted))
+            normaliser.update(unpack_features(samples), weights, _OBSERVATION_MEMORY)
 
     def input_scaling(self, genomes: Tensor) -> "InputScaling":
         """Return a function that normalises observations by the genomes' present statistics."""

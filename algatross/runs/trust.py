@@ -22,14 +22,22 @@ imported."""
 
 def list_code(config: Config) -> list[str]:
     """Return the modules and classes that training with `config` would import."""
-    paths = [name for name in [config.env.name, *_iterate_components(config)] if ":" in name]
+    paths = [
+        name for name in [config.env.name, *_iterate_components(config)] if is_users_code(name)
+    ]
     return list(dict.fromkeys([*config.plugins, *paths]))
+
+
+def is_users_code(name: str) -> bool:
+    """Return whether the name of a component says which module to import."""
+    return ":" in name
 
 
 def _iterate_components(value: object) -> Iterator[str]:
     """Yield the name of every component in a config, so that no new slot can be forgotten."""
     if isinstance(value, Component | ComponentSettings):
         yield value.name
+        yield from _iterate_components(getattr(value, "wrappers", ()))
     elif isinstance(value, Settings | dict | tuple):
         for item in value if isinstance(value, tuple) else dict(value).values():
             yield from _iterate_components(item)

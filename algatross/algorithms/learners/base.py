@@ -10,6 +10,7 @@ from torch import Tensor
 from algatross.algorithms.learners.assignment import Assignment, PolicyPlan
 from algatross.backends.cuda.numerics import exact_convolutions
 from algatross.core.errors import ConfigError
+from algatross.core.late_rewards import LateRewards
 from algatross.core.rollout import Rollout
 from algatross.core.seeding import derive
 from algatross.core.spaces import ActionCodec
@@ -108,6 +109,8 @@ class Learner(ABC):
             )
             for plan in self.assignment.policies
         }
+        for controller in self.controllers.values():
+            controller.late_rewards = LateRewards(self.config.gamma)
         return self.controllers
 
     def cells_of(self, agents: Collection[int]) -> Tensor:
@@ -170,6 +173,15 @@ class Learner(ABC):
             controller.decisions = []
             controller.load(self.genomes[name])
         return metrics
+
+
+def takes_bytes(learner: object) -> bool:
+    """Return whether a learner, or its class, can be given rollouts whose features are packed.
+
+    A user's learner is always given floats, and so is the one that follows CleanRL.
+    """
+    module = (learner if isinstance(learner, type) else type(learner)).__module__
+    return module.startswith("algatross.") and not module.endswith("cleanrl_ppo")
 
 
 def make_initial_genome(plan: PolicyPlan, seed: int) -> Tensor:

@@ -19,10 +19,15 @@ def global_state_space(spec: EnvSpec) -> spaces.Space:
 
 
 def get_global_state(spec: EnvSpec, features: Tensor, state: Tensor | None) -> Tensor:
-    """Return the (..., F, B) global state, which lies in `global_state_space`.
+    """Return the global state that a centralised network sees.
 
-    This is the (..., S, B) `state` if there is one. Otherwise it is the concatenation of all
-    agents' observations, taken from the (..., O, A, B) `features`.
+    Args:
+        spec: The environment's spec.
+        features: The (..., O, A, B) observations, such as those of a rollout.
+        state: The environment's own (..., S, B) state, or None if it has none.
+
+    Returns:
+        That state, or else the (..., F, B) concatenation of all agents' observations.
     """
     if state is not None:
         return state

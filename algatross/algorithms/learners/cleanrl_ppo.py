@@ -17,6 +17,7 @@ from torch.distributions import Categorical, Normal
 from algatross.algorithms.learners.assignment import Assignment
 from algatross.algorithms.learners.base import Learner, LearnerMetrics
 from algatross.algorithms.learners.on_policy.batches import check_minibatches
+from algatross.algorithms.learners.on_policy.experience import Experience, take_experience
 from algatross.config.learning import SCHEDULE, LearnerConfig, Rates
 from algatross.core.rollout import Rollout
 from algatross.core.seeding import derive
@@ -212,10 +213,11 @@ class CleanRLPPO(Learner):
         rates, metrics = self.config.rates_at(env_steps), {}
         for name, agents in self.agents.items():
             if name not in frozen:
+                experience = take_experience(self.controllers[name], rollout, rewards)
                 measured = [
                     train(
                         agent,
-                        self.store(name, copy, rollout, rewards),
+                        self.store(name, copy, experience),
                         self.config,
                         rates,
                         derive(seed, name),
@@ -225,35 +227,33 @@ class CleanRLPPO(Learner):
                 metrics[name] = dict(zip(METRICS, torch.stack(measured, 1), strict=True))
         return metrics
 
-    def store(self, name: str, copy: int, rollout: Rollout, rewards: Tensor) -> Storage:
-        """Take the cells of one copy of a policy out of a rollout, and update its normaliser."""
-        assert rollout.features is not None
-        policy, controller = self.policies[name], self.controllers[name]
-        genome = self.genomes[name][copy : copy + 1]
+    def store(self, name: str, copy: int, experience: Experience) -> Storage:
+        """Take one copy of a policy out of its experience, and update its normaliser."""
+        assert experience.raw_actions is not None
+        policy, genome = self.policies[name], self.genomes[name][copy : copy + 1]
 
-        def select(values: Tensor) -> Tensor:  # (..., A, B) to (..., N)
-            return values.flatten(-2)[..., controller.cells[copy]]
+        def select(values: Tensor) -> Tensor:  # (P, ·, T, N) to (T, ·, N)
+            return values[copy].transpose(0, 1).contiguous()
 
-        size, acting = policy.observations.size, select(rollout.acting)
-        features = select(rollout.features[:, :size])
+        features, acting = select(experience.features), experience.acting[:, copy].contiguous()
         next_features = features.roll(-1, 0)
-        for t, final in rollout.finals.items():
-            next_features[t] = select(final[:size])
+        for t, final in experience.finals.items():
+            next_features[t] = final[copy]
         masks = acting.new_ones(len(features), policy.actions.mask_size, acting.shape[1])
-        if rollout.mask is not None:
-            masks = select(rollout.mask[:, : policy.actions.mask_size])
+        if experience.mask is not None:
+            masks = select(experience.mask)
 
         normalise = policy.input_scaling(genome)
         storage = Storage(
             observations=normalise(features).mT,
             next_observations=normalise(next_features).mT,
             masks=masks.mT,
-            actions=torch.stack([action[copy].T for action, _, _ in controller.decisions]),
-            rewards=select(rewards),
+            actions=select(experience.raw_actions).mT,
+            rewards=experience.rewards[:, copy],
             acting=acting,
-            terminated=select(rollout.terminated),
-            truncated=select(rollout.truncated | rollout.done[:, None]),
-            acting_next=select(rollout.acting_next),
+            terminated=experience.terminated[:, copy],
+            truncated=experience.truncated[:, copy],
+            acting_next=experience.acting_next[copy],
         )
         policy.observe(
             genome, features.transpose(0, 1).flatten(1)[None], acting.view(1, 1, -1).float()

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from algatross.algorithms.learners.base import Learner, LearnerMetrics
+from algatross.algorithms.learners.base import Learner, LearnerMetrics, takes_bytes
 from algatross.algorithms.learners.on_policy.learners import overlap_updates
 from algatross.config.learning import LearnerConfig
 from algatross.core.controller import Controller
@@ -134,6 +134,8 @@ class TrainTask:
     """The learner's state from an earlier phase. With none, its optimisers start afresh."""
     copy_from: Sequence[int] | None = None
     """With `state`, each learner first becomes a clone of the one that this names."""
+    reads_features: bool = True
+    """Whether `rewards` may read a rollout's features, which must then be floats."""
 
     def run(self, envs: VecEnvCache) -> TrainResult:
         """Train in `envs`, and return the new weights."""
@@ -141,8 +143,9 @@ class TrainTask:
         controllers = spec.make_opponents(envs, size)
         controllers += learner.begin(spec.assign_cells(envs, size)).values()
         env, chosen = envs.batch(size * spec.episodes), spec.choose_agents(envs, size)
+        packs = takes_bytes(learner) and not self.reads_features
         collector = RolloutCollector(
-            env, controllers, spec.seed, self.utilities, spec.episodes, chosen
+            env, controllers, spec.seed, self.utilities, spec.episodes, chosen, packs
         )
         updates = steps = 0
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from algatross.algorithms.devices import check_precisions, choose_device
-from algatross.algorithms.learners.base import LearnerMetrics
+from algatross.algorithms.learners.base import LearnerMetrics, takes_bytes
 from algatross.algorithms.learners.policy_mapping import make_learner
 from algatross.algorithms.learners.rewards import Rewards
 from algatross.algorithms.single_team.plan import SingleTeamPlan, plan_single_team
@@ -54,7 +54,8 @@ class PolicyManager:
     """The world steps that it has learnt from."""
     # The trainer also uses `learners`, `opponents` and the halves of `learn`. None is public.
 
-    def __init__(self, plan: SingleTeamPlan, worlds: VecEnvCache) -> None:
+    def __init__(self, plan: SingleTeamPlan, worlds: VecEnvCache, packs: bool = False) -> None:
+        self._packs = packs
         self._plan, self._envs, spec = plan, worlds, worlds.spec
         self.learners = [make_learner(each, spec, worlds.device) for each in plan.assignments]
         self._rewards = [
@@ -110,7 +111,10 @@ class PolicyManager:
         self._fixed = self._make_rollout_spec(self.opponents).make_opponents(self._envs, 1)
         env = self._envs.batch(self._plan.config.learner.num_envs)
         controllers = [*self._exploring.values(), *self._fixed]
-        self._collector = RolloutCollector(env, controllers, seed, self._rewards[0].utilities)
+        packs = self._packs and all(map(takes_bytes, self.learners))
+        self._collector = RolloutCollector(
+            env, controllers, seed, self._rewards[0].utilities, packs=packs
+        )
 
     def collect(self, steps: int | None = None, explore: bool = True) -> Rollout:
         """Play on for `steps` steps, by default `learner.rollout_steps`: exploring, or greedily.
@@ -122,6 +126,8 @@ class PolicyManager:
         assert self._collector is not None
         for controller in self._exploring.values():
             controller.stochastic, controller.decisions = explore, []
+            if controller.late_rewards and (self._unlearnt or not explore):
+                controller.late_rewards.forget()
         rollout = self._collector.collect(steps or self._plan.config.learner.rollout_steps)
         self._unlearnt = rollout if explore else None
         return rollout
@@ -142,9 +148,12 @@ class PolicyManager:
             raise InputError("learn takes the latest rollout of collect(explore=True), once.")
         own, seed, self._unlearnt = self.rewards(rollout), derive(self._seed, self._updates), None
         frozen = {p.name for p in self._plan.policies if p.agents[0] in self.opponents}
-        frozen |= {
-            n for n, c in self._exploring.items() if not gather_cells(rollout.acting, c.cells).any()
-        }
+        for name, controller in self._exploring.items():
+            if controller.late_rewards and name in frozen:
+                controller.late_rewards.forget()
+            is_owed = controller.late_rewards and controller.late_rewards.is_holding
+            if not (is_owed or gather_cells(rollout.acting, controller.cells).any()):
+                frozen.add(name)
         metrics: LearnerMetrics = {}
         for learner, rewards in zip(self.learners, self._rewards, strict=True):
             metrics |= learner.learn(rollout, rewards.pool(own), self.env_steps, seed, frozen)

@@ -59,6 +59,9 @@ class SingleTeamPlan(Plan):
         """The policies of all the learners."""
         return [policy for assignment in self.assignments for policy in assignment.policies]
 
+    def list_objectives(self) -> dict[str, dict[str, validation.ObjectiveSpec]]:
+        return {TEAM: {x: validation.ObjectiveSpec(x, self.seats) for x in self.objectives}}
+
     def make_front(self, genomes: Sequence[Floats]) -> Front:
         """Return the learning agents as one unscored team, given each policy's genome."""
         source_ids = [

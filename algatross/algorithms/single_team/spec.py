@@ -3,6 +3,7 @@
 from functools import partial
 
 from algatross.algorithms.base import AlgorithmSpec
+from algatross.algorithms.learners.base import takes_bytes
 from algatross.algorithms.learners.policy_mapping import find_learner
 from algatross.algorithms.memory import Need, UnitMemory
 from algatross.algorithms.server_group import SingleUnitTrainer
@@ -24,12 +25,16 @@ def _estimate_memory(config: Config, sources: EnvSources) -> list[Need]:
             UnitMemory(config, spec, key, own),
             (own and own.algorithm) or config.algorithm,
         )
+        learner = find_learner(algorithm.name, (*key, "algorithm"))
         needs += [
-            *unit.estimate_training(),
+            *unit.estimate_training(packs=takes_bytes(learner)),
             unit.estimate_scoring("front.episodes", config.front.episodes),
         ]
-        if "buffer_size" in find_learner(algorithm.name, (*key, "algorithm")).settings:
-            needs += unit.estimate_replay()
+        if "buffer_size" in learner.settings:
+            needs += unit.estimate_replay("sequence_steps" in learner.settings)
+        by_agent = unit.settings.learner.critic_values == "agent" and len(spec.agents) > 1
+        if by_agent and "critic_values" in learner.settings and not config.learners:
+            needs.append(unit.estimate_agent_critics())
     return needs
 
 

@@ -43,7 +43,7 @@ class SingleTeamUnit:
 
     def restore(self, snapshot: Snapshot | None) -> None:
         """Make the learners afresh, and load the snapshot into them if there is one."""
-        self.manager = manager = PolicyManager(self.plan, self._envs)
+        self.manager = manager = PolicyManager(self.plan, self._envs, packs=True)
         self._seeds.position = self._epoch = 0
         self._pools = {name: {} for name in self.plan.earlier.values()}
         if snapshot is None:

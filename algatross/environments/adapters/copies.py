@@ -19,7 +19,7 @@ from algatross.core.spaces import MASK_KEY, ObservationCodec
 from algatross.core.spec import EnvSpec
 from algatross.distributed.watchdog import time_limited
 from algatross.environments.adapters.generators import seed_generators, shorten_seed
-from algatross.environments.adapters.worlds import Agent, ProtocolError, StepResult, World
+from algatross.environments.adapters.worlds import Agent, ProtocolError, StepResult, World, as_info
 
 _MAPPINGS = (dict, Mapping)  # The first is far quicker to test.
 _NUMBERS = (float, int, np.floating, np.integer)
@@ -208,7 +208,7 @@ class EnvCopy:
         """Write each agent's value of the info `key` in the last step into the (A,) `out`."""
         out[:] = 0
         for agent, info in self.last.infos.items():
-            if not info or agent not in self._positions:
+            if not (info := as_info(info)) or agent not in self._positions:
                 continue
             value = info[key] if key in info else dict(flatten_info(info)).get(key)
             if value is not None:
@@ -224,7 +224,7 @@ class EnvCopy:
         if self.world is None:
             return None
         try:
-            frame = self.world.env.render()
+            frame = self.world.render()
         except NotImplementedError:
             return None
         except Exception as error:
@@ -342,7 +342,10 @@ class EnvCopy:
             values = np.asarray(None)
         if values.dtype.kind not in "biuf":
             raise self.error(f"the reward of '{agent}' is {reward!r}, which is not numeric.")
-        # PettingZoo clears a reward to the number 0, whatever its length.
+        # PettingZoo clears a reward to the number 0, whatever its length, and a wrapper that weighs
+        # the objectives of a turn-based game turns that 0 into a vector.
+        if not self.reward_size and values.size > 1 and not values.any():
+            return np.zeros(1)
         if values.size != max(1, self.reward_size) and (values.ndim or values != 0):
             wanted = f"{self.reward_size} entries" if self.reward_size else "one number"
             raise self.error(

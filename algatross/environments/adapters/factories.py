@@ -9,7 +9,8 @@ import sys
 import traceback
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from algatross.config import registry
+from algatross.config.base import Component
 from algatross.core.errors import (
     AlgatrossError,
     ConfigError,
@@ -25,8 +27,20 @@ from algatross.core.errors import (
 )
 from algatross.distributed.watchdog import time_limited
 from algatross.environments.adapters.copies import describe_error
-from algatross.environments.adapters.quirks import REQUIRED_PARAMS, find_special_driver
-from algatross.environments.adapters.worlds import GymnasiumWorld, RLlibWorld, World, find_driver
+from algatross.environments.adapters.drivers import find_driver, find_driver_of
+from algatross.environments.adapters.grid_tasks import find_team_driver
+from algatross.environments.adapters.gymnasium_worlds import (
+    GymnasiumWorld,
+    has_several_agents,
+    has_tuple_of_actions,
+)
+from algatross.environments.adapters.quirks import (
+    REQUIRED_PARAMS,
+    find_special_driver,
+    find_special_maker,
+)
+from algatross.environments.adapters.worlds import RLlibWorld, World
+from algatross.environments.adapters.wrappers import WrapperCall, resolve_wrapper, wrap_first
 
 _NAME, _PARAMS = ("env", "name"), ("env", "params")
 _KINDS = "PettingZoo's ParallelEnv or AECEnv, RLlib's MultiAgentEnv, Gymnasium's Env"
@@ -49,22 +63,23 @@ class EnvFactory:
     """The environment has looked up these keys in its `env_config`."""
     keeps_config: bool = False
     """Whether the environment holds on to its `env_config`, and so may read more of it later."""
+    wrappers: list[WrapperCall] = field(default_factory=list)
+    """These are put round each copy, from the innermost."""
 
     def __call__(self, render: bool) -> World:
-        params = _copy_params({**self.params, **self.render_params} if render else self.params)
-        env = self._make_with_config(params) if self.takes_config else self.function(**params)
-        driver = find_driver(type(env))
-        if driver in (None, GymnasiumWorld):  # Gymnasium's wrappers may hold RLlib's environments.
-            driver = find_driver(type(getattr(env, "unwrapped", None))) or driver
-        if driver is None:
-            raise ConfigError(f"'{self.name}' made a {type(env).__name__}, not {_KINDS}.", _NAME)
-        return (self.driver or driver)(env)
+        env = self._make_unwrapped(render)
+        for call in self.wrappers:
+            env = call.function(env, **_copy_params(call.params))
+        return (self.driver or self._find_driver(env))(env)
 
     @time_limited
-    def make_first(self) -> World:
-        """Make the first copy, and learn how to render it. A failure is a `ConfigError`."""
+    def make_first(self, wrappers: Sequence[Component] = ()) -> World:
+        """Make the first copy, and learn how to wrap, drive and render it.
+
+        A failure is a `ConfigError`.
+        """
         try:
-            world = self(False)
+            world = self._make_inspected(wrappers)
         except AlgatrossError:
             raise
         except ImportError as error:
@@ -99,6 +114,33 @@ class EnvFactory:
                     raise ConfigError(message, (*_PARAMS, name))
                 notes.append(f"{self.name} did not read its parameter '{name}' in a short trial.")
         return notes
+
+    def _make_inspected(self, wrappers: Sequence[Component]) -> World:
+        """Make a copy, and on the way decide the wrappers and the driver of all later ones."""
+        env, self.wrappers = self._make_unwrapped(False), []
+        for position, component in enumerate(wrappers):
+            self._find_driver(env)
+            key = ("env", "wrappers", position)
+            self.wrappers.append(call := resolve_wrapper(component, env, key))
+            env = wrap_first(env, call, _copy_params(call.params), key)
+        if wrappers and self.driver and self.driver.fast_path:
+            self.driver = None  # Such a driver would step the task beneath its wrappers.
+        driver = self.driver or self._find_driver(env)
+        if driver is GymnasiumWorld and has_tuple_of_actions(env):
+            # Finding out takes a step, which the copy might remember.
+            with closing(env):
+                self.driver = find_team_driver(env) if has_several_agents(env) else driver
+            return self(False)
+        return driver(env)
+
+    def _make_unwrapped(self, render: bool) -> Any:
+        params = _copy_params({**self.params, **self.render_params} if render else self.params)
+        return self._make_with_config(params) if self.takes_config else self.function(**params)
+
+    def _find_driver(self, env: Any) -> type[World]:
+        if (driver := find_driver_of(env)) is None:
+            raise ConfigError(f"'{self.name}' made a {type(env).__name__}, not {_KINDS}.", _NAME)
+        return driver
 
     def _make_with_config(self, params: dict[str, Any]) -> Any:
         from algatross.environments.adapters.rllib_registry import RecordingEnvContext
@@ -218,7 +260,9 @@ def make_library_factory(name: str, params: Mapping[str, Any]) -> EnvFactory:
             module = importlib.import_module(modules[name])
     except ImportError as error:
         raise explain_import_error(name, error) from error
-    function = getattr(module, "parallel_env", None) or module.env
+    function = (
+        find_special_maker(module.__name__) or getattr(module, "parallel_env", None) or module.env
+    )
     params = check_library_params(
         {**REQUIRED_PARAMS.get(module.__name__, {}), **params}, module.raw_env
     )

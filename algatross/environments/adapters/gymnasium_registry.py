@@ -3,6 +3,8 @@
 import importlib
 import importlib.util
 import os
+import re
+import textwrap
 import warnings
 from collections.abc import Mapping
 from functools import partial
@@ -20,13 +22,20 @@ from algatross.environments.adapters.factories import (
 )
 
 _NAME = ("env", "name")
+# The ids that start so are registered by importing a module, which a package on PyPI provides.
+_PACKAGES = {
+    "foraging": ("lbforaging", "lbforaging"),
+    "rware": ("rware", "rware"),
+    "ale/": ("ale_py", "ale-py"),
+    "minigrid": ("minigrid", "minigrid"),
+}
 
 
 def make_factory(name: str, params: Mapping[str, Any]) -> EnvFactory:
     """Make the factory of `gymnasium/<id>`, `gymnasium/<module>:<id>` or `mo_gymnasium/<id>`.
 
-    The module is imported for the environments that it registers. An id with no version stands for
-    the latest.
+    The module is imported for the environments that it registers. That of a well-known family of
+    tasks may be left out. An id with no version stands for the latest.
     """
     library, _, rest = name.partition("/")
     module, _, short = rest.rpartition(":")
@@ -38,6 +47,14 @@ def make_factory(name: str, params: Mapping[str, Any]) -> EnvFactory:
                 f"'{name}' needs MO-Gymnasium, which is not installed. Run: {command}", _NAME
             )
         importlib.import_module(library)
+    for start, (provider, package) in _PACKAGES.items():
+        if module == provider or (not module and short.lower().startswith(start)):
+            module = provider
+            if importlib.util.find_spec(module) is None:
+                raise ConfigError(
+                    f"'{name}' needs {package}, which is not installed. Run: pip install {package}",
+                    _NAME,
+                )
     if module:
         registry.import_module(module, _NAME)
 
@@ -64,7 +81,13 @@ def _find_spec(library: str, module: str, name: str) -> EnvSpec:
     spellings |= {spec.id.lower(): spec for spec in specs} | {spec.id: spec for spec in specs}
     if found := spellings.get(name) or spellings.get(name.lower()):
         return found
-    message = describe_unknown(f"{library} environment", name, sorted(spec.id for spec in specs))
+    own = [spec for spec in specs if str(spec.entry_point).startswith(module)]
+    known = sorted(spec.id for spec in own or specs)
+    unversioned = re.sub(r"-v\d+$", "", name.lower())
+    if unversioned in spellings:
+        known = [spellings[unversioned].id]
+    message = describe_unknown(f"{library} environment", name, known)
+    message = textwrap.shorten(message, 600, placeholder=" and more.")
     if library == "gymnasium" and not module:
         message += (
             " For one of another package, write mo_gymnasium/<id> or gymnasium/<module>:<id>."

@@ -34,7 +34,7 @@ from algatross.environments.adapters.copies import (
 from algatross.environments.adapters.factories import EnvFactory
 from algatross.environments.adapters.generators import borrowed_generators, seed_generators
 from algatross.environments.adapters.world_placement import WorldPlacement
-from algatross.environments.adapters.worlds import Agent, World
+from algatross.environments.adapters.worlds import Agent, World, list_layers
 
 STEPS, EPISODES, REPLAYED_STEPS = 256, 16, 48
 # The first episode may run on, since limits and many infos show only at an episode's end.
@@ -56,6 +56,8 @@ class _Episode:
     truncated: bool
     checksums: list[int]
     """These checksums of the first records are compared with those of a replay."""
+    views: list[int]
+    """These are the checksums of the observations alone."""
 
 
 class _ProbeCopy(EnvCopy):
@@ -68,7 +70,9 @@ class _ProbeCopy(EnvCopy):
     ) -> None:
         super().__init__(definition)
         self.world = world
-        self.reward_size, self._knows_reward_size = reward_size or 0, reward_size is not None
+        self.reward_size, self._is_declared = reward_size or 0, reward_size is not None
+        self.has_paid = False
+        """Whether any reward has been other than 0, which settles the rewards' length."""
         self.numeric: dict[str, bool] = {}
         self.masks_in_info = False
 
@@ -76,17 +80,19 @@ class _ProbeCopy(EnvCopy):
         """Play the episode of `seed` with random actions, for at most `limit` steps."""
         generator = np.random.default_rng(action_seed)
         self.reset(seed)
-        checksums = [zlib.crc32(self.bytes.data)]
+        checksums, views = [zlib.crc32(self.bytes.data)], [zlib.crc32(self.features.data)]
         while self.steps < limit and not self.last.done:
             self.step(self._sample_actions(generator))
             if self.steps <= REPLAYED_STEPS:
                 checksums.append(zlib.crc32(self.bytes.data))
+                views.append(zlib.crc32(self.features.data))
             for agent in self._positions.keys() & self.last.infos.keys():
                 for key, value in flatten_info(self.last.infos[agent]):
                     if value is not None and key != MASK_KEY:
                         is_number = as_number(value) is not None
                         self.numeric[key] = self.numeric.get(key, True) and is_number
-        return _Episode(self.steps, self.last.done, False in self.last.ended.values(), checksums)
+        is_truncated = False in self.last.ended.values()
+        return _Episode(self.steps, self.last.done, is_truncated, checksums, views)
 
     def _write_mask(self, agent: Agent, a: int, observation: Any, info: Any) -> None:
         super()._write_mask(agent, a, observation, info)
@@ -95,14 +101,15 @@ class _ProbeCopy(EnvCopy):
             self.masks_in_info |= codec.mask(observation, info) is not None
 
     def _write_reward(self, agent: Agent, a: int, reward: Any) -> None:
-        is_list = isinstance(reward, list | tuple)
-        if (
-            not self._knows_reward_size
-            and (size := len(reward) if is_list else np.size(reward)) > 1
-        ):
-            self.reward_size, self._knows_reward_size = size, True
+        if not self.has_paid:
+            size = len(reward) if isinstance(reward, list | tuple) else np.size(reward)
+            if size > 1 and not (self._is_declared or self.reward_size):
+                self.reward_size = size
+            elif isinstance(reward, float | int | np.number) and reward != 0:
+                # A wrapper that weighs the objectives leaves `reward_space` as it was.
+                self.reward_size = 0
         values = self.check_reward(agent, reward)
-        self._knows_reward_size |= bool(values.any())
+        self.has_paid |= bool(values.any())
         self.rewards[a] = values.sum()
 
     def _sample_actions(self, generator: np.random.Generator) -> NDArray[np.float32]:
@@ -127,7 +134,7 @@ def open_source(
     def play_trial() -> tuple[EnvDefinition, list[str]]:
         with borrowed_generators():
             seed_generators(0, 0)
-            with closing(factory.make_first()) as world:
+            with closing(factory.make_first(config.wrappers)) as world:
                 return _probe(factory, world, config)
 
     definition, notes = retry_raised(play_trial, retries, "the trial")
@@ -161,8 +168,17 @@ def _probe(factory: EnvFactory, world: World, config: EnvConfig) -> tuple[EnvDef
             break
         episodes.append(probe.play(len(episodes), min(left, longest), len(episodes)))
     notes += factory.check_unread_params()
-    reusable = bool(known) or _replays_alike(probe, episodes[0])
-    repeatable = reusable or _new_copies_play_alike(probe, episodes[0], notes)
+    first = episodes[0]
+    again = first if known else probe.play(0, len(first.checksums) - 1)
+    keeps_statistics = _describe_statistics(factory.name, world)
+    reusable = again.checksums == first.checksums and not keeps_statistics
+    repeatable = reusable or _new_copies_play_alike(probe, first, notes)
+    if keeps_statistics and repeatable:
+        notes[-1:] = keeps_statistics
+    elif keeps_statistics:
+        notes += keeps_statistics
+    elif repeatable and not reusable and again.views == first.views:
+        notes[-1] = _describe_changing_rewards(factory.name, "something in it")
 
     hints &= set(_find_limit_hints(factory, world))  # A value that changed is no limit.
     turns = 1 if world.simultaneous else len(definition.agents)
@@ -270,6 +286,8 @@ def _add_state(definition: EnvDefinition, world: World, notes: list[str]) -> Env
 
 def _declared_reward_size(definition: EnvDefinition, world: World) -> int | None:
     """Return the length that `reward_space` declares: 0 for a number, or None without one."""
+    if any(type(layer).__name__ == "LinearizeReward" for layer in list_layers(world.env)):
+        return 0
     for holder in (world.env, getattr(world.env, "unwrapped", None)):
         try:
             shapes = {holder.reward_space(agent).shape for agent in definition.agents}  # type: ignore[union-attr]
@@ -311,9 +329,29 @@ def _confirm_limit(hints: set[int], turns: int, episodes: Sequence[_Episode]) ->
     return longest if always or any(episode.truncated for episode in full) else None
 
 
-def _replays_alike(probe: _ProbeCopy, first: _Episode) -> bool:
-    """Replay the first episode, and see whether it depends on nothing but its seed."""
-    return probe.play(0, len(first.checksums) - 1).checksums == first.checksums
+def _describe_statistics(name: str, world: World) -> list[str]:
+    """Return a warning for each kind of library wrapper that normalises by running statistics."""
+    warnings = {}
+    for layer in list_layers(world.env):
+        wrapper = f"its wrapper {type(layer).__name__}"
+        if "return_rms" in vars(layer):
+            warnings["rewards"] = _describe_changing_rewards(name, wrapper)
+        if "obs_rms" in vars(layer):
+            warnings["observations"] = (
+                f"Warning: the observations of {name} depend on earlier episodes, because "
+                f"{wrapper} keeps statistics. Those start afresh in every episode here, and are "
+                "not saved with a team. Remove it: policy.normalise_observations does its job."
+            )
+    return list(warnings.values())
+
+
+def _describe_changing_rewards(name: str, cause: str) -> str:
+    return (
+        f"Warning: the rewards of {name} depend on earlier episodes, because {cause} keeps "
+        "statistics or other state between them. It is made anew for each episode, so that starts "
+        "afresh every time, and the scores are not the task's own returns. Remove any wrapper that "
+        "normalises rewards: the learners normalise returns themselves."
+    )
 
 
 def _new_copies_play_alike(probe: _ProbeCopy, first: _Episode, notes: list[str]) -> bool:

@@ -1,10 +1,13 @@
 """Special drivers and defaults for library environments that are known beyond their API."""
 
+from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from algatross.core.patching import patch_private_names
 from algatross.environments.adapters.worlds import Agent, ParallelWorld, StepResult, World
 
 
@@ -71,7 +74,7 @@ class MpeBodiesWorld(MpeWorld):
 
 
 class SwappedFlagsWorld(ParallelWorld):
-    """Drives MOMAland's beach and item gathering, which swap terminations and truncations.
+    """Drives MOMAland's parallel tasks that swap terminations and truncations.
 
     Only the values that `step` returns are swapped. Their attributes are right, so those decide
     which agents are bootstrapped.
@@ -88,9 +91,50 @@ def find_special_driver(module: str) -> type[World] | None:
     """Return the driver for a library's environment module, or None if the usual one serves."""
     if module.startswith("mpe2."):
         return MpeWorld
-    if module.endswith((".mobeach_v0", ".moitem_gathering_v0")):
+    if module.endswith(
+        (".mobeach_v0", ".moitem_gathering_v0", ".mogem_mining_v0", ".moroute_choice_v0")
+    ):
         return SwappedFlagsWorld
     return None
+
+
+def find_special_maker(module: str) -> Callable[..., Any] | None:
+    """Return what makes a library's environment if its own function is faulty, or else None."""
+    makers = {"mogem_mining_v0": _make_gem_mining, "moroute_choice_v0": _make_route_choice}
+    return makers.get(module.rpartition(".")[2])
+
+
+def _describe_change(name: str) -> str:
+    return f"This version of MOMAland has no '{name}', which Algatross mends. Install momaland 0.2."
+
+
+def _make_gem_mining(**params: Any) -> Any:
+    """Make MOMAland's gem mining, without two faults of its own.
+
+    It keeps each village's workers in a list of one, which NumPy 2 no longer takes for a number.
+    And it keeps the chances of finding a gem in arrays of integers, which makes them all 0.
+    """
+    from momaland.envs.gem_mining import gem_mining
+
+    with_floats = SimpleNamespace(**vars(np) | {"zeros": lambda shape, dtype: np.zeros(shape)})
+    with patch_private_names([(gem_mining, "np", with_floats)], _describe_change):
+        env = gem_mining.parallel_env(**params)
+    env.workers = {agent: np.ravel(count)[0] for agent, count in env.workers.items()}
+    return env
+
+
+def _make_route_choice(**params: Any) -> Any:
+    """Make MOMAland's route choice, whose files name their edges as NetworkX did before 3.6."""
+    import networkx
+    from momaland.envs.route_choice import route_choice
+
+    def read_graph(data: dict[str, Any]) -> Any:
+        edges = data.get("links", data.get("edges"))
+        return networkx.node_link_graph(data | {"links": edges, "edges": edges})
+
+    patched = SimpleNamespace(**vars(networkx) | {"node_link_graph": read_graph})
+    with patch_private_names([(route_choice, "nx", patched)], _describe_change):
+        return route_choice.parallel_env(**params)
 
 
 REQUIRED_PARAMS = {

@@ -1,4 +1,4 @@
-"""Drives one copy of a PettingZoo parallel, PettingZoo AEC, RLlib or Gymnasium environment.
+"""Drives one copy of a Python environment. PettingZoo's parallel API and RLlib's are here.
 
 Each API has a driver, a subclass of `World`, that turns its resets and steps into a `StepResult`.
 The APIs are used by their documented names alone, so PettingZoo and RLlib are not imported.
@@ -9,7 +9,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 from gymnasium import spaces
 
 Agent = Any
@@ -81,7 +80,7 @@ class World(ABC):
 
     def spaces(self, agent: Agent) -> tuple[spaces.Space, spaces.Space]:
         """Return an agent's observation space and action space."""
-        return self.env.observation_space(agent), self.env.action_space(agent)
+        return _read_space(self.env, "observation", agent), _read_space(self.env, "action", agent)
 
     def state(self) -> Any:
         """Return the global state, or None if the environment has none."""
@@ -89,6 +88,10 @@ class World(ABC):
             return self.env.state() if self._has_state else None
         except NotImplementedError:
             return None
+
+    def render(self) -> Any:
+        """Return a picture of the world, if the environment draws one."""
+        return self.env.render()
 
     def close(self) -> None:
         """Close the environment."""
@@ -106,7 +109,44 @@ class World(ABC):
         return None
 
 
-def _check_count(result: Any, call: str, names: tuple[str, ...]) -> Any:
+def _read_space(env: Any, kind: str, agent: Agent) -> spaces.Space:
+    """Return an agent's `observation` or `action` space, which may be an attribute or a method.
+
+    An attribute is either the space of every agent, or holds a space for each agent's id.
+    """
+    holder = env
+    # A wrapper of PettingZoo's has a method, which would try to call its environment's attribute.
+    while _passes_on(holder, f"{kind}_space"):
+        holder = holder.env
+    found = getattr(holder, f"{kind}_space")
+    if callable(found):
+        return found(agent)
+    return found[agent] if isinstance(found, Mapping) and agent in list(found) else found
+
+
+def _passes_on(env: Any, method: str) -> bool:
+    """Return whether `env` is a wrapper of PettingZoo's that leaves this method as it is."""
+    owner = getattr(getattr(env, method, None), "__qualname__", "").partition(".")[0]
+    return owner in ("BaseWrapper", "BaseParallelWrapper")
+
+
+def list_layers(env: Any) -> list[Any]:
+    """List an environment's wrappers, from the outermost, and then the environment itself."""
+    layers = [env]
+    while getattr(layers[-1], "unwrapped", layers[-1]) is not layers[-1]:
+        inner = vars(layers[-1]).get("env", vars(layers[-1]).get("aec_env"))
+        if inner is None:
+            break
+        layers.append(inner)
+    return layers
+
+
+def as_info(info: Any) -> Mapping[Any, Any]:
+    """Return an agent's info, or an empty one if it is not a dict."""
+    return info if type(info) is dict or isinstance(info, Mapping) else {}
+
+
+def check_count(result: Any, call: str, names: tuple[str, ...]) -> Any:
     """Check that `call` returned one value for each of `names`, and return them."""
     if not isinstance(result, (tuple, list)) or len(result) != len(names):
         got = f"{len(result)} values" if isinstance(result, tuple) else type(result).__name__
@@ -115,13 +155,14 @@ def _check_count(result: Any, call: str, names: tuple[str, ...]) -> Any:
 
 
 def _unpack(result: Any, call: str, names: tuple[str, ...]) -> Any:
-    """Check that `call` returned one dict by agent for each of `names`, and return them."""
-    for name, part in zip(names, _check_count(result, call, names), strict=True):
+    """Check that `call` returned a dict by agent for each of `names` but the last, the infos."""
+    *required, infos = check_count(result, call, names)
+    for name, part in zip(names, required, strict=False):
         if type(part) is not dict and not isinstance(part, Mapping):
             raise ProtocolError(
                 f"the {name} from {call} must be a dict by agent, not {type(part).__name__}"
             )
-    return result
+    return *required, as_info(infos)
 
 
 _RESET = ("observations", "infos")
@@ -129,7 +170,10 @@ _STEP = ("observations", "rewards", "terminations", "truncations", "infos")
 
 
 class ParallelWorld(World):
-    """Drives PettingZoo's parallel API. An episode is over when no agent is left."""
+    """Drives PettingZoo's parallel API.
+
+    An episode is over when no agent is left, or when `__all__` is flagged as it is in RLlib.
+    """
 
     simultaneous = True
 
@@ -142,6 +186,14 @@ class ParallelWorld(World):
         returned = _unpack(self.env.step(actions), "step()", _STEP)
         observations, rewards, terminations, truncations, infos = returned
         before = self._live
+        if terminations.get("__all__") or truncations.get("__all__"):
+            finished = terminations.get("__all__")
+            ended = {
+                agent: bool(terminations.get(agent) or (finished and not truncations.get(agent)))
+                for agent in before
+            }
+            self._live = ()
+            return StepResult(observations, infos, (), (), rewards, ended, True)
         # Some environments go on listing and flagging the dead, so `agents` is not enough.
         self._live = live = {
             agent: None
@@ -155,93 +207,6 @@ class ParallelWorld(World):
             if agent not in live
         }
         return StepResult(observations, infos, live, live, rewards, ended, not live)
-
-
-class TurnWorld(World):
-    """Drives PettingZoo's AEC API. A step is one agent's move, and dead agents' steps are hidden.
-
-    A step's rewards are those of the move, whoever they go to. An info stays in the environment
-    while its agent waits, so it is reported once, when that agent is next observed.
-    """
-
-    def reset(self, seed: int) -> StepResult:
-        self._reset_env(seed)
-        self._live = ()
-        self._infos: dict[Agent, dict[Any, Any]] = {}
-        return self._advance({})
-
-    def step(self, actions: dict[Agent, Any]) -> StepResult:
-        (action,) = actions.values()
-        self.env.step(action)
-        # Copy the rewards now, because a dead agent's step clears them.
-        rewards = {
-            agent: reward.copy() if hasattr(reward, "copy") else reward
-            for agent, reward in self.env.rewards.items()
-        }
-        return self._advance(rewards)
-
-    def truncate(self, result: StepResult) -> StepResult:
-        observations, infos = dict(result.observations), dict(result.infos)
-        for agent in result.live:
-            if agent not in observations:
-                self._observe(agent, observations, infos)
-        result = super().truncate(replace(result, observations=observations, infos=infos))
-        flagged = {a: True for a in result.ended if self.env.terminations.get(a)}
-        return replace(result, ended={**result.ended, **flagged})
-
-    def _advance(self, rewards: dict[Agent, Any]) -> StepResult:
-        """Step the dead agents out of the environment, and observe whoever moves next."""
-        env = self.env
-        observations: dict[Agent, Any] = {}
-        infos: dict[Agent, Any] = {}
-        ended: dict[Agent, bool] = {}
-        for agent, info in env.infos.items():
-            if info:
-                self._infos.setdefault(agent, {}).update(info)
-        while True:
-            agents, terminations, truncations = env.agents, env.terminations, env.truncations
-            dead = [agent for agent in agents if terminations[agent] or truncations[agent]]
-            done = len(dead) == len(agents)
-            mover = None if done else env.agent_selection
-            if not done and mover not in dead:
-                break
-            if not done and mover in ended:
-                raise ProtocolError(
-                    f"'{mover}' has ended, but step(None) did not remove it. Begin step() with "
-                    "a call to _was_dead_step() for such an agent"
-                )
-            for agent in dead if done else [mover]:
-                ended[agent] = bool(terminations[agent])
-                self._observe(agent, observations, infos)
-            if done:
-                break
-            env.step(None)
-        live = {} if done else dict.fromkeys(agents)
-        for agent in self._live:
-            if agent not in live and agent not in ended:
-                ended[agent] = bool(terminations.get(agent) or not truncations.get(agent))
-                infos[agent] = self._infos.pop(agent, {})
-        self._live = live
-        if not done:
-            self._observe(mover, observations, infos)
-        return StepResult(observations, infos, live, () if done else (mover,), rewards, ended, done)
-
-    def _observe(
-        self, agent: Agent, observations: dict[Agent, Any], infos: dict[Agent, Any]
-    ) -> None:
-        # Copy it, because the next observe() may fill the same array.
-        observations[agent] = _copy_observation(self.env.observe(agent))
-        info = self._infos.pop(agent, {})
-        info.pop("action_mask", None)  # Only the current mask counts.
-        infos[agent] = {**info, **(self.env.infos.get(agent) or {})}
-
-
-def _copy_observation(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _copy_observation(part) for key, part in value.items()}
-    if isinstance(value, tuple):
-        return tuple(_copy_observation(part) for part in value)
-    return value.copy() if hasattr(value, "copy") else value
 
 
 class RLlibWorld(World):
@@ -286,72 +251,9 @@ class RLlibWorld(World):
                 ended[agent] = bool(terminated or (finished and not truncated))
         self._live = live
         self._joined.update(live, ended)
-        if common := infos.get("__common__"):
-            infos = {agent: {**common, **infos.get(agent, {})} for agent in (*live, *ended)}
+        if common := as_info(infos.get("__common__")):
+            infos = {agent: {**common, **as_info(infos.get(agent))} for agent in (*live, *ended)}
         if "__all__" in rewards:
             raise ProtocolError("the rewards have an '__all__'. Give each agent its own reward")
         acting = [agent for agent in observations if agent in live]
         return StepResult(observations, infos, live, acting, rewards, ended, done)
-
-
-class GymnasiumWorld(World):
-    """Drives Gymnasium's `Env` as one agent. Its reward may be a vector, as in MO-Gymnasium."""
-
-    simultaneous = True
-    _AGENT = "agent_0"
-
-    def possible_agents(self) -> list[Agent]:
-        return [self._AGENT]
-
-    def spaces(self, agent: Agent) -> tuple[spaces.Space, spaces.Space]:
-        return self.env.observation_space, self.env.action_space
-
-    def state(self) -> None:
-        return None
-
-    def declared_time_limit(self) -> int | None:
-        return getattr(self.env.spec, "max_episode_steps", None)
-
-    def reset(self, seed: int) -> StepResult:
-        returned = self.env.reset(seed=seed)
-        observation, info = _check_count(returned, "reset()", ("observation", "info"))
-        agent = self._AGENT
-        return StepResult({agent: observation}, {agent: info}, (agent,), (agent,))
-
-    def step(self, actions: dict[Agent, Any]) -> StepResult:
-        env, agent = self.env, self._AGENT
-        names = ("observation", "reward", "terminated", "truncated", "info")
-        observation, reward, terminated, truncated, info = _check_count(
-            env.step(actions[agent]), "step()", names
-        )
-        if (
-            isinstance(env.action_space, spaces.Tuple)
-            and np.shape(reward) == (len(env.action_space),)
-            and not env.has_wrapper_attr("reward_space")
-        ):
-            raise ProtocolError(
-                "it has a reward for each of its actions, and so several agents. Write it as a "
-                "PettingZoo ParallelEnv, or add a reward_space if those are one agent's objectives"
-            )
-        ended = {agent: bool(terminated)} if terminated or truncated else {}
-        live = () if ended else (agent,)
-        return StepResult(
-            {agent: observation}, {agent: info}, live, live, {agent: reward}, ended, not live
-        )
-
-
-_BASES: dict[tuple[str, str], type[World]] = {
-    ("pettingzoo.utils.env", "ParallelEnv"): ParallelWorld,
-    ("pettingzoo.utils.env", "AECEnv"): TurnWorld,
-    ("ray.rllib.env.multi_agent_env", "MultiAgentEnv"): RLlibWorld,
-    ("gymnasium.core", "Env"): GymnasiumWorld,
-}
-
-
-def find_driver(cls: type) -> type[World] | None:
-    """Return the driver for an environment class, or None if it follows no known API.
-
-    Base classes are compared by name, because RLlib is slow to import.
-    """
-    bases = ((base.__module__, base.__name__) for base in cls.__mro__)
-    return next((_BASES[base] for base in bases if base in _BASES), None)

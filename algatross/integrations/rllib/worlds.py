@@ -1,5 +1,6 @@
 """A run's environment as RLlib's policies see it. Nothing here imports RLlib."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -70,6 +71,7 @@ class TrainingContext:
         )
         self.observed: dict[str, list[Tensor]] = {name: [] for name in self.policies}
         """The (O, n) features that each policy has seen since the normalisers were last updated."""
+        self._has_warned = False
         self.opened: list[TrainingWorld] = []
         self.update_normalisers()
 
@@ -78,6 +80,15 @@ class TrainingContext:
         seed = derive(self.plan.config.seed, "rllib", self.env_steps, len(self.opened))
         self.opened.append(TrainingWorld(self, self.worlds.source.make(1, CPU, False), seed))
         return self.opened[-1]
+
+    def warn_of_late_reward(self) -> None:
+        """Say, the first time, that a reward has come too late for RLlib."""
+        if not self._has_warned:
+            self._has_warned = True
+            logging.getLogger(__name__).warning(
+                "Warning: an agent is paid after it has left. RLlib cannot learn from such a "
+                "reward, though it is scored. ippo credits it to the agent's last action."
+            )
 
     def update_normalisers(self) -> None:
         """Update each policy's observation normaliser with what it has seen since last time."""
@@ -138,6 +149,8 @@ class TrainingWorld(Wrapper):
             self._refuse(
                 find_waiting_agents(self._seen) & ~ended & ~self._ended, "waits for its turn"
             )
+        if rewards.pool(agent_rewards)[seats].masked_select(self._ended[seats]).any():
+            self._context.warn_of_late_reward()
         self._ended, self._return = self._ended | ended, self._return + agent_rewards[:, 0]
         for opponent in self._opponents:
             opponent.forget(ended)

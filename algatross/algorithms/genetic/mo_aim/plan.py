@@ -161,6 +161,12 @@ class ArchipelagoPlan(Plan):
         """The islands and then the mainlands, by name."""
         return {each.name: each for each in self.islands} | {m.name: m for m in self.mainlands}
 
+    def list_objectives(self) -> dict[str, dict[str, ObjectiveSpec]]:
+        return {
+            each.name: dict(zip(each.config.objectives, each.objective_specs, strict=True))
+            for each in self.mainlands
+        }
+
     def get_env(self, unit: str) -> EnvConfig:
         kind = "islands" if isinstance(self.units.get(unit), IslandPlan) else "mainlands"
         return self.config.get_env((kind, unit) if unit else ())

@@ -99,6 +99,11 @@ class ShapedRewards:
         return self.rewards(replace(rollout, utilities=shaped))
 
 
+def shapes_rewards(problem: Problem) -> bool:
+    """Return whether a problem has its own `shape_rewards`, which may read all of a rollout."""
+    return type(problem).shape_rewards is not Problem.shape_rewards
+
+
 def shape_utilities(problem: Problem, names: Sequence[str], rollout: Rollout) -> Tensor:
     """Return the shaped (T, U, A, B) values of `names`, which come first in the rollout."""
     given = dict(zip([*names, *problem.utilities], rollout.utilities.unbind(1), strict=True))

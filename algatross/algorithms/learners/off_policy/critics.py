@@ -11,6 +11,7 @@ from algatross.algorithms.learners.assignment import Assignment
 from algatross.algorithms.learners.central import global_state_space, unbounded
 from algatross.algorithms.learners.off_policy.replay import ReplayObservation
 from algatross.core.errors import ConfigError, InputError
+from algatross.core.rollout import unpack_features
 from algatross.core.seeding import derive
 from algatross.core.spec import EnvSpec
 from algatross.policies.normalisers import Normaliser
@@ -43,6 +44,15 @@ def make_critic_spec(
     return policy_spec
 
 
+def check_same_size(saved: Tensor, genomes: Tensor) -> None:
+    """Raise InputError if the critics that a run has saved do not fit those that it needs now."""
+    if saved.shape != genomes.shape:
+        raise InputError(
+            "The run's critics saw a world of another size. That cannot change on a resume: "
+            "keep `env` as it was, or start a new run."
+        )
+
+
 class Critics:
     """K Q networks that have the same architecture and inputs, with their target networks."""
 
@@ -64,7 +74,7 @@ class Critics:
 
         The other inputs need no normaliser, since they already lie between −1 and 1.
         """
-        size, count = states.shape
+        (size, count), states = states.shape, unpack_features(states)
         padded = torch.cat([states, states.new_zeros(self.policy.observations.size - size, count)])
         self.policy.observe(self.genomes[:1], padded[None], states.new_ones(1, 1, count))
         if both := self.policy.input_scaling(self.genomes[:1]).mean_and_scale:
@@ -97,11 +107,7 @@ class Critics:
 
     def load_state(self, state: Mapping[str, Tensor]) -> None:
         """Restore what `state` returned. Raises InputError if the networks' size has changed."""
-        if state[f"{self.name}.genomes"].shape != self.genomes.shape:
-            raise InputError(
-                "The run's critics saw a world of another size. That cannot change on a resume: "
-                "keep `env` as it was, or start a new run."
-            )
+        check_same_size(state[f"{self.name}.genomes"], self.genomes)
         self.genomes.copy_(state[f"{self.name}.genomes"])
         self.targets.copy_(state[f"{self.name}.targets"])
         self._adam.load_state(self.name, state)

@@ -15,8 +15,10 @@ from torch import Tensor
 from algatross.algorithms.learners.assignment import Assignment
 from algatross.algorithms.learners.central import get_global_state
 from algatross.algorithms.learners.off_policy.encoding import ActionEncoding
+from algatross.config.learning import LearnerConfig
 from algatross.core.errors import ConfigError, InputError
-from algatross.core.rollout import Rollout
+from algatross.core.late_rewards import LateRewardsInReplay
+from algatross.core.rollout import Rollout, pack_features, unpack_features
 from algatross.core.spec import EnvSpec
 
 _DEFAULT_STEPS, _DEFAULT_BYTES = 100_000, 2**30
@@ -77,23 +79,31 @@ class ReplayLayout:
         codecs = [spec.action_codecs[a] for a in assignment.agents]
         self.mask_size = max(codec.mask_size for codec in codecs)
         features = spec.observation_size * len(spec.agents)
-        self.observation_widths = [features, spec.state_size, self.mask_size * count, count]
+        self.packed = features if spec.observes_bytes else 0
+        """The number of features that are kept apart as bytes, which is all of them or none."""
+        self.observation_widths = [features - self.packed, spec.state_size]
+        self.observation_widths += [self.mask_size * count, count]
         self.actions = [codec.continuous + codec.mask_size for codec in codecs]
         self.widths = {
             "before": sum(self.observation_widths) + sum(self.actions) + count,
             "after": sum(self.observation_widths),
             "outcomes": 3 * count + 1,
         }
-        step_bytes, rollout = 4 * sum(self.widths.values()), config.num_envs * config.rollout_steps
-        default = max(rollout, min(_DEFAULT_STEPS, _DEFAULT_BYTES // step_bytes))
-        steps, key = config.buffer_size or default, ("learner", "buffer_size")
-        if steps < rollout:
-            raise ConfigError(
-                f"replay must hold a whole rollout, which is {rollout} steps. Raise this, or "
-                "lower num_envs or rollout_steps.",
-                key,
-            )
-        self.length = steps // config.num_envs
+        step_bytes = 4 * sum(self.widths.values()) + 2 * self.packed
+        self.length = fit_capacity(config, step_bytes) // config.num_envs
+
+
+def fit_capacity(config: LearnerConfig, step_bytes: int) -> int:
+    """Return the number of steps that replay holds, or raise ConfigError if that is too few."""
+    rollout = config.num_envs * config.rollout_steps
+    steps = config.buffer_size or max(rollout, min(_DEFAULT_STEPS, _DEFAULT_BYTES // step_bytes))
+    if steps < rollout:
+        raise ConfigError(
+            f"replay must hold a whole rollout, which is {rollout} steps. Raise this, or "
+            "lower num_envs or rollout_steps.",
+            ("learner", "buffer_size"),
+        )
+    return steps
 
 
 class ReplayBuffer:
@@ -101,7 +111,8 @@ class ReplayBuffer:
 
     One buffer serves all the agents of a learner, and stores whole world steps, so it suits
     independent and centralised critics alike. It handles truncation, agents that die, and agents
-    that take turns. Its sizes come from the `learner` keys in `settings`.
+    that take turns, and adds a reward that comes after its agent has left to that agent's last
+    step. Pictures are stored as bytes. Its sizes come from the `learner` keys in `settings`.
 
     Args:
         assignment: What the learner trains, as given to its constructor.
@@ -137,6 +148,10 @@ class ReplayBuffer:
             name: torch.zeros(self._length, self._worlds, width, device=device)
             for name, width in self._layout.widths.items()
         }
+        for name in ("before.bytes", "after.bytes") if self._layout.packed else ():
+            shape = self._length, self._worlds, self._layout.packed
+            self._tables[name] = torch.zeros(shape, dtype=torch.uint8, device=device)
+        self._late_rewards = LateRewardsInReplay(self._config.gamma)
         self._written = 0
         """The number of rows written so far, including those that have been overwritten."""
         self._agent_indices = torch.tensor(self._agents, device=device)
@@ -223,22 +238,40 @@ class ReplayBuffer:
         ]
         continued = ~truncated.any(1, keepdim=True)
         continued[-1] = False
+        rewards = self._credit_late_rewards(rollout, rewards[:, agents], continues)
         columns = {
-            "before": [rollout.features, states, mask, acting, *actions, present],
-            "after": [
-                _next_values(rollout.features, rollout.finals),
-                next_states,
-                next_mask,
-                next_acting,
-            ],
-            "outcomes": [rewards[:, agents], ~terminated, next_acting | truncated, continued],
+            "before": [states, mask, acting, *actions, present],
+            "after": [next_states, next_mask, next_acting],
+            "outcomes": [rewards, ~terminated, next_acting | truncated, continued],
         }
-        self._write(
-            {
-                name: torch.cat([part.flatten(1, -2).float() for part in parts], 1).mT
-                for name, parts in columns.items()
-            }
+        seen = {"before": rollout.features, "after": _next_values(rollout.features, rollout.finals)}
+        tables = {}
+        for name, features in seen.items():
+            if self._layout.packed:
+                tables[f"{name}.bytes"] = pack_features(features).flatten(1, -2).mT
+            else:
+                columns[name].insert(0, features)
+        for name, parts in columns.items():
+            tables[name] = torch.cat([part.flatten(1, -2).float() for part in parts], 1).mT
+        self._write(tables)
+
+    def _credit_late_rewards(self, rollout: Rollout, rewards: Tensor, continues: bool) -> Tensor:
+        """Return the (T, L, B) rewards to store, and add to those of earlier rows what is owed."""
+        if not continues:
+            self._late_rewards.forget()
+        if not rollout.agents_leave:
+            return rewards
+        agents, done = self._agent_indices, rollout.done[:, None]
+        left = (rollout.terminated | rollout.truncated)[:, agents] & ~done
+        rows = self._written + torch.arange(len(done), device=done.device)[:, None, None]
+        rewards, owed = self._late_rewards.credit(
+            rewards, rollout.present[:, agents], left, done, rows
         )
+        if owed:
+            rows, amounts = owed
+            a, b = ((amounts != 0) & (rows >= self._written - self._length)).nonzero().unbind(1)
+            self._tables["outcomes"][rows[a, b] % self._length, b, a] += amounts[a, b]
+        return rewards
 
     def sample(self, generator: torch.Generator) -> ReplayBatch:
         """Draw `batch_size` of the stored world steps, uniformly and with replacement.
@@ -273,12 +306,12 @@ class ReplayBuffer:
         sizes = [sum(self._layout.observation_widths), *self._layout.actions, count]
         observations, *actions, present = self._read("before", indices).split(sizes)
         return ReplayBatch(
-            self._unpack_observations(observations),
+            self._unpack_observations(observations, "before", indices),
             tuple(actions),
             present,
             returns=(rewards * weights * inside).sum(1),
             discounts=weights[:, -1] * factors[:, -1],
-            next_observations=self._unpack_observations(self._read("after", last)),
+            next_observations=self._unpack_observations(self._read("after", last), "after", last),
         )
 
     def state(self) -> dict[str, Tensor]:
@@ -297,6 +330,11 @@ class ReplayBuffer:
         """
         if "written" not in state or not len(state["written"]):
             return
+        if (packed := self._layout.packed) and "before.bytes" not in state:
+            state = dict(state)  # The first release kept pictures as floats, in the same tables.
+            for name in ("before", "after"):
+                state[f"{name}.bytes"] = pack_features(state[name][..., :packed])
+                state[name] = state[name][..., packed:]
         written, (rows, worlds, _) = int(state["written"]), state["outcomes"].shape
         if worlds == self._worlds and rows == min(written, self._length):
             for name, table in self._tables.items():
@@ -331,8 +369,12 @@ class ReplayBuffer:
     def _read(self, name: str, indices: Tensor) -> Tensor:
         return self._tables[name].flatten(0, 1).index_select(0, indices).T.contiguous()
 
-    def _unpack_observations(self, values: Tensor) -> ReplayObservation:
+    def _unpack_observations(
+        self, values: Tensor, table: str, indices: Tensor
+    ) -> ReplayObservation:
         features, state, mask, acting = values.split(self._layout.observation_widths)
+        if self._layout.packed:
+            features = unpack_features(self._read(f"{table}.bytes", indices))
         features = features.unflatten(0, (self._spec.observation_size, -1))
         global_state = get_global_state(self._spec, features, state if len(state) else None)
         return ReplayObservation(

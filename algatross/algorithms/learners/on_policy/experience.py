@@ -1,6 +1,6 @@
 """Extracts the part of a rollout that one policy played."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from algatross.backends import cpu
 from algatross.core.controller import gather_cells
+from algatross.core.late_rewards import LateRewards
 from algatross.core.rollout import Rollout
 from algatross.policies.controllers import NetworkController
 
@@ -90,11 +91,14 @@ def find_chosen_columns(rollout: Rollout, cells: Tensor) -> Tensor | None:
 def gather_experience(
     cells: Tensor, rollout: Rollout, rewards: Tensor, features: Tensor, finals: dict[int, Tensor]
 ) -> Experience:
-    """Combine the given observations with the rewards and flags of a rollout's (P, N) `cells`."""
+    """Combine the given observations with the flags of a rollout's (P, N) `cells`.
+
+    The (T, M, A, B) `rewards` become (T, P, M, N).
+    """
     return Experience(
         features,
         finals,
-        rewards=gather_cells(rewards, cells),
+        rewards=gather_cells(rewards, cells).transpose(1, 2),
         acting=gather_cells(rollout.acting, cells),
         terminated=gather_cells(rollout.terminated, cells),
         truncated=gather_cells(rollout.truncated | rollout.done[:, None], cells),
@@ -120,6 +124,8 @@ def take_experience(controller: NetworkController, rollout: Rollout, rewards: Te
     """Extract what one policy's controller played in a rollout.
 
     This clears the controller's record of its decisions, so call it only once for each rollout.
+    A reward that comes after its agent has left is added to that agent's last action. If the action
+    was in an earlier rollout, it appears again in the first step of this one.
 
     Args:
         controller: The exploring controller that played, from `Learner.controllers`.
@@ -129,6 +135,14 @@ def take_experience(controller: NetworkController, rollout: Rollout, rewards: Te
     Returns:
         The observations, actions, rewards and endings in the controller's cells.
     """
+    experience = take_vector_experience(controller, rollout, rewards[:, None])
+    return replace(experience, rewards=experience.rewards[:, :, 0])
+
+
+def take_vector_experience(
+    controller: NetworkController, rollout: Rollout, rewards: Tensor
+) -> Experience:
+    """Do as `take_experience` does, with (T, M, A, B) rewards, which become (T, P, M, N)."""
     assert rollout.features is not None
     cells, policy = controller.cells, controller.policy
     raw, outputs, states = zip(*controller.decisions, strict=True)
@@ -137,12 +151,35 @@ def take_experience(controller: NetworkController, rollout: Rollout, rewards: Te
 
     finals = {t: gather_cells(x[:size], cells).transpose(0, 1) for t, x in rollout.finals.items()}
     masks = rollout.mask if mask_size else None
-    return replace(
-        gather_experience(
-            cells, rollout, rewards, group_by_learner(rollout.features, size, cells), finals
-        ),
+    features = group_by_learner(rollout.features, size, cells)
+    experience = replace(
+        gather_experience(cells, rollout, rewards, features, finals),
         mask=None if masks is None else group_by_learner(masks, mask_size, cells),
         raw_actions=torch.stack(raw, 2),
         outputs=torch.stack(outputs, 2),
         first_state=None if states[0] is None else states[0].clone(),  # A clone allows autograd.
     )
+    return credit_late(controller.late_rewards, experience, rollout, cells, states)
+
+
+def credit_late(
+    late_rewards: LateRewards | None,
+    experience: Experience,
+    rollout: Rollout,
+    cells: Tensor,
+    states: Sequence[Tensor | None] = (None,),
+) -> Experience:
+    """Credit the late ones among (T, P, M, N) rewards, given the actor's state before each step."""
+    if late_rewards is None or not rollout.agents_leave:
+        return experience
+    flags = {name: getattr(experience, name) for name in ("acting", "terminated", "truncated")}
+    flags["present"] = gather_cells(rollout.present, cells)
+    flags["done"] = gather_cells(rollout.done[:, None].expand_as(rollout.present), cells)
+    described = ("features", "mask", "raw_actions", "outputs")
+    decisions = {name: x for name in described if (x := getattr(experience, name)) is not None}
+    if states[0] is not None:
+        decisions["state"] = torch.stack([x for x in states if x is not None], 2)
+    changes: dict[str, Any] = late_rewards.credit(experience.rewards, flags, decisions)
+    if changes and "state" in decisions:
+        changes["first_state"] = decisions["state"][:, :, 0]
+    return replace(experience, **changes)

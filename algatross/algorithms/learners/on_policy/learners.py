@@ -26,10 +26,12 @@ from algatross.algorithms.learners.on_policy.ppo import (
 from algatross.algorithms.learners.on_policy.trpo import StackedTRPO
 from algatross.config.learning import SCHEDULE
 from algatross.core.errors import ConfigError
+from algatross.core.late_rewards import LateRewards
 from algatross.core.rollout import Rollout
 from algatross.core.seeding import derive, generator
 from algatross.core.spec import EnvSpec
 from algatross.distributed.helpers import get_pool
+from algatross.policies.controllers import NetworkController
 from algatross.policies.stacked import stacked_policy
 
 _CRITIC = (
@@ -146,6 +148,16 @@ class MAPPO(OnPolicyLearner):
                 raise ConfigError(message, ("learner", "critic_values"))
             values = len(team) if critic.by_agent else 1
             check_minibatches(config, values * config.num_envs * config.rollout_steps)
+
+    def begin(self, cells: Tensor) -> dict[str, NetworkController]:
+        controllers = super().begin(cells)
+        for critic in self.critics:
+            if critic.late_rewards:
+                critic.late_rewards = LateRewards(self.config.gamma)
+        if self.config.critic_values == "team":  # The team's value takes in later rewards.
+            for controller in controllers.values():
+                controller.late_rewards = None
+        return controllers
 
     def update(
         self, rollout: Rollout, rewards: Tensor, env_steps: int, seed: int, frozen: Collection[str]

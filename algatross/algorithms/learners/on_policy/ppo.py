@@ -17,6 +17,9 @@ from algatross.backends.cuda.numerics import check_precision, products_in
 from algatross.config.learning import LearnerConfig
 from algatross.policies.cpu_kernel import compute_values
 from algatross.policies.gpu_kernel import compute_outputs
+from algatross.policies.networks import Network
+from algatross.policies.packed import PackedInputs
+from algatross.policies.recurrence import unroll
 from algatross.policies.stacked import StackedPolicy, Weights
 
 METRICS = ("policy_loss", "value_loss", "entropy", "kl")
@@ -114,7 +117,7 @@ class StackedPPO:
 
     def scale(self, experience: Experience) -> Tensor:
         """Return the networks' (P, O, S) inputs, which do not depend on the trained weights."""
-        return self.policy.input_scaling(self.genomes)(experience.features.flatten(2))
+        return self._scale(experience.features.flatten(2))
 
     def gradients(
         self, batch: RolloutBatch, shuffles: Shuffles, pass_index: int, entropy_coef: Tensor
@@ -134,7 +137,7 @@ class StackedPPO:
         with products_in(self.precision, batch.inputs.device):
             outputs = self.outputs(weights, batch)
         log_probs, entropy = self.policy.head.log_prob_and_entropy(
-            outputs.to(batch.inputs.dtype),
+            outputs.to(batch.advantages.dtype),
             weights.log_std,
             batch.flat_mask,
             batch.raw_actions.flatten(2),
@@ -157,9 +160,8 @@ class StackedPPO:
                 surrogate = torch.minimum(surrogate, clipped * advantages)
         if weights.critic:
             with products_in(self.precision, counted.device):
-                values, _ = self.policy.critic.stacked(
-                    weights.critic, batch.inputs.flatten(2), None
-                )
+                critic = self._adapt(self.policy.critic, batch.inputs)
+                values, _ = critic.stacked(weights.critic, batch.inputs.flatten(2), None)
             errors = 0.5 * (values - batch.targets.flatten(2)).square()
         means = mean_over(torch.stack([-surrogate, errors, entropy, kl]), counted)
         policy_loss, value_loss, entropy, kl = means
@@ -168,17 +170,10 @@ class StackedPPO:
 
     def outputs(self, weights: Weights, batch: RolloutBatch) -> Tensor:
         """Return the actor's (P, ·, S) outputs. A recurrent actor is unrolled over the steps."""
-        actor, state = self.policy.actor, batch.first_state
+        actor, state = self._adapt(self.policy.actor, batch.inputs), batch.first_state
         if state is None or batch.acting is None or batch.ended is None:
             return actor.stacked(weights.actor, batch.inputs, None)[0]
-        outputs = []
-        for t, inputs in enumerate(batch.inputs.unbind(2)):
-            output, advanced = actor.stacked(weights.actor, inputs, state)
-            assert advanced is not None
-            state = advanced.where(batch.acting[:, :, t], state)
-            state = state.masked_fill(batch.ended[:, :, t], 0)
-            outputs.append(output)
-        return torch.cat(outputs, 2)
+        return unroll(actor, weights.actor, batch.inputs, state, batch.acting, batch.ended)
 
     def state(self, name: str) -> dict[str, Tensor]:
         """Return Adam's state and the KL coefficients, under keys that begin with `name`."""
@@ -189,6 +184,17 @@ class StackedPPO:
         self.adam.load_state(name, state)
         if self.config.kl_target is not None:
             self.kl_coefs.copy_(state[f"{name}.kl_coefs"])
+
+    def _scale(self, features: Tensor) -> Tensor:
+        """Normalise features, unless they are packed. Those are left to `_adapt`."""
+        is_packed = not features.is_floating_point()
+        return features if is_packed else self.policy.input_scaling(self.genomes)(features)
+
+    def _adapt(self, network: Network, inputs: Tensor) -> Network:
+        """Return what runs `network` on the result of `_scale`."""
+        if inputs.is_floating_point():
+            return network
+        return PackedInputs(network, self.policy.input_scaling(self.genomes))
 
     def _descend(self, batch: RolloutBatch, shuffles: Shuffles, schedule: Tensor) -> Tensor:
         """Take a step for each row of `schedule`: the entropy coefficient, then Adam's sizes."""
@@ -230,13 +236,17 @@ class StackedPPO:
         _, returns = policy.normalisers(self.genomes)
 
         def value(inputs: Tensor, length: int) -> Tensor:  # (P, O, length·N) to (length, P, N)
-            output = compute_outputs(policy, "critic", self.genomes, inputs)
+            if inputs.is_floating_point():
+                output = compute_outputs(policy, "critic", self.genomes, inputs)
+            else:
+                weights = policy.weights(self.genomes[:, : policy.trained_size]).critic
+                output, _ = self._adapt(policy.critic, inputs).stacked(weights, inputs, None)
             output = compute_values(policy, self.genomes, inputs) if output is None else output
             output = output * returns.deviation() + returns.mean
             return output[:, 0].unflatten(1, (length, -1)).transpose(0, 1)
 
         values = value(inputs, steps)
-        last = policy.input_scaling(self.genomes)(torch.cat(list(experience.finals.values()), 2))
+        last = self._scale(torch.cat(list(experience.finals.values()), 2))
         true_next = dict(zip(experience.finals, value(last, len(experience.finals)), strict=True))
         next_values = [true_next[t] if t in true_next else values[t + 1] for t in range(steps)]
         advantages, samples = generalised_advantages(

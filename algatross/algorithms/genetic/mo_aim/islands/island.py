@@ -13,7 +13,7 @@ from algatross.algorithms.genetic.mo_aim.islands.archive import IslandArchive
 from algatross.algorithms.genetic.mo_aim.islands.evaluator import PolicyEvaluator
 from algatross.algorithms.genetic.mo_aim.islands.members import Assessment
 from algatross.algorithms.genetic.mo_aim.islands.state import IslandState
-from algatross.algorithms.genetic.mo_aim.problem import Problem, ShapedRewards
+from algatross.algorithms.genetic.mo_aim.problem import Problem, ShapedRewards, shapes_rewards
 from algatross.algorithms.learners.policy_mapping import make_learner
 from algatross.algorithms.learners.training import Budget, TrainTask
 from algatross.core.errors import RunError
@@ -113,6 +113,7 @@ class Island:
             Budget(learner.rollout_steps, self.config.candidate_updates, _MIN_UPDATES),
             self._steps_before,
             advance_schedule=False,
+            reads_features=shapes_rewards(shaped.problem),
         ).run(self._envs)
         self.env_steps += result.env_steps
         if updates := [own for each in result.metrics if (own := each.get(plan.name))]:

@@ -207,6 +207,7 @@ class Mainland:
             WeightedRewards(rewards, np.pad(weights, ((0, 0), (0, len(plan.constraint_specs))))),
             Budget(learner.rollout_steps, updates),
             self.steps_before,
+            reads_features=rewards.reads_features,
         )
         result = task.run(self.envs)
         self.count_steps(result.env_steps)

@@ -13,6 +13,7 @@ from algatross.algorithms.learners.on_policy.experience import Experience, take_
 from algatross.algorithms.learners.on_policy.ppo import StackedPPO
 from algatross.algorithms.learners.training import Arrays
 from algatross.config.learning import LearnerConfig
+from algatross.core.late_rewards import LateRewards
 from algatross.core.rollout import Rollout
 from algatross.core.seeding import derive
 from algatross.core.spec import EnvSpec
@@ -68,6 +69,7 @@ class TeamPPO:
             self._controllers[name] = NetworkController(
                 ppo.policy, ppo.genomes, own, exploring=True
             )
+            self._controllers[name].late_rewards = LateRewards(self._config.gamma)
         return self._controllers
 
     def learn(self, rollout: Rollout, rewards: Tensor, env_steps: int, seed: int) -> LearnerMetrics:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
-from algatross.algorithms.genetic.mo_aim.problem import Problem, shape_utilities
+from algatross.algorithms.genetic.mo_aim.problem import Problem, shape_utilities, shapes_rewards
 from algatross.core.rollout import Rollout
 from algatross.core.spec import EnvSpec
 from algatross.evaluation.rewards import ObjectiveRewards, Payments, is_additive
@@ -66,6 +66,7 @@ class TeamRewards:
                 self._shaping[shaped.index(name), list(spec.types[kind])] = weight
         self.utilities = [*self._rewards.utilities, *problem.utilities, *shaped]
         """The utilities that a rollout must record."""
+        self.reads_features = shapes_rewards(problem)
 
     def __call__(self, rollout: Rollout) -> Payments:
         """Return the payments of the phase's next rollout."""

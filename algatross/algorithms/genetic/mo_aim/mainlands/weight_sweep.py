@@ -173,6 +173,7 @@ class WeightSweep(MainlandAlgorithm):
             mainland.steps_before + mainland.env_steps,
             state=self.arrays,
             copy_from=copy_from,
+            reads_features=rewards.reads_features,
         ).run(mainland.envs)
         mainland.count_steps(result.env_steps)
         self.arrays |= result.state

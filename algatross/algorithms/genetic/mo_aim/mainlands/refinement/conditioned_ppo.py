@@ -13,11 +13,12 @@ from algatross.algorithms.learners.on_policy.batches import mean_over
 from algatross.algorithms.learners.on_policy.experience import (
     Experience,
     find_chosen_columns,
-    take_experience,
+    take_vector_experience,
 )
 from algatross.algorithms.learners.on_policy.ppo import METRICS, AdvantageEstimate, StackedPPO
 from algatross.config.learning import LearnerConfig, Rates
 from algatross.core.controller import gather_cells
+from algatross.core.late_rewards import LateRewards
 from algatross.core.rollout import Rollout
 from algatross.evaluation.rewards import sum_within_episodes
 from algatross.policies.conditioned import ConditionedPolicy
@@ -50,6 +51,7 @@ class ConditionedPPO:
         self._controller = NetworkController(
             self.policy.actor, self.lifted, cells.view(len(self.lifted), -1), exploring=True
         )
+        self._controller.late_rewards = LateRewards(self._critic.gammas)
         return self._controller
 
     def update(
@@ -73,12 +75,11 @@ class ConditionedPPO:
             seed: The seed of the minibatches.
         """
         ppo, actor, controller = self._ppo, self.policy.actor, self._controller
-        experience = take_experience(controller, rollout, rewards[:, 0])
-        own_rewards = gather_cells(rewards, controller.cells).transpose(1, 2)
+        experience = take_vector_experience(controller, rollout, rewards)
         columns = find_chosen_columns(rollout, controller.cells)
         own = slice(None) if columns is None else columns
         experience, scaling = experience.select_cells(columns), actor.input_scaling(self.lifted)
-        batch, errors = self._critic.estimate(experience, own_rewards[..., own], scaling)
+        batch, errors = self._critic.estimate(experience, experience.rewards, scaling)
         self._critic.start_training(batch, rates.critic, seed)
         counted, is_first = batch.weights, not ppo.adam.steps
         weights = weigh(self._follow_drift(errors, own, rollout))

@@ -20,7 +20,7 @@ class Episode:
 
     preference: NDArray[np.float64]
     scores: SignedScores
-    features: NDArray[np.float32]
+    features: NDArray[np.float32 | np.uint8]
     actions: NDArray[np.float32]
     acting: NDArray[np.bool_]
     mask: NDArray[np.bool_] | None

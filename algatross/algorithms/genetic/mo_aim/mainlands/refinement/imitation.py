@@ -10,6 +10,7 @@ from torch import Tensor
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.episodes import Episode
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
 from algatross.algorithms.learners.adam import StackedAdam
+from algatross.core.rollout import unpack_features
 from algatross.policies.stacked import StackedPolicy, stacked_policy
 from algatross.policies.teams import Teams
 
@@ -56,7 +57,12 @@ def _take_decisions(policy: StackedPolicy, episode: Episode, agent: int) -> list
     mask = np.ones((len(steps), head.mask_size), bool)
     if episode.mask is not None:
         mask = episode.mask[steps, : head.mask_size, agent]
-    parts = features[steps], raw[:, : head.size], mask, torch.ones(len(steps), 1)
+    parts = (
+        unpack_features(torch.tensor(features[steps])),
+        raw[:, : head.size],
+        mask,
+        torch.ones(len(steps), 1),
+    )
     return [torch.as_tensor(part) for part in parts]
 
 

@@ -5,14 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Tuple
 from torch import Tensor
 
 from algatross.core.protocol import BatchedEnv, Observation, Transition, Wrapper
+from algatross.core.rollout import pack_features, unpack_features
 from algatross.environments.randomness import hash_counters, uniform
 
 _STRETCH = 1.1
 """The simplex is enlarged by this factor and clipped, so that its faces and corners are drawn."""
+BYTE_SCALING = (0.5, 1 / 16)
+"""The mean and the deviation with which conditions are written as features between 0 and 1."""
 _STREAM = 2**32
 """The position in an episode's random stream from which its preference is drawn."""
 
@@ -49,17 +52,30 @@ class WithPreferences(Wrapper):
         inner: The batch of worlds.
         table: The (M, N) preferences, of which each episode draws one.
         groups: The agents of each type that learns. Others observe what they always do.
+        as_bytes: Whether the conditions are rounded to bytes, so as to be stored with pictures.
+            `BYTE_SCALING` then turns them back.
     """
 
-    def __init__(self, inner: BatchedEnv, table: Tensor, groups: Sequence[Sequence[int]]) -> None:
+    def __init__(
+        self,
+        inner: BatchedEnv,
+        table: Tensor,
+        groups: Sequence[Sequence[int]],
+        as_bytes: bool = False,
+    ) -> None:
         super().__init__(inner)
         self._table, objectives = table.to(self.device), len(table)
         codecs = inner.spec.observation_codecs
         self._groups = [(list(agents), codecs[agents[0]].size) for agents in groups]
         size = inner.spec.observation_size + count_conditions(objectives, max(map(len, groups)))
-        self.spec = replace(
-            inner.spec, observation_spaces=[Box(-np.inf, np.inf, (size,))] * len(codecs)
-        )
+        self._as_bytes = as_bytes
+        spaces = [
+            Tuple([codec.space, Box(0, 255, (size - codec.size,), np.uint8)])
+            if as_bytes
+            else Box(-np.inf, np.inf, (size,))
+            for codec in codecs
+        ]
+        self.spec = replace(inner.spec, observation_spaces=spaces)
         # Each feature is either kept or replaced by a condition.
         self._conditions = torch.zeros(size, len(codecs), self.num_worlds, device=self.device)
         self._is_kept = torch.ones(size, len(codecs), 1, dtype=torch.bool, device=self.device)
@@ -78,6 +94,9 @@ class WithPreferences(Wrapper):
             self._conditions = torch.zeros_like(self._conditions)
             for agents, own in self._groups:
                 conditions = to_conditions(self._preferences, len(agents))
+                if self._as_bytes:
+                    conditions = (BYTE_SCALING[0] + BYTE_SCALING[1] * conditions).clamp(0, 1)
+                    conditions = unpack_features(pack_features(conditions))
                 self._conditions[own : own + len(conditions), agents] = conditions
         return self._extend(observation)
 

@@ -15,6 +15,7 @@ from algatross.algorithms.genetic.mo_aim.mainlands.refinement.conditioned_ppo im
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.episodes import BestEpisodes, Episode
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.make_ups import MakeUpModel
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.preferences import (
+    BYTE_SCALING,
     WithPreferences,
 )
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.sampling import (
@@ -86,12 +87,18 @@ class RefinementTask:
         rng = generator(spec.seed, "preferences")
         table = draw_training_preferences(model, self.schedule.end_share, rng)
         table = drop_team_size(plan, table)
-        env = WithPreferences(envs.batch(spec.episodes), torch.tensor(table.T).float(), groups)
+        packs = envs.spec.observes_bytes and not self.rewards.reads_features
+        packs &= all(x.policy.actor.config.normalise_observations for x in learners)
+        for learner in learners if packs else ():
+            learner.policy.scaling = BYTE_SCALING
+            learner.policy.fix_scaling(learner.lifted)
+        preferences = torch.tensor(table.T).float()
+        env = WithPreferences(envs.batch(spec.episodes), preferences, groups, packs)
         cells, controllers = spec.assign_cells(envs, 1)[:, 0], spec.make_opponents(envs, 1)
         controllers += [x.begin(cells[agents]) for x, agents in zip(learners, groups, strict=True)]
         chosen = spec.choose_agents(envs, 1)
         collector = RolloutCollector(
-            env, controllers, spec.seed, self.rewards.utilities, None, chosen
+            env, controllers, spec.seed, self.rewards.utilities, None, chosen, packs
         )
         best = BestEpisodes(self.front, self.reference, plan.bounds, self.n_episodes)
         steps, measured = 0, defaultdict(list)

@@ -15,7 +15,9 @@ from algatross.backends.cuda.numerics import products_in
 from algatross.config.learning import LearnerConfig
 from algatross.distributed.blocks import Block, Work
 from algatross.distributed.helpers import Preparation
+from algatross.policies.networks import Network
 from algatross.policies.normalisers import Normaliser
+from algatross.policies.packed import PackedInputs
 from algatross.policies.stacked import InputScaling, StackedPolicy, stacked_policy
 from algatross.policies.teams import PolicySpec
 
@@ -44,10 +46,12 @@ class VectorCritic:
         seed: int,
     ) -> None:
         self._network, self._config = network, config
-        self._gammas, self._bootstraps = gammas[:, None], bootstraps[:, None]
+        self.gammas, self._bootstraps = gammas[:, None], bootstraps[:, None]
         weights = network.new_genome(seed)[: network.trained_size].to(network.device)
         self._adam = StackedAdam(weights.repeat(count, 1), config.max_grad_norm)
         self._training: Block | None = None
+        self._packed_scaling: InputScaling | None = None
+        """The normaliser of the latest samples, if those are still bytes."""
         zeros = weights.new_zeros
         mean, variance = zeros(2, count, len(gammas), 1)
         self._returns = Normaliser(mean, variance, zeros(count, 1, 1))
@@ -59,14 +63,18 @@ class VectorCritic:
 
         The second result holds the (T, P, M, N) errors of the values over one step.
         """
-        steps, inputs = len(rewards), scaling(experience.features.flatten(2))
+        steps, inputs, last = len(rewards), experience.features.flatten(2), experience.finals
+        finals = torch.cat([*last.values()], 2)
+        self._packed_scaling = None if inputs.is_floating_point() else scaling
+        if self._packed_scaling is None:
+            inputs, finals = scaling(inputs), scaling(finals)
         self._finish_training()
-        values, last = self._value(inputs, steps), [*experience.finals.values()]
+        values = self._value(inputs, steps)
         next_values = values.roll(-1, 0)
-        next_values[list(experience.finals)] = self._value(scaling(torch.cat(last, 2)), len(last))
+        next_values[list(experience.finals)] = self._value(finals, len(last))
         truncated = experience.truncated[:, :, None]
         terminated = experience.terminated[:, :, None] | (truncated & ~self._bootstraps)
-        errors = rewards + self._gammas * next_values * ~terminated - values
+        errors = rewards + self.gammas * next_values * ~terminated - values
         advantages, samples = generalised_advantages(
             rewards,
             values,
@@ -75,7 +83,7 @@ class VectorCritic:
             terminated,
             truncated,
             experience.acting_next[:, None],
-            gamma=self._gammas,
+            gamma=self.gammas,
             lam=self._config.gae_lambda,
         )
         counted = flat(samples[:, :, 0]).float()
@@ -93,7 +101,15 @@ class VectorCritic:
         """
         size, work = batch.weights.numel() * self._config.sgd_epochs, _find_work(self._network.spec)
         helper = next(iter(work.find_helpers(2 * size, 2)), None)
-        given = self._network.spec, self._config, self._adam, batch, rate, seed
+        given = (
+            self._network.spec,
+            self._config,
+            self._adam,
+            batch,
+            rate,
+            seed,
+            self._packed_scaling,
+        )
         self._training = work.start(helper, size, _descend, *given)
 
     def state(self, name: str) -> dict[str, Tensor]:
@@ -115,7 +131,7 @@ class VectorCritic:
     def _value(self, inputs: Tensor, steps: int) -> Tensor:
         """Turn (P, O, steps·N) inputs into (steps, P, M, N) values."""
         weights = self._network.weights(self._adam.weights).actor
-        outputs, _ = self._network.actor.stacked(weights, inputs, None)
+        outputs, _ = _adapt(self._network, self._packed_scaling).stacked(weights, inputs, None)
         values = outputs * self._returns.deviation() + self._returns.mean
         return values.unflatten(2, (steps, -1)).movedim(2, 0)
 
@@ -127,6 +143,7 @@ def _descend(
     batch: RolloutBatch,
     rate: float,
     seed: int,
+    packed_scaling: InputScaling | None,
 ) -> StackedAdam:
     """Take every gradient step on a batch, and return the optimiser, which holds the weights."""
     shuffles, network = (
@@ -137,12 +154,18 @@ def _descend(
     for pass_index in range(len(shuffles.orders)):
         for part in shuffles.minibatches(batch, pass_index):
             with products_in(config.precision, network.device):
-                values, _ = network.actor.stacked(weights.actor, part.inputs, None)
+                values, _ = _adapt(network, packed_scaling).stacked(
+                    weights.actor, part.inputs, None
+                )
             errors = 0.5 * (values - part.targets).square().mean(1, keepdim=True)
             loss = mean_over(errors, part.weights).sum()
             gradients = torch.autograd.grad(loss, weights.parts(), materialize_grads=True)
             adam.step(gradients, [rate])
     return adam
+
+
+def _adapt(network: StackedPolicy, packed_scaling: InputScaling | None) -> Network:
+    return PackedInputs(network.actor, packed_scaling) if packed_scaling else network.actor
 
 
 @cache

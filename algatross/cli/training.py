@@ -97,11 +97,9 @@ def check(config: flags.ConfigFile = None, overrides: flags.Overrides = None) ->
 
     with redirect_stdout(sys.stderr):  # An environment may print.
         job = prepare_job(flags.resolve_config_file(config), overrides or ())
-        from algatross.distributed.watchdog import watch_environment
         from algatross.experiments.constants import check_by_random_play
 
-        with watch_environment(job.config.faults.env_timeout):
-            warnings = check_by_random_play(job.plan)
+        warnings = check_by_random_play(job.plan).values()
     for note in (*job.notes, *warnings):
         say(note)
     if (needed := estimate_peak(job.needs) / GIB) >= 0.1:

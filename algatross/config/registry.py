@@ -114,6 +114,14 @@ ALGORITHM_DEFAULTS: dict[str, dict[str, Any]] = {
         "n_teams": 32,
         "mainland_iterations": 5,
     },
+    # Action values must be told apart finely, which takes a larger network than a policy does.
+    **{
+        name: {
+            "policy": {"hidden": [128, 128], "activation": "relu"},
+            "learner": {"lr": 2e-3, "gamma": 0.95},
+        }
+        for name in ("qmix", "vdn")
+    },
 }
 _registered: dict[str, dict[str, Any]] = {slot: {} for slot in BUILT_IN}
 

@@ -119,8 +119,8 @@ class LateRewards:
         ended = terminated | flags["truncated"] | done
         if not self._held and not (ended & ~done).any():
             return {}
-        given = (x[:, :, None] for x in (flags["present"], ended & ~done, done))
-        credited = credit_late_rewards(rewards, *given, self._gamma)
+        present, left, last = (x[:, :, None] for x in (flags["present"], ended & ~done, done))
+        credited = credit_late_rewards(rewards, present, left, last, self._gamma)
         is_open, old = credited.is_open[:, :, 0], self._held
         came_late = (credited.rewards != rewards).any(0).any(1)
         if old:

@@ -163,7 +163,6 @@ class RolloutCollector:
             else:
                 rollout = self._play(*arguments)
         self._clock = self._step = self._clock + steps
-        rollout = replace(rollout, agents_leave=self._observation.alive is not None)
         if restart:
             self._check(rollout, self._everyone[:1].expand(steps, -1))
         return rollout
@@ -270,6 +269,7 @@ class RolloutCollector:
             final_states=final_states,
             acting_next=self._everyone if acting is None else acting,
             chosen=self._chosen,
+            agents_leave=self._observation.alive is not None,
         )
 
     def _draw_noise(self, steps: int) -> Tensor | None:

@@ -69,12 +69,8 @@ class RandomPlay:
         return None
 
 
-def warn_of_constants(source: EnvSource, objectives: Mapping[str, ObjectiveSpec]) -> list[str]:
-    """Return a warning for each objective that random play finds constant.
-
-    The keys of `objectives` name them in the warnings.
-    """
+def explain_constants(source: EnvSource, objectives: Mapping[str, ObjectiveSpec]) -> dict[str, str]:
+    """Return the end of a sentence for each of the objectives that random play finds constant."""
     objectives = {name: x for name, x in objectives.items() if x.utility != TEAM_SIZE}
     play = RandomPlay(source, list_utilities(objectives.values()))
-    causes = {name: play.explain_constant(objective) for name, objective in objectives.items()}
-    return [f"Warning: {name} {cause}" for name, cause in causes.items() if cause]
+    return {name: cause for name, x in objectives.items() if (cause := play.explain_constant(x))}

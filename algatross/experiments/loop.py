@@ -45,7 +45,7 @@ def run_epochs(
     interval = config.ckpt_interval_epochs
     recorder = Recorder(writer, interval, executor.remote, on_written, job.step_budget)
     recorder.start(last, before.get("seconds", 0))
-    reason, said, constants = None, set(), ConstantObjectives()
+    reason, said, constants = None, set(), ConstantObjectives(job.plan)
     with closing(media_writer), closing(recorder):
         try:
             if last:
@@ -58,8 +58,7 @@ def run_epochs(
                     progress.say(use.message)
                 stopper.update(metrics)
                 reason = stopper.reason
-                is_last = bool(reason) or config.is_finished(last.epoch, last.env_steps)
-                for warning in constants.update(last, is_last):
+                for warning in constants.update(last):
                     progress.warn(warning)
                 if callback_list.callbacks:
                     recorder.wait()

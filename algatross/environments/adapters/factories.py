@@ -123,8 +123,10 @@ class EnvFactory:
             key = ("env", "wrappers", position)
             self.wrappers.append(call := resolve_wrapper(component, env, key))
             env = wrap_first(env, call, _copy_params(call.params), key)
-        if wrappers and self.driver and self.driver.fast_path:
-            self.driver = None  # Such a driver would step the task beneath its wrappers.
+        if wrappers and self.driver:
+            is_other_api = not issubclass(self.driver, self._find_driver(env))
+            if is_other_api or self.driver.fast_path:  # That steps a task beneath its wrappers.
+                self.driver = None
         driver = self.driver or self._find_driver(env)
         if driver is GymnasiumWorld and has_tuple_of_actions(env):
             # Finding out takes a step, which the copy might remember.

@@ -168,6 +168,7 @@ def _probe(factory: EnvFactory, world: World, config: EnvConfig) -> tuple[EnvDef
             break
         episodes.append(probe.play(len(episodes), min(left, longest), len(episodes)))
     notes += factory.check_unread_params()
+    notes += [f"Warning: {factory.name} {doubt}" for doubt in sorted(world.doubts)]
     first = episodes[0]
     again = first if known else probe.play(0, len(first.checksums) - 1)
     keeps_statistics = _describe_statistics(factory.name, world)

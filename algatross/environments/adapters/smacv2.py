@@ -266,15 +266,23 @@ def _merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, A
     return merged
 
 
+RECIPE = (
+    # With its dependencies it would bring a protobuf that Ray, TensorBoard and ONNX cannot use.
+    "pip install --no-deps git+https://github.com/oxwhirl/smacv2.git pysc2 s2clientprotocol",
+    "pip install portpicker websocket-client",
+    "export PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION=python",
+)
+"""The commands that make SMACv2 importable beside Algatross."""
+
+
 def _import_smacv2() -> ModuleType:
     try:
         return importlib.import_module("smacv2.env")
-    except Exception as error:  # A newer protobuf makes it raise a TypeError.
+    except Exception as error:  # Protobuf's compiled parser raises a TypeError at its messages.
         cause = str(error).partition("\n")[0]
         raise ConfigError(
-            f"SMACv2 cannot be imported ({cause}). It needs StarCraft II and: pip install "
-            '"protobuf<3.21" git+https://github.com/oxwhirl/smacv2.git. For like battles with no '
-            "game, use smax/smacv2_5_units.",
+            f"SMACv2 cannot be imported ({cause}). It needs StarCraft II and: "
+            f"{' && '.join(RECIPE)}. For like battles with no game, use smax/smacv2_5_units.",
             _NAME,
         ) from error
 

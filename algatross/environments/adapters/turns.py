@@ -3,8 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
+from algatross.environments.adapters.move_rewards import MoveRewards, combine, copy_value
 from algatross.environments.adapters.worlds import (
     Agent,
     ProtocolError,
@@ -18,9 +17,9 @@ from algatross.environments.adapters.worlds import (
 class TurnWorld(World):
     """Drives PettingZoo's AEC API. A step is one agent's move, and dead agents' steps are hidden.
 
-    Rewards are what `last()` gives a player, and those in `rewards` play no part. Each is paid in
-    the move that adds it to `_cumulative_rewards`, whoever it goes to. If the environment or a
-    wrapper has a `last()` of its own, an agent is paid instead when that is next called for it.
+    Rewards are what `last()` gives a player. Each is paid in the move that adds it to
+    `_cumulative_rewards`, whoever it goes to. If the environment or a wrapper has a `last()` of its
+    own, an agent is paid instead when that is next called for it.
 
     An info stays in the environment while its agent waits, so it is reported once, when that agent
     is next observed.
@@ -34,8 +33,7 @@ class TurnWorld(World):
         self._reset_env(seed)
         self._live = ()
         self._infos: dict[Agent, dict[Any, Any]] = {}
-        self._paid: dict[Agent, Any] = {}
-        """How much of what `last()` will give each agent has been reported already."""
+        self._move_rewards = MoveRewards(self.doubts)
         self._unreported: dict[Agent, Any] = {}
         result = self._advance()
         # A reset reports no rewards, so those that are there from the start go with the first move.
@@ -45,7 +43,7 @@ class TurnWorld(World):
     def step(self, actions: dict[Agent, Any]) -> StepResult:
         ((mover, action),) = actions.items()
         self.env.step(action)
-        self._paid.pop(mover, None)  # A move clears the mover's total.
+        self._move_rewards.mover = mover
         return self._advance()
 
     def truncate(self, result: StepResult) -> StepResult:
@@ -55,7 +53,8 @@ class TurnWorld(World):
                 self._observe(agent, observations, infos)
         result = super().truncate(replace(result, observations=observations, infos=infos))
         flagged = {a: True for a in result.ended if self.env.terminations.get(a)}
-        return replace(result, ended={**result.ended, **flagged})
+        rewards = self._move_rewards.close(result.rewards)
+        return replace(result, ended={**result.ended, **flagged}, rewards=rewards)
 
     def _advance(self) -> StepResult:
         """Step the dead agents out of the environment, and observe whoever moves next."""
@@ -88,7 +87,6 @@ class TurnWorld(World):
             if done:
                 break
             env.step(None)
-            self._paid.pop(mover, None)
         live = {} if done else dict.fromkeys(agents)
         for agent in self._live:
             if agent not in live and agent not in ended:
@@ -97,6 +95,8 @@ class TurnWorld(World):
         self._live = live
         if not done:
             self._observe(mover, observations, infos)
+        else:
+            rewards = self._move_rewards.close(rewards)
         return StepResult(observations, infos, live, () if done else (mover,), rewards, ended, done)
 
     def _collect(self, rewards: dict[Agent, Any], observed: list[Agent]) -> None:
@@ -104,19 +104,9 @@ class TurnWorld(World):
         if self._calls_last:
             earned = {agent: self._call_last(agent) for agent in observed}
         else:
-            totals = getattr(self.env, "_cumulative_rewards", None)
-            if totals is None:
-                raise ProtocolError(
-                    "it has no `_cumulative_rewards`, which last() needs. Make them in reset(), "
-                    "and call _accumulate_rewards() in step()"
-                )
-            earned = {}
-            for agent, total in totals.items():
-                total = _copy_value(total)
-                earned[agent] = _combine(total, self._paid.get(agent), -1)
-                self._paid[agent] = total
+            earned = self._move_rewards.settle(self.env)
         for agent, reward in earned.items():
-            rewards[agent] = _combine(reward, rewards.get(agent), 1)
+            rewards[agent] = combine(reward, rewards.get(agent), 1)
 
     def _call_last(self, agent: Agent) -> Any:
         """Return the reward that `last()` gives `agent`, which at an episode's end is any agent."""
@@ -124,7 +114,7 @@ class TurnWorld(World):
         selected = [env.agent_selection for env in holders]
         for env in holders:
             env.agent_selection = agent
-        reward = _copy_value(self.env.last(False)[1])
+        reward = copy_value(self.env.last(False)[1])
         for env, before in zip(holders, selected, strict=True):
             env.agent_selection = before
         return reward
@@ -133,7 +123,7 @@ class TurnWorld(World):
         self, agent: Agent, observations: dict[Agent, Any], infos: dict[Agent, Any]
     ) -> None:
         # Copy it, because the next observe() may fill the same array.
-        observations[agent] = _copy_value(self.env.observe(agent))
+        observations[agent] = copy_value(self.env.observe(agent))
         info = self._infos.pop(agent, {})
         info.pop("action_mask", None)  # Only the current mask counts.
         infos[agent] = {**info, **as_info(as_info(self.env.infos).get(agent))}
@@ -143,23 +133,3 @@ def _overrides_last(env: Any) -> bool:
     """Return whether `last()` may give another reward than `_cumulative_rewards` holds."""
     owner = type(env).last.__module__
     return not owner.startswith("pettingzoo.")
-
-
-def _combine(reward: Any, other: Any, sign: int) -> Any:
-    """Add `sign` times `other` to a reward, unless there is no other or either is not numeric."""
-    if other is None:
-        return reward
-    if type(reward) in (int, float) and type(other) in (int, float):
-        return reward + sign * other
-    try:
-        return np.asarray(reward, np.float64) + sign * np.asarray(other, np.float64)
-    except (TypeError, ValueError):  # Whoever reads the reward says what is wrong with it.
-        return reward
-
-
-def _copy_value(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _copy_value(part) for key, part in value.items()}
-    if isinstance(value, tuple):
-        return tuple(_copy_value(part) for part in value)
-    return value.copy() if hasattr(value, "copy") else value

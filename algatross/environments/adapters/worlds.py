@@ -48,6 +48,8 @@ class World(ABC):
         self.env = env
         self.options: dict[str, Any] | None = None
         """The `options` of the next reset, if it has any."""
+        self.doubts: set[str] = set()
+        """What the environment has done that can be read in two ways, and how it was read."""
         self._live: Collection[Agent] = ()
 
     def _reset_env(self, seed: int) -> Any:

@@ -91,13 +91,12 @@ def _find_by_bare_name(name: str, driver: type[World] | None, key: Key) -> Any:
     for module in _MODULES:
         if name in fitting:
             break
-        if importlib.util.find_spec(module.partition(".")[0]):
-            for each, value in _list_members(module).items():
-                api = _find_api(value)
-                if _is_from_supersuit(value, each) or (api and api[0] is driver):
-                    fitting.setdefault(each, value)
-                elif api:
-                    others.setdefault(each, value)
+        for each, value in _list_members(module).items():
+            api = _find_api(value)
+            if _is_from_supersuit(value, each) or (api and api[0] is driver):
+                fitting.setdefault(each, value)
+            elif api:
+                others.setdefault(each, value)
     if found := fitting.get(name) or others.get(name):
         return found
     if _SUPERSUIT_NAME.fullmatch(name) and not importlib.util.find_spec("supersuit"):
@@ -109,8 +108,11 @@ def _find_by_bare_name(name: str, driver: type[World] | None, key: Key) -> Any:
 
 
 def _list_members(name: str) -> dict[str, Any]:
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        return vars(importlib.import_module(name))
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            return vars(importlib.import_module(name))
+    except ImportError:  # Most of these libraries are optional.
+        return {}
 
 
 def _find_api(found: Any) -> tuple[type[World], str] | None:

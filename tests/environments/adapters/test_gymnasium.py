@@ -122,14 +122,16 @@ def test_a_wrong_name_or_parameter_gets_its_cause(name, params, message):
         opened(name, params)
 
 
-def test_the_old_api_and_several_agents_are_refused(monkeypatch):
+def test_a_reward_space_makes_objectives_of_the_rewards_and_the_old_api_is_refused(monkeypatch):
     monkeypatch.setattr(Coin, "action_space", spaces.Tuple([spaces.Discrete(2)] * 2))
     monkeypatch.setattr(Coin, "step", lambda *_: (0, [1, 1], True, False, {}))
-    with pytest.raises(EnvError, match="several agents"):
-        opened(f"{__name__}:Coin")
+    assert opened(f"{__name__}:Coin").spec.agents == ("agent_0", "agent_1")
     monkeypatch.setattr(Coin, "reward_space", spaces.Box(0, 1, (2,)), raising=False)
     assert opened(f"{__name__}:Coin").spec.utilities == ("reward_0", "reward_1")
     monkeypatch.setattr(Coin, "step", lambda *_: (0, 1, True, {}))
+    with pytest.raises(ConfigError, match=r"truncated, info\), but returned 4 values"):
+        opened(f"{__name__}:Coin")
+    monkeypatch.setattr(Coin, "action_space", spaces.Discrete(2))
     with pytest.raises(EnvError, match=r"truncated, info\), but returned 4 values"):
         opened(f"{__name__}:Coin")
 

@@ -1,5 +1,6 @@
 """SMACv2 needs StarCraft II, so these tests play a stand-in with its documented interface."""
 
+import os
 import sys
 from types import SimpleNamespace
 
@@ -9,8 +10,10 @@ import torch
 
 from algatross.config.environment import EnvConfig
 from algatross.core.errors import ConfigError, EnvError
+from algatross.environments.adapters.smacv2 import RECIPE
 from algatross.environments.catalogue import open_environment
 from algatross.environments.checker import check_environment
+from tests.support.commands import ROOT, launch, written
 
 NO_OP, STOP, WALK_INTO_A_MINE, CUT_THE_CABLE, ATTACK = 0, 1, 2, 3, 6
 LIMIT = 6
@@ -248,3 +251,43 @@ def test_missing_game_is_reported_before_training(monkeypatch):
 def test_bad_settings_are_refused(scenario, params, message):
     with pytest.raises(ConfigError, match=message):
         source(scenario, **params)
+
+
+def test_the_manual_gives_the_recipe_of_the_message():
+    page = (ROOT / "docs/smac.md").read_text("utf-8")
+    assert [line for line in RECIPE if line not in page] == []
+
+
+OLD_MESSAGES = """
+import importlib.util, sys, types
+from google.protobuf import descriptor
+from tests.environments.adapters.test_smacv2 import Core, StandIn
+
+# The game's messages are built in this way, which protobuf's compiled parser refuses.
+descriptor.EnumValueDescriptor(name="Terran", index=0, number=1)
+if importlib.util.find_spec("smacv2"):
+    import smacv2.env as module
+else:
+    module = sys.modules["smacv2.env"] = types.ModuleType("smacv2.env")
+    sys.modules["smacv2"] = types.ModuleType("smacv2")
+module.StarCraft2Env, module.StarCraftCapabilityEnvWrapper = Core, StandIn
+"""
+
+
+@pytest.mark.system
+def test_under_the_recipe_a_run_starts_on_ray_logs_and_exports(tmp_path):
+    """SMACv2 itself is imported if it is installed. The battles are the stand-in's either way."""
+    (tmp_path / "old_messages.py").write_text(OLD_MESSAGES)
+    config = {"algorithm": "mappo", "env": "smacv2/terran_2_vs_2", "plugins": "old_messages"}
+    config |= {"epochs": 1, "learner": {"num_envs": 2, "updates_per_epoch": 1}}
+    config |= {"front": {"episodes": 2}, "plot_interval_epochs": 0, "loggers": ["tensorboard"]}
+    file = written(tmp_path / "c.yml", config | {"log_dir": str(tmp_path), "experiment_name": "x"})
+    name, value = RECIPE[-1].removeprefix("export ").split("=")
+    paths = os.pathsep.join([str(tmp_path), str(ROOT), *sys.path])
+    variables = os.environ | {name: value, "PYTHONPATH": paths}
+    for arguments in (["train", file], ["export", tmp_path / "x", "--out", tmp_path / "x.onnx"]):
+        process = launch("-m", "algatross", *arguments, env=variables)
+        _, errors = process.communicate(timeout=200)
+        assert process.returncode == 0, errors
+    assert list((tmp_path / "x").rglob("events.out.tfevents.*"))
+    assert (tmp_path / "x.onnx").exists()

@@ -24,8 +24,9 @@ from algatross.core.errors import ConfigError
 from algatross.core.rollout import Rollout
 from algatross.core.spec import EnvSpec
 
-_STEPS_PER_GRADIENT = 32
+_STEPS_PER_GRADIENT = 16
 _MIXING_UNITS = 32
+_ADVANTAGE_SCALE = 0.2
 
 
 class VDN(Learner):
@@ -201,7 +202,7 @@ class VDN(Learner):
                 batch.ended[:, positions].flatten(1),
             )
             features = side_by_side(seen.features[:, list(plan.agents)])
-            own, target = self.trainees[plan.name].run(features, memory)
+            own, target = map(_to_values, self.trainees[plan.name].run(features, memory))
             allowed = side_by_side(seen.mask[: len(own), positions])
             preferred = own.detach().where(allowed, -torch.inf).max(0, keepdim=True).indices
             chosen = batch.actions[:, 0, positions].flatten(1)[None].long()
@@ -276,6 +277,15 @@ class QMIX(VDN):
             hidden = elu(weighted + bias + self._offsets)
             mixed.append(((1 + second).abs() * hidden).mean(0) + rest[0])
         return torch.stack(mixed)
+
+
+def _to_values(outputs: Tensor) -> Tensor:
+    """Read an actor's outputs as a dueling network's (Wang et al. 2016), in the same order.
+
+    One action changes a value far less than the state does. So the outputs' mean is taken as the
+    state's value, and their differences, scaled down, as the actions' advantages.
+    """
+    return outputs.mean(0, keepdim=True).lerp(outputs, _ADVANTAGE_SCALE)
 
 
 def _make_hypernetwork(

@@ -52,7 +52,8 @@ def weights(algorithm, discrete, key=None, **policy):
 
 def test_every_key_is_read_by_some_algorithm_and_tried_here():
     read = {key for algorithm in ALGORITHMS for key in find_learner(algorithm).settings}
-    assert OffPolicySettings.model_fields.keys() < read == CHANGES.keys()
+    assert read == CHANGES.keys()
+    assert OffPolicySettings.model_fields.keys() < read | set(find_learner("qmix").settings)
 
 
 @pytest.mark.parametrize("algorithm", ["hasac", "hatd3", "had3qn"])

@@ -68,6 +68,11 @@ class EnvConfig(Component):
     cores, when stepping is slow enough to benefit. A number starts child processes.
     Results are the same for every value."""
 
+    @model_serializer(mode="wrap")
+    def _dump_own_settings(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Leave out an empty `wrappers`, which the first release's hashes lack."""
+        return {key: value for key, value in dump(self).items() if key != "wrappers" or value}
+
 
 class UnitEnvConfig(EnvConfig):
     """How the environment of one island or mainland differs from the top level's."""

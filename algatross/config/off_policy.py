@@ -20,7 +20,7 @@ class OffPolicySettings(Settings):
     """The number of world steps drawn from the replay buffer for each gradient step."""
     gradient_steps: Count | None = None
     """The number of gradient steps that an off-policy learner takes after each rollout. By
-    default it takes one for every 16 world steps."""
+    default it takes one for every 16 world steps, or every 32 under QMIX and VDN."""
     n_step: Count = 3
     """An off-policy critic's target sums this many steps of reward before it bootstraps."""
     tau: Annotated[Positive, Field(le=1)] = 0.02

@@ -118,7 +118,7 @@ ALGORITHM_DEFAULTS: dict[str, dict[str, Any]] = {
     **{
         name: {
             "policy": {"hidden": [128, 128], "activation": "relu"},
-            "learner": {"lr": 2e-3, "gamma": 0.95},
+            "learner": {"lr": 2e-3, "gamma": 0.9},
         }
         for name in ("qmix", "vdn")
     },

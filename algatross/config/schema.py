@@ -204,7 +204,6 @@ class Config(
         this stays the same from one release to the next.
         """
         left_out: dict[str, Any] = {**dict.fromkeys(INCIDENTAL, True), "env": {"workers"}}
-        left_out["env"] |= set() if self.env.wrappers else {"wrappers"}
         for key, inner in _ADDED_SETTINGS.items():
             value = getattr(self, key)
             default = Config.model_fields[key].get_default(call_default_factory=True)

@@ -97,6 +97,10 @@ class LateRewards:
         """Whether a decision awaits its rewards."""
         return bool(self._held)
 
+    def may_yield_samples(self, rewards: Tensor) -> bool:
+        """Return whether a rollout with these rewards, and no action, may have samples."""
+        return self.is_holding and bool(rewards.any() or torch.as_tensor(self._pays_late).any())
+
     def forget(self) -> None:
         """Give up the held decisions, since steps of their episodes have been missed."""
         self._held = {}

@@ -28,7 +28,11 @@ def test_with_no_arguments_it_writes_the_quick_example_where_train_looks(capsys)
     [
         (["simple_tag", "--set=num_good=2"], ["adversary_team", "agent_team"], "agent (2)"),
         (["vmas/balance", "--algorithm=nsga2"], ["teams"], "agent (3)"),
-        (["pettingzoo/classic.tictactoe_v3", "--set=seed=3"], ["teams"], "seed: 3"),
+        (
+            ["pettingzoo/classic.tictactoe_v3", "--set=seed=3"],
+            ["player_1_team", "player_2_team"],
+            "seed: 3",
+        ),
         (["tests.support.quiz:Quiz", "--set=vector=true"], ["teams"], "reward_1: max"),
         (["tests.support.quiz:Quiz", "--set=vector=true", "--algorithm=MAPPO"], [], "reward_1: 1"),
     ],

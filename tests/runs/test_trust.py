@@ -21,8 +21,18 @@ from tests.support.commands import written
 
 STRANGER = "stranger:Part"
 NETWORKS = ["policy.actor", "policy.critic"]
-OF_ISLANDS = [*NETWORKS, "env", "algorithm", "uda", "udp", "archive", "emitters", "descriptor"]
-OF_MAINLANDS = [*NETWORKS, "env", "uda", "udp", "scalariser"]
+OF_ISLANDS = [
+    *NETWORKS,
+    "env",
+    "env.wrappers",
+    "algorithm",
+    "uda",
+    "udp",
+    "archive",
+    "emitters",
+    "descriptor",
+]
+OF_MAINLANDS = [*NETWORKS, "env", "env.wrappers", "uda", "udp", "scalariser"]
 OF_MAINLANDS += ["selection", "variation", "migration", "topology"]
 SLOTS = [
     *dict.fromkeys(["loggers", "callbacks", "sweep_algorithm", *OF_ISLANDS, *OF_MAINLANDS]),

@@ -19,7 +19,8 @@ SMALL = {"num_envs": 32, "rollout_steps": 2, "warmup_steps": 64, "batch_size": 6
 
 def managed(algorithm, source, learner=None, device="cpu", **top):
     """Return a policy manager for a tiny configuration, and its first learner."""
-    given = {"algorithm": algorithm, "env": "simple_spread", "policy": {"hidden": [16]}} | top
+    policy = {"hidden": [16], "activation": "tanh"}
+    given = {"algorithm": algorithm, "env": "simple_spread", "policy": policy} | top
     config = to_config(read_tree(given | {"learner": SMALL | (learner or {})}))
     plan = plan_single_team(config, source.spec, {}, WorkerContext((), (), 1))
     manager = PolicyManager(plan, VecEnvCache(source, torch.device(device)))

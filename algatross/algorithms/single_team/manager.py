@@ -10,6 +10,7 @@ from torch import Tensor
 
 from algatross.algorithms.devices import check_precisions, choose_device
 from algatross.algorithms.learners.base import LearnerMetrics, takes_bytes
+from algatross.algorithms.learners.on_policy.experience import take_experience
 from algatross.algorithms.learners.policy_mapping import make_learner
 from algatross.algorithms.learners.rewards import Rewards
 from algatross.algorithms.single_team.plan import SingleTeamPlan, plan_single_team
@@ -148,15 +149,17 @@ class PolicyManager:
             raise InputError("learn takes the latest rollout of collect(explore=True), once.")
         own, seed, self._unlearnt = self.rewards(rollout), derive(self._seed, self._updates), None
         frozen = {p.name for p in self._plan.policies if p.agents[0] in self.opponents}
-        for name, controller in self._exploring.items():
-            if controller.late_rewards and name in frozen:
-                controller.late_rewards.forget()
-            is_owed = controller.late_rewards and controller.late_rewards.is_holding
-            if not (is_owed or gather_cells(rollout.acting, controller.cells).any()):
-                frozen.add(name)
+        pooled = [rewards.pool(own) for rewards in self._rewards]
+        for learner, rewards in zip(self.learners, pooled, strict=True):
+            for name in self._exploring.keys() & learner.genomes.keys():
+                controller = self._exploring[name]
+                if name in frozen and controller.late_rewards:
+                    controller.late_rewards.forget()
+                if not _has_samples(controller, rollout, rewards):
+                    frozen.add(name)
         metrics: LearnerMetrics = {}
-        for learner, rewards in zip(self.learners, self._rewards, strict=True):
-            metrics |= learner.learn(rollout, rewards.pool(own), self.env_steps, seed, frozen)
+        for learner, rewards in zip(self.learners, pooled, strict=True):
+            metrics |= learner.learn(rollout, rewards, self.env_steps, seed, frozen)
         self._updates += 1
         self.env_steps += rollout.done.numel()
         return metrics
@@ -226,6 +229,18 @@ class PolicyManager:
     def _make_rollout_spec(self, others: Mapping[int, Opponent]) -> RolloutSpec:
         seats = [a for a in self._plan.seats if a not in others]
         return RolloutSpec(seats, others, self._plan.config.learner.num_envs, self._seed)
+
+
+def _has_samples(controller: NetworkController, rollout: Rollout, rewards: Tensor) -> bool:
+    """Return whether a policy has acted, or may now be paid for an earlier action."""
+    if gather_cells(rollout.acting, controller.cells).any():
+        return True
+    late = controller.late_rewards
+    if late and late.may_yield_samples(gather_cells(rewards, controller.cells)):
+        return True
+    if late and late.is_holding:
+        take_experience(controller, rollout, rewards)  # What it holds must follow the episodes.
+    return False
 
 
 def _carry_memory(

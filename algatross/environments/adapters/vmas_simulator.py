@@ -1,5 +1,7 @@
 """Runs a VMAS environment so that its episodes follow from seeds and its resets are batched."""
 
+import contextlib
+import importlib
 import inspect
 import re
 import warnings
@@ -220,6 +222,9 @@ def _to_gymnasium_space(space: Any) -> spaces.Space:
 
 @cache
 def _has_opengl() -> bool:
+    # Triton, which torch may import at any time, crashes if it is loaded after Mesa's LLVM.
+    with contextlib.suppress(ImportError):
+        importlib.import_module("triton")
     try:
         import pyglet
 

@@ -10,6 +10,7 @@ from algatross.algorithms.learners.cleanrl_ppo import (
     estimate_advantages,
 )
 from algatross.algorithms.learners.on_policy.advantages import generalised_advantages
+from algatross.algorithms.learners.on_policy.experience import take_experience
 from algatross.algorithms.single_team.manager import PolicyManager
 from algatross.core.errors import InputError
 from algatross.environments.runners import RolloutCollector
@@ -61,7 +62,9 @@ def test_a_truncated_step_is_followed_by_its_final_observation_and_the_dead_do_n
     settings = ["policy.normalise_observations=false", "learner.num_envs=1"]
     manager = PolicyManager.from_config(cleanrl(env=env), settings)
     rollout = manager.collect()
-    storage = manager.learners[0].store("agent", 0, rollout, manager.rewards(rollout))
+    (learner,) = manager.learners
+    experience = take_experience(learner.controllers["agent"], rollout, manager.rewards(rollout))
+    storage = learner.store("agent", 0, experience)
     assert storage.observations[:, 0, 0].tolist() == [0, 1, 2, 0]
     assert storage.next_observations[:, 0, 0].tolist() == [1, 2, 3, 1]
     assert storage.truncated[:, 0].tolist() == [False, False, True, False]

@@ -205,7 +205,7 @@ def test_a_users_wrapper_in_a_run_folder_needs_trust(tmp_path):
     config = {"algorithm": "ippo", "env": env, "epochs": 0, "front": {"episodes": 1}}
     run = algatross.train(config | {"ray": {"address": "inline"}, "log_dir": str(tmp_path)})
     with pytest.raises(InputError, match="odd_envs:Doubled"):
-        LoadedRun.from_folder(RunFolder(run))
+        LoadedRun.from_folder(RunFolder(run), None, False)
     with pytest.raises(InputError, match="odd_envs:Doubled"):
         algatross.train({"checkpoint_folder": str(run), "epochs": 1})
 

@@ -271,6 +271,7 @@ else:
     module = sys.modules["smacv2.env"] = types.ModuleType("smacv2.env")
     sys.modules["smacv2"] = types.ModuleType("smacv2")
 module.StarCraft2Env, module.StarCraftCapabilityEnvWrapper = Core, StandIn
+StandIn.cable = None
 """
 
 

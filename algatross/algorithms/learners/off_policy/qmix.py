@@ -24,7 +24,7 @@ from algatross.core.errors import ConfigError
 from algatross.core.rollout import Rollout
 from algatross.core.spec import EnvSpec
 
-_STEPS_PER_GRADIENT = 16
+_STEPS_PER_GRADIENT = 32
 _MIXING_UNITS = 32
 _ADVANTAGE_SCALE = 0.2
 

@@ -47,17 +47,21 @@ def test_a_forbidden_action_is_neither_taken_nor_bootstrapped_from(algorithm):
     assert manager.rewards(manager.collect(8)).min() == 0
     assert reaches(manager, lambda rewards: rewards == [1])
 
-    manager, learner = managed(algorithm, source_of(Signs, discrete=True), QUICK | {"gamma": 1})
+    # With one-step targets and frozen networks, the forbidden action's value would show.
+    frozen = QUICK | {"gamma": 1, "td_lambda": 0, "lr": 0, "tau": 1}
+    manager, learner = managed(algorithm, source_of(Signs, discrete=True), frozen)
     for trainee in list(learner.trainees.values())[:2]:
-        trainee.parameters[-1].data[0, 2] = 100
-    assert trained(manager, 6)["left/value"] < 1.5
+        trainee.parameters[-1].data[0] = torch.tensor([-50, -50, 100])
+    assert trained(manager, 2)["left/value"] < 1
 
 
 def test_qmix_fits_a_product_of_the_members_values_and_vdn_cannot():
     """The best sum misses each of these payoffs, a quarter of the largest, by 0.25."""
     source, errors = source_of(Matrix, payoffs=[[0.0, 0], [0, 8]]), {}
     for algorithm in ("qmix", "vdn"):
-        manager, _ = managed(algorithm, source, QUICK | {"epsilon": 1, "gradient_steps": 30})
+        manager, _ = managed(
+            algorithm, source, QUICK | {"epsilon": 1, "gradient_steps": 50, "lr": 0.03}
+        )
         errors[algorithm] = trained(manager, 4)["row/value_loss"]
     assert errors["vdn"] == pytest.approx(0.25**2, rel=0.2)
     assert errors["qmix"] < 0.3 * errors["vdn"]

@@ -223,7 +223,8 @@ class RolloutCollector:
         remembering = [controller for controller in self.controllers if controller.has_memory()]
         steps = zip(ends, all_actions.unbind(), self._repeat_noise(noise, len(ends)), strict=True)
         packs = self._packs and self._can_pack
-        keep = pack_features if packs else _keep
+        shape = (len(ends), *self._observation.features.shape)
+        packed = all_actions.new_empty(shape, dtype=torch.uint8) if packs else None
         with torch.inference_mode():
             for t, (may_end, actions, step_noise) in enumerate(steps):
                 before, self._step = self._observation, self._clock + t
@@ -237,7 +238,6 @@ class RolloutCollector:
                     present = before.alive | after.alive
                 rows.append(
                     {
-                        "features": keep(before.features),
                         "acting": self._everyone if acting is None else acting,
                         "present": present,
                         "utilities": utilities,
@@ -246,12 +246,16 @@ class RolloutCollector:
                         "done": result.done,
                     }
                 )
+                if packed is None:
+                    rows[-1]["features"] = before.features
+                else:
+                    packed[t] = pack_features(before.features)
                 masks += [] if before.mask is None else [before.mask]
                 rows[-1] |= {} if before.state is None or not restart else {"states": before.state}
                 self._step += 1
                 # Pictures are large enough to be worth asking whether any episode has ended.
                 if (may_end and (not packs or result.done.any())) or t == len(ends) - 1:
-                    finals[t] = keep(after.features)
+                    finals[t] = pack_features(after.features) if packs else after.features
                     final_states |= {} if after.state is None or not restart else {t: after.state}
                 for controller in remembering:
                     controller.forget(result.terminated | result.truncated | result.done)
@@ -261,8 +265,9 @@ class RolloutCollector:
                     where = None if self.env.spec.fixed_length else result.done
                     self._observation = self._call_env(self.env.reset, seeds, where)
         acting = _acting_flags(self._observation)
+        columns = {name: torch.stack([row[name] for row in rows]) for name in rows[0]}
         return Rollout(
-            **{name: torch.stack([row[name] for row in rows]) for name in rows[0]},
+            **columns | ({} if packed is None else {"features": packed}),
             actions=all_actions,
             mask=torch.stack(masks) if masks else None,
             finals=finals,
@@ -418,10 +423,6 @@ class RolloutCollector:
 
 TapeMachineRunner = RolloutCollector
 """The name that ACT3's implementation of MO-AIM gives to the collector."""
-
-
-def _keep(features: Tensor) -> Tensor:
-    return features
 
 
 def _acting_flags(observation: Observation) -> Tensor | None:

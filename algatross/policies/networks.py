@@ -1,5 +1,6 @@
 """The base class of networks, and the built-in MLP and GRU."""
 
+import gc
 import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
@@ -12,6 +13,7 @@ from algatross.config.base import Count
 from algatross.config.learning import Activation
 from algatross.core.spaces import Image
 
+_LARGE_INPUT = 2**20
 _MINUS_ONE = torch.tensor(-1.0, dtype=torch.float32, device="cpu")
 
 
@@ -75,6 +77,9 @@ class Network(nn.Module):
         def run_one(parameters: dict[str, Tensor], *inputs: Tensor) -> Any:
             return torch.func.functional_call(self, parameters, inputs)
 
+        # vmap leaves its inputs in reference cycles, and pictures would pile up there by gigabytes.
+        if x.numel() > _LARGE_INPUT:
+            gc.collect(1)
         if state is None:
             return torch.vmap(run_one)(dict(weights), x.mT).mT, None
         outputs, state = torch.vmap(run_one)(dict(weights), x.mT, state.mT)

@@ -8,7 +8,7 @@ from torch import Tensor
 from algatross.core.rollout import unpack_features
 from algatross.policies.networks import Network
 
-_NUMBERS_AT_ONCE = 2**22
+_NUMBERS_AT_ONCE = 2**23
 
 
 def split_samples(features: Tensor) -> Iterator[slice]:

@@ -1,7 +1,7 @@
 # QMIX on level-based foraging, where two players must load each food together.
 # It needs `pip install lbforaging`. docs/benchmarks.md has the results.
 algorithm: qmix
-max_env_steps: 2_000_000
+epochs: 20
 epoch_steps: 100_000
 
 env: gymnasium/Foraging-8x8-2p-2f-coop-v3

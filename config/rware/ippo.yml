@@ -8,10 +8,12 @@ env: gymnasium/rware-tiny-4ag-easy-v2
 
 policy: {hidden: [128, 128], activation: relu}
 learner:
-  num_envs: 20
-  rollout_steps: 100
-  gamma: 0.98
-  entropy_coef: 0.01
-  schedule_steps: 600_000
-  final_lr_share: 0.2
+  num_envs: 16
+  rollout_steps: 125
+  gamma: 0.99
+  gae_lambda: 0.95
+  entropy_coef: 0.03
+  final_entropy_coef: 0.005
+  schedule_steps: 1_000_000
+  final_lr_share: 0.1
 front: {episodes: 8}

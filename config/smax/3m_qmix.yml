@@ -11,14 +11,12 @@ policy: {actor: gru, hidden: [128, 64]}
 learner:
   num_envs: 128
   rollout_steps: 16
-  lr: 2e-3
-  gamma: 0.99
-  td_lambda: 0.4
-  tau: 0.05
-  batch_size: 1024
-  gradient_steps: 6
-  buffer_size: 200_000
-  epsilon: 0.05
-  epsilon_steps: 400_000
+  lr: 1.5e-3
+  gamma: 0.995
+  td_lambda: 0.3
+  batch_size: 512
+  gradient_steps: 20
+  buffer_size: 400_000
+  epsilon_steps: 800_000
   schedule_steps: 2_000_000
 front: {episodes: 128}

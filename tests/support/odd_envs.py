@@ -168,3 +168,16 @@ class Pair(gymnasium.Env):
         ended = [True, self.t == 3] if self.one_leaves else self.t == 3
         rewards = sum(action) if self.pooled else list(action)
         return np.full(1, self.t, np.float32), rewards, ended, False, {"t": self.t}
+
+
+class MaskedPair(Pair):
+    """Its one info has a mask for each entry of the action, and it raises if that is not obeyed."""
+
+    INFO = {"action_mask": (np.array([0, 1]), np.array([0, 0, 1]))}
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset()[0], self.INFO
+
+    def step(self, action):
+        assert tuple(action) == (1, 2)
+        return *super().step(action)[:4], self.INFO

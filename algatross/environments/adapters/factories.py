@@ -34,6 +34,7 @@ from algatross.environments.adapters.gymnasium_worlds import (
     has_several_agents,
     has_tuple_of_actions,
 )
+from algatross.environments.adapters.opengl import choose_mujoco_backend
 from algatross.environments.adapters.quirks import (
     REQUIRED_PARAMS,
     find_special_driver,
@@ -68,6 +69,8 @@ class EnvFactory:
 
     def __call__(self, render: bool) -> World:
         env = self._make_unwrapped(render)
+        if render:
+            choose_mujoco_backend()
         for call in self.wrappers:
             env = call.function(env, **_copy_params(call.params))
         return (self.driver or self._find_driver(env))(env)

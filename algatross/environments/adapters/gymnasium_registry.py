@@ -47,8 +47,10 @@ def make_factory(name: str, params: Mapping[str, Any]) -> EnvFactory:
                 f"'{name}' needs MO-Gymnasium, which is not installed. Run: {command}", _NAME
             )
         importlib.import_module(library)
+    is_bare = library == "gymnasium" and not module
+    is_new = is_bare and not any(x.lower().startswith(short.lower()) for x in gymnasium.registry)
     for start, (provider, package) in _PACKAGES.items():
-        if module == provider or (not module and short.lower().startswith(start)):
+        if module == provider or (is_new and short.lower().startswith(start)):
             module = provider
             if importlib.util.find_spec(module) is None:
                 raise ConfigError(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from algatross.core.spaces import MASK_KEY, ActionCodec
 from algatross.environments.adapters.worlds import (
     Agent,
     ProtocolError,
@@ -76,7 +77,7 @@ class GymnasiumTeamWorld(GymnasiumWorld):
         observation, info = check_count(self.env.reset(seed=seed), "reset()", _RESET)
         self._live = self._agents
         self._actions = dict.fromkeys(self._agents)
-        return StepResult(self._observe(observation), self._share(info), self._live, self._live)
+        return StepResult(self._observe(observation), self._inform(info), self._live, self._live)
 
     def step(self, actions: dict[Agent, Any]) -> StepResult:
         self._actions.update(actions)  # An agent that has ended repeats its last action.
@@ -93,13 +94,19 @@ class GymnasiumTeamWorld(GymnasiumWorld):
             self._live = [agent for agent in self._live if agent not in ended]
         rewards, live = self._split(reward, "reward"), self._live
         return StepResult(
-            self._observe(observation), self._share(info), live, live, rewards, ended, not live
+            self._observe(observation), self._inform(info), live, live, rewards, ended, not live
         )
 
     def _observe(self, observation: Any) -> dict[Agent, Any]:
         if self._sees_own:
             return self._split(observation, "observation")
         return dict.fromkeys(self._agents, observation)
+
+    def _inform(self, info: Any) -> dict[Agent, Any]:
+        masks = info.get(MASK_KEY) if isinstance(info, dict) else None
+        if masks is not None and _has_entries(masks, len(self._agents)) and np.ndim(masks[0]):
+            return {agent: info | {MASK_KEY: mask} for agent, mask in self._share(masks).items()}
+        return self._share(info)
 
     def _split(self, values: Any, what: str) -> dict[Agent, Any]:
         if not _has_entries(values, len(self._agents)):
@@ -125,10 +132,12 @@ def has_several_agents(env: Any) -> bool:
     Rewards that a `reward_space` declares as a vector are one agent's objectives instead.
     """
     actions = env.action_space
-    env.reset(seed=0)
-    for space in actions:
-        space.seed(0)
-    returned = env.step(tuple(space.sample() for space in actions))
+    codec = ActionCodec(spaces.Tuple(actions))
+    observation, info = check_count(env.reset(seed=0), "reset()", _RESET)
+    mask = codec.mask(
+        observation, {"_group_info": info} if isinstance(info, list | tuple) else info
+    )
+    returned = env.step(codec.decode(codec.sample(np.random.default_rng(0), mask)))
     reward = check_count(returned, "step()", _STEP)[1]
     if not _has_entries(reward, len(actions)):
         return False

@@ -75,8 +75,8 @@ def combine(reward: Any, other: Any, sign: int) -> Any:
 
 
 def _is_close(reward: Any, other: Any) -> bool:
-    if type(reward) is int and type(other) is int:
-        return reward == other
+    if isinstance(reward, int | float) and isinstance(other, int | float):
+        return abs(reward - other) <= 1e-5 * abs(reward)
     try:
         return bool(np.max(np.abs(np.subtract(reward, other))) <= 1e-5 * np.max(np.abs(reward)))
     except (TypeError, ValueError):

@@ -33,6 +33,10 @@ from algatross.environments.adapters.copies import (
 )
 from algatross.environments.adapters.factories import EnvFactory
 from algatross.environments.adapters.generators import borrowed_generators, seed_generators
+from algatross.environments.adapters.kept_statistics import (
+    describe_changing_rewards,
+    describe_statistics,
+)
 from algatross.environments.adapters.world_placement import WorldPlacement
 from algatross.environments.adapters.worlds import Agent, World, list_layers
 
@@ -171,7 +175,7 @@ def _probe(factory: EnvFactory, world: World, config: EnvConfig) -> tuple[EnvDef
     notes += [f"Warning: {factory.name} {doubt}" for doubt in sorted(world.doubts)]
     first = episodes[0]
     again = first if known else probe.play(0, len(first.checksums) - 1)
-    keeps_statistics = _describe_statistics(factory.name, world)
+    keeps_statistics = describe_statistics(factory.name, world)
     reusable = again.checksums == first.checksums and not keeps_statistics
     repeatable = reusable or _new_copies_play_alike(probe, first, notes)
     if keeps_statistics and repeatable:
@@ -179,7 +183,7 @@ def _probe(factory: EnvFactory, world: World, config: EnvConfig) -> tuple[EnvDef
     elif keeps_statistics:
         notes += keeps_statistics
     elif repeatable and not reusable and again.views == first.views:
-        notes[-1] = _describe_changing_rewards(factory.name, "something in it")
+        notes[-1] = describe_changing_rewards(factory.name, "something in it")
 
     hints &= set(_find_limit_hints(factory, world))  # A value that changed is no limit.
     turns = 1 if world.simultaneous else len(definition.agents)
@@ -328,31 +332,6 @@ def _confirm_limit(hints: set[int], turns: int, episodes: Sequence[_Episode]) ->
     full = [episode for episode in ended if episode.steps == longest]
     always = len(full) == len(ended) > 1
     return longest if always or any(episode.truncated for episode in full) else None
-
-
-def _describe_statistics(name: str, world: World) -> list[str]:
-    """Return a warning for each kind of library wrapper that normalises by running statistics."""
-    warnings = {}
-    for layer in list_layers(world.env):
-        wrapper = f"its wrapper {type(layer).__name__}"
-        if "return_rms" in vars(layer):
-            warnings["rewards"] = _describe_changing_rewards(name, wrapper)
-        if "obs_rms" in vars(layer):
-            warnings["observations"] = (
-                f"Warning: the observations of {name} depend on earlier episodes, because "
-                f"{wrapper} keeps statistics. Those start afresh in every episode here, and are "
-                "not saved with a team. Remove it: policy.normalise_observations does its job."
-            )
-    return list(warnings.values())
-
-
-def _describe_changing_rewards(name: str, cause: str) -> str:
-    return (
-        f"Warning: the rewards of {name} depend on earlier episodes, because {cause} keeps "
-        "statistics or other state between them. It is made anew for each episode, so that starts "
-        "afresh every time, and the scores are not the task's own returns. Remove any wrapper that "
-        "normalises rewards: the learners normalise returns themselves."
-    )
 
 
 def _new_copies_play_alike(probe: _ProbeCopy, first: _Episode, notes: list[str]) -> bool:

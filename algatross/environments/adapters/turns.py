@@ -48,12 +48,14 @@ class TurnWorld(World):
 
     def truncate(self, result: StepResult) -> StepResult:
         observations, infos = dict(result.observations), dict(result.infos)
+        rewards = dict(result.rewards)
         for agent in result.live:
             if agent not in observations:
+                self._collect(rewards, [agent])
                 self._observe(agent, observations, infos)
         result = super().truncate(replace(result, observations=observations, infos=infos))
         flagged = {a: True for a in result.ended if self.env.terminations.get(a)}
-        rewards = self._move_rewards.close(result.rewards)
+        rewards = self._move_rewards.close(rewards)
         return replace(result, ended={**result.ended, **flagged}, rewards=rewards)
 
     def _advance(self) -> StepResult:

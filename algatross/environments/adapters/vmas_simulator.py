@@ -1,7 +1,5 @@
 """Runs a VMAS environment so that its episodes follow from seeds and its resets are batched."""
 
-import contextlib
-import importlib
 import inspect
 import re
 import warnings
@@ -18,6 +16,7 @@ from torch import Tensor
 
 from algatross.core.errors import AlgatrossError, ConfigError
 from algatross.core.seeding import derive
+from algatross.environments.adapters.opengl import load_triton_first
 from algatross.environments.adapters.vmas_randomness import GeneratorStates, PerWorldRandomMode
 from algatross.environments.adapters.vmas_scenario import (
     PARAMS,
@@ -222,9 +221,7 @@ def _to_gymnasium_space(space: Any) -> spaces.Space:
 
 @cache
 def _has_opengl() -> bool:
-    # Triton, which torch may import at any time, crashes if it is loaded after Mesa's LLVM.
-    with contextlib.suppress(ImportError):
-        importlib.import_module("triton")
+    load_triton_first()
     try:
         import pyglet
 

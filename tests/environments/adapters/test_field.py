@@ -1,6 +1,8 @@
 """Gymnasium tasks with several agents, multi-agent MuJoCo and wrappers, against their packages."""
 
+import ctypes.util
 import importlib.util
+import os
 
 import gymnasium
 import numpy as np
@@ -14,6 +16,7 @@ from algatross.core.errors import ConfigError, InputError
 from algatross.environments.catalogue import needs_trust
 from algatross.inference.loaded_run import LoadedRun
 from algatross.runs.folder import RunFolder
+from tests.support.commands import launch
 from tests.support.playing import CPU, assert_same_rollout, opened, random_rollout, started
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
@@ -70,6 +73,19 @@ def test_agents_may_share_an_observation_and_end_one_by_one():
     assert opened(f"{ODD}:Pair", {"pooled": True}).spec.agents == ("agent_0",)
 
 
+@pytest.mark.parametrize("pooled", [False, True])
+def test_a_mask_in_a_shared_info_is_obeyed_from_the_first_step(pooled):
+    source = opened(f"{ODD}:MaskedPair", {"pooled": pooled})
+    actions = random_rollout(source, 6).actions.flatten(1)
+    assert actions.unique(dim=0).tolist() == [[1, 2]]
+
+
+def test_a_users_own_id_needs_no_package_though_it_is_named_like_a_known_one(monkeypatch):
+    spec = gymnasium.envs.registration.EnvSpec("MiniGrid-Mine-v0", f"{ODD}:Pair")
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    assert len(opened("gymnasium/minigrid-mine").spec.agents) == 2
+
+
 def test_mamujoco_is_played_as_gymnasium_robotics_plays_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     source = opened("mamujoco/HalfCheetah-2x3", max_steps=4)
@@ -96,7 +112,7 @@ def test_mamujoco_is_played_as_gymnasium_robotics_plays_it(tmp_path, monkeypatch
         ("gymnasium/Foraging-8x8-2p-2f-coop-v2", "", "Did you mean 'Foraging-8x8-2p-2f-coop-v3'"),
         ("gymnasium/rware:rware-tinny-2ag-v2", "", "Did you mean 'rware-tiny-2ag-v2'"),
         ("mamujoco/HalfCheetah-3x2", "", "Did you mean 'HalfCheetah-"),
-        ("gymnasium/rware-tiny-2ag-v2", "rware", "Run: pip install rware"),
+        ("gymnasium/rware-huge-2ag-v2", "rware", "Run: pip install rware"),
         (f"gymnasium/lbforaging:{FORAGING}", "lbforaging", "Run: pip install lbforaging"),
         ("mamujoco/Ant-4x2", "gymnasium_robotics", "Run: pip install gymnasium-robotics"),
     ],
@@ -216,3 +232,16 @@ def test_wrappers_change_a_configs_hash_only_when_there_are_some():
         for more in ({}, {"wrappers": "ClipAction"})
     )
     assert wrapped.keys() - plain.keys() == {"wrappers"}
+
+
+@pytest.mark.system
+@pytest.mark.skipif(not ctypes.util.find_library("EGL"), reason="MuJoCo needs OpenGL to draw")
+def test_mamujoco_is_drawn_with_no_display():
+    script = (
+        "import torch; from tests.support.playing import CPU, opened\n"
+        "env = opened('mamujoco/Swimmer-2x1', max_steps=2).make(1, CPU, True)\n"
+        "env.reset(torch.tensor([0])); print(env.render().shape, env.render().std() > 1)"
+    )
+    plain = {key: x for key, x in os.environ.items() if "DISPLAY" not in key and key != "MUJOCO_GL"}
+    output, errors = launch("-c", script, env=plain).communicate(timeout=100)
+    assert output.strip() == "(480, 480, 3) True", errors

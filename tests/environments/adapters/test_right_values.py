@@ -56,6 +56,8 @@ def test_a_turn_based_game_pays_the_same_whatever_it_does_with_its_dicts(books, 
 def test_a_wrapper_that_changes_only_last_is_obeyed():
     totals, _ = first_episode(opened(f"{ODD}:VectorRounds", wrappers=[f"{ODD}:WeighedInLast"]))
     assert totals["reward"] == [9 * 5.5, 3 * 5.5]
+    cut = opened(f"{ODD}:VectorRounds", wrappers=[f"{ODD}:WeighedInLast"], max_steps=3)
+    assert first_episode(cut)[0]["reward"] == [5 * 5.5, 5.5]
 
 
 def test_a_scalar_reward_under_a_vector_reward_space_is_the_utility_reward(monkeypatch):

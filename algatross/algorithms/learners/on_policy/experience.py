@@ -108,6 +108,11 @@ def gather_experience(
 
 def group_by_learner(values: Tensor, rows: int, cells: Tensor) -> Tensor:
     """Gather the first `rows` of (T, ·, A, B) values in (P, N) `cells`, as (P, rows, T, N)."""
+    if values.dtype == torch.uint8:  # Pictures are too large for a second copy of them all.
+        result = values.new_empty(len(cells), rows, len(values), cells.shape[1])
+        for t, step in enumerate(values):
+            result[:, :, t] = gather_cells(step[:rows], cells).transpose(0, 1)
+        return result
     if not cpu.accepts(values):
         return gather_cells(values[:, :rows], cells).permute(2, 1, 0, 3).contiguous()
     from algatross.backends.cpu.samples import regroup

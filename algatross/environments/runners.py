@@ -171,14 +171,14 @@ class RolloutCollector:
         self,
         keep: Tensor | None = None,
         watch: Callable[[BatchedEnv], None] | None = None,
-        limit: int | None = None,
+        should_stop: Callable[[int], bool] | None = None,
     ) -> tuple[Rollout, Tensor]:
         """Play one episode to its end in each world.
 
         Args:
             keep: The indices of the observation entries to record. By default none are recorded.
             watch: A function that is called with the environment at the start and after each step.
-            limit: A number of steps after which to stop, even if episodes have not ended.
+            should_stop: Is given the number of steps now and then, and may stop the play early.
 
         Returns:
             The rollout, and (T, B) flags for the steps that belong to each world's episode.
@@ -189,9 +189,8 @@ class RolloutCollector:
         parts, live_parts = [], []
         if watch:
             watch(self.env)
-        steps = min(limit or spec.max_steps, spec.max_steps)
-        while self._clock < steps and not bool(over.all()):
-            part = self.collect(min(chunk_steps, steps - self._clock), restart=False)
+        while self._clock < spec.max_steps and not bool(over.all()):
+            part = self.collect(min(chunk_steps, spec.max_steps - self._clock), restart=False)
             ends = torch.cat([over[None], part.done]).cumsum(0) > 0
             over, live = ends[-1], ~ends[:-1]
             self._check(part, live)
@@ -201,6 +200,8 @@ class RolloutCollector:
             live_parts.append(live)
             if watch:
                 watch(self.env)
+            if should_stop and should_stop(self._clock):
+                break
         concatenated: dict[str, Any] = {
             name: torch.cat([getattr(part, name) for part in parts])
             for name, value in vars(parts[-1]).items()

@@ -1,5 +1,6 @@
 """Plays an environment briefly at random, to notice goals that no team could make progress on."""
 
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 
@@ -15,8 +16,8 @@ from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
 from algatross.evaluation.validation import ObjectiveSpec
 
 _WORLDS, _STEPS = 16, 128
-_FEATURES = 2**27
-"""An environment with large observations plays fewer steps, so as to stay quick."""
+_CPU_SECONDS = 2.0
+"""A slow environment plays fewer steps. Only warnings and suggestions depend on that."""
 Sides = tuple[tuple[int, ...], tuple[int, ...]]
 
 
@@ -26,12 +27,14 @@ class RandomPlay:
     def __init__(self, source: EnvSource, utilities: Iterable[str]) -> None:
         self._spec, names = source.spec, list(dict.fromkeys(utilities))
         worlds = min(_WORLDS, source.max_worlds or _WORLDS)
-        size = worlds * len(self._spec.agents) * self._spec.observation_size
         everyone: dict[int, Opponent] = dict.fromkeys(range(len(self._spec.agents)), "random")
         with closing(VecEnvCache(source, torch.device("cpu"))) as envs:
             controllers = RolloutSpec((), everyone, worlds, 0).make_opponents(envs, 1)
             collector = RolloutCollector(envs.batch(worlds), controllers, 0, names)
-            rollout, self._live = collector.run_episodes(limit=min(_STEPS, _FEATURES // size + 1))
+            deadline = time.process_time() + _CPU_SECONDS
+            rollout, self._live = collector.run_episodes(
+                should_stop=lambda steps: steps >= _STEPS or time.process_time() > deadline
+            )
         self._present, self._is_whole = rollout.present, bool(rollout.done.any(0).all())
         self._values = dict(zip(names, rollout.utilities.unbind(1), strict=True))
 

@@ -23,8 +23,8 @@ def check_by_random_play(plan: Plan, only: Collection[Named] | None = None) -> d
     warnings: dict[Named, str] = {}
     for unit, objectives in plan.list_objectives().items():
         chosen = {name: x for name, x in objectives.items() if only is None or (unit, name) in only}
-        # Each world of SMACv2 is a process of the game, and a run has enough of those.
-        if chosen and not plan.get_env(unit).name.startswith("smacv2/"):
+        # The battles' utilities are known to vary, and they take long to compile or to launch.
+        if chosen and not plan.get_env(unit).name.startswith(("smax/", "smacv2/")):
             with watch_environment(plan.config.faults.env_timeout):
                 source = sources.open(("mainlands", unit) if unit in plan.config.mainlands else ())
                 causes = explain_constants(source, chosen)

@@ -80,6 +80,7 @@ def test_replay_stores_it_with_the_step_of_leaving(algorithm, steps):
         ("ippo", {"actor": "gru"}),
     ],
 )
+@pytest.mark.sample(2)
 def test_it_is_learnt_from_even_when_it_comes_rollouts_later(algorithm, policy):
     learner = {"rollout_steps": 2, "minibatches": 1, "gradient_steps": 4, "epsilon_steps": 1}
     learner |= {"epsilon": 0.5, "tau": 0.5}

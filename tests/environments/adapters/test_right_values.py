@@ -171,6 +171,7 @@ def test_an_objective_that_stays_0_in_long_episodes_is_warned_of_later(
 ):
     monkeypatch.setattr(odd_envs.Clock, "reward", lambda *_: 0)
     monkeypatch.setattr("algatross.evaluation.random_play._STEPS", 2)
+    monkeypatch.setattr("algatross.environments.runners._CHUNK_STEPS", 2)
     config = quick(tmp_path, "tests.support.pettingzoo_envs:Clock", algorithm="ippo", epochs=6)
     config |= {"learner": {"num_envs": 2, "rollout_steps": 4, "updates_per_epoch": 1}}
     errors = command(capsys, "train", written(tmp_path / "c.yml", config))[2]

@@ -52,7 +52,6 @@ def click_team(page, team):
     """On the first front of a plot of two objectives."""
     place = [each[1] for each in page.evaluate("front.data[0].customdata")].index(team)
     point = page.locator("#front .scatterlayer .trace").first.locator(".point").nth(place)
-    page.wait_for_timeout(350)  # Plotly takes two clicks within 300 ms for a double click.
     point.hover(force=True)
     page.wait_for_timeout(400)  # Two clicks in less would be a double click.
     point.click(force=True)

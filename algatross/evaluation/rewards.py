@@ -137,6 +137,8 @@ class _RunningValue:
         took_part = (counts > 0).expand_as(totals)
         team = reduce(totals.movedim(2, 0), took_part.movedim(2, 0), objective.agents).float()
         after, self._has_value = team[:, 0], took_part[:, 0].any(1)
+        if rollout.chosen is not None:  # A team that has none of the agents scores 0.
+            self._has_value = self._has_value | ~rollout.chosen[agents].any(0)
         if objective.inputs:
             after = torch.zeros_like(after)
             after[done] = apply_function(objective.utility, objective.inputs, team.mT[done].T)

@@ -11,6 +11,7 @@ _PUBLIC = {
     "train": "algatross.experiments.ray_experiment:train",
     "load_team": "algatross.inference.team:load_team",
     "Team": "algatross.inference.team:Team",
+    "MixedTeam": "algatross.inference.team:MixedTeam",
     "EntityId": "algatross.core.entities:EntityId",
     "register": "algatross.config.registry:register",
     "register_utility": "algatross.environments.utilities:register_utility",

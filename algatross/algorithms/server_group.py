@@ -40,7 +40,8 @@ class ServerGroup:
         self._plan, self._executor, self._requests = plan, executor, requests
         self._cls, self._arguments, self._run = cls, arguments, secrets.token_hex(8)
         self._starters: dict[Any, Callable[[], Any]] = {}
-        self._played: list[Played] = []
+        self.played: list[Played] = []
+        """What the last call of `play` returned."""
         # Those that ask for most start first, while the nodes are still empty.
         order = sorted(range(len(requests)), key=lambda i: (-requests[i].gpus, -requests[i].cpus))
         started = {i: self._start(requests[i], self._allow(i)) for i in order}
@@ -62,11 +63,11 @@ class ServerGroup:
             self._add(self._starters.pop(server)())
 
         recover = replace_lost if self._plan.config.faults.retries else None
-        self._played = self._executor.distribute(self.servers, "evolve", jobs, homes, recover)
-        return self._played
+        self.played = self._executor.distribute(self.servers, "evolve", jobs, homes, recover)
+        return self.played
 
-    def add_cpu_use(self, report: EpochReport) -> EpochReport:
-        """Return the report with what the last call of `play` took of Ray, if there is one."""
+    def add_cpu_use(self, report: EpochReport, played: Sequence[Played]) -> EpochReport:
+        """Return the report with what these epochs of units took of Ray, if there is one."""
         if not isinstance(self._executor, RayExecutor):
             return report
         ray, total = self._plan.config.ray, self._executor.cpus()
@@ -76,10 +77,10 @@ class ServerGroup:
             taken = math.ceil(sum(each.cpus for each in self._requests))
             why = "Those are what its units have reserved."
         else:
-            helpers = sum(each.helpers for each in self._played)
+            helpers = sum(each.helpers for each in played)
             taken = min(own + helpers, total, ray.max_cpus or total)
-            wanted = sum(each.demand.processes for each in self._played)
-            slowest = max(self._played, key=lambda each: each.seconds).demand
+            wanted = sum(each.demand.processes for each in played)
+            slowest = max(played, key=lambda each: each.seconds).demand
             why = f"More would not pay, because {slowest.limit}."
             if wanted > taken:
                 cap = "ray.max_cpus allows no more" if taken == ray.max_cpus else "no more are free"
@@ -129,7 +130,8 @@ class SingleUnitTrainer:
         self.server.call("", "restore", snapshot)
 
     def evolve(self) -> EpochReport:
-        return self._group.add_cpu_use(self._group.play([("",)])[0].result)
+        played = self._group.play([("",)])
+        return self._group.add_cpu_use(played[0].result, played)
 
     def close(self) -> None:
         self._group.close()

@@ -28,7 +28,9 @@ TrustCode = Annotated[
 ]
 Epoch = Annotated[int | None, typer.Option(min=0, help="By default the latest.")]
 Mainland = Annotated[str | None, typer.Option(help="The mainland.")]
-TeamId = Annotated[str | None, typer.Option(help="A value of front.csv's team column.")]
+TeamId = Annotated[
+    str | None, typer.Option(help="A value of front.csv's team column, or equilibrium.")
+]
 Prefer = Annotated[
     Texts, typer.Option(metavar="OBJECTIVE=WEIGHT", help="Pick one team: tag_score=0.8,effort=0.2.")
 ]
@@ -40,7 +42,7 @@ Opponents = Annotated[
     typer.Option(
         metavar="TYPE=REF",
         help="Who plays a type or an agent: random, scripted, '{mainland: name}', "
-        "'{island: name}' or '{run: path}'. By default the run's eval_opponents.",
+        "'{island: name}', '{run: path}', or a list of those. By default the run's eval_opponents.",
     ),
 ]
 EnvOverrides = Annotated[

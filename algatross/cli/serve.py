@@ -17,7 +17,7 @@ from algatross.inference.serving import ServiceSpec, start_serving
 from algatross.policies.front import Front
 from algatross.policies.stacked import stacked_policy
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import read_front, select_fronts
+from algatross.runs.fronts import list_rivals, read_equilibrium, read_front, select_fronts
 from algatross.runs.trust import allow_networks
 
 _MIN_BODY_LIMIT, _BYTES_PER_NUMBER = 2**20, 32
@@ -40,11 +40,15 @@ def serve_run(
     observations need it.
     """
     checkpoint = run.checkpoint(selector.epoch)
-    fronts = {name: read_front(checkpoint, name) for name in select_fronts(checkpoint, selector)}
-    for front in fronts.values():
+    fronts = mixtures = select_fronts(checkpoint, selector)
+    if not selector.wants_equilibrium:
+        fronts = {name: read_front(checkpoint, name) for name in fronts}
+        sides = fronts if selector.team is None and selector.where is None else {}
+        mixtures = {x: read_equilibrium(checkpoint, x) for x in sides if list_rivals(checkpoint, x)}
+    for front in [*fronts.values(), *mixtures.values()]:
         allow_networks(run, front, trust_code)
     # Under Ray too the service is built here, so that a bad selector is refused before Ray starts.
-    service = InferenceService(fronts, checkpoint.epoch, selector)
+    service = InferenceService(fronts, checkpoint.epoch, selector, mixtures)
     inputs = max(map(_count_inputs, fronts.values()))
     limit = max_bytes or max(_MIN_BODY_LIMIT, _BYTES_PER_NUMBER * inputs)
     is_local = address in ("local", "inline")
@@ -62,7 +66,9 @@ def serve_run(
         else:
             stack.close()  # The port was tried since Ray Serve would keep retrying a taken one.
             context = _build_replica_context(run, address)
-            spec = ServiceSpec(fronts, checkpoint.epoch, selector, limit, context, is_local)
+            spec = ServiceSpec(
+                fronts, checkpoint.epoch, selector, mixtures, limit, context, is_local
+            )
             stack.enter_context(open_executor_from_flag(address))
             stack.enter_context(start_serving(spec, host, port, replicas))
         yield f"http://{f'[{host}]' if ':' in host else host}:{port}"

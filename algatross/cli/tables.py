@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from algatross.runs.listing import RunSummary
 
 if TYPE_CHECKING:
+    from algatross.experiments.exploit import Exploitation
     from algatross.inference.evaluate import Score
 
 
@@ -29,6 +30,22 @@ def format_score_tables(scores: Sequence["Score"]) -> str:
         title = f"{mainland}, epoch {teams[0].epoch}, {teams[0].episodes} episodes"
         title += ": means and 95% intervals" if teams[0].episodes > 1 else ""
         tables.append(f"{title}\n{_align_columns(rows, str.rjust)}")
+    return "\n\n".join(tables)
+
+
+def format_exploitations(results: Sequence["Exploitation"]) -> str:
+    """Return a table for each frozen team, of what a fresh opponent takes from each objective."""
+    tables = []
+    for each in results:
+        rows = [["objective", "usual", "exploited", "gain"]]
+        for name, gain in each.gains.items():
+            means = [_format_mean(x[name], None) for x in (each.usual, each.exploited)]
+            rows.append([name, *means, _format_mean(gain, each.intervals[name])])
+        tables.append(
+            f"{each.mainland}, epoch {each.epoch}, team {each.team}, {each.episodes} episodes: "
+            f"against {each.usual_opponents}, and an opponent trained for {each.steps:,} steps\n"
+            + _align_columns(rows, str.rjust)
+        )
     return "\n\n".join(tables)
 
 

@@ -6,7 +6,7 @@ import time
 from contextlib import closing, redirect_stdout
 from dataclasses import asdict
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -129,6 +129,12 @@ def evaluate(
             metavar="RUN", help="Meet each team of another run: its folder, or '{run: path, …}'."
         ),
     ] = None,
+    exploit: Annotated[
+        bool, typer.Option("--exploit", help="Train a fresh opponent, and print what it gains.")
+    ] = False,
+    exploit_steps: Annotated[
+        int | None, typer.Option(min=1, help="Its budget of world steps. By default 500,000.")
+    ] = None,
     overrides: flags.EnvOverrides = None,
     address: Annotated[
         str, typer.Option(help="Where to play: inline, local for a private Ray, or a cluster.")
@@ -145,12 +151,16 @@ def evaluate(
     """Score saved teams on fresh episodes.
 
     Every team is scored, unless the flags select some. This prints the mean of each objective with
-    its 95% confidence interval.
+    its 95% confidence interval. With --exploit, one team of each mainland is frozen, by default its
+    equilibrium, and a fresh opponent is trained against it.
     """
     selector = flags.parse_selector(mainland, epoch, team, where, prefer)
     opponents, rival = flags.parse_opponents(opponent), flags.parse_cross_play(cross_play)
+    exploit = exploit or exploit_steps is not None
+    if exploit and (rival or address != "inline"):
+        raise InputError("--exploit trains in this process. Leave out --cross-play and --address.")
 
-    from algatross.cli.tables import format_score_tables
+    from algatross.cli.tables import format_exploitations, format_score_tables
     from algatross.distributed.cluster import open_executor_from_flag
     from algatross.distributed.watchdog import watch_environment
     from algatross.evaluation.parallel import run_on_workers
@@ -165,16 +175,31 @@ def evaluate(
             LoadedRun.from_folder(RunFolder(run), epoch, trust_code, False, overrides or ())
         ) as loaded_run,
     ):
-        evaluation = Evaluation(loaded_run, selector, episodes, opponents, seed, rival)
         config = loaded_run.config.model_copy(update={"threads": 1})
-        with open_executor_from_flag(address) as executor:
-            if executor.remote:
-                context = build_worker_context(config, address)
-                scores = evaluation.scores(partial(run_on_workers, executor, context))
-            else:
-                with watch_environment(config.faults.env_timeout):
-                    scores = evaluation.scores()
-    print(json.dumps([*map(asdict, scores)], indent=2) if as_json else format_score_tables(scores))
+        results: list[Any] = []
+        if exploit:
+            from algatross.experiments.exploit import DEFAULT_STEPS, plan_exploiters
+
+            steps = exploit_steps or DEFAULT_STEPS
+            with watch_environment(config.faults.env_timeout):
+                for exploiter in plan_exploiters(loaded_run, selector, opponents, seed):
+                    say(f"Training against '{exploiter.mainland}' for {steps:,} steps.")
+                    results.append(exploiter.measure(steps, episodes))
+        else:
+            evaluation = Evaluation(loaded_run, selector, episodes, opponents, seed, rival)
+            for note in evaluation.notes:
+                say(note)
+            with open_executor_from_flag(address) as executor:
+                if executor.remote:
+                    context = build_worker_context(config, address)
+                    results = evaluation.scores(partial(run_on_workers, executor, context))
+                else:
+                    with watch_environment(config.faults.env_timeout):
+                        results = evaluation.scores()
+    if as_json:
+        print(json.dumps([*map(asdict, results)], indent=2))
+    else:
+        print(format_exploitations(results) if exploit else format_score_tables(results))
 
 
 def export(

@@ -175,8 +175,8 @@ class LearningSettings(NetworkSettings):
     """The settings that islands and mainlands have in common."""
 
     opponents: dict[str, Reference] = Field(default_factory=dict)
-    """Who plays each other type or agent in training. By default it is the elites of a mainland
-    that fields it, else an island that plays it, else `random`."""
+    """Who plays each other type or agent in training. By default it is a mainland that fields
+    it, else an island that plays it, else `random`. A list mixes several, by `weight`."""
     uda: Component | None = None
     """The user-defined algorithm of an island or a mainland. An island's is `qd_ppo`, or a subclass
     of `algatross.IslandAlgorithm`. A mainland's is `refined_nsga2`, `nsga2`, `momappo`, or a
@@ -250,7 +250,8 @@ class MainlandSettings(LearningSettings):
     """Says which islands the migrants come from."""
     eval_opponents: dict[str, Reference] = Field(default_factory=dict)
     """The fixed opponents of `front.csv`, of progress and of `evaluate`. They are `random` by
-    default."""
+    default, except that a side which co-evolves keeps its front against the other's hall of fame.
+    A list mixes several, by `weight`."""
 
 
 class Overrides(NetworkSettings):
@@ -273,7 +274,7 @@ class Overrides(NetworkSettings):
             if name in inherited and name not in self.model_fields_set:
                 continue
             if (
-                name in ("constraints", "env") and not value
+                name in ("constraints", "env", "preference") and not value
             ):  # The first release's hashes lack these.
                 continue
             partial = name in inherited and _merges(value)
@@ -312,6 +313,10 @@ class MainlandConfig(MainlandSettings, Overrides):
     constraints: dict[Name, Constraint] = Field(default_factory=dict)
     """The bounds that its teams must keep within, each under its name. They steer training and
     selection, and are columns of `front.csv`."""
+    preference: dict[str, NonNegative] | None = None
+    """If it co-evolves with another mainland, the weight of each objective in its payoff, in units
+    of that objective's spread. By default an objective weighs more, the more of its spread is due
+    to the opponents."""
     reference_point: dict[str, Number] | None = None
     """The corner from which hypervolume is measured, by objective. By default it lies well below
     random play, and is the same for every algorithm and seed."""

@@ -2,12 +2,29 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import (
+    Field,
+    ModelWrapValidatorHandler,
+    SerializerFunctionWrapHandler,
+    TypeAdapter,
+    model_serializer,
+    model_validator,
+)
 
-from algatross.config.base import AnyCase, Natural, NonNegative, Number, OneOrMany, Settings
+from algatross.config.base import (
+    AnyCase,
+    Natural,
+    NonNegative,
+    Number,
+    OneOrMany,
+    Positive,
+    Settings,
+)
 from algatross.core.errors import describe_unknown
 
 Weights = Annotated[dict[str, Number], Field(min_length=1)]
+EQUILIBRIUM = "equilibrium"
+"""In place of a team's id, this stands for a side's mixture of teams."""
 
 
 class Measure(Settings):
@@ -101,11 +118,17 @@ class Selector(Settings):
     epoch: Natural | None = None
     """The epoch to take teams from. By default it is the latest."""
     team: str | None = None
-    """Pick the team with this value in the `team` column of `front.csv`."""
+    """Pick the team with this value in the `team` column of `front.csv`, or with `equilibrium` the
+    mixture of a side that has co-evolved."""
     where: dict[str, Bounds] | None = None
     """Keep only the teams whose scores are within these bounds, given by objective."""
     preference: dict[str, NonNegative] | None = None
     """Pick the team that best suits these weights, given by objective."""
+
+    @property
+    def wants_equilibrium(self) -> bool:
+        """Whether it picks a side's mixture of teams."""
+        return (self.team or "").lower() == EQUILIBRIUM
 
 
 class WarmStart(Selector):
@@ -130,7 +153,8 @@ class Reference(Selector):
     """Names the policies that play as a team's partners or opponents.
 
     It is written as `random`, `scripted`, `{mainland: name}`, `{island: name}`,
-    `{earlier: agent}`, or `{run: path}` with selectors.
+    `{earlier: agent}`, or `{run: path}` with selectors. It may also be a list of those, each with
+    an optional `weight`, from which each episode draws one.
     """
 
     policy: Literal["random", "scripted"] | None = None
@@ -141,10 +165,13 @@ class Reference(Selector):
     """For self-play, use earlier snapshots of the policy that this agent or type is learning."""
     run: str | None = None
     """Use a team from the run in this folder. Its weights are copied into this run."""
+    _listed: tuple["_ListedReference", ...] = ()
 
     @model_validator(mode="before")
     @classmethod
     def _expand_bare_word(cls, value: Any) -> Any:
+        if isinstance(value, dict) and "weight" in value.keys() - cls.model_fields:
+            raise ValueError("a `weight` belongs to an entry of a list. Remove it, or add entries.")
         if isinstance(value, str) and value.lower() not in ("random", "scripted"):
             forms = ["random", "scripted", "{mainland: name}", "{island: name}", "{run: path}"]
             raise ValueError(describe_unknown("policy", value, forms))
@@ -152,9 +179,11 @@ class Reference(Selector):
 
     @model_validator(mode="after")
     def _check_one_source(self) -> Self:
-        given = {name for name, value in self if value is not None}
-        if "run" in given:
+        given = {name for name, value in self if value is not None} - {"weight"}
+        if "run" in given or self._listed:
             valid = not given & {"policy", "island", "earlier"}
+        elif self.wants_equilibrium:
+            valid = given == {"mainland", "team"}
         else:
             valid = given in ({"policy"}, {"mainland"}, {"island"}, {"earlier"})
         if not valid:
@@ -164,19 +193,56 @@ class Reference(Selector):
             )
         return self
 
+    @model_validator(mode="wrap")
+    @classmethod
+    def _take_list(cls, value: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(value, list | tuple):
+            return validate(value)
+        if cls is not Reference or not value:
+            raise ValueError("a list needs one or more opponents, and no further lists.")
+        made = cls.model_construct()
+        made._listed = TypeAdapter(tuple[_ListedReference, ...]).validate_python(value)
+        return made
+
     @model_serializer(mode="wrap")
     def _dump_as_written(self, dump: SerializerFunctionWrapHandler) -> Any:
+        if self._listed:
+            return [
+                {name: x for name, x in part.model_dump(mode="json").items() if x is not None}
+                for part in self._listed
+            ]
         return self.policy or {name: x for name, x in dump(self).items() if x is not None}
 
     @property
+    def weighted_parts(self) -> list[tuple["Reference", float]]:
+        """The entries of a list with their weights. Any other reference is its own only entry."""
+        return [
+            (Reference(**{name: getattr(x, name) for name in Reference.model_fields}), x.weight)
+            for x in self._listed
+        ] or [(self, 1.0)]
+
+    @property
+    def parts(self) -> list["Reference"]:
+        """Those entries without their weights."""
+        return [part for part, _ in self.weighted_parts]
+
+    @property
     def evolves(self) -> bool:
-        """Whether the policies come from the current run, and so change as it trains."""
-        return self.policy is None and self.run is None
+        """Whether any of the policies come from the current run, and so change as it trains."""
+        return any(part.policy is None and part.run is None for part in self.parts)
 
     @property
     def label(self) -> str:
         """A string that is the same for equal references, for use as a key."""
         return self.model_dump_json()
+
+
+class _ListedReference(Reference):
+    weight: Positive = 1.0
+
+    @model_serializer(mode="wrap")
+    def _dump_as_written(self, dump: SerializerFunctionWrapHandler) -> Any:
+        return dump(self)
 
 
 RANDOM = Reference(policy="random")

@@ -5,6 +5,7 @@ so no key is required, and any key may be `null`, which removes it.
 """
 
 import json
+from copy import deepcopy
 from typing import Any
 
 from algatross.config import registry
@@ -41,6 +42,9 @@ def build_schema() -> dict[str, Any]:
     blocks = {name: _allow_short_forms(block) for name, block in schema.pop("$defs").items()}
     for name, bare in _SHORT_FORMS.items():
         blocks[name] = {"anyOf": [bare, blocks[name]]}
+    entry = deepcopy(blocks["Reference"])
+    entry["anyOf"][1]["properties"]["weight"] = _allow_null({"type": "number", "gt": 0})
+    blocks["Reference"]["anyOf"].append({"type": "array", "items": entry})
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **_allow_short_forms(schema),

@@ -25,6 +25,7 @@ from algatross.config.goals import Reference, WarmStart
 from algatross.config.operations import MonitoringSettings
 from algatross.config.schema import (
     ArchipelagoSettings,
+    CoevolutionSettings,
     ResumeConfig,
     RunSettings,
     SingleTeamSettings,
@@ -56,6 +57,7 @@ _SECTIONS: dict[str, tuple[type[BaseModel], str]] = {
     "MO-AIM": (ArchipelagoSettings, ""),
     "Islands": (IslandSettings, _ISLANDS),
     "Mainlands": (MainlandSettings, _MAINLANDS),
+    "Co-evolution": (CoevolutionSettings, ""),
     "Multi-objective baselines": (
         SweepSettings,
         "`momappo` and `nsga2` also read `mainlands`. " + _describe_algorithm_defaults(),

@@ -15,6 +15,7 @@ from algatross.config.base import (
     Settings,
 )
 from algatross.config.baselines import SweepSettings
+from algatross.config.coevolution import CoevolutionConfig
 from algatross.config.environment import Agents, EnvConfig, Text
 from algatross.config.evolution import (
     Algorithm,
@@ -30,7 +31,7 @@ from algatross.config.registry import ALGORITHM_DEFAULTS
 from algatross.core.errors import Key
 
 Pooling = Annotated[Literal["own", "sum", "mean"], AnyCase]
-DEFAULT_EPOCHS = 10
+DEFAULT_EPOCHS, LATEST_SNAPSHOTS = 10, 8
 STOPPING = ("epochs", "max_env_steps")
 # A resume may change these without starting a new run: the stopping point, placement and logging.
 INCIDENTAL = (
@@ -40,7 +41,7 @@ INCIDENTAL = (
 # The settings that the first release lacked: whole ones, and keys within its blocks.
 _ADDED_SETTINGS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("uda", "udp", "scalariser", "shaping", "epoch_steps", "island_share"), ()),
-    **dict.fromkeys(("composition", "immigrants"), ()),
+    **dict.fromkeys(("composition", "immigrants", "coevolution"), ()),
     **dict.fromkeys(("selection", "topology"), ("name", "params")),
     "migration": ("name", "params", "join"),
     "variation": ("name", "params", "make_up"),
@@ -131,8 +132,9 @@ class OtherLearner(Overrides):
 class SelfPlayConfig(Settings):
     """Says which snapshots of a policy are kept for `opponents: {b: {earlier: a}}`."""
 
-    snapshots: Count = 8
-    """The number of snapshots that are kept."""
+    snapshots: Count | None = None
+    """The number of snapshots that are kept. By default it is `coevolution.hall_size`, or 8 with
+    `coevolution.method: latest`."""
     interval_epochs: Count = 1
     """The number of epochs between snapshots."""
 
@@ -155,7 +157,15 @@ class SingleTeamSettings(Settings):
     """This block says which earlier snapshots of a policy are kept as opponents."""
 
 
+class CoevolutionSettings(Settings):
+    """The settings of mainlands that play against each other, and of self-play."""
+
+    coevolution: CoevolutionConfig = CoevolutionConfig()
+    """This block says how a side's opponents are kept and drawn."""
+
+
 class Config(
+    CoevolutionSettings,
     SweepSettings,
     SingleTeamSettings,
     ArchipelagoSettings,
@@ -213,7 +223,9 @@ class Config(
                 left_out[key] = True
         if self.warm_start and not self.warm_start.frozen:
             left_out["warm_start"] = {"frozen"}
-        return self.model_dump(mode="json", exclude=left_out)
+        dumped = self.model_dump(mode="json", exclude=left_out)
+        dumped["self_play"]["snapshots"] = self.self_play.snapshots or LATEST_SNAPSHOTS
+        return dumped
 
     def is_finished(self, epoch: int, env_steps: int) -> bool:
         """Return whether a run that has got this far has reached its stopping point."""

@@ -45,6 +45,8 @@ class Record:
     """The values that can be written as JSON."""
     arrays: Mapping[str, NDArray[Any]]
     table: Table
+    more_tables: Mapping[str, Table] = field(default_factory=dict)
+    """Further CSV files, by their names. Like `table`, they only repeat what the arrays hold."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from algatross.core.seeding import derive
 from algatross.environments.runners import VecEnvCache
+from algatross.evaluation.fixed_scores import FixedScores
 from algatross.evaluation.pareto_archive import ParetoArchive, Scores
 from algatross.evaluation.task import EvalResult, EvalTask, fit_episodes
 from algatross.pareto.constraints import estimate_violation, find_most_feasible
@@ -14,6 +15,8 @@ from algatross.pareto.dominance import Indices
 from algatross.pareto.indicators import derive_reference_point
 from algatross.pareto.subsets import thin_front
 from algatross.policies.front import Front, stack_bounds
+
+_FEWEST_SURVEYED = 8
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class ArchiveEvaluator:
             validation, was_noisy = archive.validation, archive.is_noisy
             violation = np.full(len(validation), archive.violation)
             tested = dict(zip(kept.teams.ids.tolist(), kept.all_scores, strict=True))
-        reference = self._find_reference_point(offered, archive if is_scored else None)
+        reference, surveyed = self._find_reference_point(offered, archive if is_scored else None)
 
         def choose_rows() -> Indices:
             rows = find_most_feasible(violation)
@@ -66,6 +69,7 @@ class ArchiveEvaluator:
         length = result.episode_steps or (archive.episode_steps if archive else 0.0)
         own, constrained = np.split(result.episodes, [count], 2)
         validation, steps = np.concatenate([validation, own.mean(1)]), result.env_steps
+        steps += surveyed if offered.against else 0
         violation = np.concatenate([violation, estimate_violation(constrained, bounds)])
         rows = choose_rows()
         teams, validation, violation = teams[rows], validation[rows], violation[rows]
@@ -94,6 +98,24 @@ class ArchiveEvaluator:
             dict(zip(newcomers.ids.tolist(), own, strict=True)),
         ), steps
 
+    def score_reported(self, archive: ParetoArchive, known: FixedScores | None) -> FixedScores:
+        """Test the reported teams of another evaluator's archive, except those that are `known`."""
+        front, config_hash = (
+            archive.kept.only(archive.reported_rows),
+            np.array([self.config_hash], np.uint64),
+        )
+        if known is None or known.config_hash != config_hash:
+            reference, _ = self._find_reference_point(front, None)
+            known = FixedScores(front.teams.ids[:0], front.scores[:0], reference, config_hash)
+        new = front.only(~np.isin(front.teams.ids, known.ids))
+        tested = self._evaluate(new, "test", archive.episode_steps).means[
+            :, : len(front.objectives)
+        ]
+        scores = dict(zip([*known.ids, *new.teams.ids], [*known.scores, *tested], strict=True))
+        return replace(
+            known, ids=front.teams.ids, scores=np.array([*map(scores.get, front.teams.ids)])
+        )
+
     def _evaluate(
         self, front: Front, purpose: str, length: float, probe_seed: int | None = None
     ) -> EvalResult:
@@ -104,12 +126,20 @@ class ArchiveEvaluator:
         task = replace(task, rollout=rollout, teams=front.policy_pool, probe_seed=probe_seed)
         return task.run(self.envs)
 
-    def _find_reference_point(self, like: Front, archive: ParetoArchive | None) -> Scores:
-        """A point that is not given comes from random play with a fixed seed, as in every run."""
+    def _find_reference_point(
+        self, like: Front, archive: ParetoArchive | None
+    ) -> tuple[Scores, int]:
+        """Return the point and the steps it took. If it is not given, it comes from random play."""
         if self.reference_point:
-            return np.array([self.reference_point[name] for name in like.objectives])
+            return np.array([self.reference_point[name] for name in like.objectives]), 0
         if archive:
-            return archive.reference_point
+            return archive.reference_point, 0
         task = replace(self.task, rollout=replace(self.task.rollout, seed=derive("reference")))
-        episodes = task.run(self.envs).episodes[0, :, : len(like.objectives)]
-        return derive_reference_point(episodes, like.signs)
+        if like.against and task.step_limit:  # It is measured again for each new panel.
+            episodes = fit_episodes(
+                task.rollout.episodes, task.step_limit, self.envs.spec.max_steps, _FEWEST_SURVEYED
+            )
+            task = replace(task, rollout=replace(task.rollout, episodes=episodes))
+        result = task.run(self.envs)
+        measured = result.episodes[0, :, : len(like.objectives)]
+        return derive_reference_point(measured, like.signs), result.env_steps

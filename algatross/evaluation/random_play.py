@@ -12,8 +12,9 @@ from algatross.core.protocol import EnvSource
 from algatross.core.rollout import TEAM_SIZE
 from algatross.environments.runners import RolloutCollector, VecEnvCache
 from algatross.evaluation.objectives import list_utilities, measure_objective
-from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
+from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.evaluation.validation import ObjectiveSpec
+from algatross.policies.mixture import Opponent
 
 _WORLDS, _STEPS = 16, 128
 _CPU_SECONDS = 2.0

@@ -9,7 +9,8 @@ from algatross.config.environment import EnvConfig
 from algatross.core.protocol import EnvSource
 from algatross.environments.catalogue import open_environment
 from algatross.environments.runners import RolloutCollector, VecEnvCache
-from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
+from algatross.evaluation.rollout_spec import RolloutSpec
+from algatross.policies.mixture import Opponent
 
 _WORLDS, _ROLLOUT_STEPS, _ROLLOUTS = 8, 32, 20
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 import torch
@@ -16,12 +15,14 @@ from algatross.core.spec import EnvSpec
 from algatross.environments.runners import RolloutCollector, VecEnvCache
 from algatross.policies.controllers import NetworkController, RandomController, ScriptedController
 from algatross.policies.distributions import ActionHead
+from algatross.policies.mixture import Mixture, Opponent, Player
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import Flags, Integers, PolicyPool
 
-Opponent = Literal["random", "scripted"] | PolicyPool
 # Each pool of opponents supplies the most teams, up to this, that divide the episodes evenly.
 _MAX_DRAWS = 8
+_LANES = 16
+"""A CPU takes as long to act in fewer worlds with one network as in this many."""
 # A batch has this many worlds, unless the environment sets a limit. More overflow a CPU's cache.
 _BATCH_SIZE = {"cpu": 1024, "cuda": 65536}
 
@@ -79,11 +80,25 @@ class RolloutSpec:
 
     def draw_presence(self, spec: EnvSpec, player: Opponent, agent: int) -> Flags | None:
         """Return in which of the E episodes a pool's team fields `agent`, if it has make-ups."""
-        if not isinstance(player, PolicyPool) or player.teams.present is None:
+        pools = {
+            number: (each, each.teams.present)
+            for number, each in enumerate(
+                player.players if isinstance(player, Mixture) else [player]
+            )
+            if isinstance(each, PolicyPool) and each.teams.present is not None
+        }
+        if not pools:
             return None
         agent_type = next(name for name, agents in spec.types.items() if agent in agents)
-        drawn = self._draw_members(spec, player, agent_type, [spec.types[agent_type].index(agent)])
-        return player.teams.present[drawn].repeat(self.episodes // self._draws)
+        ranks = [spec.types[agent_type].index(agent)]
+        if not isinstance(player, Mixture):
+            drawn = self._draw_members(spec, pools[0][0], agent_type, ranks)
+            return pools[0][1][drawn].repeat(self.episodes // self._draws)
+        flags, (players, rows) = np.ones(self.episodes, bool), player.draw(self.episodes, self.seed)
+        for number, (pool, present) in pools.items():
+            (slot,) = _find_slots(spec, pool, agent_type, ranks)
+            flags[players == number] = present[rows[players == number], slot]
+        return flags
 
     @property
     def _draws(self) -> int:
@@ -97,18 +112,32 @@ class RolloutSpec:
         for agent_type, positions in spec.types.items():
             for opponent in {id(given[a]): given[a] for a in positions if a in given}.values():
                 agents = [a for a in positions if given.get(a) is opponent]
-                own = cells[agents]
-                if isinstance(opponent, PolicyPool):
-                    ranks = [positions.index(a) for a in agents]
+                own, ranks = cells[agents], [positions.index(a) for a in agents]
+                if isinstance(opponent, Mixture):
+                    controllers += self._make_mixed(envs, opponent, agent_type, ranks, own)
+                elif isinstance(opponent, PolicyPool):
                     drawn = self._draw_members(spec, opponent, agent_type, ranks)
                     by_draw = own.unflatten(2, (self._draws, -1)).transpose(1, 2).flatten(0, 1)
                     controllers += _make_networks(opponent, *drawn, by_draw.flatten(1))
-                elif opponent == "scripted":
-                    controllers.append(ScriptedController(own.view(1, -1)))
                 else:
-                    head = ActionHead(spec.action_codecs[agents[0]], envs.device)
-                    controllers.append(RandomController(head, own.view(1, -1)))
+                    controllers.append(_make_built_in(envs, opponent, agent_type, own))
         return controllers
+
+    def _make_mixed(
+        self, envs: VecEnvCache, mixture: Mixture, agent_type: str, ranks: list[int], cells: Tensor
+    ) -> Iterator[Controller]:
+        """Yield the controllers of a mixture, for the (agents, P, E) `cells` of one type."""
+        players, rows = mixture.draw(self.episodes, self.seed)
+        for number in np.unique(players):
+            player, episodes = mixture.players[number], np.flatnonzero(players == number)
+            if not isinstance(player, PolicyPool):
+                yield _make_built_in(envs, player, agent_type, cells[..., episodes.tolist()])
+                continue
+            teams, groups = _group_episodes(episodes, rows[episodes], cells.shape[1])
+            slots = np.repeat(_find_slots(envs.spec, player, agent_type, ranks), len(teams))
+            own = cells[..., torch.tensor(groups, device=cells.device)].transpose(1, 2)
+            own = own.flatten(0, 1).flatten(1)
+            yield from _make_networks(player, np.tile(teams, len(ranks)), slots, own)
 
     def play(
         self,
@@ -120,15 +149,14 @@ class RolloutSpec:
     ) -> Iterator[tuple[int, Rollout, Tensor]]:
         """Have each team of `pool` play every episode greedily, in blocks that fit a batch.
 
-        With no pool, one team plays at random. For each block this yields its number of teams,
-        followed by the result of `RolloutCollector.run_episodes`, which explains `keep` and
-        `watch`. The blocks do not depend on which processes play them.
+        With no pool there is one team, which plays at random unless `opponents` covers its seats.
+        For each block this yields its number of teams, followed by the result of
+        `RolloutCollector.run_episodes`, which explains `keep` and `watch`. The blocks do not depend
+        on which processes play them.
         """
         if pool is None:
-            randomly = replace(
-                self, opponents={**self.opponents, **dict.fromkeys(self.seats, "random")}
-            )
-            yield randomly._play_block(envs, None, utilities, keep, watch)
+            players: dict[int, Opponent] = {**dict.fromkeys(self.seats, "random"), **self.opponents}
+            yield replace(self, opponents=players)._play_block(envs, None, utilities, keep, watch)
             return
         total, limit = len(pool.teams), envs.source.max_worlds
         fit = max(1, (limit or _BATCH_SIZE[envs.device.type]) // self.episodes)
@@ -167,16 +195,47 @@ class RolloutSpec:
         """Return a team and a slot for each agent and draw. Every type takes the same teams."""
         draws = self._draws
         drawn = np.resize(generator(self.seed, "draws").permutation(len(pool.teams)), draws)
-        slots = [slot for slot, each in enumerate(pool.types) if each == agent_type]
-        if not slots:
-            raise ValueError(f"A pool of {list(pool.types)} cannot play a '{agent_type}'.")
-        rows = [np.roll(drawn, rank // len(slots)) for rank in ranks]
-        by_agent = {pool.agents[slot]: slot for slot in slots if pool.agents}
-        chosen = [
-            by_agent.get(spec.agents[spec.types[agent_type][rank]], slots[rank % len(slots)])
-            for rank in ranks
-        ]
-        return np.concatenate(rows), np.repeat(chosen, draws)
+        slots = _find_slots(spec, pool, agent_type, ranks)
+        rows = [np.roll(drawn, rank // pool.types.count(agent_type)) for rank in ranks]
+        return np.concatenate(rows), np.repeat(slots, draws)
+
+
+def _find_slots(
+    spec: EnvSpec, pool: PolicyPool, agent_type: str, ranks: Sequence[int]
+) -> list[int]:
+    """Return the slot of the pool that plays each agent, given by its place within its type."""
+    slots = [slot for slot, each in enumerate(pool.types) if each == agent_type]
+    if not slots:
+        raise ValueError(f"A pool of {list(pool.types)} cannot play a '{agent_type}'.")
+    by_agent = {pool.agents[slot]: slot for slot in slots if pool.agents}
+    return [
+        by_agent.get(spec.agents[spec.types[agent_type][rank]], slots[rank % len(slots)])
+        for rank in ranks
+    ]
+
+
+def _group_episodes(
+    episodes: Integers, teams: Integers, population: int
+) -> tuple[Integers, Integers]:
+    """Return the teams of K groups of equal size, and the (K, size) episodes of those groups.
+
+    A team's last group is filled up with repeats, in which it chooses the same actions again.
+    """
+    distinct, counts = np.unique(teams, return_counts=True)
+    size = min(max(-(-len(teams) // len(distinct)), _LANES // population), counts.max())
+    needed = -(-counts // size)
+    groups = [
+        np.resize(episodes[teams == team], (count, size))
+        for team, count in zip(distinct, needed, strict=True)
+    ]
+    return distinct.repeat(needed), np.concatenate(groups)
+
+
+def _make_built_in(envs: VecEnvCache, name: Player, agent_type: str, cells: Tensor) -> Controller:
+    if name == "scripted":
+        return ScriptedController(cells.reshape(1, -1))
+    codec = envs.spec.action_codecs[envs.spec.types[agent_type][0]]
+    return RandomController(ActionHead(codec, envs.device), cells.reshape(1, -1))
 
 
 def _make_networks(

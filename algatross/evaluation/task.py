@@ -13,6 +13,7 @@ from algatross.environments.runners import VecEnvCache
 from algatross.evaluation.objectives import list_utilities, measure_objective
 from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.evaluation.validation import ObjectiveSpec
+from algatross.policies.mixture import varies
 from algatross.policies.teams import PolicyPool
 
 _PROBED_ENTRIES = 64
@@ -85,7 +86,7 @@ class EvalTask:
         size = envs.spec.observation_size
         entries = torch.arange(0, size, -(-size // _PROBED_ENTRIES), device=envs.device)
         probe = self._play(envs, replace(self.rollout, episodes=2, seed=self.probe_seed), entries)
-        if not probe.is_noisy:
+        if not (probe.is_noisy or any(map(varies, self.rollout.opponents.values()))):
             return replace(
                 probe, episodes=probe.episodes[:, :1].repeat(episodes, 1), has_value=None
             )
@@ -94,7 +95,7 @@ class EvalTask:
             and self.step_limit < 4 * probe.episode_steps
             and probe.has_value is None
         ):
-            return probe  # There is no room for two more episodes.
+            return replace(probe, is_noisy=True)  # There is no room for two more episodes.
         episodes = fit_episodes(episodes, self.step_limit, probe.episode_steps)
         result = self._play(envs, replace(self.rollout, episodes=episodes), None)
         return replace(result, env_steps=probe.env_steps + result.env_steps, is_noisy=True)

@@ -6,7 +6,6 @@ the place in the config at which it raises ConfigError.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from algatross.config.evolution import MainlandConfig
 from algatross.config.goals import RANDOM, Measure, Reference
@@ -16,7 +15,7 @@ from algatross.core.rollout import TEAM_SIZE
 from algatross.core.spec import EnvSpec
 from algatross.evaluation import functions
 from algatross.policies.front import Front, Slot
-from algatross.policies.teams import PolicyPool
+from algatross.policies.mixture import Mixture, Opponent
 
 
 @dataclass(frozen=True)
@@ -177,12 +176,13 @@ def map_references_to_agents(
         reference = references[name]
         for a in find_agents(spec, name, (*key, name)):
             spread[a] = reference
-            if reference.policy == "scripted" and not spec.scripted:
-                raise ConfigError(
-                    "this environment has no scripted policy. Use random.", (*key, name)
-                )
-            if reference.label in external_teams:
-                check_external_team(spec, a, external_teams[reference.label], (*key, name))
+            for part in reference.parts:
+                if part.policy == "scripted" and not spec.scripted:
+                    raise ConfigError(
+                        "this environment has no scripted policy. Use random.", (*key, name)
+                    )
+                if part.label in external_teams:
+                    check_external_team(spec, a, external_teams[part.label], (*key, name))
     return spread
 
 
@@ -238,12 +238,25 @@ def check_not_seated(spec: EnvSpec, names: Iterable[str], seats: Sequence[int], 
             raise ConfigError(f"the team itself plays '{name}'. Remove this entry.", (*key, name))
 
 
-def resolve_fixed_opponents(
-    references: Mapping[int, Reference], external_teams: Mapping[str, Front]
-) -> dict[int, Literal["random", "scripted"] | PolicyPool]:
-    """Replace each fixed reference by its built-in policy's name, or by a pool of its teams."""
-    policy_pools = {label: front.policy_pool for label, front in external_teams.items()}
-    return {a: each.policy or policy_pools[each.label] for a, each in references.items()}
+def resolve_opponents(
+    references: Mapping[int, Reference],
+    external_teams: Mapping[str, Front],
+    evolving: Mapping[str, Opponent] | None = None,
+) -> dict[int, Opponent]:
+    """Return who plays each agent. Agents with equal references get the very same opponent.
+
+    `evolving` holds the run's own policies, by label. Where there are none yet, play is random.
+    """
+    players = {label: x.to_opponent(label) for label, x in external_teams.items()}
+    players |= evolving or {}
+    resolved: dict[str, Opponent] = {}
+    for label, reference in {each.label: each for each in references.values()}.items():
+        parts: list[tuple[Opponent, float]] = [
+            (part.policy or players.get(part.label, "random"), weight)
+            for part, weight in reference.weighted_parts
+        ]
+        resolved[label] = Mixture.join(parts, label) if parts[1:] else parts[0][0]
+    return {a: resolved[each.label] for a, each in references.items()}
 
 
 def find_seats(spec: EnvSpec, front: Front, key: Key) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from algatross.config.environment import EnvConfig
-from algatross.config.goals import Reference, Selector
+from algatross.config.goals import EQUILIBRIUM, Reference, Selector
 from algatross.core.errors import InputError
 from algatross.core.seeding import derive
 from algatross.core.spec import EnvSpec
@@ -34,7 +34,8 @@ class Score:
 
     mainland: str
     epoch: int
-    team: int
+    team: int | str
+    """Its id, or `equilibrium`."""
     episodes: int
     objectives: dict[str, float]
     """The mean of each objective over the episodes."""
@@ -86,9 +87,10 @@ class Evaluation:
     ) -> None:
         self._loaded_run, self._episodes, self._seed = loaded_run, episodes, seed
         self._pairings: list[_Pairing] = []
+        self._is_default = not (opponents or rival)
         loaded = {
-            name: reference if reference.policy else loaded_run.load_opponent(reference)
-            for name, reference in opponents.items()
+            name: each if each.policy or each.parts != [each] else loaded_run.load_opponent(each)
+            for name, each in opponents.items()
         }
         rivals, unused = self._load_rivals(rival) if rival else {}, set(opponents)
         fronts = select_fronts(loaded_run.checkpoint, selector)
@@ -116,7 +118,7 @@ class Evaluation:
                 unused -= {
                     opponent
                     for opponent in own
-                    if validation.find_agents(spec, opponent, ()) & rollout_spec.opponents.keys()
+                    if {*validation.find_agents(spec, opponent, ())} - {*rollout_spec.seats}
                 }
         if not self._pairings:
             raise InputError(
@@ -127,6 +129,18 @@ class Evaluation:
             raise InputError(
                 f"opponent {min(unused)}: that is the whole team to be scored. Name another."
             )
+
+    @property
+    def notes(self) -> list[str]:
+        """Messages that say why these scores will differ from those of `front.csv`."""
+        against = {x.mainland: x.front.against for x in self._pairings if x.front.against}
+        return [
+            f"The front.csv of '{name}' was scored against the hall of fame of "
+            f"{', '.join(map(repr, rivals))}. These scores are against random play. Name other "
+            "opponents with --opponent."
+            for name, rivals in against.items()
+            if self._is_default
+        ]
 
     def scores(
         self, run: Callable[[EnvConfig, list[EvalTask]], list[EvalResult]] | None = None
@@ -149,7 +163,7 @@ class Evaluation:
                 np.concatenate([next(results).measured for _ in row], 1) for row in pairing.tasks
             ]
             for team, episodes in zip(
-                pairing.front.teams.ids.tolist(), np.concatenate(rows), strict=True
+                _list_teams(pairing.front), np.concatenate(rows), strict=True
             ):
                 scores.append(self._score(pairing, team, episodes))
         return scores
@@ -178,8 +192,8 @@ class Evaluation:
             for start in range(0, total, _EPISODES_PER_TASK)
         ]
         pools = [
-            replace(front.policy_pool, teams=front.teams[start : start + _TEAMS_PER_TASK])
-            for start in range(0, len(front.teams), _TEAMS_PER_TASK)
+            front.only(slice(start, start + _TEAMS_PER_TASK)).population
+            for start in range(0, len(_list_teams(front)), _TEAMS_PER_TASK)
         ]
         return [
             [
@@ -189,7 +203,7 @@ class Evaluation:
             for pool in pools
         ]
 
-    def _score(self, pairing: _Pairing, team: int, episodes: NDArray[np.float64]) -> Score:
+    def _score(self, pairing: _Pairing, team: int | str, episodes: NDArray[np.float64]) -> Score:
         """Summarise one team's scores, given as (episodes, objectives and then constraints)."""
         counts, episodes = (~np.isnan(episodes)).sum(0), fill_in_means(episodes)
         measured = pairing.front.only([0]).scored(episodes.mean(0, keepdims=True))
@@ -222,6 +236,10 @@ class Evaluation:
         )
 
 
+def _list_teams(front: Front) -> list[int | str]:
+    return front.teams.ids.tolist() if front.chances is None else [EQUILIBRIUM]
+
+
 def _pair_with_rivals(
     front: Front, rivals: Mapping[str, Front], rival: Reference
 ) -> Iterator[tuple[dict[str, Any], dict[str, Front]]]:
@@ -238,6 +256,7 @@ def _pair_with_rivals(
             name: [a for a in agents if a in team_agents[1::2]] for name, agents in seats.items()
         }
     for name, agents in places.items():
-        for row, team in enumerate(rivals[name].teams.ids.tolist() if agents else ()):
+        for row, team in enumerate(_list_teams(rivals[name]) if agents else ()):
             against = {"run": rival.run, "mainland": name, "team": team, "agents": agents}
-            yield against, dict.fromkeys(agents, rivals[name].only([row]))
+            players = rivals[name] if team == EQUILIBRIUM else rivals[name].only([row])
+            yield against, dict.fromkeys(agents, players)

@@ -9,7 +9,7 @@ import torch
 
 from algatross.config import registry
 from algatross.config.environment import EnvConfig
-from algatross.config.goals import Reference
+from algatross.config.goals import Reference, Selector
 from algatross.config.loader import apply_overrides, locate_errors, to_config
 from algatross.config.schema import Config
 from algatross.config.yaml_io import Node
@@ -24,7 +24,7 @@ from algatross.policies.teams import Teams
 from algatross.runs.checkpoints import Checkpoint
 from algatross.runs.external_teams import load_external_team, load_external_teams
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import read_front, read_island
+from algatross.runs.fronts import read_front, read_island, read_selected
 from algatross.runs.trust import (
     Trust,
     allow_networks,
@@ -122,6 +122,11 @@ class LoadedRun:
         self.check_trust(front := read_front(self.checkpoint, name))
         return front
 
+    def load_selected(self, selector: Selector) -> Front:
+        """Return the one team that a selector picks, or a side's equilibrium."""
+        self.check_trust(front := read_selected(self.checkpoint, selector))
+        return front
+
     def load_island(self, name: str) -> Front:
         """Return an island's members, fittest first, as teams that play every agent of its type."""
         self.check_trust(members := read_island(self.checkpoint, name))
@@ -146,7 +151,8 @@ class LoadedRun:
 
         The opponents are the `eval_opponents` of `mainland`, except where `opponents` names another
         for an agent or an agent type. An opponent may replace some of the team's own agents, so
-        this returns both the spec and the front of the members that still play.
+        this returns both the spec and the front of the members that still play. Play its
+        `population`: the spec itself holds a front that is a mixture.
         """
         spec, external_teams, wanted = (
             self.open_worlds(mainland).spec,
@@ -158,10 +164,11 @@ class LoadedRun:
             wanted[name] = (
                 Reference(run=f"#{id(opponent)}") if isinstance(opponent, Front) else opponent
             )
-            if not wanted[name].policy:
-                external_teams[wanted[name].label] = (
-                    opponent if isinstance(opponent, Front) else self.load_opponent(opponent)
-                )
+            for part in (part for part in wanted[name].parts if not part.policy):
+                if isinstance(opponent, Front):
+                    external_teams[part.label] = opponent
+                elif part.label not in external_teams:
+                    external_teams[part.label] = self.load_opponent(part)
         try:
             given = validation.map_references_to_agents(spec, wanted, external_teams, ())
         except ConfigError as error:
@@ -173,7 +180,9 @@ class LoadedRun:
         if len(kept) < len(seats) and kept:
             front, seats = front.keep_slots(kept), tuple(seats[slot] for slot in kept)
         others = {a: opponent for a, opponent in (references | given).items() if a not in seats}
-        fixed = validation.resolve_fixed_opponents(others, external_teams)
+        fixed = validation.resolve_opponents(others, external_teams)
+        if front.chances is not None:
+            fixed |= dict.fromkeys(seats, front.to_opponent(mainland))
         return RolloutSpec(seats, fixed, episodes, seed), front
 
     def load_opponent(self, reference: Reference) -> Front:
@@ -182,6 +191,8 @@ class LoadedRun:
             raise InputError("`earlier` is for training. Use {run: path, epoch: number}.")
         if reference.run is not None:
             return load_external_team(reference, self.config.log_dir, self.trust)
+        if reference.wants_equilibrium:
+            return self.load_selected(reference)
         return (
             self.load_island(reference.island)
             if reference.island

@@ -1,8 +1,8 @@
 """The requests and responses of `algatross serve`. Its OpenAPI description is made from them."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from algatross.config.base import Integer, Natural, NonNegative, Number, Settings
 from algatross.config.goals import Bounds
@@ -16,7 +16,15 @@ class WorldStep(Settings):
     infos: dict[str, dict[str, Any]] | None = None
     """Each agent's info. Send these if the environment puts its action masks there."""
     state: dict[str, list[Number]] | None = None
-    """For recurrent agents, send the last response's `state`. Omit it when an episode begins."""
+    """For recurrent agents or an equilibrium, send the last response's `state`. Omit it when an
+    episode begins."""
+
+
+def _check_team(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        raise ValueError("expected a team's id, which is a whole number, or equilibrium.") from None
 
 
 class TeamChoice(Settings):
@@ -24,8 +32,8 @@ class TeamChoice(Settings):
 
     mainland: str | None = None
     """The mainland's name. It may be left out when only one is served."""
-    team: Integer | None = None
-    """The id of a team, as `GET /teams` lists it."""
+    team: Annotated[Integer | Literal["equilibrium"], WrapValidator(_check_team)] | None = None
+    """The id of a team, as `GET /teams` lists it, or `equilibrium` for a side's mixture."""
     preference: dict[str, NonNegative] | None = None
     """A weight for each objective, by which a team is picked from the front."""
     where: dict[str, Bounds] | None = None
@@ -33,7 +41,7 @@ class TeamChoice(Settings):
     deterministic: bool = True
     """If true, actions are greedy. If false, they are sampled."""
     seed: Natural | None = None
-    """A seed makes sampled actions repeatable."""
+    """A seed makes sampled actions, and an equilibrium's draw of a team, repeatable."""
 
 
 class ActRequest(TeamChoice, WorldStep):
@@ -52,7 +60,8 @@ class WorldActions(Settings):
     actions: dict[str, Any]
     """The action of each of the team's agents that was observed."""
     state: dict[str, list[float]]
-    """Send this with the next request. It is empty unless an agent is recurrent."""
+    """Send this with the next request. It holds the memory of recurrent agents, and the team that
+    an equilibrium has drawn for this episode."""
 
 
 class ActResponse(WorldActions):
@@ -95,6 +104,8 @@ class ServedFront(Settings):
     """The direction of each objective, which is `max` or `min`."""
     agents: dict[str, AgentSpaces]
     teams: list[TeamScores]
+    equilibrium: dict[int, float] | None = Field(None, exclude_if=lambda chances: chances is None)
+    """If the side's mixture is served, the chance of each of its teams, by id."""
 
 
 class Refusal(Settings):

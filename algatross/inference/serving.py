@@ -24,6 +24,7 @@ class ServiceSpec:
     fronts: Mapping[str, Front]
     epoch: int
     defaults: Selector
+    mixtures: Mapping[str, Front]
     max_bytes: int
     worker_context: WorkerContext
     embedded: bool
@@ -57,7 +58,7 @@ def start_serving(spec: ServiceSpec, host: str, port: int, replicas: int) -> Ite
             if spec.embedded:
                 keep_grpc_on_loopback()
             spec.worker_context.apply()
-            self._service = InferenceService(spec.fronts, spec.epoch, spec.defaults)
+            self._service = InferenceService(spec.fronts, spec.epoch, spec.defaults, spec.mixtures)
             self._app = make_app(self._service, self._answer, spec.max_bytes)
 
         async def __call__(self, _request: Any) -> Response:

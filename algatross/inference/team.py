@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from os import PathLike
 from typing import Any, TypeVar
 
@@ -14,7 +15,13 @@ from algatross.inference.selection import make_selector
 from algatross.inference.team_policy import RecurrentStates, TeamPolicy
 from algatross.policies.front import Front
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import check_feasible, read_front, resolve_mainland, select_team
+from algatross.runs.fronts import (
+    check_feasible,
+    read_front,
+    read_selected,
+    resolve_mainland,
+    select_team,
+)
 from algatross.runs.trust import allow_networks
 
 Agent = TypeVar("Agent", bound=Hashable)
@@ -126,6 +133,45 @@ class Team:
         return actions
 
 
+class MixedTeam(Team):
+    """A side's equilibrium. Each `reset` draws the one of its teams that plays the next episode.
+
+    `load_team(run, mainland, team="equilibrium")` returns one. `id` and `agents` are those of the
+    team that was drawn last. `objectives` are the mixture's means against the other side's.
+    """
+
+    teams: tuple[Team, ...]
+    """The teams of the mixture."""
+    chances: tuple[float, ...]
+    """The chance that each is drawn."""
+
+    def __init__(self, front: Front, mainland: str, epoch: int) -> None:
+        assert front.chances is not None
+        singles = [front.only([row]) for row in range(len(front.teams))]
+        self.teams = tuple(
+            Team(replace(each, chances=None).drop_absent(), mainland, epoch) for each in singles
+        )
+        super().__init__(singles[0].scored(front.chances[None] @ front.scores), mainland, epoch)
+        self.chances, self._front = tuple(front.chances.tolist()), front
+        self.reset()
+
+    def __repr__(self) -> str:
+        about = f"{self.mainland} at epoch {self.epoch}: {self.objectives}"
+        return f"<Equilibrium of {len(self.teams)} teams of {about}>"
+
+    def reset(self, seed: int | None = None, agents: Iterable[object] | None = None) -> None:
+        """Clear the recurrent state, and draw a team for the next episode.
+
+        Args:
+            seed: A seed that makes the draw, and any sampled actions, repeatable.
+            agents: Clear the state of only these agents, and keep the team that is playing.
+        """
+        super().reset(seed, agents)
+        if agents is None:
+            drawn = self.teams[self._rng.choice(len(self.teams), p=self.chances)]
+            self.id, self.agents, self._players = drawn.id, drawn.agents, drawn._players
+
+
 def load_team(
     run: str | PathLike[str],
     mainland: str | None = None,
@@ -145,7 +191,8 @@ def load_team(
         run: The run's folder, its name in `experiments/`, or one of its epoch folders.
         mainland: The mainland's name. It may be left out when the run has only one.
         epoch: The checkpoint to read. By default it is the latest, or the one that `run` names.
-        team: A value in the `team` column of `front.csv`.
+        team: A value in the `team` column of `front.csv`, or "equilibrium" for the mixture of a
+            side that has co-evolved, which is returned as a `MixedTeam`.
         where: Bounds on objectives, such as `{"energy": {"max": 50}}`.
         preference: A weight for each objective. An objective that is left out weighs 0. By
             default all weigh the same.
@@ -159,7 +206,11 @@ def load_team(
         InputError: The run cannot be read, no team fits, or the team needs untrusted code.
     """
     selector = make_selector(mainland, epoch, team, where, preference)
-    return Team(*select_saved_team(RunFolder(run), selector, trust_code))
+    if not selector.wants_equilibrium:
+        return Team(*select_saved_team(RunFolder(run), selector, trust_code))
+    checkpoint = (folder := RunFolder(run)).checkpoint(selector.epoch)
+    allow_networks(folder, mixture := read_selected(checkpoint, selector), trust_code)
+    return MixedTeam(mixture, resolve_mainland(checkpoint, selector.mainland), checkpoint.epoch)
 
 
 def select_saved_team(

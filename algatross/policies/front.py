@@ -12,6 +12,7 @@ from algatross.config.goals import Constraint, Objective
 from algatross.core.errors import FIXED_ON_RESUME, ConfigError, Key
 from algatross.core.snapshot import Record, Table
 from algatross.pareto.constraints import measure_violations
+from algatross.policies.mixture import Chances, Mixture, Opponent
 from algatross.policies.teams import PolicyPool, PolicySpec, Teams
 
 
@@ -83,12 +84,28 @@ class Front:
     constraints: Mapping[str, Constraint] = field(default_factory=dict)
     constraint_scores: NDArray[np.float64] | None = None
     """The (N, constraints) means of what the constraints measure, if there are any."""
+    chances: Chances | None = None
+    """If the teams stand for one mixture, the (N,) chance that an episode draws each."""
+    against: Mapping[str, int] = field(default_factory=dict)
+    """The mainlands against whose halls of fame it was scored, each with the epoch of that hall.
+    It is empty if the opponents were the `eval_opponents`."""
 
     @property
     def policy_pool(self) -> PolicyPool:
         """The teams, ready to play."""
         types, agents = [s.type for s in self.slots], [s.agent for s in self.slots]
         return PolicyPool(self.teams, types, [source.policy for source in self.sources], agents)
+
+    @property
+    def population(self) -> PolicyPool | None:
+        """The teams that each play every episode. A mixture has none, since it plays as one."""
+        return self.policy_pool if self.chances is None else None
+
+    def to_opponent(self, name: str) -> Opponent:
+        """Return the teams as a pool, or as a mixture of this name if they have `chances`."""
+        if self.chances is None:
+            return self.policy_pool
+        return Mixture.of_teams(self.policy_pool, self.chances, name)
 
     @property
     def signs(self) -> NDArray[np.int64]:
@@ -135,7 +152,8 @@ class Front:
 
     def only(self, rows: Any) -> Self:
         """Return the front with these rows alone."""
-        return replace(self, teams=self.teams[rows]).scored(self.all_scores[rows])
+        chances = None if self.chances is None else self.chances[rows]
+        return replace(self, teams=self.teams[rows], chances=chances).scored(self.all_scores[rows])
 
     def keep_slots(self, slots: Sequence[int]) -> Self:
         """Return the front with only the members in these slots."""
@@ -155,7 +173,7 @@ class Front:
 
     def to_record(self) -> Record:
         """Return the files of a mainland's folder."""
-        state = {
+        state: dict[str, Any] = {
             "slots": [{**vars(slot), "members": list(slot.members)} for slot in self.slots],
             "objectives": {name: o.model_dump(mode="json") for name, o in self.objectives.items()},
             "homes": [source.to_json() for source in self.sources],
@@ -166,7 +184,12 @@ class Front:
             state["constraints"] = {
                 k: x.model_dump(mode="json") for k, x in self.constraints.items()
             }
+        if self.chances is not None:
+            arrays["front.chances"] = self.chances
         columns = {"team": self.teams.ids, **self.columns}
+        for name, epoch in self.against.items():
+            columns[f"against/{name}/hall_of_fame_epoch"] = np.full(len(self.teams), epoch)
+            state["against"] = dict(self.against)
         rows = [list(row) for row in zip(*(x.tolist() for x in columns.values()), strict=True)]
         return Record(state, arrays, Table(list(columns), rows))
 
@@ -182,6 +205,8 @@ class Front:
             record.arrays["front.scores"],
             {k: Constraint.model_validate(x) for k, x in state.get("constraints", {}).items()},
             record.arrays.get("front.constraints"),
+            record.arrays.get("front.chances"),
+            state.get("against", {}),
         )
 
 

@@ -25,6 +25,7 @@ _FILES: dict[Kind, tuple[str, str]] = {
     "islands": ("archive.csv", "policies.safetensors"),
     "mainlands": ("front.csv", "teams.safetensors"),
 }
+_MORE_TABLES = ("hall_of_fame.csv", "payoffs.csv")
 
 
 def epoch_name(epoch: int) -> str:
@@ -58,6 +59,8 @@ def write_checkpoint(folder: Path, snapshot: Snapshot) -> None:
             files[f"{kind}/{name}/{table}"] = record.table.to_csv().encode()
             files[f"{kind}/{name}/{weights}"] = safetensors.numpy.save(arrays)
             files[f"{kind}/{name}/state.json"] = encode_json(record.state)
+            for file, more in record.more_tables.items():
+                files[f"{kind}/{name}/{file}"] = more.to_csv().encode()
     files[MANIFEST] = encode_json(
         {
             "epoch": snapshot.epoch,
@@ -110,9 +113,10 @@ class Checkpoint:
                 for name in self.units[kind]
                 for file in (*files, "state.json")
             }
+            more = {f"mainlands/{name}/{x}" for name in names for x in _MORE_TABLES}
             return (
                 all(re.fullmatch(r"[^./\\\0][^/\\\0]*", name) for name in names)
-                and listed == self._checksums.keys()
+                and listed == self._checksums.keys() - more
                 and self.folder.name == epoch_name(self.epoch)
                 and type(self.env_steps) is int
             )
@@ -137,10 +141,12 @@ class Checkpoint:
         loading.
         """
         table, weights = _FILES[kind]
+        more = [x for x in _MORE_TABLES if with_table and f"{kind}/{name}/{x}" in self._checksums]
         return Record(
             json.loads(self._read(f"{kind}/{name}/state.json")),
             safetensors.numpy.load(self._read(f"{kind}/{name}/{weights}")),
             self._read_table(f"{kind}/{name}/{table}") if with_table else Table((), ()),
+            {file: self._read_table(f"{kind}/{name}/{file}") for file in more},
         )
 
     def snapshot(self) -> Snapshot:

@@ -22,7 +22,7 @@ from algatross.core.snapshot import Record, Table
 from algatross.policies.front import Front
 from algatross.runs.files import replace_file
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import read_front, select_team
+from algatross.runs.fronts import read_selected
 from algatross.runs.trust import Trust, allow_networks, list_code
 
 
@@ -36,15 +36,14 @@ def find_run_references(config: Config) -> Iterator[tuple[Key, Reference]]:
     for key, unit in [((), config), *units]:
         for block in ("opponents", "eval_opponents"):
             for name, reference in getattr(unit, block, {}).items():
-                if reference.run is not None:
-                    yield (*key, block, name), reference
+                yield from (((*key, block, name), x) for x in reference.parts if x.run is not None)
 
 
 def load_external_team(reference: Reference, log_dir: str, trust: Trust) -> Front:
-    """Load the team that `reference` selects from another run, as a front of one row."""
+    """Load the team that `reference` selects from another run, or its equilibrium."""
     assert reference.run is not None
     run = RunFolder(reference.run, log_dir)
-    team = select_team(read_front(run.checkpoint(reference.epoch), reference.mainland), reference)
+    team = read_selected(run.checkpoint(reference.epoch), reference)
     allow_networks(run, team, trust)
     return team
 
@@ -60,9 +59,8 @@ def load_external_teams(config: Config, run: RunFolder | None, trust: Trust) -> 
             if run and (path := _locate_copy(run.path, reference.label)).exists():
                 teams[reference.label] = _read_copy(path)[1]
                 allow_networks(run, teams[reference.label], trust)
-            elif (
-                run
-                and reference in dict(find_run_references(to_config(run.config_tree()))).values()
+            elif run and reference in (
+                x for _, x in find_run_references(to_config(run.config_tree()))
             ):
                 raise InputError(f"{path}, the run's copy of this team, is missing. Restore it.")
             elif reference.label not in teams:

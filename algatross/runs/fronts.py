@@ -1,5 +1,7 @@
 """Reads a saved front, and selects teams from it."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,6 +12,9 @@ from algatross.policies.teams import Teams
 from algatross.runs.checkpoints import Checkpoint
 
 Mask = NDArray[np.bool_]
+LEAGUE = "coevolution"
+HALL = f"{LEAGUE}.hall"
+"""The names under which a mainland's record holds its league, and its hall of fame."""
 
 
 def resolve_mainland(checkpoint: Checkpoint, wanted: str | None) -> str:
@@ -25,6 +30,40 @@ def resolve_mainland(checkpoint: Checkpoint, wanted: str | None) -> str:
 def read_front(checkpoint: Checkpoint, mainland: str | None) -> Front:
     """Read a mainland's front. `mainland` may be None if the run has only one."""
     return Front.from_record(checkpoint.record("mainlands", resolve_mainland(checkpoint, mainland)))
+
+
+def list_rivals(checkpoint: Checkpoint, mainland: str) -> list[str]:
+    """Return the mainlands with which one shares a payoff table. In self-play that is itself."""
+    return checkpoint.record("mainlands", mainland).state.get(LEAGUE, {}).get("rivals", [])
+
+
+def read_equilibrium(checkpoint: Checkpoint, mainland: str | None) -> Front:
+    """Read the teams of a side's mixture, with their `chances`.
+
+    Their scores are those of the payoff table, against the other side's mixture.
+    """
+    record = checkpoint.record("mainlands", name := resolve_mainland(checkpoint, mainland))
+    if not record.state.get(LEAGUE, {}).get("rivals"):
+        raise InputError(
+            f"'{name}' has no equilibrium. That needs two mainlands that play against each other, "
+            "or self-play, and a `coevolution.method` other than latest. Choose a team instead."
+        )
+    front, chances = Front.from_record(record), record.arrays[f"{HALL}.equilibrium"]
+    teams, scores = Teams.from_arrays(record.arrays, HALL), record.arrays[f"{HALL}.scores"]
+    hall = Front(front.slots, front.sources, front.objectives, teams, scores)
+    return replace(hall, chances=chances).only(chances > 0)
+
+
+def read_selected(checkpoint: Checkpoint, selector: Selector) -> Front:
+    """Read the one team that a selector picks, or the mixture if it asks for the equilibrium."""
+    if not selector.wants_equilibrium:
+        return select_team(read_front(checkpoint, selector.mainland), selector)
+    if selector.where is not None or selector.preference is not None:
+        raise InputError(
+            "The equilibrium is one mixture, so bounds and preferences cannot choose from it. "
+            "Leave them out. To train for another payoff, set the mainland's `preference`."
+        )
+    return read_equilibrium(checkpoint, selector.mainland)
 
 
 def read_island(checkpoint: Checkpoint, name: str) -> Front:
@@ -46,8 +85,15 @@ def select_fronts(checkpoint: Checkpoint, selector: Selector) -> dict[str, Front
     """Return the teams that the selector allows, by mainland.
 
     A selector that gives at most an epoch allows every team of every mainland. Any other applies to
-    one mainland, and with a preference it picks a single team.
+    one mainland, and with a preference it picks a single team. The equilibrium is that of every
+    side, unless a mainland is named.
     """
+    if selector.wants_equilibrium:
+        names = [x for x in checkpoint.units["mainlands"] if list_rivals(checkpoint, x)]
+        if selector.mainland is not None or not names:
+            names = [selector.mainland or checkpoint.units["mainlands"][0]]
+        by_name = {name: selector.model_copy(update={"mainland": name}) for name in names}
+        return {name: read_selected(checkpoint, own) for name, own in by_name.items()}
     narrowed = (selector.mainland, selector.team, selector.where, selector.preference)
     names = checkpoint.units["mainlands"]
     if any(each is not None for each in narrowed):
@@ -66,6 +112,10 @@ def filter_teams(front: Front, selector: Selector, among: Mask | None = None) ->
 
     Only the teams in the mask `among` are considered. If none passes, this raises InputError.
     """
+    if selector.wants_equilibrium:
+        raise InputError(
+            "The equilibrium is a mixture, and this needs a single team. Choose one from the front."
+        )
     for given, names in ((selector.where, front.columns), (selector.preference, front.objectives)):
         for name in given or ():
             if name not in names:

@@ -25,6 +25,9 @@ def load_pretrained(config: Config, run: RunFolder | None, scope: Scope) -> dict
     if wanted.frozen and scope == "team":
         message = f"{config.algorithm} only trains weights, so it would have nothing to do."
         raise ConfigError(f"{message} Remove this, or use moaim or nsga2.", (*KEY, "frozen"))
+    if wanted.wants_equilibrium:
+        message = "a run cannot begin from a mixture. Name one team, or leave this out."
+        raise ConfigError(message, (*KEY, "team"))
     if wanted.use == "archives" and scope != "archives":
         raise ConfigError(f"{config.algorithm} begins from teams. Remove this.", (*KEY, "use"))
     for name in ("mainland", "team", "where", "preference") if wanted.use == "archives" else ():

@@ -18,10 +18,11 @@ from algatross.environments.sources import EnvSources
 from algatross.evaluation import validation
 from algatross.evaluation.make_up import list_absent, resolve_composition
 from algatross.evaluation.rare_infos import find_rare_infos
-from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
+from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.evaluation.task import EvalTask
 from algatross.pareto.constraints import measure_violations
 from algatross.policies.front import Front, stack_bounds
+from algatross.policies.mixture import Opponent
 from algatross.policies.teams import Teams
 from algatross.runs.external_teams import load_external_teams
 from algatross.runs.trust import list_code
@@ -82,7 +83,7 @@ def build_protocol(config: Config, mainland: str, episodes: int) -> EvalProtocol
         config.plugins,
         seats,
         tuple(slot.agent for slot in validation.make_slots(spec, seats)),
-        validation.resolve_fixed_opponents(others, external_teams),
+        validation.resolve_opponents(others, external_teams),
         objective_specs,
         episodes,
         derive(

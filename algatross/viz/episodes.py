@@ -54,7 +54,7 @@ class EpisodeRecorder:
 
         seed = derive(loaded_run.config.seed, "film", self.seed, number)
         rollout_spec, team = loaded_run.make_rollout_spec(team, unit, self.opponents, 1, seed)
-        for _ in rollout_spec.play(loaded_run.open_worlds(unit), team.policy_pool, (), watch=watch):
+        for _ in rollout_spec.play(loaded_run.open_worlds(unit), team.population, (), watch=watch):
             pass
         return frames
 

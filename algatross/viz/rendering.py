@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from algatross.config.goals import Selector
+from algatross.config.goals import EQUILIBRIUM, Selector
 from algatross.core.errors import InputError
 from algatross.runs.files import check_output_format, write_output
-from algatross.runs.fronts import filter_teams, resolve_mainland, select_team
+from algatross.runs.fronts import filter_teams, resolve_mainland
 from algatross.viz.episodes import EpisodeRecorder
 from algatross.viz.videos import encode_video
 
@@ -26,9 +26,10 @@ class Renderer:
         """Write a video of the team that `selector` picks."""
         kind, loaded_run = check_output_format(self.out, "gif", "mp4"), self.recorder.loaded_run
         name = resolve_mainland(loaded_run.checkpoint, selector.mainland)
-        team = select_team(loaded_run.load_mainland(name), selector)
+        team = loaded_run.load_selected(selector)
         video = encode_video(self.recorder.record(team, name, self.episodes), kind, self.fps)
-        return self._write(f"{name}-team-{team.teams.ids[0]}", kind, video)
+        label = f"team-{team.teams.ids[0]}" if team.chances is None else EQUILIBRIUM
+        return self._write(f"{name}-{label}", kind, video)
 
     def render_member(self, island: str, member: int | None) -> Path:
         """Write a video of an island's member, by default the fittest.

@@ -17,9 +17,10 @@ from algatross.config.learning import PolicyConfig
 from algatross.environments.catalogue import open_environment
 from algatross.environments.native.habitat_layouts import SCENARIOS
 from algatross.environments.runners import RolloutCollector, VecEnvCache
-from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
+from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.evaluation.task import EvalTask
 from algatross.evaluation.validation import ObjectiveSpec
+from algatross.policies.mixture import Opponent
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import PolicyPool, PolicySpec, Teams
 

@@ -30,9 +30,10 @@ from algatross.distributed.worker_context import WorkerContext
 from algatross.environments.runners import RolloutCollector, VecEnvCache
 from algatross.environments.sources import EnvSources
 from algatross.evaluation import validation
-from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
+from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.inference.team import Team
 from algatross.policies.controllers import NetworkController
+from algatross.policies.mixture import Opponent
 from algatross.runs.external_teams import load_external_teams
 from algatross.runs.warm_start import load_pretrained
 
@@ -64,7 +65,7 @@ class PolicyManager:
             for each in plan.assignments
         ]
         self.opponents: dict[int, Opponent] = {
-            **validation.resolve_fixed_opponents(plan.opponents, plan.external_teams)
+            **validation.resolve_opponents(plan.opponents, plan.external_teams)
         }
         self.opponents |= dict.fromkeys(plan.earlier, "random")
         self.policies = {
@@ -198,7 +199,7 @@ class PolicyManager:
             raise InputError(
                 f"{policy!r} cannot play here. Use random, a Team, or scripted if the task has it."
             )
-        opponent = policy._front.policy_pool if isinstance(policy, Team) else policy
+        opponent = policy._front.to_opponent(name) if isinstance(policy, Team) else policy
         self._set_opponents({} if opponent is None else dict.fromkeys(agents, opponent), agents)
 
     def team(self) -> Team:

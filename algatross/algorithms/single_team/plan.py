@@ -53,6 +53,8 @@ class SingleTeamPlan(Plan):
     """For each agent that is played by earlier snapshots, the policy that they are of."""
     eval_opponents: Mapping[int, Reference]
     objectives: Mapping[str, Objective]
+    self_play: Mapping[int, Reference]
+    """The whole entry of each agent in `earlier`, which may list other opponents too."""
 
     @property
     def policies(self) -> list[PolicyPlan]:
@@ -82,7 +84,7 @@ def plan_single_team(
     find_learner(config.algorithm.name)
     validation.check_reward(spec, config.reward, ("reward",))
     meant = {name: each for name, each in config.opponents.items() if not _names_a_unit(each)}
-    given = {name: each for name, each in meant.items() if each.earlier is None}
+    given = {name: each for name, each in meant.items() if not each.evolves}
     opponents = validation.resolve_fixed_references(spec, given, external_teams, ("opponents",))
     everyone = validation.map_references_to_agents(spec, meant, external_teams, ("opponents",))
     seats = tuple(a for a in range(len(spec.agents)) if a not in everyone)
@@ -106,8 +108,13 @@ def plan_single_team(
     earlier = {
         a: _find_earlier_policy(config, spec, a, x, assignments)
         for a, x in everyone.items()
-        if x.earlier
+        if x.evolves
     }
+    if earlier:
+        latest = config.coevolution.method == "latest"
+        kept = () if config.self_play.snapshots else ("hall_size",)
+        keys = ("method",) if latest else ("method", "exploration", "payoff_share", *kept)
+        self_play = {"self_play", *(f"coevolution.{key}" for key in keys)}
     scores = {f"{TEAM}/best/{name}": objective.sign for name, objective in objectives.items()}
     read = {key for each in assignments for key in find_learner(each.algorithm).settings}
     used = {*SETTINGS, "learners", *(f"learner.{key}" for key in (*ROLLOUTS, *read))}
@@ -122,14 +129,15 @@ def plan_single_team(
         earlier,
         {a: each for a, each in fixed.items() if a not in seats},
         objectives,
+        {a: everyone[a] for a in earlier},
         scores=scores | {f"{slot.agent}/episode_return": 1 for slot in slots},
-        used_settings=frozenset(used | ({"self_play"} if earlier else set())),
+        used_settings=frozenset(used | (self_play if earlier else set())),
         unused_entries=tuple(unused),
     )
 
 
 def _names_a_unit(reference: Reference) -> bool:
-    return reference.evolves and reference.earlier is None
+    return any(part.evolves and part.earlier is None for part in reference.parts)
 
 
 def _assign_learners(
@@ -191,6 +199,9 @@ def _find_earlier_policy(
 ) -> str:
     """Return the policy whose snapshots `reference` names."""
     key = ("opponents", next(name for name, each in config.opponents.items() if each is reference))
+    reference, *others = (part for part in reference.parts if part.earlier is not None)
+    if others:
+        raise ConfigError("a list may have only one `earlier`. Remove the others.", key)
     named = validation.find_agents(spec, reference.earlier or "", key)
     policies = [p for each in assignments for p in each.policies if set(p.agents) & set(named)]
     if len(policies) != 1:

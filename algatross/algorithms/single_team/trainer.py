@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -16,14 +17,15 @@ from algatross.algorithms.learners.rewards import Returns
 from algatross.algorithms.learners.training import check_finite, fit_budget, run_updates
 from algatross.algorithms.single_team.manager import PolicyManager
 from algatross.algorithms.single_team.plan import TEAM, SingleTeamPlan
+from algatross.algorithms.single_team.self_play import SelfPlay
 from algatross.core.rollout import Rollout
 from algatross.core.seeding import SeedStream, derive
 from algatross.core.snapshot import EpochReport, Record, Snapshot, Table
 from algatross.environments.runners import VecEnvCache
 from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.evaluation.task import EvalTask
-from algatross.evaluation.validation import get_type, resolve_fixed_opponents, resolve_objectives
-from algatross.policies.teams import Floats, PolicyPool, Teams
+from algatross.evaluation.validation import resolve_objectives, resolve_opponents
+from algatross.policies.teams import Floats
 
 _STATE = "learner."
 
@@ -38,25 +40,18 @@ class SingleTeamUnit:
     def __init__(self, plan: SingleTeamPlan, _name: str, envs: VecEnvCache) -> None:
         self.plan, self._envs = plan, envs
         self._epoch, self._seeds = 0, SeedStream(plan.config.seed, TEAM)
-        self._pools: dict[str, dict[int, Floats]] = {}
-        """For self-play, each policy's genomes by epoch, with the newest first."""
 
     def restore(self, snapshot: Snapshot | None) -> None:
         """Make the learners afresh, and load the snapshot into them if there is one."""
         self.manager = manager = PolicyManager(self.plan, self._envs, packs=True)
         self._seeds.position = self._epoch = 0
-        self._pools = {name: {} for name in self.plan.earlier.values()}
+        self._self_play = SelfPlay(self.plan, self._envs, snapshot) if self.plan.earlier else None
         if snapshot is None:
             return
         self._epoch, manager.env_steps = snapshot.epoch + 1, snapshot.env_steps
         for learner in manager.learners:
             for name, genomes in learner.genomes.items():
-                record = snapshot.islands[name]
-                saved = record.arrays["members.genomes"]
-                genomes.copy_(torch.tensor(saved[:1]))
-                if name in self._pools:
-                    pool = dict(zip(record.state["snapshots"], saved[1:], strict=True))
-                    self._pools[name] = pool or {snapshot.epoch: saved[0]}
+                genomes.copy_(torch.tensor(snapshot.islands[name].arrays["members.genomes"][:1]))
             first = next(iter(learner.genomes))
             learner.load_state(_select_tensors(snapshot.islands[first].arrays, _STATE))
             learner.load_replay(_select_tensors(snapshot.replay, f"{first}."))
@@ -64,21 +59,31 @@ class SingleTeamUnit:
 
     def evolve(self) -> EpochReport:
         """Play the next epoch. Epoch 0 only scores the untrained team."""
-        metrics = self._train() if self._epoch else {}
-        islands, replay = self._make_records()
-        envs, steps = self._envs, self.manager.env_steps
+        manager, epoch, before = self.manager, self._epoch, self.manager.env_steps
+        metrics, genomes = self._train() if epoch else {}, {}
+        for name, own in (item for each in manager.learners for item in each.genomes.items()):
+            genomes[name] = own[0].cpu().numpy().copy()
+            check_finite(name, genomes[name])
+        if self._self_play:
+            result = self._self_play.end_epoch(
+                [*genomes.values()], epoch, before, manager.env_steps
+            )
+            manager.env_steps += result.env_steps
+            metrics |= {f"{TEAM}/{name}": x for name, x in result.metrics[TEAM].items()}
+        islands, replay = self._make_records(genomes)
         self._epoch += 1
-        return report_epoch(self.plan, envs, self._epoch - 1, steps, islands, metrics, replay)
+        report = report_epoch(
+            self.plan, self._envs, epoch, manager.env_steps, islands, metrics, replay
+        )
+        if not self._self_play:
+            return report
+        record = self._self_play.add_to_record(report.snapshot.mainlands[TEAM])
+        return replace(report, snapshot=replace(report.snapshot, mainlands={TEAM: record}))
 
     def _train(self) -> dict[str, float]:
         plan, manager, spec = self.plan, self.manager, self._envs.spec
         config = plan.config.learner
-        policy_pools: dict[tuple[str, str], PolicyPool] = {}
-        for a, name in plan.earlier.items():
-            pool = np.stack(list(self._pools[name].values())[: plan.config.self_play.snapshots])
-            policy = next(each.policy_source.policy for each in plan.policies if each.name == name)
-            policy_pool = PolicyPool(Teams.of([pool], [0]), [get_type(spec, a)], [policy])
-            manager.opponents[a] = policy_pools.setdefault((name, get_type(spec, a)), policy_pool)
+        manager.opponents |= self._self_play.make_opponents() if self._self_play else {}
         manager.reset(self._seeds.next_seed())
         returns, measured = Returns(), defaultdict(list)
 
@@ -97,19 +102,17 @@ class SingleTeamUnit:
         metrics = {f"{spec.agents[a]}/episode_return": earned[a] for a in plan.seats if earned}
         return metrics | {name: fmean(values) for name, values in measured.items()}
 
-    def _make_records(self) -> tuple[dict[str, Record], dict[str, Any]]:
-        records, self_play = {}, self.plan.config.self_play
+    def _make_records(
+        self, genomes: Mapping[str, Floats]
+    ) -> tuple[dict[str, Record], dict[str, Any]]:
+        records = {}
         replay: dict[str, Any] = {}
         for learner in self.manager.learners:
             assignment, own = learner.assignment, _copy_to_arrays(learner.state(), _STATE)
             replay |= _copy_to_arrays(learner.replay(), f"{assignment.policies[0].name}.")
             for policy in assignment.policies:
-                genome = learner.genomes[policy.name][0].cpu().numpy().copy()
-                check_finite(policy.name, genome)
-                if policy.name in self._pools and self._epoch % self_play.interval_epochs == 0:
-                    newest = [(self._epoch, genome), *self._pools[policy.name].items()]
-                    self._pools[policy.name] = dict(newest[: self_play.snapshots])
-                pool = self._pools.get(policy.name, {})
+                genome = genomes[policy.name]
+                pool = self._self_play.list_snapshots(policy.name) if self._self_play else {}
                 state = {
                     "type": policy.type,
                     "home": policy.policy_source.to_json(),
@@ -137,7 +140,7 @@ def report_epoch(
 ) -> EpochReport:
     """Score the team, on the same episodes at every epoch, and return the epoch's report."""
     front = plan.make_front([islands[p.name].arrays["members.genomes"][0] for p in plan.policies])
-    opponents = resolve_fixed_opponents(plan.eval_opponents, plan.external_teams)
+    opponents = resolve_opponents(plan.eval_opponents, plan.external_teams)
     seed = derive(plan.config.seed, TEAM, "front")
     rollout = RolloutSpec(plan.seats, opponents, plan.config.front.episodes, seed)
     objective_specs = resolve_objectives(envs.spec, plan.objectives, plan.seats, ())

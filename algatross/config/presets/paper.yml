@@ -20,3 +20,6 @@ variation: {swap: 0, crossover: 1, mutation: 1, make_up: 0}
 # All other teams are replaced, by policies that the islands allot and that are grouped at random.
 migration: {fraction: 1, tournament: 1, alike: 0, join: 0}
 topology: {name: allocation, lr: 1e-5, entropy: 0.01, credit: return}
+
+# Sides meet each other's present elites, and keep no hall of fame.
+coevolution: {method: latest}

@@ -106,7 +106,7 @@ def _refuse_settings(config: Config) -> None:
         raise ConfigError(
             "rllib_ppo trains every agent alike. Remove this, or use cleanrl_ppo.", ("learners",)
         )
-    for name in (name for name, each in config.opponents.items() if each.earlier):
+    for name in (k for k, each in config.opponents.items() if any(x.earlier for x in each.parts)):
         raise ConfigError(
             "rllib_ppo keeps no earlier snapshots. Name a fixed opponent, or use cleanrl_ppo.",
             ("opponents", name),

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import torch
 from gymnasium import spaces
@@ -19,7 +20,8 @@ from algatross.core.seeding import derive
 from algatross.core.spec import EnvSpec
 from algatross.environments.runners import VecEnvCache
 from algatross.evaluation.rollout_spec import RolloutSpec
-from algatross.evaluation.validation import resolve_fixed_opponents
+from algatross.evaluation.validation import resolve_opponents
+from algatross.policies.mixture import varies
 from algatross.policies.stacked import CPU, StackedPolicy, stacked_policy
 
 
@@ -111,8 +113,9 @@ class TrainingWorld(Wrapper):
         super().__init__(inner)
         plan, self.spec, self._context = context.plan, context.spec, context
         self._seed, self._episodes, self._seats = seed, 0, list(plan.seats)
-        others = resolve_fixed_opponents(plan.opponents, plan.external_teams)
-        self._opponents = RolloutSpec(plan.seats, others, 1, seed).make_opponents(context.worlds, 1)
+        others = resolve_opponents(plan.opponents, plan.external_teams)
+        self._players = RolloutSpec(plan.seats, others, 1, seed)
+        self._opponents = self._players.make_opponents(context.worlds, 1)
         self._noise = torch.Generator().manual_seed(seed)
         self._everyone = torch.ones(len(inner.spec.agents), 1, dtype=torch.bool)
         self.returns: list[Tensor] = []
@@ -123,6 +126,9 @@ class TrainingWorld(Wrapper):
         with _as_env_error("reset"):
             self._seen = self.inner.reset(torch.tensor([derive(self._seed, self._episodes)]))
         self._ended, self._return = ~self._everyone, torch.zeros(len(self._everyone))
+        if any(map(varies, self._players.opponents.values())):
+            drawn = replace(self._players, seed=derive(self._seed, self._episodes))
+            self._opponents = drawn.make_opponents(self._context.worlds, 1)
         for opponent in self._opponents:
             opponent.forget(self._everyone)
         return self._flatten_observation()

@@ -1,7 +1,7 @@
 """An archipelago with every setting settled, as plain data. `planning` makes it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from algatross.algorithms.base import Plan
 from algatross.algorithms.genetic.mo_aim.slots import Choice
 from algatross.algorithms.learners.assignment import Assignment, PolicyPlan
+from algatross.coevolution.league import LeaguePlan
 from algatross.config.environment import EnvConfig
 from algatross.config.evolution import IslandConfig, MainlandConfig
 from algatross.config.goals import Reference
@@ -83,6 +84,10 @@ class MainlandPlan:
     """Another run's teams, which are among the first ones of a mainland that islands feed."""
     composition: Composition | None = None
     """The make-ups that its teams may have, or None if every agent takes part."""
+    is_in_league: bool = False
+    """Whether it has a hall of fame, because it meets another mainland or another meets it."""
+    judges: Mapping[int, str] = field(default_factory=dict)
+    """For each of some agents, the mainland whose hall of fame plays it for this one's front."""
 
     @property
     def searched_composition(self) -> Composition | None:
@@ -155,6 +160,7 @@ class ArchipelagoPlan(Plan):
 
     islands: tuple[IslandPlan, ...]
     mainlands: tuple[MainlandPlan, ...]
+    leagues: tuple[LeaguePlan, ...] = ()
 
     @property
     def units(self) -> dict[str, IslandPlan | MainlandPlan]:

@@ -9,6 +9,7 @@ from algatross.algorithms.genetic.mo_aim.mainlands.planning import (
     plan_mainland,
 )
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
+from algatross.algorithms.genetic.mo_aim.rivals import join_league, plan_leagues
 from algatross.algorithms.genetic.mo_aim.roster import Roster
 from algatross.algorithms.genetic.mo_aim.warm_start import apply_warm_start
 from algatross.config.schema import Config
@@ -44,6 +45,8 @@ def plan_archipelago(
 
     islands = tuple(plan_island(roster, name, number) for number, name in enumerate(roster.islands))
     mainlands = tuple(plan_mainland(roster, name, islands) for name in config.mainlands)
+    leagues = plan_leagues(roster, mainlands)
+    mainlands = tuple(join_league(roster, each, leagues) for each in mainlands)
     units: list[IslandPlan | MainlandPlan] = [*islands, *mainlands]
     for unit in units:
         _check_components(unit, roster.get_spec(unit.name))
@@ -52,6 +55,14 @@ def plan_archipelago(
         *(list_island_settings(x, config.is_frozen) for x in islands),
         *map(list_mainland_settings, mainlands),
     )
+    if leagues or any(x.evolves for each in mainlands for x in each.opponents.values()):
+        used.add("coevolution" if leagues else "coevolution.method")
+    unused = [f"ray.units.{name}" for name in strangers]
+    unused += [
+        f"mainlands.{each.name}.preference"
+        for each in mainlands
+        if each.config.preference is not None and not each.is_in_league
+    ]
     if config.uda is None or any(unit.components["uda"].key == ("uda",) for unit in units):
         used.add("uda")
     plan = ArchipelagoPlan(
@@ -60,10 +71,11 @@ def plan_archipelago(
         worker_context,
         islands,
         mainlands,
+        leagues,
         scores=_list_scores(islands, mainlands),
         used_settings=frozenset(used),
         needs_state=any(map(_may_read_state, units)),
-        unused_entries=tuple(f"ray.units.{name}" for name in strangers),
+        unused_entries=tuple(unused),
         notes=tuple(
             note for each in mainlands for note in each.components["uda"].make().list_notes(each)
         ),
@@ -98,5 +110,6 @@ def _list_scores(
         best = {f"best/{name}": each.sign for name, each in mainland.config.objectives.items()}
         own = {"hypervolume": 1, "expected_utility": 1, "front_size": 1, **best}
         own |= {f"violation/{name}": -1 for name in mainland.config.constraints}
+        own |= {"equilibrium_gain": -1} if mainland.is_in_league else {}
         scores |= {f"{mainland.name}/{name}": sign for name, sign in own.items()}
     return scores | {f"{x.name}/{kind}_fitness": 1 for x in islands for kind in ("best", "mean")}

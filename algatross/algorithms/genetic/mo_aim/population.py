@@ -1,16 +1,17 @@
 """The PopulationServer holds every archive and every mainland's teams, and runs migration."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from algatross.algorithms.epoch_size import compute_allowance
+from algatross.algorithms.epoch_size import compute_allowance, compute_progress
 from algatross.algorithms.genetic.mo_aim.epoch_task import EpochResult, EpochTask
 from algatross.algorithms.genetic.mo_aim.islands.state import IslandState
+from algatross.algorithms.genetic.mo_aim.leagues import Leagues
 from algatross.algorithms.genetic.mo_aim.mainlands.island_share import USUAL_SHARE
 from algatross.algorithms.genetic.mo_aim.mainlands.state import (
     MainlandState,
@@ -21,10 +22,13 @@ from algatross.algorithms.genetic.mo_aim.migration import Route
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, IslandPlan, MainlandPlan
 from algatross.algorithms.genetic.mo_aim.slots import Components
 from algatross.algorithms.genetic.mo_aim.topology import Links, Topology, Vector
+from algatross.coevolution.league import LeagueResult, LeagueTask
 from algatross.config.goals import Reference
 from algatross.core.errors import RunError
 from algatross.core.seeding import generator
 from algatross.core.snapshot import EpochReport, Snapshot, Table
+from algatross.evaluation.validation import resolve_opponents
+from algatross.policies.mixture import Opponent
 from algatross.policies.teams import PolicyPool, Teams
 
 _TOPOLOGY_COLUMNS = ("mainland", "island", "type", "logit", "probability", "credit", "migrants")
@@ -54,24 +58,51 @@ class PopulationServer:
         for name in (mainland.name for mainland in plan.mainlands):
             record = snapshot and snapshot.mainlands[name]
             self.mainlands[name] = MainlandState.from_record(record) if record else MainlandState()
+        self.leagues = Leagues(plan, snapshot)
         self._results: dict[str, EpochResult[Any]] = {}
 
     def make_task(self, name: str, iterations: int) -> EpochTask[Any]:
         """Return the task for a unit's epoch, with its partners and opponents as they are now."""
         unit = self.plan.units[name]
         is_island = isinstance(unit, IslandPlan)
-        pools = {
-            reference.label: pool
-            for reference in {each.label: each for each in unit.opponents.values()}.values()
-            if reference.evolves and (pool := self._make_pool(reference))
-        }
         state = self.islands[name] if is_island else self.mainlands[name]
         allowance = compute_allowance(self.plan.config, self.epoch, self.env_steps)
         if allowance is not None:
             due = self.schedule_islands().items()
             allowance -= sum(self.islands[each].cost * count for each, count in due)
             allowance = max(allowance, 0) // len(self.mainlands)
-        return EpochTask(self.epoch, self.env_steps, iterations, state, pools, allowance)
+        standing = self.leagues.make_standing(unit) if isinstance(unit, MainlandPlan) else None
+        pools = self._gather_pools(unit)
+        return EpochTask(self.epoch, self.env_steps, iterations, state, pools, allowance, standing)
+
+    def make_league_tasks(self) -> list[LeagueTask]:
+        """Once every unit has played its epoch, return a task for each league."""
+        config, results, tasks = self.plan.config, self._results, []
+        played = sum(result.env_steps for result in results.values())
+        steps = config.epoch_steps or played / (1 - config.coevolution.payoff_share)
+        progress = compute_progress(config, self.epoch + 1, self.env_steps)
+        for plan, league in zip(self.plan.leagues, self.leagues.states, strict=True):
+            entrants = {k: x for k in plan.sides if (x := results[k].entrants) is not None}
+            others = []
+            for pairing in plan.pairings:
+                unit = self.plan.units[pairing.first.name]
+                pools, seats = self._gather_pools(unit), pairing.second.seats
+                rest = {a: each for a, each in unit.opponents.items() if a not in seats}
+                others.append(resolve_opponents(rest, self.plan.external_teams, pools))
+            share = steps / len(self.plan.leagues)
+            tasks.append(LeagueTask(plan, league, entrants, others, self.epoch, share, progress))
+        return tasks
+
+    def add_league_results(self, results: Sequence[LeagueResult]) -> None:
+        """Take each league's new state. Its sides share its steps evenly."""
+        self.leagues.states = [result.league for result in results]
+        for result in results:
+            for number, (name, metrics) in enumerate(result.metrics.items()):
+                own = self._results[name]
+                steps = (result.env_steps + number) // len(result.metrics)
+                metrics = {**own.metrics, **metrics, "steps/payoffs": steps}
+                metrics |= {"steps": own.env_steps + steps} if "steps" in metrics else {}
+                self._results[name] = replace(own, env_steps=own.env_steps + steps, metrics=metrics)
 
     def schedule_islands(self) -> dict[str, int]:
         """Return the islands that play this epoch, each with its number of iterations.
@@ -127,6 +158,7 @@ class PopulationServer:
         for number, mainland in enumerate(self.plan.mainlands):
             rows += self._migrate(mainland, number, credit) if mainland.islands else []
         self.env_steps += sum(result.env_steps for result in results.values())
+        self.leagues.renew_panels(self.mainlands, self.epoch, self.env_steps)
         snapshot = Snapshot(
             self.epoch,
             self.env_steps,
@@ -134,7 +166,10 @@ class PopulationServer:
                 x.name: self.islands[x.name].to_record(x, [*self.mainlands])
                 for x in self.plan.islands
             },
-            {x.name: self.mainlands[x.name].to_record(x) for x in self.plan.mainlands},
+            {
+                x.name: self.leagues.add_to_record(x.name, self.mainlands[x.name].to_record(x))
+                for x in self.plan.mainlands
+            },
             Table(_TOPOLOGY_COLUMNS if self.islands else _TOPOLOGY_COLUMNS[:2], rows),
         )
         self.epoch += 1
@@ -263,10 +298,23 @@ class PopulationServer:
             generator(self.plan.config.seed, plan.name, *purpose),
         )
 
-    def _make_pool(self, reference: Reference) -> PolicyPool | None:
-        """Return an island's members or a mainland's elites, if it has any yet."""
+    def _gather_pools(self, unit: IslandPlan | MainlandPlan) -> dict[str, Opponent]:
+        """Return the other units that one plays with or against, by label."""
+        parts = {x.label: x for each in unit.opponents.values() for x in each.parts if x.evolves}
+        return {label: pool for label, x in parts.items() if (pool := self._make_pool(x, unit))}
+
+    def _make_pool(
+        self, reference: Reference, player: IslandPlan | MainlandPlan
+    ) -> Opponent | None:
+        """Return an island's members, a rival's hall of fame, or else a mainland's elites."""
         unit = self.plan.units[str(reference.island or reference.mainland)]
         if isinstance(unit, MainlandPlan):
+            own = (
+                {player.type} if isinstance(player, IslandPlan) else {x.type for x in player.slots}
+            )
+            is_rival = own.isdisjoint(slot.type for slot in unit.slots)
+            if is_rival and (mixture := self.leagues.make_opponent(unit.name)):
+                return mixture
             population = self.mainlands[unit.name].population
             return unit.to_front(population.elites).policy_pool if population else None
         members = self.islands[unit.name].members

@@ -147,7 +147,13 @@ class Roster:
     def _spread_over_agents(
         self, spec: EnvSpec, given: Mapping[str, Reference], key: Key
     ) -> dict[int, Reference]:
-        for name, reference in given.items():
+        for name, reference in [(k, part) for k, x in given.items() for part in x.parts]:
+            if reference.team is not None and reference.run is None:
+                raise ConfigError(
+                    "`coevolution.method` says which of a mainland's teams are met in training. "
+                    "Remove `team`.",
+                    (*key, name),
+                )
             if reference.earlier is not None:
                 cure = (
                     "An island's archive serves: {island: name}." if self.islands else _NO_ISLANDS

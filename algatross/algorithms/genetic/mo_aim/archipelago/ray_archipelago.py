@@ -1,6 +1,7 @@
 """The archipelago gives each unit's epoch to a server, and waits for them all."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from algatross.algorithms.genetic.mo_aim.islands.components import has_custom_parts
 from algatross.algorithms.genetic.mo_aim.islands.ray_islands import IslandServer
@@ -64,7 +65,12 @@ class MOAIMRayArchipelago:
             self._play(population.schedule_islands())
             population.initialise_mainlands()
             self._play(dict.fromkeys(population.mainlands, 1))
-        return self._group.add_cpu_use(population.end_epoch())
+        units = self._group.played
+        if tasks := population.make_league_tasks():
+            names = [next(iter(task.plan.sides)) for task in tasks]
+            played = self._group.play([*zip(names, tasks, strict=True)], self._find_homes(names))
+            population.add_league_results([each.result for each in played])
+        return self._group.add_cpu_use(population.end_epoch(), units)
 
     def close(self) -> None:
         """Stop the servers."""
@@ -80,11 +86,13 @@ class MOAIMRayArchipelago:
             # Mainlands with no islands may share one reservation, if they cannot each have one.
             return request_servers(plan, self._executor, [""])
 
+    def _find_homes(self, names: list[str]) -> list[Any] | None:
+        return [self._server_of[name] for name in names] if self._is_pinned else None
+
     def _play(self, iterations: Mapping[str, int]) -> None:
         names = sorted(iterations, key=lambda name: -self._seconds[name])
         jobs = [(name, self.population.make_task(name, iterations[name])) for name in names]
-        homes = [self._server_of[name] for name in names] if self._is_pinned else None
-        played = dict(zip(names, self._group.play(jobs, homes), strict=True))
+        played = dict(zip(names, self._group.play(jobs, self._find_homes(names)), strict=True))
         self.population.add_results({name: each.result for name, each in played.items()})
         if self.population.epoch:
             self._seconds |= {name: each.seconds for name, each in played.items()}

@@ -19,7 +19,8 @@ from algatross.algorithms.learners.training import Budget, TrainTask
 from algatross.core.errors import RunError
 from algatross.core.seeding import SeedStream, generator
 from algatross.environments.runners import VecEnvCache
-from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
+from algatross.evaluation.rollout_spec import RolloutSpec
+from algatross.policies.mixture import Opponent
 from algatross.policies.teams import Floats
 
 _MIN_UPDATES = 10

@@ -1,14 +1,18 @@
 """A mainland's kept front during one epoch."""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from algatross.algorithms.genetic.mo_aim.epoch_task import Standing
 from algatross.algorithms.genetic.mo_aim.mainlands.state import check_teams
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
+from algatross.core.seeding import derive
 from algatross.environments.runners import VecEnvCache
 from algatross.evaluation.archive_evaluator import ArchiveEvaluator
+from algatross.evaluation.fixed_scores import FixedScores
 from algatross.evaluation.pareto_archive import ParetoArchive
 from algatross.evaluation.task import fit_episodes
 from algatross.pareto.dominance import SignedScores
@@ -20,22 +24,46 @@ _FEWEST_OFFERS = 2
 class KeptFront:
     """The non-dominated teams among all that have been offered, which `front.csv` reports.
 
-    Teams are compared on `front.episodes` fixed episodes, against the `eval_opponents`.
+    Teams are compared on `front.episodes` fixed episodes, against the `eval_opponents`. On a side
+    that co-evolves, they may instead meet a panel from the other side's hall of fame.
     """
 
     def __init__(
-        self, plan: MainlandPlan, envs: VecEnvCache, archive: ParetoArchive | None
+        self,
+        plan: MainlandPlan,
+        envs: VecEnvCache,
+        archive: ParetoArchive | None,
+        standing: Standing | None = None,
     ) -> None:
-        self._plan, config = plan, plan.config
-        self._evaluator = ArchiveEvaluator(
-            envs, plan.front_task, config.front.size, plan.config_hash, config.reference_point
+        self._plan, config, task = plan, plan.config, plan.front_task
+        self._fixed = self._evaluator = ArchiveEvaluator(
+            envs, task, config.front.size, plan.config_hash, config.reference_point
         )
+        self._against = standing.against if standing else {}
+        if standing and standing.against:
+            rollout = replace(task.rollout, opponents={**task.rollout.opponents, **standing.panel})
+            config_hash = derive(plan.config_hash, *standing.against.items())
+            task = replace(task, rollout=rollout)
+            self._evaluator = replace(self._fixed, task=task, config_hash=config_hash)
         self.archive, self.env_steps, self.was_offered = archive, 0, False
+        self.offers: list[tuple[Teams, SignedScores]] = []
+        """On a side that co-evolves, each team that has been offered, with its (M,) scores."""
+
+    def meet_panel(self) -> None:
+        """If the panel of opponents is new, score the kept teams against it."""
+        if self._against and self.archive and not self.is_scored:
+            self.add(self.teams[:0])
+            self.was_offered = False
+
+    def measure_progress(self, known: FixedScores | None) -> FixedScores:
+        """Return the reported teams' scores against the `eval_opponents`."""
+        assert self.archive is not None
+        return self._fixed.score_reported(self.archive, known)
 
     @property
     def is_scored(self) -> bool:
         """Whether there are teams whose scores hold. A resume may have changed the objectives."""
-        return self.archive is not None and self.archive.config_hash == self._plan.config_hash
+        return self.archive is not None and self.archive.config_hash == self._evaluator.config_hash
 
     @property
     def is_noisy(self) -> bool:
@@ -105,6 +133,11 @@ class KeptFront:
         front = self._plan.to_front(check_teams(self._plan, teams, "the caller of front.add"))
         if self.archive is None and not len(teams):
             return {}
-        self.archive, steps = self._evaluator.add(self.archive, front)
+        self.archive, steps = self._evaluator.add(
+            self.archive, replace(front, against=self._against)
+        )
         self.env_steps, self.was_offered = self.env_steps + steps, True
-        return {team: scores * self._plan.signs for team, scores in self.archive.tried.items()}
+        tried = {team: scores * self._plan.signs for team, scores in self.archive.tried.items()}
+        for row, team in enumerate(teams.ids.tolist() if self._plan.is_in_league else ()):
+            self.offers += [(teams[[row]], tried[team].mean(0))] if team in tried else []
+        return tried

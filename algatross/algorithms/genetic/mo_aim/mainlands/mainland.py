@@ -25,11 +25,12 @@ from algatross.algorithms.learners.training import Budget, TrainTask
 from algatross.core.errors import RunError
 from algatross.core.seeding import SeedStream, derive, generator
 from algatross.environments.runners import VecEnvCache
-from algatross.evaluation.rollout_spec import Opponent, RolloutSpec
+from algatross.evaluation.rollout_spec import RolloutSpec
 from algatross.evaluation.task import EvalResult, EvalTask, fit_episodes
 from algatross.evaluation.validation import ObjectiveSpec
 from algatross.pareto.constraints import estimate_violation, penalise
 from algatross.pareto.dominance import SignedScores
+from algatross.policies.mixture import Opponent
 from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import Teams
 
@@ -56,8 +57,10 @@ class Mainland:
 
     Any algorithm may also use the parts from which the methods are built, as refinement does:
     `plan`, `envs`, `next_episodes`, `measure`, `is_tied`, `make_rewards` and `count_steps`. It may
-    set `island_share` to the share of the next epoch that it wants the islands to have. These are
-    provisional, which means that they may change between releases.
+    set `island_share` to the share of the next epoch that it wants the islands to have. On a side
+    that co-evolves, `standing` gives its payoff, and it may set `response` to the team that is to
+    enter the hall of fame. These are provisional, which means that they may change between
+    releases.
     """
 
     def __init__(
@@ -74,7 +77,9 @@ class Mainland:
         self.progress = compute_progress(plan.run_config, task.epoch, task.env_steps)
         self.n_objectives = len(plan.objective_specs)
         self.actor_sizes = np.array([stacked_policy(x.policy).actor_size for x in plan.sources])
-        self.front = KeptFront(plan, envs, task.state.archive)
+        self.front = KeptFront(plan, envs, task.state.archive, task.standing)
+        self.standing = task.standing
+        self.response: Teams | None = None
         self.credit = IslandCredit(plan, task.state.population)
         self.metrics: dict[str, float] = {}
         self.island_share: float | None = None

@@ -74,7 +74,7 @@ def plan_mainland(roster: Roster, name: str, islands: Sequence[IslandPlan]) -> M
 
     composition = roster.compositions[name]
     seed, episodes = derive(roster.config.seed, name, "front"), config.front.episodes
-    eval_opponents = validation.resolve_fixed_opponents(fixed, roster.external_teams)
+    eval_opponents = validation.resolve_opponents(fixed, roster.external_teams)
     config_hash = derive(
         seed,
         [each.label for each in fixed.values()],

@@ -11,8 +11,12 @@ from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
 from algatross.algorithms.genetic.mo_aim.slots import merge_states
 from algatross.core.errors import RunError
 from algatross.core.snapshot import Record
+from algatross.evaluation.fixed_scores import FixedScores
 from algatross.evaluation.pareto_archive import ParetoArchive
 from algatross.policies.teams import Teams
+from algatross.runs.fronts import LEAGUE
+
+_PROGRESS = f"{LEAGUE}.progress"
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class MainlandState:
     """What the topology and the migration rule have saved."""
     island_share: float | None = None
     """The share of the next epoch that its algorithm wants the islands to have, if it says."""
+    progress: FixedScores | None = None
+    """The front's scores against the `eval_opponents`, if it is kept against others."""
 
     def to_record(self, plan: MainlandPlan) -> Record:
         """Return the files of the mainland's folder."""
@@ -55,10 +61,11 @@ class MainlandState:
         assert self.population is not None
         front, population = self.archive.to_record(), self.population
         own: dict[str, Any] = {"elites": len(population.elites), "position": self.position}
-        if plan.islands:
+        if plan.islands or plan.is_in_league:
             own |= {"next_id": self.next_id, "migrants": population.n_migrants}
         if self.island_share is not None:
             own["island_share"] = self.island_share
+        own |= self.progress.to_arrays(_PROGRESS) if self.progress else {}
         own |= {**front.state, **front.arrays, **population.teams.to_arrays("teams")}
         entries = merge_states(plan.name, own, self.search_state or {}, self.migration_state or {})
         return Record(*split_state(entries), front.table)
@@ -69,11 +76,12 @@ class MainlandState:
         state, archive = record.state, ParetoArchive.from_record(record)
         teams, elites = Teams.from_arrays(record.arrays, "teams"), state["elites"]
         population = Population(teams[:elites], teams[elites:], state.get("migrants", 0))
-        own = ("teams.", "front.", "reserve.")
+        own = ("teams.", "front.", "reserve.", f"{LEAGUE}.")
         saved = {**state, **{k: x for k, x in record.arrays.items() if not k.startswith(own)}}
         next_id = state.get("next_id") or find_next_id(population, archive)
         share = saved.pop("island_share", None)
-        return cls(population, next_id, state["position"], archive, saved, saved, share)
+        progress = FixedScores.from_arrays(record.arrays, _PROGRESS)
+        return cls(population, next_id, state["position"], archive, saved, saved, share, progress)
 
 
 def find_next_id(population: Population, archive: ParetoArchive) -> int:

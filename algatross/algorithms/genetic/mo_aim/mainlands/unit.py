@@ -4,6 +4,7 @@ from copy import deepcopy
 from dataclasses import replace
 
 from algatross.algorithms.genetic.mo_aim.epoch_task import EpochResult, EpochTask, to_numbers
+from algatross.algorithms.genetic.mo_aim.mainlands.entrants import choose_entrants
 from algatross.algorithms.genetic.mo_aim.mainlands.mainland import Mainland
 from algatross.algorithms.genetic.mo_aim.mainlands.state import (
     MainlandState,
@@ -13,6 +14,7 @@ from algatross.algorithms.genetic.mo_aim.mainlands.state import (
 )
 from algatross.algorithms.genetic.mo_aim.plan import ArchipelagoPlan, MainlandPlan
 from algatross.algorithms.genetic.mo_aim.slots import Components
+from algatross.coevolution.league import LeagueResult, LeagueTask
 from algatross.core.errors import RunError
 from algatross.environments.runners import VecEnvCache
 
@@ -25,7 +27,13 @@ class MainlandUnit:
     def __init__(self, run: ArchipelagoPlan, plan: MainlandPlan, envs: VecEnvCache) -> None:
         self._run, self._plan, self._envs = run, plan, envs
 
-    def evolve(self, task: EpochTask[MainlandState]) -> EpochResult[MainlandState]:
+    def evolve(
+        self, task: EpochTask[MainlandState] | LeagueTask
+    ) -> EpochResult[MainlandState] | LeagueResult:
+        """Play the mainland's epoch, or the cross-play of its league that follows it."""
+        return task.run(self._envs) if isinstance(task, LeagueTask) else self._play_epoch(task)
+
+    def _play_epoch(self, task: EpochTask[MainlandState]) -> EpochResult[MainlandState]:
         """Have the algorithm evolve the population, update the front, and return the new state."""
         plan, state = self._plan, task.state
         components = Components(plan.name, {slot: plan.components[slot] for slot in _SLOTS})
@@ -34,6 +42,7 @@ class MainlandUnit:
             Mainland(plan, task, components, self._envs, opponents),
             components["uda"],
         )
+        mainland.front.meet_panel()
         components.load(state.search_state, lambda each: each.setup(mainland))
 
         # The algorithm gets a copy, since other units are playing against the same elites.
@@ -44,21 +53,28 @@ class MainlandUnit:
         assert mainland.front.archive is not None
 
         archive = replace(mainland.front.archive, tried={})
-        metrics = archive.compute_metrics() | to_numbers(mainland.metrics)
+        progress, metrics = None, archive.compute_metrics()
+        if archive.kept.against:
+            progress = mainland.front.measure_progress(state.progress)
+            metrics |= progress.compute_metrics(archive)
+        metrics |= to_numbers(mainland.metrics)
+        entrants = choose_entrants(mainland, population.elites) if plan.is_in_league else None
+        has_counter = plan.islands or plan.is_in_league
         state = replace(
             state,
             population=population,
-            next_id=mainland.next_id if plan.islands else find_next_id(population, archive),
+            next_id=mainland.next_id if has_counter else find_next_id(population, archive),
             position=mainland.seeds.position,
             archive=archive,
             search_state=components.save(),
             migration_state=state.migration_state if plan.islands else None,
             island_share=mainland.island_share,
+            progress=progress,
         )
         if not plan.islands:
-            return EpochResult(state, mainland.env_steps, metrics)
+            return EpochResult(state, mainland.env_steps, metrics, None, entrants)
         metrics["steps"] = mainland.env_steps
-        return EpochResult(state, mainland.env_steps, metrics, mainland.credit.total())
+        return EpochResult(state, mainland.env_steps, metrics, mainland.credit.total(), entrants)
 
     def _check(self, population: object, algorithm: object) -> Population:
         origin = f"{type(algorithm).__name__}.evolve"

@@ -43,6 +43,8 @@ class ConditionedPPO:
         self._ppo = StackedPPO(policy.actor, lifted, config)
         self._bonus = torch.zeros(1)
         """The entropy bonus that is added to the learner's own, to keep the policy exploring."""
+        self.must_explore = False
+        """Whether the next update restores the policy's entropy, as the first one does."""
 
     def begin(self, cells: Tensor) -> NetworkController:
         """Return the controller that explores in the (members, B) `cells` of this type."""
@@ -81,7 +83,8 @@ class ConditionedPPO:
         experience, scaling = experience.select_cells(columns), actor.input_scaling(self.lifted)
         batch, errors = self._critic.estimate(experience, experience.rewards, scaling)
         self._critic.start_training(batch, rates.critic, seed)
-        counted, is_first = batch.weights, not ppo.adam.steps
+        counted, is_first = batch.weights, not ppo.adam.steps or self.must_explore
+        self.must_explore = False
         weights = weigh(self._follow_drift(errors, own, rollout))
         weights = weights.repeat(1, 1, self._copies)[..., own].flatten(1)
         advantages = (batch.advantages * weights).sum(1, keepdim=True)

@@ -21,6 +21,7 @@ from algatross.algorithms.genetic.mo_aim.mainlands.refinement.sampling import (
     choose_proposals,
 )
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.schedule import Schedule
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.score_model import Matrix
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.task import RefinementTask
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.team import ConditionedTeam
 from algatross.algorithms.genetic.mo_aim.plan import MainlandPlan
@@ -109,6 +110,11 @@ class FrontImprover:
             self.refined = mainland.renumber(
                 self._make_refined(self.team, max(count("refined"), 1))
             )
+            if standing := mainland.standing:
+                mainland.response = self._make_response(self.team, standing.preference)
+                self.refined = (
+                    mainland.response + self.refined[: -1 if mainland.n_objectives == 1 else None]
+                )
             self._offer("refined", self.refined)
             scores = self._front.feasible_scores
             episodes = [x for x in self._episodes if (x.scores > scores).any(1).all()]
@@ -134,6 +140,15 @@ class FrontImprover:
         preferences, rows = choose_proposals(plan, model, scores, reference, count, rng, offsets)
         teams = team.make_teams(plan, preferences)
         return replace(teams, present=composition.to_flags(counts[rows])) if composition else teams
+
+    def _make_response(self, team: ConditionedTeam, preference: Matrix) -> Teams:
+        """Return the team for the side's payoff, with the make-up that has the best one so far."""
+        mainland, made = self._mainland, team.make_teams(self._plan, preference[None])
+        if mainland.standing and (present := self._front.teams.present) is not None:
+            made = replace(
+                made, present=present[[(self._front.scores @ mainland.standing.rates).argmax()]]
+            )
+        return mainland.renumber(made)
 
     def _explore_make_ups(self, composition: Composition, count: int) -> Integers:
         """Return make-ups near those of the front."""

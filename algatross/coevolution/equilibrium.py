@@ -11,6 +11,9 @@ Matrix = NDArray[np.float64]
 _RECENCY = 1e-4
 """Among equilibria that are equally good, this reward makes the solver prefer later teams."""
 _NEGLIGIBLE = 1e-6
+_RECENT_TEAMS = 4
+_ENGAGED = 0.5
+"""Opponents teach enough if the payoff's variance against them is this share of what it can be."""
 
 
 def solve(first: Matrix, second: Matrix) -> tuple[Chances, Chances]:
@@ -45,6 +48,25 @@ def prioritise(payoffs: Matrix) -> Chances:
     """
     losses = np.square((payoffs.max() - payoffs[-1]) / (np.ptp(payoffs) or 1)) + _NEGLIGIBLE
     return losses / losses.sum()
+
+
+def add_exploration(chances: Chances, variances: Matrix, least: float) -> Chances:
+    """Move a share of the opponents' chances to those against which the payoff varies most.
+
+    A learner gets no gradient from an opponent that it never scores against. So the share is
+    `least`, or more if the payoff hardly varies against the opponents that `chances` favours.
+
+    Args:
+        chances: The chances of C opponents.
+        variances: The (R, C) variance of the payoff between episodes, with the newest team last.
+        least: The least share.
+    """
+    recent = variances[-_RECENT_TEAMS:].mean(0)
+    if not recent.any():
+        return (1 - least) * chances + least / len(chances)
+    varying = recent / recent.sum()
+    share = max(least, 1 - (chances @ recent) / (_ENGAGED * varying @ recent))
+    return (1 - share) * chances + share * varying
 
 
 def measure_contention(scores: Matrix) -> Chances:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from algatross.coevolution.equilibrium import Matrix, prioritise, solve
+from algatross.coevolution.equilibrium import Matrix, add_exploration, prioritise, solve
 from algatross.coevolution.hall_of_fame import HallOfFame
 from algatross.coevolution.payoffs import CrossPlay, Pairing, PayoffTable, Side
 from algatross.config.coevolution import CoevolutionConfig
@@ -152,7 +152,8 @@ class LeagueTask:
         config = self.plan.config
         found: dict[str, dict[str, list[Matrix]]] = defaultdict(lambda: defaultdict(list))
         for pairing in self.plan.pairings:
-            sides, scores = pairing.sides, pairing.split(league.tables[pairing.seed].means)
+            sides, table = pairing.sides, league.tables[pairing.seed]
+            scores, variances = pairing.split(table.means), pairing.split(table.variances)
             weighed = [side.weigh(own) for side, own in zip(sides, scores, strict=True)]
             payoffs = [scores[n] @ (sides[n].signs * weighed[n][1]) for n in (0, 1)]
             mixtures = solve(payoffs[0], payoffs[1].T)
@@ -164,7 +165,9 @@ class LeagueTask:
                 entries["preference"].append(weighed[own][0])
                 entries["rates"].append(weighed[own][1])
                 met = mixtures[other] if config.method == "psro" else prioritise(payoffs[own])
-                met = (1 - config.exploration) * met + config.exploration / len(met)
+                met = add_exploration(
+                    met, variances[own] @ weighed[own][1] ** 2, config.exploration
+                )
                 found[sides[other].name]["training"].append(met)
         halls = {
             name: replace(hall, **{k: np.mean(x, 0) for k, x in found[name].items()})

@@ -69,7 +69,8 @@ class PayoffTable:
     columns: Integers
     """The ids of the two sides' teams."""
     blocks: NDArray[np.float64]
-    """The (blocks, R, C, M) mean scores, which are NaN where a block has not been played."""
+    """The (blocks, R, C, 2M) means of the scores, followed by their variances between episodes.
+    They are NaN where a block has not been played."""
     is_noisy: bool = False
     episode_steps: float = 0.0
     """The mean length of the episodes that were played last."""
@@ -77,7 +78,7 @@ class PayoffTable:
     @classmethod
     def create(cls, scores: int) -> Self:
         """Return a table with no teams."""
-        return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((1, 0, 0, scores)))
+        return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((1, 0, 0, 2 * scores)))
 
     @property
     def depth(self) -> int:
@@ -92,7 +93,12 @@ class PayoffTable:
     @property
     def means(self) -> Matrix:
         """The (R, C, M) mean scores over those blocks."""
-        return np.average(self.blocks[: self.depth], 0, BLOCKS[: self.depth])
+        return np.split(np.average(self.blocks[: self.depth], 0, BLOCKS[: self.depth]), 2, 2)[0]
+
+    @property
+    def variances(self) -> Matrix:
+        """The (R, C, M) variances of the scores between episodes."""
+        return np.split(np.average(self.blocks[: self.depth], 0, BLOCKS[: self.depth]), 2, 2)[1]
 
     def align(self, rows: Integers, columns: Integers) -> Self:
         """Return the table for these ids. The cells of new teams have not been played."""
@@ -165,7 +171,7 @@ class CrossPlay:
         return table, taken
 
     def _play(self, rows: Integers, columns: Integers, block: int) -> tuple[Matrix, int, bool]:
-        """Return some cells' mean scores in a block, its steps, and whether episodes differed."""
+        """Return some cells' entries in a block, its steps, and whether episodes differed."""
         first, second = self.pairing.sides
         seats, episodes = (*first.seats, *second.seats), min(int(BLOCKS[block]), _MOST_EPISODES)
         others = {a: each for a, each in self.others.items() if a not in seats}
@@ -179,8 +185,9 @@ class CrossPlay:
             ).run(self.envs)
             for part in range(BLOCKS[block] // episodes)
         ]
-        means = np.mean([each.means for each in results], 0)
-        return means, sum(x.env_steps for x in results), any(x.is_noisy for x in results)
+        scores = np.concatenate([each.episodes for each in results], 1)
+        moments = np.c_[scores.mean(1), scores.var(1, ddof=1)]
+        return moments, sum(x.env_steps for x in results), any(x.is_noisy for x in results)
 
 
 def _join(pairing: Pairing, *teams: Teams) -> PolicyPool:

@@ -11,6 +11,7 @@ _GUIDE = """\
 |---|---|
 | `front-*.png`, `archive-*.png`, `progress.png` | The latest plots |
 | `epoch-*/mainlands/*/front.csv` | The trained teams and their scores, one row each |
+| `hall_of_fame.csv` and `payoffs.csv`, beside it | If sides co-evolve, their past teams |
 | `epoch-*/islands/*/archive.csv` | Each island's members |
 | `config.yml` | Every setting |
 | `metrics.jsonl` | A line for each epoch |

@@ -45,3 +45,51 @@ class Secret(Matrix):
     def step(self, actions):
         result = super().step(actions)
         return Transition(**{**vars(result), "utilities": {"reward": self.secret.expand(2, -1)}})
+
+
+ROCK_PAPER_SCISSORS = ((0, -1, 1), (1, 0, -1), (-1, 1, 0))
+
+
+class ZeroSum(Matrix):
+    """`agent_0` wins what `agent_1` loses, plus noise that depends on the episode alone.
+
+    Each agent's `cost` is the number of its choice.
+    """
+
+    def __init__(self, num_worlds, device="cpu", payoffs=ROCK_PAPER_SCISSORS, noise=0.0):
+        super().__init__(num_worlds, device, payoffs)
+        self.spec = EnvSpec(**{**vars(self.spec), "utilities": ("reward", "cost")})
+        self.noise = noise
+
+    def reset(self, seeds, where=None):
+        if seeds is not None:
+            self.luck = self.noise * (2 * (seeds % 2) - 1)
+        return super().reset(seeds)
+
+    def step(self, actions):
+        result = super().step(actions)
+        won = result.utilities["reward"] + self.luck
+        won[1:] *= -1
+        return Transition(**{**vars(result), "utilities": {"reward": won, "cost": actions[0]}})
+
+
+def duel(payoffs=ROCK_PAPER_SCISSORS, noise=0.0, **changes):
+    """A config in which each agent of `ZeroSum` has a mainland, named `rows` or `columns`."""
+    sides = {"rows": "agent_0", "columns": "agent_1"}
+    return {
+        "env": {
+            "name": "tests.support.games:ZeroSum",
+            "params": {"payoffs": payoffs, "noise": noise},
+            "types": {f"{side}_type": [agent] for side, agent in sides.items()},
+        },
+        "mainlands": {x: {"team": f"{x}_type", "objectives": {"reward": "max"}} for x in sides},
+        "ray": {"address": "inline"},
+        "seed": 1,
+        "epochs": 8,
+        "policy": {"hidden": 8},
+        "learner": {"lr": 0.02, "num_envs": 32, "rollout_steps": 2, "minibatches": 1},
+        "refinement": {"updates": 5},
+        "candidate_updates": 1,
+        "n_teams": 4,
+        "front": {"episodes": 16},
+    } | changes

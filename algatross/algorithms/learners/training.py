@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from algatross.algorithms.learners.base import Learner, LearnerMetrics, takes_bytes
-from algatross.algorithms.learners.on_policy.learners import overlap_updates
+from algatross.algorithms.learners.on_policy.learners import explore_again, overlap_updates
 from algatross.config.learning import LearnerConfig
 from algatross.core.controller import Controller
 from algatross.core.errors import RunError
@@ -136,6 +136,8 @@ class TrainTask:
     """With `state`, each learner first becomes a clone of the one that this names."""
     reads_features: bool = True
     """Whether `rewards` may read a rollout's features, which must then be floats."""
+    has_new_opponents: bool = False
+    """Whether the learner must look for a response to other opponents than it has met before."""
 
     def run(self, envs: VecEnvCache) -> TrainResult:
         """Train in `envs`, and return the new weights."""
@@ -156,6 +158,7 @@ class TrainTask:
             updates, steps = updates + 1, steps + rollout.done.numel()
             return metrics
 
+        explore_again([learner] if self.has_new_opponents else [])
         with overlap_updates([learner]):
             metrics = run_updates(collector.collect, learn, self.budget, envs.spec)
         networks = to_arrays(learner.networks())

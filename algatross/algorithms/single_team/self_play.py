@@ -28,7 +28,7 @@ class SelfPlay:
 
     def __init__(self, plan: SingleTeamPlan, envs: VecEnvCache, snapshot: Snapshot | None) -> None:
         self._plan, self._envs, config = plan, envs, plan.config
-        self._has_table = config.coevolution.method != "latest"
+        self.has_table = config.coevolution.method != "latest"
         self._slots = {p.name: plan.seats.index(p.agents[0]) for p in plan.policies}
         learning = self._make_side(plan.seats, list(range(len(plan.seats))))
         opposing = self._make_side(
@@ -37,7 +37,7 @@ class SelfPlay:
         task = config.env.model_dump(mode="json", exclude={"workers"})
         others = [each.label for each in plan.opponents.values()]
         seed = derive(config.seed, task, [*config.reward], dict(plan.earlier), others)
-        size = config.coevolution.hall_size if self._has_table else LATEST_SNAPSHOTS
+        size = config.coevolution.hall_size if self.has_table else LATEST_SNAPSHOTS
         self._league_plan = LeaguePlan(
             [Pairing(learning, opposing, seed)],
             config.coevolution,
@@ -58,7 +58,8 @@ class SelfPlay:
 
     def make_opponents(self) -> dict[int, Opponent]:
         """Return who plays each agent that has an `earlier` entry, in the next epoch."""
-        plan, hall, opponents = self._plan, self._league.halls[TEAM], {}
+        plan, hall = self._plan, self._league.halls[TEAM]
+        opponents: dict[int, Opponent] = {}
         policies = [each.policy_source.policy for each in plan.policies]
         for agent_type, agents in self._envs.spec.types.items():
             references = {a: each for a, each in plan.self_play.items() if a in agents}
@@ -70,7 +71,7 @@ class SelfPlay:
                     teams[::-1][: self._league_plan.hall_size], [agent_type], policies
                 )
                 pools[label] = pool
-                if self._has_table and hall.training.any():
+                if self.has_table and hall.training.any():
                     pools[label] = Mixture.of_teams(replace(pool, teams=teams), hall.training, TEAM)
             opponents |= validation.resolve_opponents(references, plan.external_teams, pools)
         return opponents
@@ -83,7 +84,7 @@ class SelfPlay:
         plan, config = self._plan, self._plan.config
         team = replace(plan.make_front(genomes).teams, ids=np.array([epoch]))
         entrants = team[: int(epoch % config.self_play.interval_epochs == 0)]
-        if self._has_table:
+        if self.has_table:
             steps = config.epoch_steps or (after - before) / (1 - config.coevolution.payoff_share)
             others = validation.resolve_opponents(plan.opponents, plan.external_teams)
             progress = compute_progress(config, epoch + 1, before)
@@ -100,7 +101,7 @@ class SelfPlay:
     def add_to_record(self, record: Record) -> Record:
         """Return the team's record with the hall and its table. Plain snapshots need neither."""
         return (
-            add_league(record, self._league_plan, self._league, TEAM) if self._has_table else record
+            add_league(record, self._league_plan, self._league, TEAM) if self.has_table else record
         )
 
     def _make_side(self, seats: tuple[int, ...], members: list[int]) -> Side:

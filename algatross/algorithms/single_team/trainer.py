@@ -12,7 +12,7 @@ from torch import Tensor
 
 from algatross.algorithms.epoch_size import compute_allowance
 from algatross.algorithms.learners.base import LearnerMetrics
-from algatross.algorithms.learners.on_policy.learners import overlap_updates
+from algatross.algorithms.learners.on_policy.learners import explore_again, overlap_updates
 from algatross.algorithms.learners.rewards import Returns
 from algatross.algorithms.learners.training import check_finite, fit_budget, run_updates
 from algatross.algorithms.single_team.manager import PolicyManager
@@ -83,7 +83,9 @@ class SingleTeamUnit:
     def _train(self) -> dict[str, float]:
         plan, manager, spec = self.plan, self.manager, self._envs.spec
         config = plan.config.learner
-        manager.opponents |= self._self_play.make_opponents() if self._self_play else {}
+        if self._self_play:
+            manager.opponents |= self._self_play.make_opponents()
+            explore_again(manager.learners if self._self_play.has_table else [])
         manager.reset(self._seeds.next_seed())
         returns, measured = Returns(), defaultdict(list)
 

@@ -10,10 +10,11 @@ from typing import Any
 
 from algatross.config.loader import to_config
 from algatross.core.errors import InputError
+from algatross.core.snapshot import Record
 from algatross.policies.front import Front
 from algatross.runs.checkpoints import Checkpoint
 from algatross.runs.folder import RunFolder
-from algatross.runs.fronts import read_front
+from algatross.runs.fronts import HALL, LEAGUE, list_rivals, read_front
 from algatross.runs.metrics import Metrics, extract_headlines
 from algatross.viz.plot_data import subsample
 
@@ -62,6 +63,7 @@ def read_run(run: RunFolder, name: str, family: str, epochs: int, points: int) -
         "config": (run.path / "config.yml").read_text("utf-8-sig", "replace"),
         "mainlands": {},
         "epochs": [],
+        "crossPlay": [],
         "curves": _collect_curves(run.metrics(), points),
     }
     data = RunData(run, shown)
@@ -72,6 +74,8 @@ def read_run(run: RunFolder, name: str, family: str, epochs: int, points: int) -
         except InputError as error:
             if run.epoch_folder(epoch).exists():  # If not, a live run has just deleted it.
                 data.notes.append(f"Epoch {epoch} of {name} is left out: {error}")
+    if shown["epochs"]:
+        shown["crossPlay"] = _describe_cross_play(run, shown["epochs"][-1]["epoch"])
     if len(saved) > epochs:
         data.notes.append(f"{name}: {epochs} of its {len(saved)} checkpoints are shown.")
     if not saved:
@@ -100,6 +104,8 @@ def _describe_epoch(data: RunData, checkpoint: Checkpoint) -> dict[str, Any]:
             "homes": front.teams.source_ids.tolist(),
             "films": digests,
         }
+        if front.against:
+            teams[name]["against"] = list(front.against.items())
         if front.teams.present is not None:
             teams[name]["present"] = front.teams.present.astype(int).tolist()
             teams[name]["counts"] = [[kind, x.tolist()] for kind, x in front.counts.items()]
@@ -120,6 +126,33 @@ def _describe_epoch(data: RunData, checkpoint: Checkpoint) -> dict[str, Any]:
             if "probability" in link
         ],
     }
+
+
+def _describe_cross_play(run: RunFolder, epoch: int) -> list[dict[str, Any]]:
+    """Return a table of epoch against epoch for each side, rival and objective."""
+    checkpoint, tables = Checkpoint(run.epoch_folder(epoch)), []
+    records = {name: checkpoint.record("mainlands", name) for name in checkpoint.units["mainlands"]}
+    for name, record in records.items():
+        for number, rival in enumerate(list_rivals(checkpoint, name)):
+            (own, rows), (theirs, columns) = map(_find_champions, (record, records[rival]))
+            scores = record.arrays[f"{LEAGUE}.scores.{number}"][rows][:, columns]
+            tables += [
+                {
+                    "mainland": name,
+                    "rival": rival,
+                    "objective": {"name": objective, "goal": measure["goal"]},
+                    "epochs": [own, theirs],
+                    "scores": [[*map(_round_for_drawing, row)] for row in scores[..., m].tolist()],
+                }
+                for m, (objective, measure) in enumerate(record.state["objectives"].items())
+            ]
+    return tables
+
+
+def _find_champions(record: Record) -> tuple[list[int], list[int]]:
+    """Return the epochs for which the hall of fame has a team, and those teams' rows in it."""
+    epochs, teams = record.arrays[f"{HALL}.champions"].T.tolist()
+    return epochs, [*map(record.arrays[f"{HALL}.ids"].tolist().index, teams)]
 
 
 def _describe_mainland(name: str, front: Front) -> dict[str, Any]:

@@ -86,6 +86,8 @@ class MainlandPlan:
     """The make-ups that its teams may have, or None if every agent takes part."""
     is_in_league: bool = False
     """Whether it has a hall of fame, because it meets another mainland or another meets it."""
+    meets_rivals: bool = False
+    """Whether it trains against another's hall of fame."""
     judges: Mapping[int, str] = field(default_factory=dict)
     """For each of some agents, the mainland whose hall of fame plays it for this one's front."""
 

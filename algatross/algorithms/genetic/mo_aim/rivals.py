@@ -49,7 +49,8 @@ def join_league(roster: Roster, plan: MainlandPlan, leagues: Sequence[LeaguePlan
             for part in reversed(reference.parts)
             if part.evolves and part.mainland in rivals
         }
-    return replace(plan, is_in_league=bool(rivals), judges=judges)
+    meets_rivals = bool(rivals & _list_met(plan))
+    return replace(plan, is_in_league=bool(rivals), meets_rivals=meets_rivals, judges=judges)
 
 
 def _list_met(plan: MainlandPlan) -> set[str | None]:

@@ -12,6 +12,7 @@ from algatross.algorithms.learners.assignment import Assignment
 from algatross.algorithms.learners.base import Learner, LearnerMetrics
 from algatross.algorithms.learners.on_policy.batches import check_minibatches
 from algatross.algorithms.learners.on_policy.critics import TeamCritic
+from algatross.algorithms.learners.on_policy.entropy import copy_choices, restore_entropy
 from algatross.algorithms.learners.on_policy.experience import (
     Experience,
     find_chosen_columns,
@@ -63,6 +64,24 @@ class OnPolicyLearner(Learner):
             for name, policy in self.policies.items()
         }
         """Everything that is trained: the policies, then any critics of their own."""
+        self.must_explore = False
+        """Whether the next update ends by restoring the entropy of the policies' choices."""
+
+    def learn(
+        self,
+        rollout: Rollout,
+        rewards: Tensor,
+        env_steps: int,
+        seed: int,
+        frozen: Collection[str] = (),
+    ) -> LearnerMetrics:
+        controllers, self.must_explore = self.controllers if self.must_explore else {}, False
+        choices = {name: copy_choices(each, rollout) for name, each in controllers.items()}
+        metrics = super().learn(rollout, rewards, env_steps, seed, frozen)
+        for name, own in choices.items():
+            restore_entropy(self.trainees[name], own)
+            controllers[name].load(self.genomes[name])
+        return metrics
 
     @classmethod
     def check(cls, assignment: Assignment, spec: EnvSpec) -> None:
@@ -292,3 +311,10 @@ def overlap_updates(learners: Iterable[object]) -> Iterator[None]:
     for learner in built_in:
         learner.overlaps = False
         learner.finish_critics()
+
+
+def explore_again(learners: Iterable[object]) -> None:
+    """Tell the on-policy learners among these that their opponents have changed."""
+    for learner in learners:
+        if isinstance(learner, OnPolicyLearner):
+            learner.must_explore = True

@@ -24,12 +24,15 @@ function showEntry(entry, clicked) {
   byId("epoch").value = run.epochs.indexOf(epoch);
   offerMetrics(run);
   drawCurves(view);
+  drawCrossPlay(view);
   return showEpoch(epoch);
 }
 
 function showEpoch(epoch) {
   Object.assign(view, { epoch, front: frontOf(view.entry, epoch) });
   byId("epoch-text").textContent = `${epoch.epoch}, after ${epoch.steps.toLocaleString("en")} steps`;
+  const halls = view.front.against?.map(([rival, drawn]) => `${rival} as it was at epoch ${drawn}`);
+  byId("against").textContent = halls ? `These scores are against the hall of fame of ${halls.join(" and ")}.` : "";
   drawMakeUp(view);
   drawArchives(view);
   drawTopology(view);

@@ -1,4 +1,4 @@
-// Draws the archives, the make-up, the topology, the learning curves and a study's summary.
+// Draws the archives, cross-play, the make-up, the topology, the learning curves and a study's summary.
 function drawArchives({ epoch: { archives } }) {
   byId("archive-section").hidden = !archives.length;
   drawEach(byId("archives"), archives, (place, archive) => {
@@ -14,6 +14,23 @@ function drawArchives({ epoch: { archives } }) {
     };
     const layout = { xaxis: axis("descriptor 0"), yaxis: axis(y ? "descriptor 1" : "fitness") };
     drawLater(place, [members], layout, archive.name);
+  });
+}
+
+function drawCrossPlay({ entry: { run, mainland } }) {
+  const tables = run.crossPlay.filter((each) => each.mainland === mainland.name);
+  byId("cross-play-section").hidden = !tables.length;
+  drawEach(byId("cross-play"), tables, (place, { rival, objective, epochs, scores }) => {
+    const [y, x] = epochs.map((each) => each.map(String));
+    const cells = {
+      type: "heatmap", x, y, z: scores,
+      colorscale: "Viridis",
+      reversescale: objective.goal === "min",
+      colorbar: { thickness: 10 },
+      hovertemplate: "epoch %{y} against epoch %{x}: %{z}<extra></extra>",
+    };
+    const [xaxis, yaxis] = [rival, mainland.name].map((side) => axis(`epoch of ${side}`, { type: "category", nticks: 12 }));
+    drawLater(place, [cells], { xaxis, yaxis }, labelOf(objective));
   });
 }
 

@@ -13,7 +13,7 @@ from algatross.algorithms.genetic.mo_aim.mainlands.refinement.sampling import (
 )
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.score_model import ScoreModel
 from algatross.algorithms.genetic.mo_aim.mainlands.scalarisers import TchebycheffScalariser
-from algatross.algorithms.genetic.mo_aim.mainlands.team_ppo import restore_entropy
+from algatross.algorithms.learners.on_policy.entropy import restore_entropy
 from algatross.algorithms.learners.on_policy.ppo import StackedPPO
 from algatross.core.errors import InputError
 from algatross.experiments.jobs import prepare_job

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from algatross.algorithms.learners.base import LearnerMetrics
+from algatross.algorithms.learners.on_policy.entropy import restore_entropy
 from algatross.algorithms.learners.on_policy.experience import Experience, take_experience
 from algatross.algorithms.learners.on_policy.ppo import StackedPPO
 from algatross.algorithms.learners.training import Arrays
@@ -23,9 +24,6 @@ from algatross.policies.stacked import stacked_policy
 from algatross.policies.teams import PolicyPool, PolicySpec, Teams
 
 _RESCALINGS = 6
-_MIN_ENTROPY = 0.5
-"""Training starts with at least this share of the most entropy that discrete choices can have."""
-_SOFTENINGS, _SOFTENING = 20, 0.8
 
 _Places = list[tuple[int, list[int]]]
 """For each member of a stack, its team and the slots that it fills."""
@@ -108,29 +106,6 @@ def rescale_critics(ppo: StackedPPO, experience: Experience) -> None:
     for _ in range(_RESCALINGS):
         returns.count.zero_()
         ppo.prepare(experience)
-
-
-def restore_entropy(ppo: StackedPPO, experience: Experience) -> None:
-    """Shrink the logits of actors that have stopped exploring. Their greedy choices stay."""
-    policy, genomes, outputs = ppo.policy, ppo.genomes, experience.outputs
-    head, layer = policy.head, policy.actor.last_layer
-    if not head.mask_size or layer is None or outputs is None:
-        return
-    mask = None if experience.mask is None else experience.mask.flatten(2)
-    counted = experience.acting.transpose(0, 1).flatten(1)
-
-    def entropy(factors: Tensor) -> Tensor:
-        logs = head.logits(outputs.flatten(2) * factors, mask).log_softmax(2)
-        return (-(logs.exp() * logs).sum((1, 2)) * counted).sum(1)[:, None, None]
-
-    factors = genomes.new_ones(len(genomes), 1, 1)
-    wanted = _MIN_ENTROPY * entropy(0 * factors)
-    for _ in range(_SOFTENINGS):
-        factors = factors.where(entropy(factors) >= wanted, factors * _SOFTENING)
-    actor = policy.weights(genomes[:, : policy.trained_size]).actor
-    actor[f"{layer}.weight"][:, head.continuous :] *= factors
-    if f"{layer}.bias" in actor:
-        actor[f"{layer}.bias"][:, head.continuous :] *= factors[:, 0]
 
 
 def _group_members(pool: PolicyPool) -> dict[str, tuple[PolicySpec, _Places]]:

@@ -174,6 +174,7 @@ class WeightSweep(MainlandAlgorithm):
             state=self.arrays,
             copy_from=copy_from,
             reads_features=rewards.reads_features,
+            has_new_opponents=plan.meets_rivals,
         ).run(mainland.envs)
         mainland.count_steps(result.env_steps)
         self.arrays |= result.state

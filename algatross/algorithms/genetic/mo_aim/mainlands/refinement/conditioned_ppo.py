@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.vector_critic import VectorCritic
-from algatross.algorithms.genetic.mo_aim.mainlands.team_ppo import restore_entropy
 from algatross.algorithms.learners.on_policy.batches import mean_over
+from algatross.algorithms.learners.on_policy.entropy import restore_entropy
 from algatross.algorithms.learners.on_policy.experience import (
     Experience,
     find_chosen_columns,

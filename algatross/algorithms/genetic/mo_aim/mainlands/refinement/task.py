@@ -160,7 +160,7 @@ class RefinementTask:
             tensors = {name: torch.tensor(array) for name, array in arrays.items()}
             for number, learner in enumerate(learners):
                 learner.load_state(str(number), tensors)
-                learner.must_explore = plan.is_in_league  # The best response may have changed.
+                learner.must_explore = plan.meets_rivals
         return learners, model, multipliers
 
     def _weigh(

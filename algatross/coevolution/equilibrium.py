@@ -1,5 +1,8 @@
 """Solves a table of two sides' payoffs for a mixture of each side's teams."""
 
+from collections.abc import Sequence
+from itertools import starmap
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linprog
@@ -10,10 +13,10 @@ from algatross.policies.mixture import Chances
 Matrix = NDArray[np.float64]
 _RECENCY = 1e-4
 """Among equilibria that are equally good, this reward makes the solver prefer later teams."""
-_NEGLIGIBLE = 1e-6
-_RECENT_TEAMS = 4
+_NEGLIGIBLE, _LEAST_SHRINKAGE = 1e-6, 0.02
+_RECENT_TEAMS = 8
 _ENGAGED = 0.5
-"""Opponents teach enough if the payoff's variance against them is this share of what it can be."""
+"""Opponents teach enough if they spread the teams by this share of what the telling ones do."""
 
 
 def solve(first: Matrix, second: Matrix) -> tuple[Chances, Chances]:
@@ -41,6 +44,30 @@ def solve(first: Matrix, second: Matrix) -> tuple[Chances, Chances]:
     return joint.sum(1) / joint.sum(), joint.sum(0) / joint.sum()
 
 
+def solve_noisy(tables: Sequence[tuple[Matrix, Matrix]]) -> tuple[Chances, Chances]:
+    """Return both sides' chances, given the pairs of payoffs of several resamplings of one table.
+
+    The solution of one noisy table stakes everything on the teams that have been lucky. So this
+    takes the mean of the solutions, and moves it toward even chances, by more the less the tables
+    can tell the two apart. With one table, it is that table's solution.
+    """
+    rows, columns = (np.mean(each, 0) for each in zip(*starmap(solve, tables), strict=True))
+    if len(tables) == 1:
+        return rows, columns
+    even = [np.full(len(each), 1 / len(each)) for each in (rows, columns)]
+    regrets = [[_measure_regret(*x, *own) for x in tables] for own in ((rows, columns), even)]
+    noise, excess = np.mean(regrets[0]), max(np.mean(regrets[1]) - np.mean(regrets[0]), 0)
+    share = noise**2 / (noise**2 + excess**2 or 1)
+    share *= share > _LEAST_SHRINKAGE
+    return rows + share * (even[0] - rows), columns + share * (even[1] - columns)
+
+
+def _measure_regret(first: Matrix, second: Matrix, rows: Chances, columns: Chances) -> float:
+    """Return what both sides could gain with their best teams, in shares of their ranges."""
+    own, theirs = first @ columns / (np.ptp(first) or 1), rows @ second / (np.ptp(second) or 1)
+    return own.max() - own @ rows + theirs.max() - theirs @ columns
+
+
 def prioritise(payoffs: Matrix) -> Chances:
     """Return chances for the C opponents that favour those against which the last row does worst.
 
@@ -50,30 +77,31 @@ def prioritise(payoffs: Matrix) -> Chances:
     return losses / losses.sum()
 
 
-def add_exploration(chances: Chances, variances: Matrix, least: float) -> Chances:
-    """Move a share of the opponents' chances to those against which the payoff varies most.
+def add_exploration(chances: Chances, payoffs: Matrix, least: float) -> Chances:
+    """Move a share of the opponents' chances to those that tell a side's recent teams apart.
 
-    A learner gets no gradient from an opponent that it never scores against. So the share is
-    `least`, or more if the payoff hardly varies against the opponents that `chances` favours.
+    A learner gets no gradient from an opponent against which it scores the same whatever it does.
+    So the share is `least`, or more if `chances` favours such opponents.
 
     Args:
         chances: The chances of C opponents.
-        variances: The (R, C) variance of the payoff between episodes, with the newest team last.
+        payoffs: The (R, C, K) payoffs of R teams, with the newest last, in K sets of episodes.
         least: The least share.
     """
-    recent = variances[-_RECENT_TEAMS:].mean(0)
-    if not recent.any():
+    spreads = np.sqrt(payoffs[-_RECENT_TEAMS:].var(0).mean(1))
+    if not spreads.any():
         return (1 - least) * chances + least / len(chances)
-    varying = recent / recent.sum()
-    share = max(least, 1 - (chances @ recent) / (_ENGAGED * varying @ recent))
-    return (1 - share) * chances + share * varying
+    telling = spreads / spreads.sum()
+    share = max(least, 1 - np.square((chances @ spreads) / (_ENGAGED * telling @ spreads)))
+    return (1 - share) * chances + share * telling
 
 
-def measure_contention(scores: Matrix) -> Chances:
-    """Return shares for the M objectives, by how much of their variance the opponents cause.
+def find_contested(scores: Matrix) -> Chances:
+    """Return 1 for the objective of whose variance the opponents cause the greatest share, else 0.
 
-    `scores` is (teams, opponents, M). The shares are even if no opponent makes a difference.
+    `scores` is (teams, opponents, M). Objectives that tie divide the 1 between them.
     """
     total = scores.var((0, 1))
-    shares = np.square(scores.var(1).mean(0) / np.where(total > 0, total, 1)) + _NEGLIGIBLE
-    return shares / shares.sum()
+    shares = scores.var(1).mean(0) / np.where(total > 0, total, 1)
+    is_most = np.isclose(shares, shares.max())
+    return is_most / is_most.sum()

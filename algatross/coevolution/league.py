@@ -6,7 +6,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from algatross.coevolution.equilibrium import Matrix, add_exploration, prioritise, solve
+from algatross.coevolution.equilibrium import (
+    Matrix,
+    add_exploration,
+    find_contested,
+    prioritise,
+    solve_noisy,
+)
 from algatross.coevolution.hall_of_fame import HallOfFame
 from algatross.coevolution.payoffs import CrossPlay, Pairing, PayoffTable, Side
 from algatross.config.coevolution import CoevolutionConfig
@@ -17,6 +23,7 @@ from algatross.policies.teams import Teams
 _SCREENING = 64
 """An entrant that scores just as an earlier team does, in up to so many episodes against every
 opponent, is taken to be the same team."""
+_RESAMPLES = 8
 _MOST_OF_AN_EPOCH = 0.45
 """The tables take at most this share of an epoch, so that the next one can make up for it."""
 
@@ -102,7 +109,9 @@ class LeagueTask:
         league = self._solve(self._fill(self._drop_duplicates(league), envs, np.inf))
         gains = {name: self._measure_gain(league, name) for name in halls}
         halls = {k: x.record_use().trim(self.plan.hall_size) for k, x in league.halls.items()}
-        league = self._solve(self._align(replace(league, halls=halls)))
+        is_trimmed = any(len(x) < len(league.halls[name]) for name, x in halls.items())
+        league = replace(league, halls=halls)
+        league = self._solve(self._align(league)) if is_trimmed else league
         metrics = {name: self._summarise(league, name) | gains[name] for name in halls}
         return LeagueResult(league, league.spent - before.spent, metrics)
 
@@ -153,10 +162,12 @@ class LeagueTask:
         found: dict[str, dict[str, list[Matrix]]] = defaultdict(lambda: defaultdict(list))
         for pairing in self.plan.pairings:
             sides, table = pairing.sides, league.tables[pairing.seed]
-            scores, variances = pairing.split(table.means), pairing.split(table.variances)
+            scores, samples = pairing.split(table.means), pairing.split(table.samples)
             weighed = [side.weigh(own) for side, own in zip(sides, scores, strict=True)]
-            payoffs = [scores[n] @ (sides[n].signs * weighed[n][1]) for n in (0, 1)]
-            mixtures = solve(payoffs[0], payoffs[1].T)
+            rates = [side.signs * own for side, (_, own) in zip(sides, weighed, strict=True)]
+            payoffs = [scores[n] @ rates[n] for n in (0, 1)]
+            resampled = map(pairing.split, table.resample(_RESAMPLES))
+            mixtures = solve_noisy([(x @ rates[0], (y @ rates[1]).T) for x, y in resampled])
             # In self-play the rows are the side that learns, and the columns are its opponents.
             for own, other in [(0, 1), (1, 0)][: len({side.name for side in sides})]:
                 entries = found[sides[own].name]
@@ -165,9 +176,8 @@ class LeagueTask:
                 entries["preference"].append(weighed[own][0])
                 entries["rates"].append(weighed[own][1])
                 met = mixtures[other] if config.method == "psro" else prioritise(payoffs[own])
-                met = add_exploration(
-                    met, variances[own] @ weighed[own][1] ** 2, config.exploration
-                )
+                contested = samples[own] @ (sides[own].signs * find_contested(scores[own]))
+                met = add_exploration(met, contested, config.exploration)
                 found[sides[other].name]["training"].append(met)
         halls = {
             name: replace(hall, **{k: np.mean(x, 0) for k, x in found[name].items()})

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from algatross.coevolution.equilibrium import Matrix, measure_contention
+from algatross.coevolution.equilibrium import Matrix, find_contested
 from algatross.core.seeding import derive
 from algatross.environments.runners import VecEnvCache
 from algatross.evaluation.rollout_spec import RolloutSpec
@@ -22,7 +22,7 @@ BLOCKS = np.array([4, 4, 8, 16, 32, 32, 32, 64, 64, 128, 128, 256, 256, 512, 512
 that luck, such as the deal of the cards, does not favour one team over another."""
 _MOST_EPISODES, _MOST_CELLS = 64, 256
 """So many episodes of so many cells are played by one task."""
-_PROOF = 3
+_SMALL_BLOCKS = 3
 """If no episodes differ within so many blocks, there is taken to be no chance in the game."""
 
 
@@ -53,7 +53,7 @@ class Side:
         if self.weights is not None or len(self.signs) == 1:
             weights = np.ones(1) if self.weights is None else self.weights
             return weights / weights.sum(), weights
-        shares = measure_contention(scores) if self.preference is None else self.preference
+        shares = find_contested(scores) if self.preference is None else self.preference
         spreads = scores.std((0, 1))
         return shares / shares.sum(), shares / shares.sum() / np.where(spreads > 0, spreads, 1)
 
@@ -69,8 +69,7 @@ class PayoffTable:
     columns: Integers
     """The ids of the two sides' teams."""
     blocks: NDArray[np.float64]
-    """The (blocks, R, C, 2M) means of the scores, followed by their variances between episodes.
-    They are NaN where a block has not been played."""
+    """The (blocks, R, C, M) mean scores, which are NaN where a block has not been played."""
     is_noisy: bool = False
     episode_steps: float = 0.0
     """The mean length of the episodes that were played last."""
@@ -78,7 +77,7 @@ class PayoffTable:
     @classmethod
     def create(cls, scores: int) -> Self:
         """Return a table with no teams."""
-        return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((1, 0, 0, 2 * scores)))
+        return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((1, 0, 0, scores)))
 
     @property
     def depth(self) -> int:
@@ -93,12 +92,26 @@ class PayoffTable:
     @property
     def means(self) -> Matrix:
         """The (R, C, M) mean scores over those blocks."""
-        return np.split(np.average(self.blocks[: self.depth], 0, BLOCKS[: self.depth]), 2, 2)[0]
+        return np.average(self.blocks[: self.depth], 0, BLOCKS[: self.depth])
 
     @property
-    def variances(self) -> Matrix:
-        """The (R, C, M) variances of the scores between episodes."""
-        return np.split(np.average(self.blocks[: self.depth], 0, BLOCKS[: self.depth]), 2, 2)[1]
+    def samples(self) -> Matrix:
+        """The (R, C, K, M) scores in the first K blocks, in which one episode still shows."""
+        return np.moveaxis(self.blocks[: min(self.depth, _SMALL_BLOCKS)], 0, 2)
+
+    def resample(self, count: int) -> list[Matrix]:
+        """Return `count` tables of means that other episodes might as well have given.
+
+        This is a multiplier bootstrap over the blocks, in pairs of opposite errors. A table that
+        has no chance in it is returned alone.
+        """
+        sizes, means = BLOCKS[: self.depth], self.means
+        if not self.is_noisy or len(sizes) == 1:
+            return [means]
+        scales = np.sqrt(sizes / (len(sizes) - 1) / sizes.sum())
+        draws = np.random.default_rng(0).normal(size=(count // 2, len(sizes))) * scales
+        errors = np.einsum("kb,brcm->krcm", draws, self.blocks[: self.depth] - means)
+        return [*(means + errors), *(means - errors)]
 
     def align(self, rows: Integers, columns: Integers) -> Self:
         """Return the table for these ids. The cells of new teams have not been played."""
@@ -126,7 +139,7 @@ class Pairing:
 
     def split(self, scores: Matrix) -> tuple[Matrix, Matrix]:
         """Turn (R, C, M) scores into each side's (own teams, opponents, own objectives)."""
-        first, second = np.split(scores, [len(self.first.signs)], 2)
+        first, second = np.split(scores, [len(self.first.signs)], -1)
         return first, second.swapaxes(0, 1)
 
 
@@ -150,7 +163,7 @@ class CrossPlay:
         """
         table, taken = table.align(*(each.ids for each in self.teams)), 0
         for block, size in enumerate(BLOCKS):
-            is_known = block >= _PROOF and not table.is_noisy
+            is_known = block >= _SMALL_BLOCKS and not table.is_noisy
             if block and (is_known or BLOCKS[: block + 1].sum() > most_episodes):
                 break
             blocks = table.blocks.copy()
@@ -171,7 +184,7 @@ class CrossPlay:
         return table, taken
 
     def _play(self, rows: Integers, columns: Integers, block: int) -> tuple[Matrix, int, bool]:
-        """Return some cells' entries in a block, its steps, and whether episodes differed."""
+        """Return some cells' mean scores in a block, its steps, and whether episodes differed."""
         first, second = self.pairing.sides
         seats, episodes = (*first.seats, *second.seats), min(int(BLOCKS[block]), _MOST_EPISODES)
         others = {a: each for a, each in self.others.items() if a not in seats}
@@ -185,9 +198,8 @@ class CrossPlay:
             ).run(self.envs)
             for part in range(BLOCKS[block] // episodes)
         ]
-        scores = np.concatenate([each.episodes for each in results], 1)
-        moments = np.c_[scores.mean(1), scores.var(1, ddof=1)]
-        return moments, sum(x.env_steps for x in results), any(x.is_noisy for x in results)
+        means = np.mean([each.means for each in results], 0)
+        return means, sum(x.env_steps for x in results), any(x.is_noisy for x in results)
 
 
 def _join(pairing: Pairing, *teams: Teams) -> PolicyPool:

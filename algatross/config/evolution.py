@@ -315,8 +315,8 @@ class MainlandConfig(MainlandSettings, Overrides):
     selection, and are columns of `front.csv`."""
     preference: dict[str, NonNegative] | None = None
     """If it co-evolves with another mainland, the weight of each objective in its payoff, in units
-    of that objective's spread. By default an objective weighs more, the more of its spread is due
-    to the opponents."""
+    of that objective's spread. By default the payoff is the objective that depends most on the
+    opponents."""
     reference_point: dict[str, Number] | None = None
     """The corner from which hypervolume is measured, by objective. By default it lies well below
     random play, and is the same for every algorithm and seed."""

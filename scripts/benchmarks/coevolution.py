@@ -97,10 +97,13 @@ def main() -> None:
     for game in arguments.games:
         values = []
         for seed in arguments.seeds:
+            games.OpenSpielGame.episodes = 0
             run = algatross.train(describe(game), [*quiet, f"seed={seed}", *arguments.set])
             epochs = sorted(run.glob("epoch-*"))[1:] if arguments.curve else [run]
             curve = [measure(game, epoch) for epoch in epochs]
             print(f"{game}, seed {seed}, {run}: {', '.join(f'{x:.4f}' for x in curve)}", flush=True)
+            if game not in games.MATRICES:
+                print(f"  after {games.OpenSpielGame.episodes:,} episodes")
             values.append(curve[-1])
         print(f"{game}: mean {statistics.fmean(values):.4f}, worst {max(values):.4f}", flush=True)
 

@@ -46,6 +46,9 @@ class OpenSpielGame(BatchedEnv):
     A player observes its information state. A world step is one player's move.
     """
 
+    episodes = 0
+    """The episodes that have ended in this process, including those that only test teams."""
+
     def __init__(self, num_worlds: int, device: Any = "cpu", game: str = "kuhn_poker") -> None:
         super().__init__(num_worlds, device)
         self._tree, length = tabulate(game)
@@ -66,6 +69,7 @@ class OpenSpielGame(BatchedEnv):
         self._nodes = tree["children"][nodes, moves.astype(int)]
         seen = self._deal()
         ended = torch.tensor(tree["player"][self._nodes] < 0).expand(2, -1)
+        OpenSpielGame.episodes += int((ended[0].numpy() & (nodes != self._nodes)).sum())
         won = torch.tensor(tree["returns"][self._nodes].T)
         return Transition(seen, {"reward": won}, ended, torch.zeros_like(ended), ended[0])
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from algatross.coevolution.equilibrium import add_exploration, measure_contention, prioritise, solve
+from algatross.coevolution.equilibrium import add_exploration, find_contested, prioritise, solve
 
 
 @pytest.mark.parametrize(
@@ -42,13 +42,11 @@ def test_priority_goes_to_the_opponents_that_beat_the_newest_team():
 
 def test_exploration_grows_where_the_favoured_opponent_teaches_nothing():
     chances = np.array([1.0, 0])
-    assert add_exploration(chances, np.ones((1, 2)), 0.1) == pytest.approx([0.95, 0.05])
-    assert add_exploration(chances, np.zeros((1, 2)), 0.1) == pytest.approx([0.95, 0.05])
-    assert add_exploration(chances, np.array([[0.0, 4]]), 0.1) == pytest.approx([0, 1])
+    for payoffs, wanted in (([1, 1], [0.95, 0.05]), ([0, 0], [0.95, 0.05]), ([0, 4], [0, 1])):
+        two_teams = np.array([[0, 0], payoffs])[..., None]
+        assert add_exploration(chances, two_teams, 0.1) == pytest.approx(wanted)
 
 
 def test_the_default_payoff_is_the_objective_that_opponents_change():
     own, contested = np.indices((3, 3))
-    assert measure_contention(np.stack([100 * own, contested], 2)) == pytest.approx(
-        [0, 1], abs=1e-5
-    )
+    assert find_contested(np.stack([100 * own, contested], 2)) == pytest.approx([0, 1], abs=1e-5)

@@ -23,6 +23,8 @@ def compute_proposing_share(mainland: Mainland) -> float:
     It is small for most of a run, since the teams that training gives then are soon outdone. Toward
     the end it is enough to renew the front, which takes more teams the more objectives there are.
     """
+    if mainland.standing and mainland.n_objectives == 1:
+        return _EARLY_SHARE  # Every epoch must train a response, and there is no front to fill.
     late = _LATE_SHARES[0]
     if mainland.allowance:
         teams = min(6 * mainland.n_objectives**2, mainland.config.front.size)

@@ -58,7 +58,7 @@ class MainlandUnit:
             progress = mainland.front.measure_progress(state.progress)
             metrics |= progress.compute_metrics(archive)
         metrics |= to_numbers(mainland.metrics)
-        entrants = choose_entrants(mainland, population.elites) if plan.is_in_league else None
+        entrants = choose_entrants(mainland) if plan.is_in_league else None
         has_counter = plan.islands or plan.is_in_league
         state = replace(
             state,

@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from algatross.algorithms.genetic.mo_aim.mainlands.refinement.schedule import Schedule
 from algatross.algorithms.genetic.mo_aim.mainlands.refinement.vector_critic import VectorCritic
 from algatross.algorithms.learners.on_policy.batches import mean_over
 from algatross.algorithms.learners.on_policy.entropy import restore_entropy
@@ -27,7 +28,7 @@ from algatross.policies.controllers import NetworkController
 _ENTROPY_GAIN = 0.5
 """How fast the log of the entropy bonus follows the shortfall in entropy."""
 _BOUND_WEIGHT = 0.3
-_BONUS_LIMITS = (1e-3, 0.1)
+_LEAST_BONUS = 1e-3
 
 
 class ConditionedPPO:
@@ -62,7 +63,7 @@ class ConditionedPPO:
         rewards: Tensor,
         weigh: Callable[[Tensor], Tensor],
         rates: Rates,
-        least_entropy: float,
+        schedule: Schedule,
         seed: int,
     ) -> dict[str, float]:
         """Learn from one rollout, and return PPO's metrics.
@@ -73,7 +74,7 @@ class ConditionedPPO:
             weigh: Turns the (M, T, B) drift of each episode's outlook into the (M, T, B) weight of
                 a unit of each objective.
             rates: The learner's scheduled rates.
-            least_entropy: The share of their greatest entropy that discrete choices should keep.
+            schedule: Says how much entropy discrete choices should keep.
             seed: The seed of the minibatches.
         """
         ppo, actor, controller = self._ppo, self.policy.actor, self._controller
@@ -101,9 +102,9 @@ class ConditionedPPO:
         if is_first:  # The policy that it starts from may have stopped exploring.
             restore_entropy(ppo, experience)
         if most := sum(map(math.log, actor.actions.choices)):
-            shortfall = least_entropy - metrics["entropy"] / most
-            bonus = max(ppo.rates.entropy, _BONUS_LIMITS[0]) * math.exp(_ENTROPY_GAIN * shortfall)
-            self._bonus.fill_(min(bonus, _BONUS_LIMITS[1]) if bonus > _BONUS_LIMITS[0] else 0)
+            shortfall = schedule.least_entropy - metrics["entropy"] / most
+            bonus = max(ppo.rates.entropy, _LEAST_BONUS) * math.exp(_ENTROPY_GAIN * shortfall)
+            self._bonus.fill_(min(bonus, schedule.most_bonus) if bonus > _LEAST_BONUS else 0)
         acting = experience.acting.transpose(0, 1).flatten(1)[:, None].float()
         self.policy.observe(self.lifted, experience.features.flatten(2), acting)
         controller.load(self.lifted)

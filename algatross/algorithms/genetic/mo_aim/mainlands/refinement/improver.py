@@ -95,7 +95,7 @@ class FrontImprover:
             front.reference_point,
             front.episodes if front.is_noisy else config.front.episodes,
             min(self._shares.count_affordable("imitations"), most_imitations),
-            Schedule(mainland.progress),
+            Schedule(mainland.progress, self._plan.meets_rivals),
             self._budget,
             mainland.steps_before,
         ).run(mainland.envs)
@@ -112,9 +112,8 @@ class FrontImprover:
             )
             if standing := mainland.standing:
                 mainland.response = self._make_response(self.team, standing.preference)
-                self.refined = (
-                    mainland.response + self.refined[: -1 if mainland.n_objectives == 1 else None]
-                )
+                others = self.refined if mainland.n_objectives > 1 else self.refined[:0]
+                self.refined = mainland.response + others
             self._offer("refined", self.refined)
             scores = self._front.feasible_scores
             episodes = [x for x in self._episodes if (x.scores > scores).any(1).all()]

@@ -121,7 +121,7 @@ class RefinementTask:
             rates, seed = config.rates_at(self.schedule_step + steps), derive(spec.seed, steps)
             rates = replace(rates, actor=rates.actor * self.schedule.rate_share)
             for learner in learners:
-                given = payments.rewards, weigh, rates, self.schedule.least_entropy, seed
+                given = payments.rewards, weigh, rates, self.schedule, seed
                 for name, value in learner.update(rollout, *given).items():
                     measured[name].append(value)
             steps += rollout.done.numel()

@@ -17,7 +17,8 @@ class CoevolutionConfig(Settings):
     table, and so has no equilibrium."""
     hall_size: Annotated[Count, Field(ge=4, le=256)] = 32
     """The most teams in a side's hall of fame."""
-    exploration: Fraction = 0.1
-    """The share of the training episodes whose opponent is drawn evenly from the hall of fame."""
+    exploration: Fraction = 0.25
+    """The least share of the training episodes whose opponent is drawn from the whole hall of fame,
+    by how well it tells the side's teams apart. The share grows if the usual opponents do not."""
     payoff_share: Annotated[Number, Field(gt=0, le=0.4)] = 0.2
     """The payoff table takes at most about this share of the run's steps."""

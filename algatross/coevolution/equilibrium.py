@@ -56,7 +56,8 @@ def solve_noisy(tables: Sequence[tuple[Matrix, Matrix]]) -> tuple[Chances, Chanc
         return rows, columns
     even = [np.full(len(each), 1 / len(each)) for each in (rows, columns)]
     regrets = [[_measure_regret(*x, *own) for x in tables] for own in ((rows, columns), even)]
-    noise, excess = np.mean(regrets[0]), max(np.mean(regrets[1]) - np.mean(regrets[0]), 0)
+    noise, at_even_chances = np.mean(regrets, 1).tolist()
+    excess = max(at_even_chances - noise, 0)
     noise *= 2  # The resampled tables share the table's own error, which they therefore hide.
     share = noise**2 / (noise**2 + excess**2 or 1)
     share *= share > _LEAST_SHRINKAGE

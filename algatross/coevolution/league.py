@@ -176,8 +176,11 @@ class LeagueTask:
                 entries["preference"].append(weighed[own][0])
                 entries["rates"].append(weighed[own][1])
                 met = mixtures[other] if config.method == "psro" else prioritise(payoffs[own])
-                contested = samples[own] @ (sides[own].signs * find_contested(scores[own]))
-                met = add_exploration(met, contested, config.exploration)
+                # Exploration may hide a response that gains little. So once a side finds nothing
+                # new, every other epoch goes without it.
+                if league.halls[sides[own].name].epochs[-1] == self.epoch or self.epoch % 2:
+                    contested = samples[own] @ (sides[own].signs * find_contested(scores[own]))
+                    met = add_exploration(met, contested, config.exploration)
                 found[sides[other].name]["training"].append(met)
         halls = {
             name: replace(hall, **{k: np.mean(x, 0) for k, x in found[name].items()})

@@ -129,3 +129,19 @@ def test_the_report_has_a_table_of_epoch_against_epoch(run, capsys, tmp_path):
     assert rows["epochs"] == [list(range(9))] * 2
     assert np.array_equal(rows["scores"], -np.array(columns["scores"]).T)
     assert set(np.ravel(rows["scores"])) == {-2, -1, 0, 1, 2}
+
+
+def test_sides_may_have_make_ups_constraints_and_memory(tag_config, capsys):
+    own = ["composition={capacity: 2}", "constraints={tag_score: {min: 0}}"]
+    settings = [*(f"mainlands.predators.{x}" for x in own), "policy.actor=gru", "epochs=2"]
+    settings += ["opponents.adversary=[scripted, {mainland: predators, weight: 2}]"]
+    settings += [
+        f"islands.{x}.candidate_updates=1" for x in ("evader", "hider", "hunter", "lurker")
+    ]
+    run = algatross.train(tag_config, [*settings, "refinement.updates=1"])
+    mixture = algatross.load_team(run, "predators", team="equilibrium")
+    assert all(1 <= len(team.agents) <= 2 for team in mixture.teams)
+    flags = "--mainland=predators", "--team=equilibrium", "--episodes=16"
+    (score,) = evaluate(capsys, run, *flags)
+    assert score["objectives"]["closest_landmark_distance"] > 0
+    assert evaluate(capsys, run, *flags, "--exploit-steps=1")[0]["team"] == "equilibrium"

@@ -148,6 +148,7 @@ def test_self_play_meets_earlier_snapshots_and_resumes_exactly():
     settings = [
         "learner={num_envs: 8, rollout_steps: 16, updates_per_epoch: 6}",
         "policy.hidden=32",
+        "coevolution.method=latest",
     ]
     trainer = started(config, *settings)
     history = [trainer.evolve().snapshot for _ in range(4)]

@@ -55,7 +55,7 @@ def plan_archipelago(
         *(list_island_settings(x, config.is_frozen) for x in islands),
         *map(list_mainland_settings, mainlands),
     )
-    if leagues or any(x.evolves for each in mainlands for x in each.opponents.values()):
+    if leagues or config.coevolution.method == "latest":  # That is honoured by keeping no hall.
         used.add("coevolution" if leagues else "coevolution.method")
     unused = [f"ray.units.{name}" for name in strangers]
     unused += [

@@ -53,7 +53,7 @@ def test_its_teams_can_be_loaded_evaluated_and_recorded(runs):
     run = runs[0]
     with (run / "epoch-0003/mainlands/prey/front.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert list(rows[0]) == ["team", "tag_score", "closest_landmark_distance"]
+    assert list(rows[0])[:-1] == ["team", "tag_score", "closest_landmark_distance"]
     team = algatross.load_team(run, mainland="prey", team=rows[0]["team"])
     assert team.act({"agent_1": np.ones(18, np.float32)})["agent_1"].shape == (5,)
     loaded = LoadedRun.from_folder(RunFolder(run), None, False, render=True)
@@ -93,7 +93,7 @@ def test_only_a_sweep_must_keep_its_weights_and_objectives(runs, override, messa
         job = prepare_job(request, [override])
         snapshot = started(request, override, snapshot=job.snapshot).evolve().snapshot
         objectives = job.config.mainlands["predators"].objectives
-        assert snapshot.mainlands["predators"].table.columns == ["team", *objectives]
+        assert snapshot.mainlands["predators"].table.columns[:-1] == ["team", *objectives]
 
 
 @BOTH
@@ -111,8 +111,9 @@ def test_a_mainland_trains_against_the_other_unless_told_otherwise(algorithm, op
     settings += ["env.params.max_cycles=12", "n_teams=16"]
     start = reports(TAG, *settings, epochs=0)[0].snapshot
     prey = start.mainlands["prey"]
-    genomes = np.random.default_rng(0).random(prey.arrays["teams.genomes"].shape, np.float32)
-    other = replace(prey, arrays={**prey.arrays, "teams.genomes": genomes})
+    hall = "coevolution.hall.genomes"
+    genomes = np.random.default_rng(0).random(prey.arrays[hall].shape, np.float32)
+    other = replace(prey, arrays={**prey.arrays, hall: genomes})
     ends = [
         started(TAG, *settings, snapshot=each).evolve().snapshot.mainlands["predators"]
         for each in (start, replace(start, mainlands={**start.mainlands, "prey": other}))

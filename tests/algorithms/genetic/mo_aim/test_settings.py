@@ -103,6 +103,7 @@ CHANGES = [
 ]
 # These are tested with experiments, environments, single-team learners, the slots and migration.
 ELSEWHERE = {
+    "mainlands.<name>.preference",
     *("refinement.restart", "migration.join", "env.wrappers"),
     *("udp", "scalariser", "composition", "islands.<name>.env", "mainlands.<name>.env"),
     *(f"mainlands.<name>.constraints.<name>.{key}" for key in Constraint.model_fields),

@@ -11,11 +11,13 @@ from algatross.core.snapshot import Table
 from algatross.pareto.dominance import non_dominated_rows
 from algatross.studies.design import Method
 from algatross.studies.results import INDICATORS, SHARE, TaskResults
+from algatross.studies.statistics import FEWEST_RUNS
 from algatross.studies.tables import group_tasks
 
 _HEADINGS = ("Hypervolume", "Share", "Expected utility", "IGD+", "Cardinality", "Sparsity")
 _LEAST_SHARE = 0.95
-PLOT_NAMES = ("fronts", "env_steps", "seconds")
+PLOT_NAMES = ("fronts", "attainment", "env_steps", "seconds")
+_TOO_FEW = "too few seeds"
 
 
 def format_report(
@@ -40,17 +42,31 @@ def format_report(
         lines += _format_steps(group[0]) if single and methods else []
         if pairs := [row for row in improvement.rows if row[0] == name]:
             rows = [
-                [Method(*x[1:3]), Method(*x[3:5]), _format_estimate(x[5:], ".2f")] for x in pairs
+                [
+                    *(Method(*x[1:3]), Method(*x[3:5])),
+                    _format_estimate(x[5:8], ".2f") + f" ({_TOO_FEW})" * (x[6] is None),
+                    _TOO_FEW if x[-1] is None else f"{x[-1]:.2g}",
+                ]
+                for x in pairs
             ]
-            lines += _format_table(["Method", "Over", "Probability of improvement"], rows)
+            lines += _format_table(
+                ["Method", "Over", "Probability of improvement", "Adjusted p"], rows
+            )
         if single and methods:
-            lines += [" ".join(f"![{x}](tasks/{quote(name)}/{x}.png)" for x in PLOT_NAMES), ""]
+            plots = [x for x in PLOT_NAMES if x != "attainment" or len(group[0].task.signs) == 2]
+            lines += [" ".join(f"![{x}](tasks/{quote(name)}/{x}.png)" for x in plots), ""]
     return "\n".join(lines)
 
 
 def _describe_study(study: StudyConfig) -> list[str]:
+    intervals = (
+        "with 95% bootstrap intervals. The p-values are those of Mann–Whitney tests, adjusted for "
+        "all the comparisons by Benjamini and Hochberg's method"
+    )
+    if len(study.seeds) < FEWEST_RUNS:
+        intervals = f"which are too few for an interval or a test. Those need {FEWEST_RUNS}"
     lines = [
-        f"Interquartile means over seeds {_join(study.seeds)}, with 95% bootstrap intervals.",
+        f"Interquartile means over seeds {_join(study.seeds)}, {intervals}.",
         f"A run counts at its last epoch within the budget, on {study.episodes} unseen episodes.",
     ]
     if tuning := study.tuning:

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 from algatross.runs.files import replace_file
 from algatross.studies.statistics import Estimate
+from algatross.viz.plots import choose_steps
 
 Scores = NDArray[np.float64]
 _MARKERS = "osD^vP*"
@@ -67,6 +68,7 @@ def plot_fronts(
     stem: Path,
     title: str,
     labels: Sequence[str],
+    signs: Scores,
     fronts: Mapping[str, Sequence[Scores]],
     markers: ReferenceMarkers,
     methods: Sequence[str],
@@ -88,6 +90,7 @@ def plot_fronts(
             axes.plot(*np.concatenate(seed_fronts)[:, pair].T, markersize=4, **faint)
             # Neighbours in a projection need not be neighbours on the front.
             style["linestyle"] = style["linestyle"] if len(labels) == 2 else ""
+            style["drawstyle"] = choose_steps(signs[0])
             points = median[np.argsort(median[:, pair[0]])][:, pair]
             axes.plot(*points.T, markersize=4.5, linewidth=1, label=name, zorder=3, **style)
         if markers.true_front is not None:
@@ -97,6 +100,34 @@ def plot_fronts(
         axes.locator_params(nbins=6)
         _label_axes(axes, labels[pair[0]], labels[pair[1]])
     _save(figure, stem, f"{title}: the median seed, and the others faintly")
+
+
+def plot_attainment(
+    stem: Path,
+    title: str,
+    labels: Sequence[str],
+    signs: Scores,
+    surfaces: Mapping[str, Mapping[str, Scores]],
+    methods: Sequence[str],
+) -> None:
+    """Plot each method's median attainment surface, in a band from its worst to its best."""
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.add_subplot()
+    corners = np.concatenate([x for own in surfaces.values() for x in own.values()]) * signs
+    edge = corners.min(0) - 0.05 * np.where(np.ptp(corners, 0) > 0, np.ptp(corners, 0), 1)
+    for name, own in surfaces.items():
+        style: dict[str, Any] = _choose_style(name, methods) | {"marker": ""}
+        best, median, worst = (_trace_steps(x * signs, edge) * signs for x in own.values())
+        axes.plot(*median.T, label=name, **style)
+        axes.fill(*np.concatenate([best, worst[::-1]]).T, color=style["color"], alpha=0.15, lw=0)
+    _label_axes(axes, *labels)
+    _save(figure, stem, f"{title}: what half of the seeds attain, from all of them to any one")
+
+
+def _trace_steps(corners: Scores, edge: Scores) -> Scores:
+    """Return the outline of what maximised points dominate, between two edges of a plot."""
+    x, y = corners[np.argsort(corners[:, 0])].T
+    return np.c_[np.r_[edge[0], x.repeat(2)], np.r_[y.repeat(2), edge[1]]]
 
 
 def _choose_style(name: str, methods: Sequence[str]) -> dict[str, Any]:

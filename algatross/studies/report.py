@@ -10,6 +10,7 @@ from algatross.core.snapshot import Table
 from algatross.pareto.dominance import non_dominated_rows
 from algatross.runs.files import encode_json, replace_file
 from algatross.studies import tables
+from algatross.studies.latex import format_table
 from algatross.studies.markdown import PLOT_NAMES, format_report
 from algatross.studies.marl_eval import build_marl_eval_data
 from algatross.studies.results import TaskResults
@@ -38,8 +39,11 @@ def write_report(
         "failures": failures,
         **{f"tasks/{each.task.name}/fronts": tables.tabulate_fronts(each) for each in tasks},
     }
+    for each in (each for each in tasks if len(each.task.signs) == 2):
+        sheets[f"tasks/{each.task.name}/attainment"] = tables.tabulate_attainment(each)
     text = format_report(study, tasks, summary, improvement, failures)
     files = {f"{name}.csv": table.to_csv().encode() for name, table in sheets.items()}
+    files["summary.tex"] = format_table(tasks, summary, improvement).encode()
     files["marl_eval.json"] = encode_json(
         build_marl_eval_data(study.name, tasks, study.curve_points)
     )
@@ -53,8 +57,8 @@ def write_report(
 
 
 def _plot(folder: Path, results: TaskResults, curves: tables.Curves, methods: list[str]) -> None:
-    """Draw one task's two curves and its fronts, or remove them if it has no results."""
-    from algatross.studies.plots import ReferenceMarkers, plot_curves, plot_fronts
+    """Draw all of one task's plots, or remove them if it has no results."""
+    from algatross.studies.plots import ReferenceMarkers, plot_attainment, plot_curves, plot_fronts
 
     task = results.task
     if not results.methods:  # Plots left by an earlier report would be misleading.
@@ -73,4 +77,7 @@ def _plot(folder: Path, results: TaskResults, curves: tables.Curves, methods: li
         fronts[str(method)] = [x[non_dominated_rows(x * task.signs)] for x in last_fronts]
     labels = [f"{name} ({objective.goal})" for name, objective in task.objectives.items()]
     markers = ReferenceMarkers(task.random_play, task.true_front)
-    plot_fronts(folder / "fronts", task.name, labels, fronts, markers, methods)
+    plot_fronts(folder / "fronts", task.name, labels, task.signs, fronts, markers, methods)
+    if len(labels) == 2:
+        surfaces = {str(method): x for method, x in tables.compute_attainment(results).items()}
+        plot_attainment(folder / "attainment", task.name, labels, task.signs, surfaces, methods)

@@ -6,14 +6,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 from typing import Any, get_args
 
+import moocore
 import numpy as np
 
 from algatross.core.seeding import generator
 from algatross.core.snapshot import Table
 from algatross.pareto.dominance import non_dominated_rows
 from algatross.studies.design import Method
+from algatross.studies.protocol import Scores
 from algatross.studies.results import INDICATORS, SHARE, Axis, TaskResults
-from algatross.studies.statistics import Estimate, iqm_estimate, probability_of_improvement
+from algatross.studies.statistics import (
+    Estimate,
+    adjust_p_values,
+    compute_p_value,
+    iqm_estimate,
+    probability_of_improvement,
+)
 from algatross.studies.tuning import TrialResult
 
 ALL_TASKS = "(all)"  # No task can have this name.
@@ -73,15 +81,22 @@ def tabulate_summary(tasks: Sequence[TaskResults]) -> Table:
 
 
 def tabulate_improvement(tasks: Sequence[TaskResults]) -> Table:
-    """Tabulate, for each pair of methods, the chance that the first has more hypervolume."""
-    rows = []
+    """Tabulate, for each pair of methods, the chance that the first has more hypervolume.
+
+    The p-values are corrected together, for all the comparisons of the study.
+    """
+    rows: list[list[Any]] = []
     for name, group, methods in group_tasks(tasks):
         for pair in itertools.combinations(methods, 2):
             first, second = ([results.values(m, "hypervolume") for results in group] for m in pair)
             chance = probability_of_improvement(first, second, generator("bootstrap"))
             rows.append([name, *astuple(pair[0]), *astuple(pair[1]), *astuple(chance)])
+            rows[-1].append(compute_p_value(first, second))
+    adjusted = adjust_p_values([row[-1] for row in rows])
     columns = [*_METHOD_COLUMNS, "over_algorithm", "over_setting", "probability", "low", "high"]
-    return Table(columns, rows)
+    return Table(
+        [*columns, "p", "adjusted_p"], [[*x, p] for x, p in zip(rows, adjusted, strict=True)]
+    )
 
 
 def compute_curves(results: TaskResults, points: int) -> Curves:
@@ -118,6 +133,34 @@ def tabulate_fronts(results: TaskResults) -> Table:
         for row in non_dominated_rows(np.array(result.last.scores) * results.task.signs)
     ]
     return Table(["algorithm", "setting", "seed", "team", *results.task.objectives], rows)
+
+
+def compute_attainment(results: TaskResults) -> dict[Method, dict[str, Scores]]:
+    """Return the corners of each method's attainment surfaces, on a task of two objectives.
+
+    The `best` surface bounds what any seed attains, the `median` what half of them do, and the
+    `worst` what all do.
+    """
+    signs, surfaces = results.task.signs, {}
+    for method, runs in results.methods.items():
+        fronts = [-signs * np.array(each.last.scores) for each in runs]
+        seeds = np.repeat(np.arange(len(fronts)), [*map(len, fronts)]) + 1
+        levels = {"best": 1, "median": -(-len(fronts) // 2), "worst": len(fronts)}
+        corners = moocore.eaf(np.concatenate(fronts), seeds)
+        attained = np.round(corners[:, 2] * len(fronts) / 100)
+        surfaces[method] = {k: -signs * corners[attained == n, :2] for k, n in levels.items()}
+    return surfaces
+
+
+def tabulate_attainment(results: TaskResults) -> Table:
+    """Tabulate those corners."""
+    rows = [
+        [*astuple(method), level, *corner]
+        for method, surfaces in compute_attainment(results).items()
+        for level, corners in surfaces.items()
+        for corner in corners.tolist()
+    ]
+    return Table(["algorithm", "setting", "surface", *results.task.objectives], rows)
 
 
 def tabulate_scales(tasks: Sequence[TaskResults]) -> Table:

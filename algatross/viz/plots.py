@@ -47,6 +47,14 @@ def encode_png(figure: Figure) -> bytes:
     return picture.getvalue()
 
 
+def choose_steps(sign: float) -> str:
+    """Return the style that joins a front's points, in order of an x of this sign, by steps.
+
+    Steps bound what the teams attain, where a slope would claim points that no team has.
+    """
+    return "steps-pre" if sign > 0 else "steps-post"
+
+
 def draw_front(axes: Axes, plot_data: PlotData, marked: int | None = None) -> None:
     """Draw a front: two objectives as a scatter plot, any other number in parallel coordinates.
 
@@ -55,7 +63,8 @@ def draw_front(axes: Axes, plot_data: PlotData, marked: int | None = None) -> No
     scores, signs, labels = plot_data.arrays["scores"], plot_data.arrays["signs"], plot_data.labels
     colour = None if marked is None else "0.7"
     if len(labels) == 2:
-        axes.plot(*scores.T, "o:", color=colour)
+        by_x = scores[np.argsort(scores[:, 0])]
+        axes.plot(*by_x.T, "o:", color=colour, drawstyle=choose_steps(signs[0]))
         axes.plot(*scores[[] if marked is None else [marked]].T, "o", color="C3", markersize=9)
         axes.set_xlabel(labels[0], parse_math=False)
         axes.set_ylabel(labels[1], parse_math=False)

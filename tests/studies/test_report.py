@@ -61,7 +61,8 @@ def test_all_runs_of_a_task_share_one_reference_and_one_scale(tmp_path, no_pictu
     assert end == pytest.approx([1 / 2, 2 / 3, 1 / 3, 1, 0])
     assert read_numbers(tmp_path / "runs.csv", "sparsity")[0] == pytest.approx(2 / 9)
     assert read_numbers(tmp_path / "improvement.csv", "probability") == [3.5 / 4]
-    assert "| nsga2 | 2 | 5 [4, 6] | 83.3% [66.7%, 100.0%] |" in text
+    assert "| nsga2 | 2 | 5 | 83.3% |" in text
+    assert "| 0.88 (too few seeds) | too few seeds |" in text
     fronts = tmp_path / "tasks/t/fronts.csv"
     assert read_numbers(fronts, "team", "apples", "pears", algorithm="nsga2", seed="2") == [7, 2, 2]
     for axis, marks in (("env_steps", [100, 200, 300]), ("seconds", [2, 4, 6])):
@@ -116,3 +117,17 @@ def test_three_objectives_are_drawn_and_teams_beyond_the_reference_are_counted(t
 def test_text_never_becomes_a_formula_and_numbers_stay_numbers():
     table = Table(["a"], [["=1+1", " @x", "-y", -1.5, None]])
     assert table.to_csv() == "a\n'=1+1,' @x,'-y,-1.5,\n"
+
+
+def test_a_paper_gets_a_table_tests_and_attainment_surfaces(tmp_path):
+    fronts = {"nsga2": [FULL, FULL, FULL, MIDDLE, MIDDLE], "a, b": [END] * 5}
+    text = report(tmp_path, {"t_1": task()}, fronts, seeds=[1, 2, 3, 4, 5])
+    (p,) = read_numbers(tmp_path / "improvement.csv", "adjusted_p")
+    assert p < 0.01
+    assert f"| 1.00 [0.48, 1.00] | {p:.2g} |" in text
+    row = r"t\_1 & \textbf{88.9} [66.7, 100.0] & 50.0$^\dagger$ [50.0, 50.0] \\"
+    assert row in (tmp_path / "summary.tex").read_text().splitlines()
+    for surface, corners in (("best", FULL), ("median", FULL), ("worst", [[2, 2]])):
+        found = rows_of(tmp_path / "tasks/t_1/attainment.csv", algorithm="nsga2", surface=surface)
+        assert sorted([float(x["apples"]), float(x["pears"])] for x in found) == corners
+    assert (tmp_path / "tasks/t_1/attainment.pdf").read_bytes().startswith(b"%PDF")

@@ -4,6 +4,8 @@ import scipy.stats
 
 from algatross.studies.statistics import (
     Estimate,
+    adjust_p_values,
+    compute_p_value,
     interquartile_mean,
     iqm_estimate,
     probability_of_improvement,
@@ -33,14 +35,31 @@ def test_the_interval_is_that_of_scipys_stratified_bootstrap_and_repeats():
 
 
 def test_runs_are_never_drawn_across_tasks():
-    assert iqm_estimate([[0, 0], [1, 1]], rng(0)) == Estimate(0.5, 0.5, 0.5)
+    assert iqm_estimate([[0] * 4, [1] * 4], rng(0)) == Estimate(0.5, 0.5, 0.5)
 
 
-def test_one_run_gives_no_interval():
-    assert iqm_estimate([[2], [4]], rng(0)) == Estimate(3, None, None)
+def test_too_few_runs_give_no_interval_and_no_test():
+    assert iqm_estimate([[1, 2, 3], [3, 4, 5]], rng(0)) == Estimate(3, None, None)
+    assert probability_of_improvement([[3, 4]], [[1, 2]], rng(0)) == Estimate(1, None, None)
+    assert compute_p_value([[4, 5, 6]], [[1, 2, 3]]) is None
 
 
 def test_the_probability_of_improvement_halves_ties_and_averages_tasks():
     # The first task has 2 wins and 1 tie among its 4 pairs. The second has no win.
     found = probability_of_improvement([[1, 3], [0]], [[1, 2], [5, 6, 7]], rng(0))
-    assert found == Estimate((2.5 / 4 + 0) / 2, 0, 0.5)
+    assert found == Estimate((2.5 / 4 + 0) / 2, None, None)
+
+
+def test_a_clean_sweep_is_not_taken_for_certainty():
+    high, low = [[6, 7, 8, 9, 10]], [[1, 2, 3, 4, 5]]
+    found = probability_of_improvement(high, low, rng(0))
+    assert (found.value, found.low, found.high) == pytest.approx((1, 0.478, 1), abs=1e-3)
+    # Two of the 252 ways to divide ten runs are so one-sided.
+    assert compute_p_value(high, low) == compute_p_value(low, high) == pytest.approx(2 / 252)
+    assert compute_p_value(high * 2, low * 2) < 0.001
+    assert compute_p_value(high + low, low + high) == compute_p_value([[1] * 5], [[1] * 5]) == 1
+
+
+def test_p_values_are_adjusted_together():
+    assert adjust_p_values([0.01, None, 0.04, 0.03]) == pytest.approx([0.03, None, 0.04, 0.04])
+    assert adjust_p_values([None]) == [None]

@@ -132,18 +132,17 @@ def test_the_sliders_pick_the_team_that_load_team_does(
     assert picked == {algatross.load_team(run).id}
     for weights in rng.choice([0, 0, 0.07, 0.3, 0.55, 1], (40 // objectives, objectives)):
         for number, weight in enumerate(weights):
-            slide(page, f"#preferences input >> nth={number}", weight)
+            slide(page, f"#preferences input[type=range] >> nth={number}", weight)
         if weights.any():
             preference = dict(zip("abcde", weights.tolist(), strict=False))
             assert chosen(page) == algatross.load_team(run, preference=preference).id
             picked.add(chosen(page))
     assert len(picked) > 2
-    if objectives == 3:
-        assert page.evaluate("front.data[0].type") == "scatter3d"
-        page.check("#parallel")
     if objectives > 2:
-        labels = page.locator("#front .xtick").all_text_contents()
-        assert labels == ["a (max)", "b (min)", "c (max)", "d (min)", "e (max)"][:objectives]
+        page.uncheck("#parallel")
+        page.select_option("#up", index=2)
+        assert page.locator("#front .ytitle").text_content() == "c (max)"
+        assert sorted(page.evaluate("front.data[0].y")) == sorted(scores[:, 2])
 
 
 @pytest.mark.system
@@ -171,12 +170,13 @@ def test_a_study_is_overlaid_and_a_click_moves_to_another_run(
     status, _, errors = command(capsys, "report", tmp_path / "study")
     assert (status, errors.count("If you trust it, pass --trust-code")) == (0, 4)
     page = open_page(tmp_path / "study/report.html")
-    assert page.locator("#front .legendtext").all_text_contents() == ["momappo", "nsga2"]
+    assert page.locator("#front-legend label").count() == 4
     assert page.locator("#entry option").count() == 4
     assert page.locator("#summaries th").all_inner_texts()[-3:] == ["iqm", "low", "high"]
     assert page.is_visible("#no-film")
-    page.locator("#front .legendtoggle").first.click()
-    page.wait_for_function("front.data[0].visible === 'legendonly'")
-    page.locator("#front .scatterlayer .trace").nth(1).locator(".point").first.click(force=True)
+    for other in (1, 2):
+        page.locator("#front-legend input").nth(other).uncheck()
+    page.wait_for_function("front.data.length === 3")
+    page.locator("#front .scatterlayer .trace").nth(1).locator(".point").last.click(force=True)
     page.wait_for_function("python.textContent.includes('nsga2')")
     assert page.wait_for_function("curves.firstChild?.data?.length").json_value() == 4

@@ -64,7 +64,8 @@ def read_run(run: RunFolder, name: str, family: str, epochs: int, points: int) -
         "mainlands": {},
         "epochs": [],
         "crossPlay": [],
-        "curves": _collect_curves(run.metrics(), points),
+        "curves": _collect_curves(history := run.metrics(), points),
+        "lastEpoch": history[-1]["epoch"] if history else 0,
     }
     data = RunData(run, shown)
     saved = [each for each in run.epochs() if run.named_epoch is None or each <= run.named_epoch]
@@ -104,6 +105,9 @@ def _describe_epoch(data: RunData, checkpoint: Checkpoint) -> dict[str, Any]:
             "homes": front.teams.source_ids.tolist(),
             "films": digests,
         }
+        if front.constraints:
+            teams[name]["constraints"] = [[x, front.columns[x].tolist()] for x in front.constraints]
+            teams[name]["infeasible"] = front.describe_infeasibility()
         if front.against:
             teams[name]["against"] = list(front.against.items())
         if front.teams.present is not None:

@@ -1,34 +1,44 @@
-// Decides which fronts are shown together, and which team a preference picks.
+// Decides which fronts are shown together, and which team the preference and the bounds pick.
 
 // Group the fronts that have the same agents, task and objectives, so that they can be overlaid.
-// Each entry of a group is one run's mainland.
+// Each entry of a group is one run's mainland. A title says no more than tells the groups apart.
 function groupFronts(runs) {
-  const groups = new Map();
+  const found = new Map();
   for (const run of runs) {
     for (const mainland of run.mainlands) {
       const key = JSON.stringify([run.env, mainland.agents, mainland.objectives]);
       const names = mainland.objectives.map((each) => each.name).join(", ");
-      const title = `${mainland.name} on ${run.env}: ${names}`;
-      if (!groups.has(key)) groups.set(key, { title, objectives: mainland.objectives, entries: [] });
-      groups.get(key).entries.push({ run, mainland });
+      const titles = [mainland.name, `${mainland.name} on ${run.env}`, `${mainland.name} on ${run.env}: ${names}`];
+      if (!found.has(key)) found.set(key, { titles, objectives: mainland.objectives, entries: [] });
+      found.get(key).entries.push({ run, mainland });
     }
   }
-  return [...groups.values()];
+  const groups = [...found.values()];
+  for (const group of groups) {
+    const isOwn = (title, n) => groups.every((other) => other === group || other.titles[n] !== title);
+    group.title = group.titles.find(isOwn) ?? group.titles.at(-1);
+  }
+  return groups;
 }
 
 const frontOf = (entry, epoch) => epoch.fronts.find(([name]) => name === entry.mainland.name)[1];
 
-// Return the checkpoint of `run` to show beside the chosen epoch: its last within the same number
-// of steps, or its very last if the chosen run is at its own last.
-function epochBeside(run, view) {
-  if (run === view.entry.run) return view.epoch;
-  if (view.epoch === view.entry.run.epochs.at(-1)) return run.epochs.at(-1);
-  return run.epochs.findLast((each) => each.steps <= view.epoch.steps);
+// Return the checkpoint of `run` that goes with the epoch which was last chosen by hand: the one
+// nearest to it in steps, or the run's very last if that epoch was the last of its own run.
+function epochBeside(run, anchor) {
+  if (run === anchor.run) return anchor.epoch;
+  if (anchor.epoch === anchor.run.epochs.at(-1)) return run.epochs.at(-1);
+  const gap = (each) => Math.abs(each.steps - anchor.epoch.steps);
+  return run.epochs.reduce((best, each) => (gap(each) < gap(best) ? each : best));
 }
 
-// Return the row that load_team picks, which has the least weighted Chebyshev distance to the best
-// corner. Ties are broken by the weighted sum, then the plain sum, then the order of the rows.
-function preferredRow(scores, objectives, weights) {
+const isWithin = (scores, bounds) =>
+  bounds.every(([least, most], n) => scores[n] >= (least ?? -Infinity) && scores[n] <= (most ?? Infinity));
+
+// Return the row that load_team picks, which is the one within the bounds that has the least weighted
+// Chebyshev distance to the best corner. Ties are broken by the weighted sum, then the plain sum,
+// then the order of the rows. If no row is within the bounds, the result is undefined.
+function preferredRow(scores, objectives, weights, bounds) {
   const maximised = scores.map((row) => row.map((x, n) => (objectives[n].goal === "max" ? x : -x)));
   const columns = objectives.map((_, n) => maximised.map((row) => row[n]));
   const best = columns.map((column) => Math.max(...column));
@@ -40,5 +50,5 @@ function preferredRow(scores, objectives, weights) {
     return [Math.max(...weighted), sum(weighted), sum(distance), place];
   });
   keys.sort((a, b) => a[0] - b[0] || a[1] - b[1] || a[2] - b[2] || a[3] - b[3]);
-  return keys[0][3];
+  return keys.map((key) => key[3]).find((row) => isWithin(scores[row], bounds));
 }

@@ -1,4 +1,6 @@
 // Draws the archives, cross-play, the make-up, the topology, the learning curves and a study's summary.
+const BELOW = { orientation: "h", yref: "container", y: 0, yanchor: "bottom" };
+
 function drawArchives({ epoch: { archives } }) {
   byId("archive-section").hidden = !archives.length;
   drawEach(byId("archives"), archives, (place, archive) => {
@@ -42,9 +44,9 @@ function drawMakeUp({ entry: { run, mainland }, front, epoch }) {
   const bars = (x, heights) => front.counts.map(([type], n) => (
     { type: "bar", name: plain(type), x, y: heights(n), marker: { color: colourAt(n) } }
   ));
-  const stacked = (x, y) => ({ xaxis: x, yaxis: axis(y), barmode: "stack", showlegend: true });
+  const stacked = (x, y) => ({ xaxis: x, yaxis: axis(y), barmode: "stack", showlegend: true, legend: BELOW });
   const overTime = bars(run.epochs.map((x) => x.epoch), (n) => run.epochs.map((x) => mean(countsIn(x)[n][1])));
-  drawLater(byId("make-up-history"), overTime, stacked(axis("epoch"), "mean members"), `Make-up of ${mainland.name}`);
+  drawLater(byId("make-up-history"), overTime, stacked(epochAxis(run), "mean members"), `Make-up of ${mainland.name}`);
   const byTeam = bars(front.ids.map(String), (n) => front.counts[n][1]);
   const teams = axis("team", { type: "category" });
   drawLater(byId("make-up-teams"), byTeam, stacked(teams, "members"), `Its teams at epoch ${epoch.epoch}`);
@@ -65,7 +67,7 @@ function drawTopology({ entry: { run, mainland }, epoch }) {
     value: epoch.links.map((each) => each[2]),
     color: epoch.links.map((each) => `${colourAt(islands.indexOf(each[1]))}66`),
   };
-  const flows = { type: "sankey", node, link, valueformat: ".0%" };
+  const flows = { type: "sankey", arrangement: "fixed", node, link, valueformat: ".0%" };
   drawLater(byId("links"), [flows], {}, `Islands to mainlands at epoch ${epoch.epoch}`);
 
   const sourceIslands = epoch.links.filter((each) => each[0] === mainland.name).map((each) => each[1]);
@@ -77,10 +79,10 @@ function drawTopology({ entry: { run, mainland }, epoch }) {
     marker: { color: colourAt(islands.indexOf(island)) },
   }));
   const now = { type: "line", x0: epoch.epoch, x1: epoch.epoch, yref: "paper", y0: 0, y1: 1 };
-  const shared = { xaxis: axis("epoch"), showlegend: true, shapes: [{ ...now, line: { width: 1, dash: "dot" } }] };
+  const shared = { xaxis: epochAxis(run), showlegend: true, legend: BELOW, shapes: [{ ...now, line: { width: 1, dash: "dot", color: themed("faint") } }] };
   const chance = axis("probability", { range: [0, 1.05] });
   drawLater(byId("shares"), overTime(2, "scatter"), { ...shared, yaxis: chance }, `Where ${mainland.name} draws`);
-  const stacked = { ...shared, xaxis: axis("epoch"), yaxis: axis("migrants"), barmode: "stack" };
+  const stacked = { ...shared, xaxis: epochAxis(run), yaxis: axis("migrants"), barmode: "stack" };
   drawLater(byId("migrants"), overTime(3, "bar"), stacked, `Migrants to ${mainland.name}`);
 }
 
@@ -96,25 +98,29 @@ function offerMetrics(run) {
 function drawCurves({ entry: { run: chosen } }) {
   const [against, extra] = [byId("axis").selectedOptions[0], byId("metric").value];
   const keys = [...new Set([extra, ...chosen.curves.main.slice(0, MOST_CURVES)])].filter(Boolean);
+  const alike = DATA.runs.filter((run) => run.env === chosen.env && keys.some((key) => seriesOf(run, key)));
+  byId("curve-legend").hidden = alike.length < 2;
+  byId("curve-legend").replaceChildren(...alike.map((run) => legendEntry(run, run.name)));
+  const longest = alike.reduce((best, run) => (run.lastEpoch > best.lastEpoch ? run : best), chosen);
   drawEach(byId("curves"), keys, (place, key) => {
-    const runs = DATA.runs.filter((run) => run.env === chosen.env && seriesOf(run, key));
+    const runs = alike.filter((run) => seriesOf(run, key));
     const traces = runs.map((run) => ({
       x: seriesOf(run, against.value),
       y: seriesOf(run, key),
       mode: seriesOf(run, key).length < 30 && runs.length < 5 ? "lines+markers" : "lines",
       connectgaps: true,
-      opacity: run === chosen ? 1 : 0.55,
+      opacity: run === chosen ? 1 : 0.75,
       line: { color: colourOf(run), width: run === chosen ? 2.5 : 1.2 },
       text: plain(run.name),
       hoverinfo: "x+y+text",
     }));
-    drawLater(place, traces, { xaxis: axis(against.text), yaxis: axis("") }, key);
+    drawLater(place, traces, { xaxis: against.value === "epoch" ? epochAxis(longest) : axis(against.text), yaxis: axis("") }, key);
   });
 }
 
 function drawSummaries() {
   byId("summary-section").hidden = !DATA.summaries.length;
-  const shown = (cell) => (/^-?\d+\.\d+(e[-+]?\d+)?$/.test(cell) ? rounded(Number(cell)) : cell);
+  const shown = (cell) => (cell === "" ? "too few seeds" : /^-?\d+\.\d+(e[-+]?\d+)?$/.test(cell) ? rounded(Number(cell)) : cell);
   const tables = DATA.summaries.filter((rows) => rows.length).map((rows) => rows.map((row) => row.map(shown)));
   byId("summaries").append(...tables.map((rows) => fillTable(element("table"), rows)));
 }

@@ -35,6 +35,7 @@ def followed(page, folder):
     line = ["bash", "-ec", f"trap 'jobs -p | xargs -r kill; wait' EXIT\n{script}"]
     done = subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+    assert "authentication" not in done.stderr
     return done.stdout
 
 
@@ -66,9 +67,9 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in titles]
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+def test_the_contents_list_every_page():
+    contents = (ROOT / "docs/index.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"({page.name})" not in contents] == ["index.md"]
 
 
 def test_the_references_have_every_public_name_and_every_flag():

@@ -25,6 +25,7 @@ _FLOAT = 4
 # A genome is held by its unit, the snapshot and the checkpoint's bytes. Replay has one more copy.
 _COPIES = 3
 _PICTURE_FEATURES, _STRETCH = 256, 32
+_TYPICAL_LENGTH, _TYPICAL_EPISODES = 1000, 64
 _TYPICAL = {
     "policy.hidden": 128,
     "learner.num_envs": 16,
@@ -80,7 +81,7 @@ class UnitMemory:
 
     def __init__(self, config: Config, spec: EnvSpec, key: Key, own: Overrides | None) -> None:
         """`own` is the unit's block of the config, which lies at `key`."""
-        self._spec, self._key, self._own = spec, key, own
+        self._config, self._spec, self._key, self._own = config, spec, key, own
         blocks = (IslandSettings, MainlandSettings, NetworkSettings)
         shared = next(block for block in blocks if isinstance(own or config, block)).model_fields
         self.settings: Any = inherit(own, config, shared) if own else config
@@ -143,7 +144,17 @@ class UnitMemory:
         stretch = min(spec.max_steps, _STRETCH if spec.fixed_length else _STRETCH // 4)
         length = spec.max_steps if spec.fixed_length else stretch
         each = stretch * self._observation + length * (spec.action_size + 2)
-        return self._need("episodes", 2 * episodes * self._agents * each, False, key)
+        need = self._need("episodes", 2 * episodes * self._agents * each, False, key)
+        if length / _TYPICAL_LENGTH <= episodes / _TYPICAL_EPISODES:
+            return need
+        return replace(need, what=f"episodes of {length:,} steps", key=self._locate_length())
+
+    def _locate_length(self) -> Key:
+        """Return the setting that makes the episodes as long as they are."""
+        unit = self._key if getattr(self._own, "env", None) else ()
+        env, steps = self._config.get_env(unit), self._spec.max_steps
+        paths = [("params", name) for name, value in env.params.items() if value == steps]
+        return *unit, "env", *(paths[0] if paths else ("max_steps",))
 
     def estimate_genomes(self, what: str, count: int, key: str) -> Need:
         """Return the need of keeping the number of genomes that the setting `key` gives."""

@@ -2,6 +2,7 @@
 
 import math
 import secrets
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -97,7 +98,8 @@ class ServerGroup:
     def _allow(self, number: int) -> Allowance | None:
         """Share the CPUs that the servers leave among them, if that number is fixed."""
         ray, executor = self._plan.config.ray, self._executor
-        if ray.reserves or not isinstance(executor, RayExecutor):
+        # A helper on Ray is reached through a socket's file descriptor, which Windows lacks.
+        if ray.reserves or not isinstance(executor, RayExecutor) or sys.platform == "win32":
             return None
         limit, count = None, len(self._requests)
         if ray.max_cpus or not executor.may_grow:

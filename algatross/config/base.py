@@ -49,9 +49,15 @@ def _refuse_boolean(value: Any) -> Any:
     return value
 
 
+def _check_size(count: int) -> int:
+    if count > 10**18:
+        raise ValueError("this is too large. A count may be at most 1e18.")
+    return count
+
+
 def _check_folder_name(name: str) -> str:
     if (
-        not re.fullmatch(r"\w([\w .+()=,-]*[\w+()=-])?", name)
+        not re.fullmatch(r"\w([\w .+()=,-]*[\w+()=-])?", unicodedata.normalize("NFC", name))
         or len(name.encode()) > 100
         or _RESERVED_ON_WINDOWS.fullmatch(name)
     ):
@@ -62,9 +68,25 @@ def _check_folder_name(name: str) -> str:
     return name
 
 
+def _check_run_name(given: str) -> str:
+    """A run's name is only ever a folder, so it may hold whatever every system allows in one."""
+    name = unicodedata.normalize("NFC", given)
+    if (
+        not re.fullmatch(r'(?![ .~=+@-])[^\\/:*?"<>|]+(?<![ .])', name)
+        or not name.isprintable()
+        or len(name.encode()) > 100
+        or _RESERVED_ON_WINDOWS.fullmatch(name)
+    ):
+        raise ValueError(
+            f"{given!r} cannot name a folder on every system. Use at most 100 bytes, with none of "
+            '/ \\ : * ? " < > |. Start with a letter or a digit, and end with no dot or space.'
+        )
+    return name
+
+
 Number = Annotated[float, BeforeValidator(_refuse_boolean)]
 Integer = Annotated[int, BeforeValidator(_refuse_boolean)]
-Count = Annotated[int, Field(ge=1), BeforeValidator(_refuse_boolean)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_refuse_boolean), AfterValidator(_check_size)]
 MOST_BODIES = 200
 Bodies = Annotated[int, Field(ge=1, le=MOST_BODIES), BeforeValidator(_refuse_boolean)]
 """A count of agents or objects of one kind in a native task, where each sees all the others."""
@@ -73,6 +95,7 @@ Positive = Annotated[float, Field(gt=0), BeforeValidator(_refuse_boolean)]
 NonNegative = Annotated[float, Field(ge=0), BeforeValidator(_refuse_boolean)]
 Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_refuse_boolean)]
 Name = Annotated[str, AfterValidator(_check_folder_name)]
+RunName = Annotated[str, AfterValidator(_check_run_name)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 

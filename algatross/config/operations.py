@@ -5,7 +5,7 @@ None of them changes what an epoch learns.
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from algatross.config.base import (
     AnyCase,
@@ -21,12 +21,24 @@ from algatross.config.base import (
 )
 
 
+def _check_amount(amount: float) -> float:
+    if amount and (amount < 1e-4 or (amount > 1 and amount % 1)):
+        raise ValueError(
+            f"Ray cannot reserve {amount:g} CPUs or GPUs. Give a whole number, or a share from "
+            "0.0001 to 1."
+        )
+    return amount
+
+
+Amount = Annotated[NonNegative, AfterValidator(_check_amount)]
+
+
 class Reservation(Settings):
     """The resources that one island or mainland reserves on Ray."""
 
-    cpus: NonNegative | None = None
+    cpus: Amount | None = None
     """The CPUs that this unit reserves. By default it is `ray.cpus_per_unit`."""
-    gpus: NonNegative | None = None
+    gpus: Amount | None = None
     """The GPUs that this unit reserves. By default it is `ray.gpus_per_unit`."""
 
 
@@ -41,11 +53,11 @@ class RayConfig(Settings):
     island_servers: Count | None = None
     """The number of Ray actors that share the work of the islands and mainlands. By default it
     is as many as the cores allow."""
-    cpus_per_unit: NonNegative | None = None
+    cpus_per_unit: Amount | None = None
     """Give each island and mainland, or the one learner, an actor of its own that reserves this
     many CPUs. The unit then uses those and no others. By default an actor reserves `threads` CPUs,
     or a share of the cores if they are too few, and asks Ray for more as its work needs them."""
-    gpus_per_unit: NonNegative | None = None
+    gpus_per_unit: Amount | None = None
     """Give each island and mainland, or the one learner, an actor of its own that reserves this
     many GPUs: a whole number, or a share of one. A unit with 0 runs on the CPU."""
     units: dict[Name, Reservation] = Field(default_factory=dict)
@@ -80,13 +92,6 @@ class RayConfig(Settings):
                 "with cpus_per_unit, gpus_per_unit or units a run takes only what they reserve, so "
                 "max_cpus cannot be set too. Remove one."
             )
-        for reserved in map(self.get_reservation, ["", *self.units]):
-            for amount in (reserved.cpus, reserved.gpus):
-                if amount and (amount < 1e-4 or (amount > 1 and amount % 1)):
-                    raise ValueError(
-                        f"Ray cannot reserve {amount:g} CPUs or GPUs. Give a whole number, or a "
-                        "share from 0.0001 to 1."
-                    )
         return self
 
 
@@ -96,7 +101,7 @@ class FaultConfig(Settings):
     retries: Natural = 3
     """The number of times that an epoch, or one step of an episode, may be retried after a fault
     before the run fails."""
-    env_timeout: Positive = 300.0
+    env_timeout: Annotated[Number, Field(ge=0.01)] = 300.0
     """The environment counts as hung if creating, resetting or stepping it takes more than this
     many seconds."""
     start_timeout: Positive = 600.0

@@ -12,6 +12,7 @@ from algatross.config.base import (
     Number,
     OneOrMany,
     Positive,
+    RunName,
     Settings,
 )
 from algatross.config.baselines import SweepSettings
@@ -76,11 +77,11 @@ class RunSettings(Settings):
     """The number of epochs between checkpoints. The first and the last epoch are always saved."""
     log_dir: Annotated[str, Field(min_length=1)] = "experiments"
     """The folder in which run folders are made."""
-    experiment_name: Name | None = None
+    experiment_name: RunName | None = None
     """The name of the run's folder in `log_dir`. By default it is eight hex digits."""
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = "auto"
     """The device that holds the tensors. `auto` takes a GPU if one works and should be faster."""
-    threads: Count = 1
+    threads: Annotated[Count, Field(le=1024)] = 1
     """The number of threads that torch and BLAS use in each process. Results repeat exactly only at
     the same number."""
     ray: RayConfig = RayConfig()

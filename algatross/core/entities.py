@@ -20,7 +20,7 @@ class EntityId(str):
         type: The name without its number. It is `agent` if the name is only a number.
         number: The number at the end of the name, or None if there is none.
 
-    Example:
+    Examples:
         >>> [(each.type, each.number) for each in map(EntityId, ["adversary_1", "alice", 3])]
         [('adversary', 1), ('alice', None), ('agent', 3)]
     """

@@ -43,8 +43,9 @@ class Channel:
 
     def __init__(self, reading: int, writing: int) -> None:
         self._reader, self._writer = os.fdopen(reading, "rb"), os.fdopen(writing, "wb")
-        self._poller = select.poll()
-        self._poller.register(reading, select.POLLIN)
+        if sys.platform != "win32":
+            self._poller = select.poll()
+            self._poller.register(reading, select.POLLIN)
         self.broken = False
         """Also set while a message is in transit, since an interruption leaves half of it."""
 
@@ -85,6 +86,8 @@ class Channel:
 
     def poll(self, seconds: float | None) -> bool:
         """Wait for so long, or with None for ever. Return whether `receive` need not wait."""
+        if sys.platform == "win32":
+            return self.broken or _wait_for_pipe(self._reader.fileno(), seconds)
         return self.broken or bool(self._poller.poll(seconds and 1000 * max(seconds, 0)))
 
     def close(self) -> None:
@@ -93,6 +96,22 @@ class Channel:
         for stream in (self._writer, self._reader):
             with suppress(OSError, ValueError):
                 stream.close()
+
+
+if sys.platform == "win32":
+
+    def _wait_for_pipe(descriptor: int, seconds: float | None) -> bool:
+        """Windows cannot wait for an anonymous pipe, so this looks into it again and again."""
+        import _winapi
+        import msvcrt
+
+        deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+        with suppress(OSError):  # The other end is closed, which `receive` reports.
+            while not _winapi.PeekNamedPipe(msvcrt.get_osfhandle(descriptor))[0]:
+                if time.monotonic() >= deadline:
+                    return False
+                time.sleep(0.001)
+        return True
 
 
 def serve(channel: Channel) -> None:

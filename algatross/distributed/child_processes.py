@@ -14,6 +14,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import psutil
+
 from algatross.core.errors import Fault
 from algatross.distributed.channel import Channel, ChannelClosed, serve
 
@@ -93,6 +95,6 @@ def run_child() -> None:
 
 def _exit_with_parent(parent: int) -> None:
     """End this process once its parent is gone, since a hung function never sees a pipe close."""
-    while os.getppid() == parent:
+    while os.getppid() == parent and psutil.pid_exists(parent):  # On Windows the id never changes.
         time.sleep(0.5)
     os._exit(1)

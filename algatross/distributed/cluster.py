@@ -2,6 +2,8 @@
 
 import inspect
 import logging
+import os
+import secrets
 import shutil
 import signal
 import socket
@@ -9,7 +11,8 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, chdir, contextmanager, nullcontext
+from contextlib import ExitStack, chdir, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -24,7 +27,8 @@ from algatross.distributed.worker_context import use_threads
 
 # Snapshots and genomes pass through the store; what does not fit is spilled to disk.
 _OBJECT_STORE_BYTES = 512 * 2**20
-# Ray puts sockets some 70 bytes deep in its folder, and a socket's path has at most 107.
+# Ray puts sockets some 70 bytes deep in its folder, and a socket's path has at most 107. On
+# Windows its sockets have no path.
 _LONGEST_TEMP_ROOT = 20
 _CONNECT_SECONDS = 10
 
@@ -97,12 +101,13 @@ def embedded_ray(gpus: int = 0, cpus: int | None = None) -> Iterator[None]:
         import ray
 
         root = tempfile.gettempdir()
-        folder = tempfile.mkdtemp(
-            prefix="ray", dir=root if len(root) <= _LONGEST_TEMP_ROOT else "/tmp"
-        )
+        fits = len(root) <= _LONGEST_TEMP_ROOT or os.name != "posix"
+        folder = tempfile.mkdtemp(prefix="ray", dir=root if fits else "/tmp")
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         waits = "wait_for_processes" in inspect.signature(ray.shutdown).parameters
         stack.callback(ray.shutdown, **({"wait_for_processes": True} if waits else {}))
+        if hasattr(ray.exceptions, "AuthenticationError"):
+            _create_token()
         _init_ray(
             address="local",
             num_cpus=cpus or usable_cores(),
@@ -113,6 +118,15 @@ def embedded_ray(gpus: int = 0, cpus: int | None = None) -> Iterator[None]:
         )
         check_sockets()
         yield
+
+
+def _create_token() -> None:
+    """Write the token that Ray would otherwise write, with a raw line of its log, on first use."""
+    if not any(name.startswith("RAY_AUTH_") for name in os.environ):
+        with suppress(OSError):
+            (path := Path.home() / ".ray" / "auth_token").parent.mkdir(0o700, exist_ok=True)
+            with open(path, "x", opener=partial(os.open, mode=0o600)) as file:
+                file.write(secrets.token_hex(32))
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from importlib.machinery import PathFinder
 from importlib.util import resolve_name
 from pathlib import Path
 
+import psutil
 from filelock import FileLock
 
 from algatross.core.errors import ConfigError, RunError
@@ -60,9 +61,11 @@ def unpack(packed: bytes) -> Path:
 
     A user's workers on one node share the folder if their archives are the same.
     """
-    root = Path(tempfile.gettempdir()) / f"algatross-shipped-{os.getuid()}"
+    root = Path(tempfile.gettempdir()) / f"algatross-shipped-{psutil.Process().username()}".replace(
+        "\\", "-"
+    )
     root.mkdir(mode=0o700, exist_ok=True)
-    if root.lstat().st_uid != os.getuid():
+    if os.name == "posix" and root.lstat().st_uid != os.getuid():
         raise RunError(f"{root} belongs to another user. Remove it, or set TMPDIR on that node.")
     folder = root / hashlib.sha256(packed).hexdigest()[:32]
     with FileLock(root / ".lock"), zipfile.ZipFile(io.BytesIO(packed)) as archive:

@@ -6,6 +6,7 @@ from algatross.config.schema import Config
 from algatross.core.snapshot import Snapshot
 from algatross.distributed.executor import Executor
 from algatross.experiments.constants import ConstantObjectives
+from algatross.experiments.disk import DiskForecast
 from algatross.experiments.media import MediaWriter
 from algatross.experiments.planning import Job
 from algatross.experiments.progress import Progress
@@ -46,6 +47,7 @@ def run_epochs(
     recorder = Recorder(writer, interval, executor.remote, on_written, job.step_budget)
     recorder.start(last, before.get("seconds", 0))
     reason, said, constants = None, set(), ConstantObjectives(job.plan)
+    forecast = DiskForecast(config, writer.folder.path)
     with closing(media_writer), closing(recorder):
         try:
             if last:
@@ -58,7 +60,7 @@ def run_epochs(
                     progress.say(use.message)
                 stopper.update(metrics)
                 reason = stopper.reason
-                for warning in constants.update(last):
+                for warning in filter(None, [*constants.update(last), forecast.update(last)]):
                     progress.warn(warning)
                 if callback_list.callbacks:
                     recorder.wait()

@@ -3,10 +3,13 @@
 import json
 import os
 import re
+import sys
+import unicodedata
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from numpy.typing import NDArray
 
 from algatross.config.yaml_io import Node, read_yaml
@@ -51,7 +54,9 @@ class RunFolder:
             else given
         )
         if not given.exists():
-            given = Path(log_dir).expanduser() / given
+            composed = Path(unicodedata.normalize("NFC", str(given)))  # As a run's name is saved.
+            places = [Path(log_dir).expanduser() / x for x in (given, composed)]
+            given = next((x for x in [*places, composed] if x.exists()), places[0])
         if given.suffix.lower() == ".zip" and given.is_file():
             raise InputError(f"{given} is a zip file. Unzip it, and name the folder.")
         named = _EPOCH.fullmatch(given.name) if not (given / "run.json").exists() else None
@@ -83,8 +88,13 @@ class RunFolder:
         return "interrupted" if status == "running" and not self._is_locked() else status
 
     def _is_locked(self) -> bool:
-        if os.name != "posix":
-            return True
+        if sys.platform == "win32":
+            try:
+                with FileLock(self.path / LOCK, timeout=0):
+                    return False
+            except OSError:
+                return True
+        # A shared lock also works in a folder that cannot be written.
         import fcntl
 
         try:

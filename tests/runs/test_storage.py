@@ -289,7 +289,7 @@ def test_a_name_cannot_leave_its_folder_or_start_a_formula(tmp_path, name, place
             "mainlands": {"a": {"objectives": {name: {"utility": "apples", "goal": "max"}}}}
         },
     }
-    with pytest.raises(InputError, match="cannot name a folder or a column"):
+    with pytest.raises(InputError, match="cannot name a folder"):
         algatross.train(orchard(log_dir=str(tmp_path / "runs"), **changes[place]))
     assert list(tmp_path.iterdir()) == []
 

@@ -11,6 +11,8 @@ from algatross.config.evolution import SelectionConfig
 from algatross.pareto.dominance import Indices, SignedScores, sort_best_first
 from algatross.pareto.niching import sort_by_directions
 
+_MOST_DRAWS = 10_000
+
 
 class Selection(SearchComponent, ABC):
     """Ranks a mainland's teams by their scores. Subclass it, and name it under `selection`.
@@ -83,4 +85,6 @@ class AutoSelection(Selection):
 
 def run_tournaments(order: Indices, winners: int, size: int, rng: np.random.Generator) -> Indices:
     """Return winners, each the best of `size` uniform draws from `order`, which is best first."""
+    if size > _MOST_DRAWS:  # The least of n uniform numbers has the distribution Beta(1, n).
+        return order[(rng.beta(1, size, winners) * len(order)).astype(np.int64)]
     return order[rng.integers(len(order), size=(winners, size)).min(1)]

@@ -1,4 +1,4 @@
-"""The `habitat` task of Dixit and Tumer (GECCO 2023). `docs/habitat.md` gives its rules."""
+"""The `habitat` task of Dixit and Tumer (GECCO 2023). `docs/native-tasks.md` has its rules."""
 
 import math
 from typing import Annotated, Literal

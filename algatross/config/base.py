@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+_JOINERS_AND_SPACES = re.compile("[\u200c\u200d\u00a0\u202f\u3000]")
 
 
 class Settings(BaseModel):
@@ -73,7 +74,7 @@ def _check_run_name(given: str) -> str:
     name = unicodedata.normalize("NFC", given)
     if (
         not re.fullmatch(r'(?![ .~=+@-])[^\\/:*?"<>|]+(?<![ .])', name)
-        or not name.isprintable()
+        or not _JOINERS_AND_SPACES.sub("", name).isprintable()
         or len(name.encode()) > 100
         or _RESERVED_ON_WINDOWS.fullmatch(name)
     ):

@@ -23,7 +23,9 @@ def test_each_format_version_has_a_fixture():
     )
 
 
-@pytest.mark.parametrize("fixture", RUNS, ids=lambda run: f"{run.parent.name}/{run.name}")
+@pytest.mark.parametrize(
+    "fixture", [x for x in RUNS if x.name != "sides"], ids=lambda x: f"{x.parent.name}/{x.name}"
+)
 def test_a_saved_run_acts_as_it_did_and_trains_on(fixture, tmp_path):
     run = shutil.copytree(fixture, tmp_path / "run")
     recorded = json.loads((fixture.parent / "actions.json").read_text())
@@ -34,6 +36,16 @@ def test_a_saved_run_acts_as_it_did_and_trains_on(fixture, tmp_path):
     assert algatross.train({"checkpoint_folder": run, "epochs": 2}) == run
     assert [line["epoch"] for line in RunFolder(run).metrics()] == [0, 1, 2]
     assert RunFolder(run).info["format_version"] == FORMAT_VERSION
+
+
+def test_saved_sides_keep_their_equilibrium_and_train_on(tmp_path):
+    run = shutil.copytree(FIXTURES / "v2/sides", tmp_path / "run")
+    hall = np.genfromtxt(run / "epoch-0001/mainlands/prey/hall_of_fame.csv", delimiter=",")[1:]
+    mixture = algatross.load_team(run, "prey", team="equilibrium")
+    saved = {team: chance for team, _, chance, _ in hall.tolist() if chance}
+    assert dict(zip([team.id for team in mixture.teams], mixture.chances, strict=True)) == saved
+    algatross.train({"checkpoint_folder": run, "epochs": 2})
+    assert RunFolder(run).metrics()[-1]["prey/hall_size"] >= len(hall)
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -53,11 +53,19 @@ class Leagues:
         )
 
     def renew_panels(self, mainlands: Mapping[str, MainlandState], epoch: int, steps: int) -> None:
-        """Draw new opponents for a league's fronts, if it can afford to score them all again."""
+        """Draw new opponents for a league's fronts, if it can afford to score them all again.
+
+        A run whose epochs no budget sizes also does so whenever their number has doubled.
+        """
         for number, (plan, league) in enumerate(zip(self._plan.leagues, self.states, strict=True)):
             cost = sum(self._estimate_rescoring(name, mainlands[name]) for name in plan.sides)
             credit = _RESCORING_SHARE * (steps - league.panel_steps) / len(self.states)
-            if cost <= credit or not all(hall.panel.any() for hall in league.halls.values()):
+            is_stale = self._plan.config.epoch_steps is None and epoch >= 2 * league.panel_epoch
+            if (
+                cost <= credit
+                or is_stale
+                or not all(hall.panel.any() for hall in league.halls.values())
+            ):
                 rng = generator(self._plan.config.seed, "panel", number, epoch)
                 size = min(_PANEL_SIZE, plan.hall_size // 2)
                 halls = {name: hall.renew_panel(size, rng) for name, hall in league.halls.items()}

@@ -16,7 +16,7 @@ class CoevolutionConfig(Settings):
     uses the other side's present elites, or in self-play the last snapshots. It keeps no payoff
     table, and so has no equilibrium."""
     hall_size: Annotated[Count, Field(ge=4, le=256)] = 32
-    """The most teams in a side's hall of fame."""
+    """The most teams in a mainland's hall of fame. Self-play has `self_play.snapshots`."""
     exploration: Fraction = 0.25
     """The least share of the training episodes whose opponent is drawn from the whole hall of fame,
     by how well it tells the side's teams apart. The share grows if the usual opponents do not."""

@@ -32,7 +32,7 @@ from algatross.config.registry import ALGORITHM_DEFAULTS
 from algatross.core.errors import Key
 
 Pooling = Annotated[Literal["own", "sum", "mean"], AnyCase]
-DEFAULT_EPOCHS, LATEST_SNAPSHOTS = 10, 8
+DEFAULT_EPOCHS = 10
 STOPPING = ("epochs", "max_env_steps")
 # A resume may change these without starting a new run: the stopping point, placement and logging.
 INCIDENTAL = (
@@ -133,9 +133,8 @@ class OtherLearner(Overrides):
 class SelfPlayConfig(Settings):
     """Says which snapshots of a policy are kept for `opponents: {b: {earlier: a}}`."""
 
-    snapshots: Count | None = None
-    """The number of snapshots that are kept. By default it is `coevolution.hall_size`, or 8 with
-    `coevolution.method: latest`."""
+    snapshots: Count = 8
+    """The number of snapshots that the hall of fame keeps."""
     interval_epochs: Count = 1
     """The number of epochs between snapshots."""
 
@@ -224,9 +223,7 @@ class Config(
                 left_out[key] = True
         if self.warm_start and not self.warm_start.frozen:
             left_out["warm_start"] = {"frozen"}
-        dumped = self.model_dump(mode="json", exclude=left_out)
-        dumped["self_play"]["snapshots"] = self.self_play.snapshots or LATEST_SNAPSHOTS
-        return dumped
+        return self.model_dump(mode="json", exclude=left_out)
 
     def is_finished(self, epoch: int, env_steps: int) -> bool:
         """Return whether a run that has got this far has reached its stopping point."""

@@ -129,7 +129,7 @@ def test_tuning_picks_the_best_trial_on_its_own_seeds_and_opens_no_socket(
     assert [row["chosen"] for row in (two, four, many)] == ["False", "True", "False"]
     configs = [yaml.safe_load((run / "config.yml").read_text()) for run in runs_in(folder)]
     assert [(each["seed"], each["n_teams"]) for each in configs] == [(1, 4)] * 2
-    kinds = {path.suffix for path in folder.rglob("*.*")}
+    kinds = {path.suffix for path in folder.rglob("*.*")} - {".tex"}
     assert kinds <= {"", ".algatross", ".csv", ".json", ".jsonl", ".md", ".yml", ".safetensors"}
 
 

@@ -112,8 +112,7 @@ def plan_single_team(
     }
     if earlier:
         latest = config.coevolution.method == "latest"
-        kept = () if config.self_play.snapshots else ("hall_size",)
-        keys = ("method",) if latest else ("method", "exploration", "payoff_share", *kept)
+        keys = ("method",) if latest else ("method", "exploration", "payoff_share")
         self_play = {"self_play", *(f"coevolution.{key}" for key in keys)}
     scores = {f"{TEAM}/best/{name}": objective.sign for name, objective in objectives.items()}
     read = {key for each in assignments for key in find_learner(each.algorithm).settings}

@@ -11,7 +11,6 @@ from algatross.coevolution.hall_of_fame import HallOfFame
 from algatross.coevolution.league import League, LeaguePlan, LeagueResult, LeagueTask
 from algatross.coevolution.payoffs import Pairing, Side
 from algatross.coevolution.records import add_league, read_league
-from algatross.config.schema import LATEST_SNAPSHOTS
 from algatross.core.seeding import derive
 from algatross.core.snapshot import Record, Snapshot
 from algatross.environments.runners import VecEnvCache
@@ -37,11 +36,8 @@ class SelfPlay:
         task = config.env.model_dump(mode="json", exclude={"workers"})
         others = [each.label for each in plan.opponents.values()]
         seed = derive(config.seed, task, [*config.reward], dict(plan.earlier), others)
-        size = config.coevolution.hall_size if self.has_table else LATEST_SNAPSHOTS
         self._league_plan = LeaguePlan(
-            [Pairing(learning, opposing, seed)],
-            config.coevolution,
-            config.self_play.snapshots or size,
+            [Pairing(learning, opposing, seed)], config.coevolution, config.self_play.snapshots
         )
         self._league = read_league(self._league_plan, snapshot.mainlands) if snapshot else League()
         if snapshot and not self._league.halls:

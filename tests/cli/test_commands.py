@@ -79,7 +79,7 @@ def test_check_prints_a_resolved_config_that_checks_to_itself(capsys, tmp_path):
     ids=lambda path: f"{path.parent.name}/{path.name}",
 )
 def test_every_shipped_config_passes_check(capsys, file):
-    if "pistonball" in str(path):
+    if "pistonball" in str(file):
         pytest.importorskip("supersuit")
     status, _, errors = command(capsys, "check", file)
     assert status == (2 if "checkpoint_folder" in yaml.safe_load(file.read_text()) else 0), errors
